@@ -1,0 +1,44 @@
+/* Allocation that does not fail. */
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *required(void *memory)
+{
+    if (!memory) {
+        fputs("out of memory\n", stderr);
+        abort();
+    }
+    return memory;
+}
+
+void *memory_new(size_t count, size_t item_bytes)
+{
+    return required(calloc(count ? count : 1, item_bytes));
+}
+
+void *memory_grow(void *items, size_t *capacity, size_t needed, size_t item_bytes)
+{
+    if (items && needed <= *capacity)
+        return items;
+    *capacity = needed + needed / 2 + 8;
+    return required(reallocarray(items, *capacity, item_bytes));
+}
+
+char *string_copy(const char *text)
+{
+    return required(strdup(text));
+}
+
+char *string_format(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = NULL;
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return required(length < 0 ? NULL : text);
+}

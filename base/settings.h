@@ -1,0 +1,215 @@
+/* The settings of a run: run.toml as a struct, with every default filled in.
+ *
+ * One table (schema.c) drives parsing, defaults, --set, comparison and the reference page. Settings hold no
+ * pointers, so they are copied by assignment; between processes and in checkpoints they travel as TOML. */
+#ifndef BASE_SETTINGS_H
+#define BASE_SETTINGS_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum { SETTINGS_NAME_BYTES = 96, SETTINGS_MAX_LIST = 16, SETTINGS_MAX_GROUPS = 15 };
+
+typedef enum { TASK_CLASSIFY, TASK_MULTILABEL, TASK_COUNT } TaskKind;
+typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceKind;
+typedef enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16 } Precision;
+typedef enum { TRANSPORT_AUTO, TRANSPORT_SHM } Transport;
+typedef enum { READER_AUTO, READER_PREAD } ReaderKind;
+typedef enum { LOSS_CROSS_ENTROPY, LOSS_TWO_WAY, LOSS_BCE } LossKind;
+typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW } OptimizerKind;
+typedef enum { SCHEDULE_CONSTANT, SCHEDULE_COSINE, SCHEDULE_MULTISTEP, SCHEDULE_EXPONENTIAL } ScheduleKind;
+
+typedef struct {
+    int count;
+    double items[SETTINGS_MAX_LIST];
+} NumberList;
+
+typedef struct {
+    int count;
+    char items[SETTINGS_MAX_LIST][SETTINGS_NAME_BYTES];
+} NameList;
+
+/* Where two keys are alternatives (epochs or steps), setting one clears the other to 0. */
+typedef struct {
+    TaskKind task;
+    char dir[PATH_MAX];
+    int64_t epochs;
+    int64_t steps;
+    int64_t seed;
+    DeviceKind device;
+    Precision precision;
+    int64_t ranks;   /* on this node; 0: one per GPU, or 1 on the CPU */
+    int64_t threads; /* 0: from the cores */
+    bool deterministic;
+    bool cuda_graphs;
+    int64_t max_restarts;
+    double stall_seconds;
+    double grace_seconds;  /* how long a stop may take to become durable */
+    double rejoin_seconds; /* how long a lost node is waited for */
+} RunSettings;
+
+enum { CACHE_AUTO = -1 };
+
+typedef struct {
+    char train[PATH_MAX];
+    char val[PATH_MAX];    /* empty: none */
+    char images[PATH_MAX]; /* empty: by the layout's convention */
+    double val_fraction;
+    int64_t size[2]; /* height, width */
+    double crop_fraction;
+    int64_t batch;
+    int64_t accumulate;
+    int64_t samples_per_epoch; /* 0: each sample once; otherwise drawn with replacement */
+    int64_t threads;           /* 0: from the cores */
+    int64_t cache;             /* bytes, 0 for "off", or CACHE_AUTO */
+    double max_bad_fraction;
+    Transport transport;
+    ReaderKind reader;
+    double mean[3]; /* of RGB in [0, 1] */
+    double std[3];
+} DataSettings;
+
+typedef struct {
+    bool enabled;
+    double crop_area[2];   /* least and most, as fractions of the image */
+    double crop_aspect[2]; /* least and most, width over height */
+    double flip;           /* probability, left to right */
+    double flip_vertical;
+    double brightness; /* factors are drawn from 1 - this to 1 + this */
+    double contrast;
+    double saturation;
+    double lighting; /* standard deviation of PCA lighting noise */
+} AugmentSettings;
+
+typedef struct {
+    char arch[SETTINGS_NAME_BYTES];
+    char weights[PATH_MAX]; /* empty: initialise afresh */
+    bool sync_bn;
+    bool frozen_bn;          /* norm layers use their stored statistics in training too */
+    NameList freeze;         /* fnmatch patterns of parameters that are not trained */
+    int64_t width;           /* resnet_small: channels of the first stage */
+    int64_t blocks;          /* resnet_small: blocks in each stage */
+    double dropout;          /* negative: the architecture's own */
+    double stochastic_depth; /* negative: the architecture's own */
+} ModelSettings;
+
+typedef struct {
+    LossKind kind;
+    double label_smoothing;
+    double positive_temperature; /* two-way loss */
+    double negative_temperature;
+} LossSettings;
+
+/* One [[optimizer.group]]. A parameter belongs to the first group with a pattern that matches its name. */
+typedef struct {
+    NameList match;      /* fnmatch patterns */
+    double lr;           /* negative: the optimizer's */
+    double weight_decay; /* negative: the optimizer's */
+} GroupSettings;
+
+typedef struct {
+    OptimizerKind kind;
+    double lr;
+    double momentum;
+    bool nesterov;
+    double betas[2];
+    double eps;
+    double weight_decay;
+    double clip_norm; /* 0: no clipping */
+    int group_count;
+    GroupSettings groups[SETTINGS_MAX_GROUPS];
+} OptimizerSettings;
+
+typedef struct {
+    ScheduleKind kind;
+    double warmup_epochs;
+    int64_t warmup_steps;
+    double min_lr;         /* cosine: where it ends */
+    NumberList milestones; /* multistep: epochs */
+    double gamma;          /* multistep: factor at each milestone; exponential: factor per epoch */
+} ScheduleSettings;
+
+typedef struct {
+    int64_t every_epochs;
+    int64_t every_steps;
+} ValidateSettings;
+
+typedef struct {
+    int64_t every_steps;
+    int64_t every_epochs;
+    double every_minutes;
+    int64_t keep;
+    int64_t keep_every_epochs;      /* 0: none are spared */
+    char best[SETTINGS_NAME_BYTES]; /* a metric's tag; empty: the task's choice */
+} CheckpointSettings;
+
+typedef struct {
+    int64_t every_steps;
+    bool images;
+    int64_t histograms_every_steps; /* 0: never */
+} LogSettings;
+
+typedef struct {
+    RunSettings run;
+    DataSettings data;
+    AugmentSettings augment;
+    ModelSettings model;
+    LossSettings loss;
+    OptimizerSettings optimizer;
+    ScheduleSettings schedule;
+    ValidateSettings validate;
+    CheckpointSettings checkpoint;
+    LogSettings log;
+} Settings;
+
+/* Where settings come from: a file, then "key=value" overrides in order. */
+typedef struct {
+    const char *path;
+    const char *const *overrides;
+    int override_count;
+} SettingsSource;
+
+/* Reads and validates. Paths come out absolute: those in the file are relative to the file, those in
+ * overrides to the current folder. Whether they exist is not checked. */
+Status settings_load(const SettingsSource *source, Settings *settings);
+
+/* Where `key` got its value, to start a message with: "run.toml:14", "--set data.train", or just the file
+ * for a default. The caller frees it. */
+char *settings_locate(const SettingsSource *source, const char *key);
+
+/* Every key that applies to the task, as TOML that parses back to equal settings. The caller frees it. */
+char *settings_format(const Settings *settings);
+
+/* Parses what settings_format wrote, in this release or an earlier one. `origin` names it in messages. */
+Status settings_parse(const char *text, const char *origin, Settings *settings);
+
+/* The process that takes an edit of a key when it is restarted. */
+typedef enum { OWNER_LAUNCH, OWNER_LOADER, OWNER_TRAINER, OWNER_LOGGER, OWNER_CHECKPOINTER } SettingOwner;
+
+typedef enum {
+    EFFECT_NONE,    /* the weights come out the same: threads, cache, how often to log */
+    EFFECT_RESULTS, /* changes the weights from some step on: the learning rate */
+    EFFECT_FIXED,   /* cannot change within a run: the architecture */
+} SettingEffect;
+
+typedef struct {
+    const char *key;
+    SettingOwner owner;
+    SettingEffect effect;
+    char before[160]; /* as TOML, cut short if need be */
+    char after[160];
+} SettingChange;
+
+/* Lists the keys that differ and returns how many. The caller frees `*changes`. */
+size_t settings_compare(const Settings *before, const Settings *after, SettingChange **changes);
+
+/* Copies one key's value. */
+void settings_take(Settings *settings, const Settings *from, const char *key);
+
+const char *settings_task_name(TaskKind task);
+
+#endif

@@ -1,0 +1,68 @@
+/* A batch: a table of named tensors over one payload, and how a step's samples are dealt out. */
+#ifndef IPC_BATCH_H
+#define IPC_BATCH_H
+
+#include "base/dtype.h"
+#include "base/settings.h"
+#include "ipc/dataset.h"
+
+enum { BATCH_MAX_TENSORS = 24, BATCH_ALIGNMENT = 256 };
+
+typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_COUNT } Split;
+
+typedef struct {
+    char name[24];
+    DType type;
+    Shape shape;
+    uint64_t offset; /* in the payload */
+    bool host;       /* never goes to the device */
+} BatchTensor;
+
+/* It holds no pointer, so it lies in a ring slot as it is. The host can read every tensor of the payload;
+ * those for the device come first, so that one copy moves them. */
+typedef struct {
+    int64_t samples;     /* rows of this batch; 0 only for a rank that has no validation sample */
+    int64_t bad_samples; /* training: rows that hold a substitute; validation: rows left out */
+    bool last;           /* validation: ends this rank's pass */
+    bool on_device;      /* the loader has copied the device tensors to the trainer's slot (device.h) */
+    uint64_t device_bytes;
+    uint64_t bytes;
+    int tensor_count;
+    BatchTensor tensors[BATCH_MAX_TENSORS];
+} Batch;
+
+/* Lays out an empty batch of the task. For N samples of H x W, classify and multilabel have:
+ *
+ *   image   u8  [N, H, W, 3]
+ *   label   i32 [N]            classify; -1 if unknown or left out
+ *   target  f32 [N, classes]   multilabel: 1, 0, or -1 if unknown or left out
+ *   key     i64 [N]            training: keys the network's draws; from RANDOM_NETWORK, epoch and position
+ *   shift   f32 [N, 3]         training with augment.lighting: added to RGB in [0, 1]
+ *   sample  i64 [N], host      the sample's number within its split; -1 if left out
+ *   path    u8  [N, PATH_MAX], host   if the data set is `unlabelled`: the file, NUL-terminated */
+Batch batch_layout(const Settings *settings, const Dataset *dataset, Split split, int64_t samples);
+
+/* NULL if there is no such tensor. */
+const BatchTensor *batch_find(const Batch *batch, const char *name);
+void *batch_data(const Batch *batch, const void *payload, const char *name);
+
+typedef struct {
+    int64_t first;
+    int64_t count;
+} Span;
+
+/* Part `index` of `parts` nearly equal parts, the larger ones first. */
+Span span_part(Span whole, int64_t parts, int64_t index);
+
+/* Steps in an epoch: max(1, floor(samples / batch)). */
+int64_t batch_epoch_steps(const Settings *settings, const Dataset *dataset);
+
+/* A training ring's position p is micro-batch p % accumulate of step p / accumulate (counted from 0). These
+ * are the rank's places among that step's `data.batch` samples. */
+Span batch_share(const Settings *settings, int64_t position, int rank, int ranks);
+
+/* The rows of the largest batch that any rank gets. A validation pass gives each rank span_part of the
+ * samples, in batches of this size; its ring's positions count batches and go on from pass to pass. */
+int64_t batch_capacity(const Settings *settings, int ranks);
+
+#endif

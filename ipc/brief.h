@@ -1,0 +1,64 @@
+/* Everything that the supervisor tells a starting stage. */
+#ifndef IPC_BRIEF_H
+#define IPC_BRIEF_H
+
+#include "ipc/batch.h"
+#include "ipc/board.h"
+
+/* Training starts all four stages, and the other modes only the loader and a trainer. */
+typedef enum {
+    MODE_TRAIN,
+    MODE_EVAL,    /* one validation pass with `checkpoint` */
+    MODE_PREDICT, /* the same over `inputs`, with predictions written to the folder `output` */
+    MODE_CHECK,   /* the loader decodes everything and draws the picture `output`; the trainer only plans */
+    MODE_BENCH,   /* training steps that are timed and thrown away */
+} Mode;
+
+/* Inherited descriptors; -1 for one that this stage or mode does not have. */
+typedef struct {
+    int board;
+    int index; /* empty until the first loader has sized and filled it */
+    int cache; /* decoded images: empty until the loader sizes it, to at most `cache_bytes` */
+    int metrics;
+    int snapshots;
+    int rings[BOARD_MAX_RANKS][SPLIT_COUNT]; /* by local rank */
+} Descriptors;
+
+typedef struct {
+    Mode mode;
+    Settings settings;
+    Descriptors descriptors;
+    char runtime_dir[PATH_MAX]; /* private to the run's owner; for sockets */
+
+    int ranks;        /* over all nodes */
+    int first_rank;   /* of this node */
+    int local_ranks;  /* on this node */
+    char address[64]; /* of this node, for collectives */
+
+    DeviceKind device; /* never DEVICE_AUTO */
+    int threads;       /* the loader's decode threads, or the compute threads proposed for a rank */
+    int64_t cache_bytes;
+
+    /* The trainer always gets this. The loader gets it when the classes are fixed by a checkpoint (eval,
+     * predict), and then indexes only the validation data. */
+    Dataset dataset;
+
+    char checkpoint[PATH_MAX]; /* to start from if there is no snapshot; empty: from the beginning */
+    bool forget_best;          /* that checkpoint's best score belongs to another folder or metric */
+    int64_t stop_at;           /* 0: the schedule's end */
+    json_t *choices;           /* an object of strings: the choices made so far; may be NULL */
+
+    char **inputs; /* files or folders */
+    int input_count;
+    char output[PATH_MAX];
+} Brief;
+
+/* All zero, with every descriptor -1. */
+void brief_init(Brief *brief);
+json_t *brief_to_message(const Brief *brief);
+Status brief_from_message(const json_t *message, Brief *brief);
+
+/* For a brief that brief_from_message filled. */
+void brief_free(Brief *brief);
+
+#endif

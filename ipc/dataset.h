@@ -1,0 +1,25 @@
+/* What the loader tells the other processes about the data. */
+#ifndef IPC_DATASET_H
+#define IPC_DATASET_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef struct {
+    int64_t train_samples;
+    int64_t val_samples;
+    int class_count;
+    char **classes;  /* valid UTF-8 */
+    bool unlabelled; /* the validation samples are the inputs of `launch predict` */
+    /* Of the samples' relative names and labels, so that data may move but not change. */
+    char index_hash[17];
+} Dataset;
+
+json_t *dataset_to_json(const Dataset *dataset);
+Status dataset_from_json(const json_t *json, Dataset *dataset);
+void dataset_free(Dataset *dataset);
+
+#endif

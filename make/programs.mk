@@ -1,0 +1,34 @@
+# The five programs. Each is its folder's main.c, the rest of that folder, ipc/ and base/.
+
+base_FOLDERS := base
+ipc_FOLDERS := ipc
+launch_FOLDERS := launch launch/commands launch/supervisor
+loader_FOLDERS := loader loader/datasets loader/image loader/tasks
+trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph models ops selftest tasks)
+logger_FOLDERS := logger
+checkpointer_FOLDERS := checkpointer
+
+COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lstdc++ -ldl -lm
+loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lyajl -lcsv
+trainer_LIBS := -ldnnl -lgloo -fopenmp
+
+STAGES := loader trainer logger checkpointer
+PARTS := base ipc launch $(STAGES)
+
+# Everything but main.c goes into an archive, which the unit tests link too.
+archive = $(BUILD)/lib/$(1).a
+$(foreach part,$(PARTS),$(eval \
+    $(call archive,$(part)): $(call objects,$(filter-out %/main.c,$(call sources,$($(part)_FOLDERS))))))
+COMMON_ARCHIVES := $(call archive,ipc) $(call archive,base)
+
+# $(call link,LIBRARIES): the recipe that links a program from its prerequisites.
+link = $(call step,LINK,$@) $(CC) $(LINK_FLAGS) $(filter %.o %.a,$^) $(1) $(COMMON_LIBS) -o $@
+
+$(BIN)/launch: $(BUILD)/obj/launch/main.o $(call archive,launch) $(COMMON_ARCHIVES)
+	$(call link)
+
+$(addprefix $(LIBEXEC)/,$(STAGES)): $(LIBEXEC)/%: $(BUILD)/obj/%/main.o $(BUILD)/lib/%.a $(COMMON_ARCHIVES)
+	$(call link,$($*_LIBS))
+
+PRODUCTS := $(if $(wildcard launch/main.c),$(BIN)/launch) \
+    $(foreach stage,$(STAGES),$(if $(wildcard $(stage)/main.c),$(LIBEXEC)/$(stage)))

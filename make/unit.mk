@@ -1,0 +1,16 @@
+# Unit tests: tests/unit/PART/NAME.c is one cmocka program, linked with that part of the product.
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/*.c))
+UNIT_SUPPORT := $(call archive,unit-support)
+$(UNIT_SUPPORT): $(call objects,$(call sources,tests/support))
+
+define unit_rule
+$(BUILD)/tests/unit/$(1)/%: $(BUILD)/obj/tests/unit/$(1)/%.o $(UNIT_SUPPORT) $(call archive,$(1)) $(COMMON_ARCHIVES)
+	$$(call step,LINK,$$@) $$(CC) $$(LINK_FLAGS) $$< -Wl,--start-group $$(filter %.a,$$^) -Wl,--end-group \
+	    -lcmocka $($(1)_LIBS) $$(COMMON_LIBS) -o $$@
+endef
+$(foreach part,$(PARTS),$(eval $(call unit_rule,$(part))))
+
+.PHONY: test-unit
+test-unit: $(UNIT_TESTS) ## Run the C unit tests
+	@failed=0; for test in $(UNIT_TESTS); do echo "$$test"; $$test || failed=1; done; exit $$failed

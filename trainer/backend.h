@@ -1,0 +1,154 @@
+/* What a device must offer the trainer: memory, ordered lanes of work, and a kernel for every operation.
+ *
+ * cpu/ and cuda/ each fill one BackendTable. Work is queued on a lane and may finish long after the function
+ * has returned; only a fence says that it has. One thread drives a backend. */
+#ifndef TRAINER_BACKEND_H
+#define TRAINER_BACKEND_H
+
+#include "base/error.h"
+#include "trainer/ops/ops.h"
+
+enum { BACKEND_TABLE_VERSION = 1, BACKEND_SHARE_BYTES = 64 };
+
+typedef struct BackendTable BackendTable;
+typedef struct Fence Fence;
+typedef struct Recording Recording;
+
+/* The first member of each backend's own struct. */
+typedef struct {
+    const BackendTable *table;
+    char name[128];     /* for people: "NVIDIA H100 80GB HBM3" */
+    char identity[256]; /* changes with the card, the driver and the libraries */
+    bool fast_bf16;     /* the hardware has bf16 arithmetic; all precisions work regardless */
+} Backend;
+
+/* What a backend may ask of the process around it. Any function may be NULL. */
+typedef struct {
+    void *context;
+    /* Choices that affect arithmetic are kept with the run. `recall` returns the choice in force or NULL;
+     * `choose` proposes one and returns the one in force, as another rank may have been first. The strings
+     * live as long as the process. */
+    const char *(*recall)(void *context, const char *key);
+    const char *(*choose)(void *context, const char *key, const char *proposal);
+    /* Rendezvous of this generation of ranks. `fetch` waits for the key, and the caller frees `*value`. */
+    Status (*post)(void *context, const char *key, const void *value, size_t bytes);
+    Status (*fetch)(void *context, const char *key, void **value, size_t *bytes);
+    /* Called many times a second while waiting for other ranks. A failure ends the wait with that status. */
+    Status (*waiting)(void *context);
+    /* Tells the user something, once. */
+    void (*notice)(void *context, const char *text);
+} BackendHost;
+
+typedef struct {
+    int device;  /* which GPU */
+    int threads; /* CPU: compute threads */
+    bool deterministic;
+    BackendHost host;
+} BackendOptions;
+
+typedef struct {
+    int rank;
+    int ranks;
+    const char *address; /* of this machine, to listen on: 127.0.0.1 unless there are several nodes */
+} Membership;
+
+/* Kernels run on the compute lane. The others move data meanwhile. */
+typedef enum { LANE_COMPUTE, LANE_UPLOAD, LANE_DOWNLOAD, LANE_COUNT } Lane;
+typedef enum { COPY_TO_DEVICE, COPY_TO_HOST, COPY_ON_DEVICE } CopyDirection;
+
+typedef struct {
+    Lane lane;
+    CopyDirection direction;
+    void *to;
+    const void *from;
+    size_t bytes;
+} Transfer;
+
+/* A call that is ready to run. */
+typedef struct {
+    Call call;
+    void *plan; /* the kernel's own; the backend keeps it, shares it among equal calls and frees it */
+    size_t scratch_bytes; /* device memory that the kernel needs while it runs */
+    void *scratch;        /* supplied by the caller: aligned, of any content, shared by all compute calls */
+} Job;
+
+typedef struct {
+    /* Sets `plan` and `scratch_bytes` from types, shapes and parameters alone: the operands have no memory
+     * yet. It may be slow, and may allocate and time candidates. NULL if there is nothing to prepare. */
+    Status (*prepare)(Backend *backend, Job *job);
+    /* Queues the work, without allocating or waiting for the device. */
+    Status (*run)(Backend *backend, const Job *job);
+} Kernel;
+
+struct BackendTable {
+    int version;
+    const char *name;   /* as in run.device */
+    bool host_memory;   /* device memory is host memory, and work is done when `run` returns */
+    bool casts_weights; /* convolutions take the fp32 master weights at any precision */
+
+    /* The plug-in has its own copy of the error message; this reads it after a failure. */
+    const char *(*error_message)(void);
+
+    /* Fails, saying why in one line, if there is no usable device. */
+    Status (*count_devices)(int *count);
+    Status (*open)(const BackendOptions *options, Backend **backend);
+    void (*close)(Backend *backend);
+    /* Connects to the other ranks. Collectives need it first. */
+    Status (*join)(Backend *backend, const Membership *membership);
+
+    /* Device memory, aligned to TENSOR_ALIGNMENT and not initialised. */
+    Status (*allocate)(Backend *backend, size_t bytes, void **memory);
+    void (*release)(Backend *backend, void *memory);
+    size_t (*free_bytes)(Backend *backend);
+    /* Lets transfers to and from whole pages of host memory overlap with other work. Unpinned memory works
+     * too, but transfers may then block. */
+    Status (*pin)(Backend *backend, void *host, size_t bytes);
+    void (*unpin)(Backend *backend, void *host);
+    /* Allocates device memory that another process can open by `handle` (ipc/device.h). May be NULL. */
+    Status (*allocate_shared)(Backend *backend, size_t bytes, void **memory,
+                              unsigned char handle[BACKEND_SHARE_BYTES]);
+    /* The host memory must stay as it is until a later fence on that lane has passed. */
+    Status (*transfer)(Backend *backend, const Transfer *transfer);
+
+    /* A fence passes when the work that was on the lane at its latest `fence_place` is done. One that was
+     * never placed has passed. */
+    Status (*fence_create)(Backend *backend, Fence **fence);
+    void (*fence_destroy)(Backend *backend, Fence *fence);
+    Status (*fence_place)(Backend *backend, Fence *fence, Lane lane);
+    /* Makes later work on `lane` wait for the fence. The host goes on. */
+    Status (*fence_order)(Backend *backend, Fence *fence, Lane lane);
+    /* Never blocks. Fails if the device or a collective has failed. */
+    Status (*fence_poll)(Backend *backend, Fence *fence, bool *passed);
+    /* Between two fences that have passed. */
+    double (*fence_seconds)(Backend *backend, Fence *from, Fence *to);
+
+    /* Records the kernels run between begin and end, without executing them, for replay at less cost. They
+     * must have run once before, and none may be a collective. All NULL if replay gains nothing. */
+    Status (*record_begin)(Backend *backend);
+    Status (*record_end)(Backend *backend, Recording **recording);
+    Status (*replay)(Backend *backend, Recording *recording);
+    void (*recording_destroy)(Backend *backend, Recording *recording);
+
+    Kernel kernels[OP_COUNT];
+};
+
+/* The CUDA plug-in lies beside the trainer and exports one function of this name and type. */
+#define CUDA_PLUGIN_FILE "millrace-cuda.so"
+#define CUDA_PLUGIN_ENTRY "millrace_cuda_backend"
+typedef const BackendTable *BackendEntry(void);
+
+const BackendTable *cpu_backend(void);
+
+/* Loads the plug-in and checks that it sees a device; a failure says in one line why there is no GPU. */
+Status cuda_backend_load(const BackendTable **table, int *devices);
+
+/* Yields a table function's status, having made its message this thread's: TRY(backend_check(b, ...)). */
+Status backend_check(const Backend *backend, Status status);
+
+/* Blocks until the fence has passed. */
+Status backend_await(Backend *backend, Fence *fence);
+
+/* Copies on the compute lane and waits for that. For start-up and tests, not for steps. */
+Status backend_copy_now(Backend *backend, CopyDirection direction, void *to, const void *from, size_t bytes);
+
+#endif

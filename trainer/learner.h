@@ -1,0 +1,104 @@
+/* A task's network on a device: its state, its plans, and the programs that train it and infer with it.
+ *
+ * A step is queued and, later, retired: only learner_retire waits for the device. All ranks make the same
+ * calls in the same order, except for learner_infer, which involves no other rank. */
+#ifndef TRAINER_LEARNER_H
+#define TRAINER_LEARNER_H
+
+#include "base/checkpoint.h"
+#include "trainer/backend.h"
+#include "trainer/task.h"
+
+enum { LEARNER_VOTES = 8, LEARNER_MAX_QUEUED_STEPS = 2 };
+
+typedef struct Learner Learner;
+
+typedef struct {
+    Backend *backend;
+    const Task *task;
+    TaskContext context;
+    DType precision;
+    bool inference_only; /* no gradients and no optimizer state */
+    bool replay;         /* as in Program */
+} LearnerOptions;
+
+/* All training state on the device, as one block: weights, buffers and optimizer slots in fp32, then
+ * counters. Bytes between tensors are zero. */
+typedef struct {
+    const StateTensor *tensors;
+    size_t tensor_count;
+    void *memory; /* NULL until learner_allocate */
+    size_t bytes;
+    size_t float_bytes; /* the fp32 part; like `bytes`, a multiple of TENSOR_ALIGNMENT */
+    int64_t parameters;
+    const char *head; /* the layer whose size follows the classes, such as "fc" */
+} State;
+
+/* Device memory that the plans so far need. */
+typedef struct {
+    size_t state;
+    size_t gradients;
+    size_t activations;
+    size_t scratch;
+    size_t total;
+} MemoryPlan;
+
+/* Declares the network's state. A model that does not exist or does not fit the settings is
+ * STATUS_BAD_INPUT. */
+Status learner_create(const LearnerOptions *options, Learner **learner);
+void learner_destroy(Learner *learner);
+
+/* Plans an entry point for batches laid out like this one. A batch that has no plan gets one when it comes.
+ */
+Status learner_plan(Learner *learner, Entry entry, const Batch *batch);
+MemoryPlan learner_memory(const Learner *learner);
+
+/* Takes the device memory. If there is too little, says what is needed, what is free, and which
+ * data.accumulate would fit. */
+Status learner_allocate(Learner *learner);
+
+const State *learner_state(const Learner *learner);
+
+/* Writes the state of a new run to `block`, host memory of the state's size. It depends on the seed alone. */
+void learner_initial_state(const Learner *learner, void *block);
+
+/* For `launch check`, after planning ENTRY_TRAIN: a table of layers, output shapes and parameter counts. The
+ * caller frees it. */
+char *learner_describe(const Learner *learner);
+
+typedef struct {
+    double rates[OPTIMIZER_MAX_GROUPS]; /* [0] is optimizer.lr's, [1 + i] that of optimizer.groups[i] */
+    float votes[LEARNER_VOTES];         /* summed over the ranks on the step's own collective */
+} StepOrder;
+
+typedef struct {
+    float meters[TASK_MAX_METERS]; /* means over the step's samples on all ranks */
+    float votes[LEARNER_VOTES];
+    float gradient_norm;
+    float loss_scale; /* that the step used */
+    bool skipped;     /* the loss or gradient was not finite, and nothing was updated */
+    double forward_seconds;
+    double backward_seconds;
+} StepReport;
+
+/* Queues the forward and backward pass of micro-batch `index`, from 0 to data.accumulate - 1. `inputs` is the
+ * batch's device tensors in device memory, needed until the compute lane has come this far. */
+Status learner_accumulate(Learner *learner, int index, const Batch *batch, const void *inputs);
+
+/* Queues the update, which ends the step. At most LEARNER_MAX_QUEUED_STEPS may await retirement. */
+Status learner_update(Learner *learner, const StepOrder *order);
+
+/* Waits for the oldest queued step. */
+Status learner_retire(Learner *learner, StepReport *report);
+
+/* After a skipped step, with none queued: runs the latest micro-batch again, call by call, and names the
+ * first layer whose output or gradient is not finite on this rank, or gives NULL. It may spoil the state. */
+Status learner_diagnose(Learner *learner, const char **layer);
+
+/* Before a pass of inference, with no step queued: takes rank 0's buffers and folds the norm layers. */
+Status learner_begin_inference(Learner *learner);
+
+/* Fills in the outputs of `inference`, which are valid until the next call. Waits for the device. */
+Status learner_infer(Learner *learner, const void *inputs, Inference *inference);
+
+#endif

@@ -1,0 +1,110 @@
+/* The table of operations: their names, and which operands each reads and writes. */
+#include "trainer/ops/ops.h"
+
+typedef struct {
+    const char *name;
+    Access access;
+} Operand;
+
+/* clang-format off */
+#define IN(name) {name, ACCESS_READ}
+#define OUT(name) {name, ACCESS_WRITE}
+#define BOTH(name) {name, ACCESS_UPDATE}
+/* clang-format on */
+
+/* Operands are in the order of the enumerations in ops.h. */
+static const struct {
+    const char *name;
+    Operand operands[OP_MAX_OPERANDS];
+} operations[OP_COUNT] = {
+    [OP_FILL] = {"fill", {OUT("y")}},
+    [OP_COPY] = {"copy", {IN("x"), IN("when"), OUT("y")}},
+    [OP_COPY_FINITE] = {"copy_finite", {IN("x"), OUT("y"), OUT("flag")}},
+    [OP_ADD] = {"add", {IN("a"), IN("b"), OUT("y")}},
+    [OP_NORMALIZE_INPUT] = {"normalize_input", {IN("x"), IN("shift"), OUT("y")}},
+    [OP_ACTIVATE] = {"activate", {IN("x"), OUT("y")}},
+    [OP_ACTIVATE_BACKWARD] = {"activate_backward", {IN("dy"), IN("x"), IN("y"), OUT("dx")}},
+    [OP_DROPOUT] = {"dropout", {IN("x"), IN("keys"), OUT("y")}},
+    [OP_CONV] = {"conv", {IN("x"), IN("w"), IN("bias"), IN("residual"), OUT("y")}},
+    [OP_CONV_BACKWARD_DATA] = {"conv_backward_data", {IN("dy"), IN("w"), OUT("dx")}},
+    [OP_CONV_BACKWARD_WEIGHTS] = {"conv_backward_weights", {IN("x"), IN("dy"), OUT("dw")}},
+    [OP_MATMUL] = {"matmul", {IN("a"), IN("b"), IN("bias"), OUT("y")}},
+    [OP_NORM_MOMENTS] = {"norm_moments", {IN("x"), OUT("moments")}},
+    [OP_NORM_COEFFICIENTS] = {"norm_coefficients",
+                              {IN("moments"), IN("gamma"), IN("beta"), BOTH("running_mean"),
+                               BOTH("running_var"), BOTH("batches"), OUT("coefficients")}},
+    [OP_NORM_APPLY] = {"norm_apply", {IN("x"), IN("coefficients"), IN("residual"), OUT("y")}},
+    [OP_NORM_BACKWARD_SUMS] = {"norm_backward_sums",
+                               {IN("dy"), IN("dy2"), IN("x"), IN("y"), IN("coefficients"), OUT("sums"),
+                                OUT("dgamma"), OUT("dbeta"), OUT("dz")}},
+    [OP_NORM_BACKWARD_APPLY] = {"norm_backward_apply",
+                                {IN("dy"), IN("x"), IN("coefficients"), IN("sums"), OUT("dx")}},
+    [OP_NORM_FOLD] = {"norm_fold",
+                      {IN("w"), IN("bias"), IN("coefficients"), OUT("folded_w"), OUT("folded_bias")}},
+    [OP_MAX_POOL] = {"max_pool", {IN("x"), OUT("y"), OUT("argmax")}},
+    [OP_MAX_POOL_BACKWARD] = {"max_pool_backward", {IN("dy"), IN("argmax"), OUT("dx")}},
+    [OP_SPATIAL_SUM] = {"spatial_sum", {IN("x"), IN("other"), OUT("y")}},
+    [OP_SPATIAL_SCALE] = {"spatial_scale", {IN("factor"), IN("x"), OUT("y")}},
+    [OP_SOFTMAX_LOSS] = {"softmax_loss",
+                         {IN("logits"), IN("labels"), OUT("loss"), OUT("slope"), OUT("hits")}},
+    [OP_BCE_LOSS] = {"bce_loss", {IN("logits"), IN("targets"), OUT("loss"), OUT("slope")}},
+    [OP_TWO_WAY_LOSS] = {"two_way_loss", {IN("logits"), IN("targets"), OUT("loss"), OUT("slope")}},
+    [OP_SUM_SQUARES] = {"sum_squares", {IN("x"), OUT("y")}},
+    [OP_STEP_CONTROL] = {"step_control",
+                         {IN("squares"), IN("loss"), BOTH("updates"), BOTH("loss_scale"), BOTH("streak"),
+                          OUT("control")}},
+    [OP_OPTIMIZE] = {"optimize",
+                     {IN("gradients"), IN("groups"), IN("rates"), IN("control"), BOTH("weights"),
+                      BOTH("slot_1"), BOTH("slot_2")}},
+    [OP_ALL_REDUCE] = {"all_reduce", {BOTH("x")}},
+    [OP_ALL_GATHER] = {"all_gather", {IN("x"), OUT("y")}},
+    [OP_BROADCAST] = {"broadcast", {BOTH("x")}},
+    [OP_COLLECTIVE_WAIT] = {.name = "collective_wait"},
+};
+
+const char *op_name(OpKind op)
+{
+    return operations[op].name;
+}
+
+const char *op_operand_name(OpKind op, int operand)
+{
+    return operations[op].operands[operand].name;
+}
+
+bool op_is_collective(OpKind op)
+{
+    return op >= OP_ALL_REDUCE && op <= OP_COLLECTIVE_WAIT;
+}
+
+/* Whether what an output held before the call can show in it afterwards. */
+static bool keeps_output(const Call *call, int operand)
+{
+    switch (call->op) {
+    case OP_COPY:
+        return tensor_present(&call->operands[COPY_WHEN]);
+    case OP_CONV_BACKWARD_WEIGHTS:
+        return call->params.conv.accumulate;
+    case OP_MATMUL:
+        return call->params.matmul.accumulate;
+    case OP_SPATIAL_SUM:
+        return call->params.spatial.accumulate;
+    case OP_NORM_BACKWARD_SUMS:
+        return call->params.norm.accumulate && (operand == NORM_SUMS_DGAMMA || operand == NORM_SUMS_DBETA);
+    default:
+        return false;
+    }
+}
+
+Access call_access(const Call *call, int operand)
+{
+    if (!tensor_present(&call->operands[operand]))
+        return ACCESS_NONE;
+    Access access = operations[call->op].operands[operand].access;
+    if (access == ACCESS_WRITE && keeps_output(call, operand))
+        return ACCESS_UPDATE;
+    if (call->op == OP_NORM_COEFFICIENTS && access == ACCESS_UPDATE &&
+        !tensor_present(&call->operands[NORM_COEFFICIENTS_MOMENTS]))
+        return ACCESS_READ;
+    return access;
+}

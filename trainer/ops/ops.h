@@ -1,0 +1,361 @@
+/* The operations that every backend implements: their operands, their parameters and what they compute.
+ *
+ * Activations are dense and channels-last: [N, C], [N, H, W, C] or [N, D, H, W, C]. In the comments, T is the
+ * run's precision (fp32, bf16 or fp16), "rows" are all axes but the last, S is the spatial axes taken as one,
+ * and an operand marked ? may be absent. Arithmetic is in fp32 whatever T is. Reductions have a fixed order.
+ * Operands start on a multiple of TENSOR_ALIGNMENT bytes, and overlap only where a comment allows it. */
+#ifndef TRAINER_OPS_OPS_H
+#define TRAINER_OPS_OPS_H
+
+#include "base/dtype.h"
+#include "base/settings.h"
+
+enum { TENSOR_ALIGNMENT = 256, OP_MAX_OPERANDS = 10, SPATIAL_AXES = 3 };
+
+/* `data` is device memory, which only the CPU backend lets the host touch. An absent operand is all zero. */
+typedef struct {
+    void *data;
+    DType type;
+    Shape shape;
+} Tensor;
+
+typedef enum {
+    OP_FILL,
+    OP_COPY,
+    OP_COPY_FINITE,
+    OP_ADD,
+    OP_NORMALIZE_INPUT,
+    OP_ACTIVATE,
+    OP_ACTIVATE_BACKWARD,
+    OP_DROPOUT,
+    OP_CONV,
+    OP_CONV_BACKWARD_DATA,
+    OP_CONV_BACKWARD_WEIGHTS,
+    OP_MATMUL,
+    OP_NORM_MOMENTS,
+    OP_NORM_COEFFICIENTS,
+    OP_NORM_APPLY,
+    OP_NORM_BACKWARD_SUMS,
+    OP_NORM_BACKWARD_APPLY,
+    OP_NORM_FOLD,
+    OP_MAX_POOL,
+    OP_MAX_POOL_BACKWARD,
+    OP_SPATIAL_SUM,
+    OP_SPATIAL_SCALE,
+    OP_SOFTMAX_LOSS,
+    OP_BCE_LOSS,
+    OP_TWO_WAY_LOSS,
+    OP_SUM_SQUARES,
+    OP_STEP_CONTROL,
+    OP_OPTIMIZE,
+    OP_ALL_REDUCE,
+    OP_ALL_GATHER,
+    OP_BROADCAST,
+    OP_COLLECTIVE_WAIT,
+    OP_COUNT
+} OpKind;
+
+typedef enum {
+    ACTIVATION_NONE,
+    ACTIVATION_RELU,
+    ACTIVATION_RELU6,
+    ACTIVATION_SIGMOID,
+    ACTIVATION_SILU, /* the only one whose slope cannot be told from its output */
+} Activation;
+
+/* ---- Element by element. The output may be one of the inputs if their types are equal. ---- */
+
+/* y = value, in fp32 or T. */
+enum { FILL_Y };
+
+/* y = x, converting between fp32 and T if the types differ. Given `when` (fp32 [1]), nothing is written
+ * while it is 0. */
+enum { COPY_X, COPY_WHEN, COPY_Y };
+
+/* y = x (fp32), bit for bit, and flag (fp32 [1]) = 1 if any element is infinite or NaN, otherwise 0. */
+enum { COPY_FINITE_X, COPY_FINITE_Y, COPY_FINITE_FLAG };
+
+/* y = activation(a + b), all fp32 or all T. */
+enum { ADD_A, ADD_B, ADD_Y };
+
+/* y (T) = (x / 255 + shift?[n, c] - mean[c]) / std[c], for x u8 [N, S, C] with C <= 3 and shift fp32. */
+enum { NORMALIZE_X, NORMALIZE_SHIFT, NORMALIZE_Y };
+typedef struct {
+    float mean[3];
+    float std[3];
+} NormalizeParams;
+
+/* y = activation(x), in fp32 or T. */
+enum { ACTIVATE_X, ACTIVATE_Y };
+
+/* dx = dy * activation', the slope being told from exactly one of x? and y?. */
+enum { ACTIVATE_BACKWARD_DY, ACTIVATE_BACKWARD_X, ACTIVATE_BACKWARD_Y, ACTIVATE_BACKWARD_DX };
+
+/* y = x / (1 - rate) where random_unit(random_at(random_at(keys[n], salt), i)) >= rate, otherwise 0. keys is
+ * i64 [N], and i counts the elements within sample n, or is 0 for `whole_samples`. It is its own backward. */
+enum { DROPOUT_X, DROPOUT_KEYS, DROPOUT_Y };
+typedef struct {
+    float rate;
+    uint32_t salt;
+    bool whole_samples;
+} DropoutParams;
+
+/* ---- Convolution and matrix products ---- */
+
+/* Depth, height, width. A 2D operation has kernel and stride 1 and no padding in depth. */
+typedef struct {
+    int kernel[SPATIAL_AXES];
+    int stride[SPATIAL_AXES];
+    int padding[SPATIAL_AXES];
+} Window;
+
+/* Weights are [K, (T,) R, S, C / groups]: fp32 if the backend `casts_weights`, otherwise T. */
+typedef struct {
+    Window window;
+    int groups;
+    Activation activation; /* OP_CONV only */
+    bool accumulate;       /* OP_CONV_BACKWARD_WEIGHTS only: add to dw */
+} ConvParams;
+
+/* y = activation(conv(x, w) + bias? + residual?), with bias fp32 [K] and residual like y. */
+enum { CONV_X, CONV_W, CONV_BIAS, CONV_RESIDUAL, CONV_Y };
+enum { CONV_BACKWARD_DATA_DY, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DX };
+/* dw is fp32. */
+enum { CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DY, CONV_BACKWARD_WEIGHTS_DW };
+
+/* y [M, N] = a [M, K] times b [K, N] + bias?, after the transposes. a and b are both fp32 or both T, y is of
+ * their type or fp32, and bias is fp32 [N]. */
+enum { MATMUL_A, MATMUL_B, MATMUL_BIAS, MATMUL_Y };
+typedef struct {
+    bool transpose_a;
+    bool transpose_b;
+    bool accumulate; /* add to y */
+} MatmulParams;
+
+/* ---- Batch normalisation: statistics, then apply, so that a collective fits between them ---- */
+
+/* Rows of the fp32 per-channel tables below. */
+enum { MOMENT_MEAN, MOMENT_M2, MOMENT_COUNT, MOMENT_ROWS }; /* M2: the sum of squared deviations */
+enum {
+    COEFFICIENT_MEAN,
+    COEFFICIENT_INVERSE_STD,
+    COEFFICIENT_SCALE,         /* gamma * inverse_std */
+    COEFFICIENT_SHIFT,         /* beta - mean * scale */
+    COEFFICIENT_INVERSE_COUNT, /* 1 / rows over all ranks; 0 when stored statistics are used */
+    COEFFICIENT_ROWS
+};
+enum { SUM_DZ, SUM_DZ_XHAT, SUM_ROWS }; /* xhat = (x - mean) * inverse_std */
+
+typedef struct {
+    float epsilon;
+    float momentum;
+    Activation activation;
+    bool accumulate; /* add to dgamma and dbeta */
+} NormParams;
+
+/* moments [MOMENT_ROWS, C] of x over its rows, accurate also when the mean dwarfs the deviation. */
+enum { NORM_MOMENTS_X, NORM_MOMENTS_MOMENTS };
+
+/* coefficients [COEFFICIENT_ROWS, C] from moments? [ranks, MOMENT_ROWS, C], merged in order; the running
+ * statistics are updated as in PyTorch and batches? (i64 scalar) goes up by one. Without moments the running
+ * statistics are used instead, and nothing is updated. */
+enum {
+    NORM_COEFFICIENTS_MOMENTS,
+    NORM_COEFFICIENTS_GAMMA,
+    NORM_COEFFICIENTS_BETA,
+    NORM_COEFFICIENTS_RUNNING_MEAN,
+    NORM_COEFFICIENTS_RUNNING_VAR,
+    NORM_COEFFICIENTS_BATCHES,
+    NORM_COEFFICIENTS_COEFFICIENTS,
+};
+
+/* y = activation(x * scale + shift + residual?). y may be x or residual. */
+enum { NORM_APPLY_X, NORM_APPLY_COEFFICIENTS, NORM_APPLY_RESIDUAL, NORM_APPLY_Y };
+
+/* With dz = (dy + dy2?) * activation': sums [SUM_ROWS, C] over the rows, the same two rows as dbeta? and
+ * dgamma? (fp32 [C]), and dz? itself, which may be dy or dy2. The slope is told from y? if present (as it
+ * must be after a residual), otherwise from x * scale + shift. */
+enum {
+    NORM_SUMS_DY,
+    NORM_SUMS_DY2,
+    NORM_SUMS_X,
+    NORM_SUMS_Y,
+    NORM_SUMS_COEFFICIENTS,
+    NORM_SUMS_SUMS,
+    NORM_SUMS_DGAMMA,
+    NORM_SUMS_DBETA,
+    NORM_SUMS_DZ,
+};
+
+/* dx = scale * (dz - (sums[SUM_DZ] + xhat * sums[SUM_DZ_XHAT]) * inverse_count), with
+ * dz = dy * activation'(x * scale + shift). dx may be dy or x. */
+enum { NORM_BACKWARD_DY, NORM_BACKWARD_X, NORM_BACKWARD_COEFFICIENTS, NORM_BACKWARD_SUMS, NORM_BACKWARD_DX };
+
+/* For inference: folded_w[k] (fp32 or T) = w[k] (fp32) * scale[k], and
+ * folded_bias (fp32) = bias? * scale + shift. */
+enum { NORM_FOLD_W, NORM_FOLD_BIAS, NORM_FOLD_COEFFICIENTS, NORM_FOLD_FOLDED_W, NORM_FOLD_FOLDED_BIAS };
+
+/* ---- Pooling ---- */
+
+/* y = the window's maximum, and argmax? (u8, shaped like y) its row-major place within the window. The first
+ * of equal values wins, and a NaN beats everything. */
+enum { MAX_POOL_X, MAX_POOL_Y, MAX_POOL_ARGMAX };
+enum { MAX_POOL_BACKWARD_DY, MAX_POOL_BACKWARD_ARGMAX, MAX_POOL_BACKWARD_DX };
+
+/* These two are each other's backward. Both see their large operands as [N, S, C], whatever their shapes,
+ * and between them serve global pooling, channel gates, bias gradients and loss means. */
+typedef struct {
+    int64_t n;
+    int64_t s;
+    int64_t c;
+    float scale;
+    bool accumulate; /* OP_SPATIAL_SUM only: add to y */
+} SpatialParams;
+
+/* y[n, c] = scale * the sum over s of x[n, s, c] * other?[n, s, c]. other is of x's type, y of that or fp32.
+ */
+enum { SPATIAL_SUM_X, SPATIAL_SUM_OTHER, SPATIAL_SUM_Y };
+
+/* y[n, s, c] = scale * factor[n, c] * x?[n, s, c]. x is of y's type and may be y; factor is of that or fp32.
+ */
+enum { SPATIAL_SCALE_FACTOR, SPATIAL_SCALE_X, SPATIAL_SCALE_Y };
+
+/* ---- Losses, in fp32. Each also gives slope?, its derivative by the logits, shaped like them. ---- */
+
+typedef struct {
+    float label_smoothing;
+    float positive_temperature;
+    float negative_temperature;
+} LossParams;
+
+/* Cross-entropy of logits [N, K] and labels i32 [N], as loss [N]. hits? [N] is 1 where the label's logit is
+ * the first greatest. A negative label gives zeros. */
+enum { SOFTMAX_LOSS_LOGITS, SOFTMAX_LOSS_LABELS, SOFTMAX_LOSS_LOSS, SOFTMAX_LOSS_SLOPE, SOFTMAX_LOSS_HITS };
+
+/* Binary cross-entropy with logits, element by element; targets are fp32, and a negative one gives zeros. */
+enum { BCE_LOSS_LOGITS, BCE_LOSS_TARGETS, BCE_LOSS_LOSS, BCE_LOSS_SLOPE };
+
+/* The two-way multi-label loss (Kobayashi, CVPR 2023) of logits and fp32 targets [N, K], as loss [1]: the
+ * mean over rows that have a positive, plus the same over columns. Negative targets take no part. */
+enum { TWO_WAY_LOSS_LOGITS, TWO_WAY_LOSS_TARGETS, TWO_WAY_LOSS_LOSS, TWO_WAY_LOSS_SLOPE };
+
+/* ---- The update, over all trained parameters at once ---- */
+
+/* y (fp32 [1]) = the sum of squares of x (fp32). */
+enum { SUM_SQUARES_X, SUM_SQUARES_Y };
+
+/* Elements of the fp32 vector `control`, by which one small operation steers the large one. */
+enum {
+    CONTROL_SKIP,            /* 1 if the gradient or the loss is not finite; nothing is then updated */
+    CONTROL_GRADIENT_NORM,   /* unscaled, before clipping */
+    CONTROL_GRADIENT_FACTOR, /* undoes the loss scale, and clips */
+    CONTROL_CORRECTION_1,    /* Adam: 1 - beta^updates */
+    CONTROL_CORRECTION_2,
+    CONTROL_COUNT
+};
+
+enum { OPTIMIZER_MAX_GROUPS = SETTINGS_MAX_GROUPS + 1, OPTIMIZER_CHUNK = TENSOR_ALIGNMENT / 4 };
+
+typedef struct {
+    OptimizerKind kind;
+    float momentum;
+    bool nesterov;
+    double betas[2];
+    float epsilon;
+    float clip_norm;         /* 0: no clipping */
+    int loss_scale_interval; /* 0: the loss scale is constant */
+    float weight_decay[OPTIMIZER_MAX_GROUPS];
+} OptimizerParams;
+
+/* Fills control from squares [1] (of the scaled gradient) and loss [1]. Unless the step is skipped, updates
+ * (i64 scalar) goes up by one. A dynamic loss_scale (fp32 scalar) halves at a skip, and doubles after
+ * `loss_scale_interval` steps without one, which streak (i64 scalar) counts. */
+enum {
+    STEP_CONTROL_SQUARES,
+    STEP_CONTROL_LOSS,
+    STEP_CONTROL_UPDATES,
+    STEP_CONTROL_LOSS_SCALE,
+    STEP_CONTROL_STREAK,
+    STEP_CONTROL_CONTROL,
+};
+
+/* One step of PyTorch's SGD (slot 1? is the momentum), Adam or AdamW (slots 1 and 2) on flat fp32 arrays of
+ * whole chunks. groups (u8) gives each chunk's group, and rates (fp32) each group's learning rate. */
+enum {
+    OPTIMIZE_GRADIENTS,
+    OPTIMIZE_GROUPS,
+    OPTIMIZE_RATES,
+    OPTIMIZE_CONTROL,
+    OPTIMIZE_WEIGHTS,
+    OPTIMIZE_SLOT_1,
+    OPTIMIZE_SLOT_2,
+};
+
+/* ---- Collectives. They join one ordered queue, each after the work that precedes it. ---- */
+
+typedef struct {
+    bool background; /* later work goes on meanwhile, and leaves the operands alone until a wait */
+} CollectiveParams;
+
+enum { ALL_REDUCE_X };               /* x (fp32) = its sum over the ranks, with the same bits on each */
+enum { ALL_GATHER_X, ALL_GATHER_Y }; /* y [ranks, ...] = every rank's x, of any type */
+enum { BROADCAST_X };                /* x = rank 0's x, of any type */
+/* OP_COLLECTIVE_WAIT has no operands: later work waits for the whole queue. */
+
+typedef union {
+    float value;           /* OP_FILL */
+    Activation activation; /* OP_ADD, OP_ACTIVATE* */
+    NormalizeParams normalize;
+    DropoutParams dropout;
+    ConvParams conv;
+    MatmulParams matmul;
+    NormParams norm;
+    Window pool;
+    SpatialParams spatial;
+    LossParams loss;
+    OptimizerParams optimizer;
+    CollectiveParams collective;
+} OpParams;
+
+/* One operation on particular tensors. */
+typedef struct {
+    OpKind op;
+    OpParams params;
+    Tensor operands[OP_MAX_OPERANDS];
+} Call;
+
+typedef enum { ACCESS_NONE, ACCESS_READ, ACCESS_WRITE, ACCESS_UPDATE } Access;
+
+const char *op_name(OpKind op);
+const char *op_operand_name(OpKind op, int operand);
+bool op_is_collective(OpKind op);
+
+/* How the call uses an operand; ACCESS_NONE if it is absent. */
+Access call_access(const Call *call, int operand);
+
+static inline bool tensor_present(const Tensor *tensor)
+{
+    return tensor->type != DTYPE_NONE;
+}
+
+static inline int64_t tensor_count(const Tensor *tensor)
+{
+    return shape_count(tensor->shape);
+}
+
+static inline size_t tensor_bytes(const Tensor *tensor)
+{
+    return (size_t)tensor_count(tensor) * dtype_bytes(tensor->type);
+}
+
+static inline int64_t tensor_channels(const Tensor *tensor)
+{
+    return tensor->shape.dims[tensor->shape.rank - 1];
+}
+
+static inline int64_t tensor_rows(const Tensor *tensor)
+{
+    return tensor_count(tensor) / tensor_channels(tensor);
+}
+
+#endif

@@ -1,0 +1,76 @@
+/* What a task gives the trainer: its graph, and the host code that turns outputs into scores and files. */
+#ifndef TRAINER_TASK_H
+#define TRAINER_TASK_H
+
+#include "base/error.h"
+#include "ipc/batch.h"
+#include "ipc/metrics.h"
+
+enum { TASK_MAX_METERS = 8, TASK_MAX_OUTPUTS = 8 };
+
+typedef struct Graph Graph;
+
+/* The named entry points of a network, over one set of parameters. */
+typedef enum { ENTRY_TRAIN, ENTRY_INFER, ENTRY_COUNT } Entry;
+
+typedef struct {
+    const Settings *settings;
+    const Dataset *dataset;
+    int rank;
+    int ranks;
+} TaskContext;
+
+/* A batch and what inference made of it, all in host memory. */
+typedef struct {
+    const Batch *batch;
+    const void *payload;
+    int output_count;
+    struct {
+        const char *name;
+        Shape shape;
+        const float *data;
+    } outputs[TASK_MAX_OUTPUTS];
+} Inference;
+
+/* What a validation pass keeps of its samples, in sample order, as bytes that only the task understands. The
+ * ranks' records are joined end to end. */
+typedef struct {
+    unsigned char *data;
+    size_t bytes;
+    size_t capacity;
+} Records;
+
+/* Zeroed room for one more record. */
+void *records_append(Records *records, size_t bytes);
+
+typedef struct Predictor Predictor;
+
+typedef struct {
+    const char *best_tag; /* the default of checkpoint.best */
+    /* The step's meters, logged as train/NAME and epoch/NAME. The first is "loss"; NULL ends the list. */
+    const char *meters[TASK_MAX_METERS];
+
+    /* Builds an entry point for batches laid out like `batch`. */
+    Status (*build)(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch);
+
+    /* Appends the records of a batch's samples, other than those left out. */
+    void (*record)(const TaskContext *context, const Inference *inference, Records *records);
+    /* Adds val/loss, val/samples and the task's scores as scalars, scores by class as details tagged
+     * "val_class/SCORE/CLASS", and pictures if log.images is set. */
+    void (*score)(const TaskContext *context, const Records *records, MetricRow *row);
+    /* Adds, under the same tags, what a model that ignores its input would score. */
+    void (*score_trivial)(const TaskContext *context, const Records *records, MetricRow *row);
+
+    /* `launch predict`. Closing finishes the files, or with `abandon` removes them, and frees the predictor.
+     */
+    Status (*predictor_open)(const TaskContext *context, const char *folder, Predictor **predictor);
+    Status (*predict)(Predictor *predictor, const Inference *inference);
+    Status (*predictor_close)(Predictor *predictor, bool abandon);
+
+    /* Adds pictures of a training batch. */
+    void (*show)(const TaskContext *context, const Batch *batch, const void *payload, MetricRow *row);
+} Task;
+
+const Task *task_find(TaskKind kind);
+
+#endif
