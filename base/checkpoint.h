@@ -53,6 +53,7 @@ void checkpoint_close(Checkpoint *checkpoint);
 /* NULL if absent. Valid until the checkpoint is closed. */
 const char *checkpoint_metadata(const Checkpoint *checkpoint, const char *key);
 int64_t checkpoint_step(const Checkpoint *checkpoint);
+const char *checkpoint_path(const Checkpoint *checkpoint);
 
 /* Fills each tensor of `state` from the file, which may hold others too. One that is absent, or of another
  * type or shape, is STATUS_BAD_INPUT. */

@@ -1,0 +1,21 @@
+/* Writing PNG pictures. */
+#ifndef BASE_PNG_H
+#define BASE_PNG_H
+
+#include "base/text.h"
+
+/* Rows from the top, without padding. */
+typedef struct {
+    const uint8_t *pixels;
+    int height;
+    int width;
+    int channels; /* 1: grey, 3: RGB, 4: RGBA */
+} PngPicture;
+
+/* Appends the bytes of the file to `encoded`. */
+Status png_encode(PngPicture picture, Text *encoded);
+
+/* Writes the file durably. */
+Status png_save(PngPicture picture, const char *path);
+
+#endif

@@ -1,0 +1,173 @@
+/* Finding the checkpoints of a run. */
+#include "base/run_folder.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/path.h"
+
+#define STEP_PREFIX "step-"
+#define STEP_NAME STEP_PREFIX "%08" PRId64 ".safetensors"
+
+char *run_folder_step_path(const char *folder, int64_t step)
+{
+    return string_format("%s/" RUN_CHECKPOINTS "/" STEP_NAME, folder, step);
+}
+
+/* -1 unless the name is exactly one that we would write. */
+static int64_t step_of(const char *name)
+{
+    if (strncmp(name, STEP_PREFIX, strlen(STEP_PREFIX)) != 0)
+        return -1;
+    int64_t step = strtoll(name + strlen(STEP_PREFIX), NULL, 10);
+    char expected[64];
+    snprintf(expected, sizeof expected, STEP_NAME, step);
+    return strcmp(name, expected) == 0 ? step : -1;
+}
+
+static int compare_steps(const void *a, const void *b)
+{
+    int64_t first = *(const int64_t *)a;
+    int64_t second = *(const int64_t *)b;
+    return (first > second) - (first < second);
+}
+
+Status run_folder_steps(const char *folder, int64_t **steps, size_t *count)
+{
+    *steps = NULL;
+    *count = 0;
+    char *path = path_join(folder, RUN_CHECKPOINTS);
+    bool missing = access(path, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR);
+    FolderListing listing = {0};
+    Status status = missing ? STATUS_OK : folder_list(path, &listing);
+    free(path);
+    TRY(status);
+
+    *steps = memory_new(listing.count, sizeof **steps);
+    for (size_t i = 0; i < listing.count; i++) {
+        int64_t step = step_of(listing.names[i]);
+        if (step >= 0)
+            (*steps)[(*count)++] = step;
+    }
+    folder_listing_free(&listing);
+    qsort(*steps, *count, sizeof **steps, compare_steps);
+    return STATUS_OK;
+}
+
+Status run_folder_set_aside(const char *path)
+{
+    char *aside = string_format("%s.damaged", path);
+    for (int number = 2; access(aside, F_OK) == 0; number++) {
+        free(aside);
+        aside = string_format("%s.damaged.%d", path, number);
+    }
+    Status status = rename(path, aside) == 0 ? STATUS_OK : FAIL_ERRNO(errno, "cannot rename %s", path);
+    free(aside);
+    return status;
+}
+
+typedef struct {
+    RunFolderNotice *notice;
+    Checkpoint *found;
+    FolderListing damaged; /* whole paths */
+    size_t damaged_capacity;
+} Search;
+
+/* Takes over `path`. A file that is gone is no error: a live run deletes old ones. */
+static Status try_file(Search *search, char *path)
+{
+    Status status = search->found ? STATUS_OK : checkpoint_open(path, &search->found);
+    if (status == STATUS_DAMAGED) {
+        if (search->notice)
+            search->notice(error_message());
+        FolderListing *damaged = &search->damaged;
+        damaged->names =
+            memory_grow(damaged->names, &search->damaged_capacity, damaged->count + 1, sizeof(char *));
+        damaged->names[damaged->count++] = path;
+        return STATUS_OK;
+    }
+    if (status == STATUS_BAD_INPUT && !file_exists(path))
+        status = STATUS_OK;
+    free(path);
+    return status;
+}
+
+static Status find_newest(Search *search, const char *folder)
+{
+    int64_t *steps = NULL;
+    size_t count = 0;
+    Status status = run_folder_steps(folder, &steps, &count);
+    while (count > 0 && status == STATUS_OK)
+        status = try_file(search, run_folder_step_path(folder, steps[--count]));
+    free(steps);
+    TRY(status);
+    TRY(try_file(search, path_join(folder, RUN_LAST)));
+    TRY(try_file(search, path_join(folder, RUN_BEST)));
+    if (!search->found && search->damaged.count > 0)
+        return FAIL(STATUS_FAILED,
+                    "every checkpoint in %s/" RUN_CHECKPOINTS
+                    " is damaged; restore one from a copy, or start "
+                    "again with --fresh, which keeps the old folder",
+                    folder);
+    return STATUS_OK;
+}
+
+/* As far as the disk allows: the run can go on without it. */
+static void tidy(const Search *search, const char *folder)
+{
+    char *last = path_join(folder, RUN_LAST);
+    for (size_t i = 0; i < search->damaged.count; i++)
+        run_folder_set_aside(search->damaged.names[i]);
+    if (search->found && !file_is_same(checkpoint_path(search->found), last))
+        file_link(checkpoint_path(search->found), last);
+    free(last);
+}
+
+Status run_folder_resume(const char *folder, RunFolderNotice *notice, Checkpoint **checkpoint)
+{
+    Search search = {.notice = notice};
+    Status status = find_newest(&search, folder);
+    if (status == STATUS_OK)
+        tidy(&search, folder);
+    folder_listing_free(&search.damaged);
+    *checkpoint = search.found;
+    return status;
+}
+
+static Status open_last(const char *folder, RunFolderNotice *notice, Checkpoint **checkpoint)
+{
+    Search search = {.notice = notice};
+    Status status = find_newest(&search, folder);
+    folder_listing_free(&search.damaged);
+    *checkpoint = search.found;
+    if (status == STATUS_OK && !search.found)
+        return FAIL(STATUS_BAD_INPUT,
+                    "%s has no checkpoint yet; train it first, or use `launch save` if it is training now",
+                    folder);
+    return status;
+}
+
+Status run_folder_choose(const char *folder, const char *choice, RunFolderNotice *notice,
+                         Checkpoint **checkpoint)
+{
+    if (choice && strcmp(choice, "last") == 0)
+        return open_last(folder, notice, checkpoint);
+    if (choice && strcmp(choice, "best") != 0)
+        return checkpoint_open(choice, checkpoint);
+
+    char *best = path_join(folder, RUN_BEST);
+    Status status = STATUS_OK;
+    if (file_exists(best))
+        status = checkpoint_open(best, checkpoint);
+    else if (choice)
+        status = FAIL(STATUS_BAD_INPUT, "%s has no best checkpoint yet; try --checkpoint last", folder);
+    else
+        status = open_last(folder, notice, checkpoint);
+    free(best);
+    return status == STATUS_DAMAGED ? FAIL(status, "%s; try --checkpoint last", error_message()) : status;
+}

@@ -1,0 +1,60 @@
+/* Text: a growing string, UTF-8, and names and numbers for people to read. */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* A growing string, which may hold any bytes. Zero it to begin; `data` is NUL-terminated after the first
+ * addition. */
+typedef struct {
+    char *data;
+    size_t length;
+    size_t capacity;
+} Text;
+
+void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_add_bytes(Text *text, const void *data, size_t bytes);
+void text_truncate(Text *text, size_t length);
+
+/* Hands the string, never NULL, to the caller to free, and leaves `text` empty. */
+char *text_take(Text *text);
+void text_free(Text *text);
+
+/* The bytes that the UTF-8 character at `data` takes, or 0 if there is no valid one. */
+size_t text_decode(const char *data, size_t bytes, uint32_t *character);
+bool text_is_utf8(const char *data, size_t bytes);
+
+/* Turns text as editors and spreadsheets save it into UTF-8 without a byte order mark: UTF-16 is recognised
+ * with or without a mark, and bytes that are not UTF-8 are taken as Windows-1252. `*data` is from malloc and
+ * NUL-terminated, and is replaced if need be. */
+void text_to_utf8(char **data, size_t *bytes);
+
+/* file_read, then text_to_utf8. `bytes` may be NULL. */
+Status text_read(const char *path, size_t limit, char **data, size_t *bytes);
+
+/* A copy that is valid UTF-8 and cannot steer a terminal: control characters and stray bytes become \xNN.
+ * The second form keeps line ends and tabs. The caller frees it. */
+char *text_printable(const char *name);
+char *text_printable_lines(const char *message);
+
+/* A short string that is returned by value: printf("%s", text_size(bytes).text). */
+typedef struct {
+    char text[32];
+} ShortText;
+
+ShortText text_size(uint64_t bytes);     /* "512 B", "94.3 MB": powers of 1000 */
+ShortText text_duration(double seconds); /* "0.4 s", "12 s", "3 min 05 s", "2 h 10 min", "3 d 4 h" */
+ShortText text_count(int64_t count);     /* "11,689,512" */
+ShortText text_exact(double value);      /* the fewest digits that read back as the same value */
+
+/* Edits (insertions, deletions, changes, swaps of neighbours) between two words, ignoring case. */
+size_t text_distance(const char *a, const char *b);
+
+/* The name that `word` is most likely a slip for, or NULL if none is close. */
+const char *text_nearest(const char *word, const char *const *names, size_t count);
+
+#endif
