@@ -1,0 +1,50 @@
+/* The command line, taken apart. */
+#ifndef LAUNCH_ARGUMENTS_H
+#define LAUNCH_ARGUMENTS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef enum {
+    OPTION_SET,
+    OPTION_DETACH,
+    OPTION_FRESH,
+    OPTION_FROM,
+    OPTION_STOP_AT,
+    OPTION_NODES,
+    OPTION_NODE_RANK,
+    OPTION_COORDINATOR,
+    OPTION_KEY,
+    OPTION_CHECKPOINT,
+    OPTION_DATA,
+    OPTION_OUT,
+    OPTION_JSON,
+    OPTION_HELP,
+    OPTION_COUNT,
+} Option;
+
+/* For sets of options. */
+#define WITH(option) (1U << OPTION_##option)
+
+/* The strings are those of argv. */
+typedef struct {
+    char **operands;
+    int operand_count;
+    const char **overrides; /* every --set, in order */
+    int override_count;
+    const char *options[OPTION_COUNT]; /* NULL if not given; "" for a flag that was */
+} Arguments;
+
+/* Options may stand anywhere before "--", as `--name value` or `--name=value`. Free the result in any case. */
+Status arguments_parse(char **words, int count, unsigned allowed, Arguments *arguments);
+void arguments_free(Arguments *arguments);
+
+/* Leaves `*value` alone if the option was not given. */
+Status arguments_integer(const Arguments *arguments, Option option, int64_t least, int64_t *value);
+
+/* Prints a line of help for each of the options. */
+void arguments_explain(unsigned options);
+
+#endif

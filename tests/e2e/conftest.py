@@ -1,0 +1,41 @@
+"""Fixtures of the end-to-end tests; the helpers themselves are in harness.py."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from harness import Run, make_class_folders
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "long: a full-size case, run by `make test-long`")
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """Class folders under train/ (48 images) and val/ (15), shared by all tests: do not change them."""
+    root = tmp_path_factory.mktemp("dataset")
+    make_class_folders(root / "train", per_class=16, seed=1)
+    make_class_folders(root / "val", per_class=5, seed=2)
+    return root
+
+
+@pytest.fixture
+def new_run(tmp_path: Path, dataset: Path) -> Iterator:
+    """Makes tiny runs: new_run("name", {"run.steps": 7}). Whatever they leave running is killed."""
+    runs: list[Run] = []
+
+    def make(name: str = "run", settings: dict | None = None) -> Run:
+        data = {"data.train": dataset / "train", "data.val": dataset / "val"}
+        runs.append(Run(tmp_path, name, data | (settings or {})))
+        return runs[-1]
+
+    yield make
+    for made in runs:
+        made.kill()
+
+
+@pytest.fixture
+def run(new_run) -> Run:
+    """A tiny run of 20 steps, 6 to an epoch, that has not been started."""
+    return new_run()
