@@ -35,9 +35,9 @@ typedef struct {
     int local_ranks;  /* on this node */
     char address[64]; /* of this node, for collectives */
 
-    DeviceKind device; /* never DEVICE_AUTO */
-    int threads;       /* the loader's decode threads, or the compute threads proposed for a rank */
-    int64_t cache_bytes;
+    DeviceKind device;   /* never DEVICE_AUTO */
+    int threads;         /* the loader's decode threads, or the compute threads proposed for a rank */
+    int64_t cache_bytes; /* known once stage_describe has returned */
 
     /* The trainer always gets this. The loader gets it when the classes are fixed by a checkpoint (eval,
      * predict), and then indexes only the validation data. */

@@ -5,7 +5,7 @@
  *   stage -> hello {name, generation}
  *         <- brief {...}                         brief.h
  *   stage -> describe {...}                      loader: {dataset}; trainer: see below; the others: {}
- *         <- start {}                            the segments have been sized
+ *         <- start {cache_bytes}                 the segments have been sized
  *   stage -> ready {}                            it is working
  *
  * A trainer describes {state_bytes, tensor_count, metadata_bytes (SnapshotSizes), device (its name),
@@ -69,7 +69,15 @@ bool control_is(const json_t *message, const char *type);
 const char *control_text(const json_t *message, const char *key);
 int64_t control_integer(const json_t *message, const char *key);
 
+/* Copies an array of strings. The caller frees each, and the list. */
+char **control_strings(const json_t *array, int *count);
+
 /* A JSON string of any bytes, such as a file name: what is not UTF-8 becomes U+FFFD. */
 json_t *control_string(const char *text);
+
+/* Bytes that must arrive exactly, as a string of hexadecimal digits. What is read back is NUL-terminated and
+ * the caller's to free; `bytes` may be NULL. */
+json_t *control_bytes(const void *data, size_t bytes);
+char *control_read_bytes(const json_t *string, size_t *bytes);
 
 #endif

@@ -18,6 +18,7 @@ typedef struct {
     char index_hash[17];
 } Dataset;
 
+json_t *dataset_classes_to_json(const Dataset *dataset);
 json_t *dataset_to_json(const Dataset *dataset);
 Status dataset_from_json(const json_t *json, Dataset *dataset);
 void dataset_free(Dataset *dataset);

@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 
-enum { SEGMENT_PAGE = 4096 };
+enum { SEGMENT_PAGE = 4096, CACHE_LINE = 64 };
 
 typedef struct {
     void *memory; /* NULL if the segment is empty */
@@ -24,8 +24,15 @@ Status segment_create(const char *purpose, int *descriptor);
 /* Sets the size and reserves every page now, so that a shortage is this error and never a later SIGBUS. */
 Status segment_reserve(int descriptor, size_t bytes, const char *purpose);
 
+/* Reserves, and writes the segment's first bytes. */
+Status segment_format(int descriptor, size_t bytes, const char *purpose, const void *header,
+                      size_t header_bytes);
+
 /* Maps all of it. */
 Status segment_map(int descriptor, bool writable, Segment *segment);
+
+/* Maps it for writing, and fails if it is still empty. */
+Status segment_map_formatted(int descriptor, const char *purpose, Segment *segment);
 void segment_unmap(Segment *segment);
 
 #endif

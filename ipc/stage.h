@@ -1,6 +1,7 @@
 /* The life of a stage process: start-up, its row on the board, its line to the supervisor, and its end.
  *
  * The supervisor runs `PROGRAM ENDPOINT NAME ROW GENERATION`, for instance `trainer ipc://... trainer.0 3 7`.
+ * It sets the parent-death signal to SIGKILL first, which the stage lifts once it knows its parent.
  * Standard error is the stage's log. Terminating signals are ignored, so that the supervisor can end the
  * stages in order. A process is one stage, so there is no handle; the functions may be called from any
  * thread, and those that report do nothing in a process that is no stage, such as a test. */
@@ -47,7 +48,7 @@ json_t *stage_receive(void);
 Status stage_request(json_t *request, const char *reply, json_t **answer);
 
 /* Whether the supervisor has died. The stage should then save what it can and return; it is killed
- * `run.grace_seconds` after it has seen this. */
+ * after `run.grace_seconds`. */
 bool stage_orphaned(void);
 
 /* For the loader, logger and checkpointer: whether to write what is pending and return, because the

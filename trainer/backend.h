@@ -148,6 +148,9 @@ Status backend_check(const Backend *backend, Status status);
 /* Blocks until the fence has passed. */
 Status backend_await(Backend *backend, Fence *fence);
 
+/* Blocks until all that is queued on the lane is done. Not for steps: it creates a fence. */
+Status backend_drain(Backend *backend, Lane lane);
+
 /* Copies on the compute lane and waits for that. For start-up and tests, not for steps. */
 Status backend_copy_now(Backend *backend, CopyDirection direction, void *to, const void *from, size_t bytes);
 

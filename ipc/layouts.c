@@ -1,0 +1,87 @@
+/* Each task's batch layout: the one place where the loader and the trainer agree on its tensors. */
+#include <assert.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "ipc/batch.h"
+
+typedef struct {
+    const Settings *settings;
+    const Dataset *dataset;
+    bool training;
+    int64_t samples;
+    Batch *batch;
+} Layout;
+
+static void add_tensor(Batch *batch, const char *name, DType type, Shape shape, bool host)
+{
+    assert(batch->tensor_count < BATCH_MAX_TENSORS);
+    BatchTensor *tensor = &batch->tensors[batch->tensor_count++];
+    *tensor = (BatchTensor){.type = type, .shape = shape, .host = host};
+    snprintf(tensor->name, sizeof tensor->name, "%s", name);
+}
+
+static void on_device(const Layout *layout, const char *name, DType type, Shape shape)
+{
+    add_tensor(layout->batch, name, type, shape, false);
+}
+
+static void on_host(const Layout *layout, const char *name, DType type, Shape shape)
+{
+    add_tensor(layout->batch, name, type, shape, true);
+}
+
+static void lay_out_images(const Layout *layout)
+{
+    const int64_t *size = layout->settings->data.size;
+    on_device(layout, "image", DTYPE_U8, SHAPE(layout->samples, size[0], size[1], 3));
+    if (layout->training && layout->settings->augment.lighting > 0)
+        on_device(layout, "shift", DTYPE_F32, SHAPE(layout->samples, 3));
+}
+
+static void lay_out_classify(const Layout *layout)
+{
+    lay_out_images(layout);
+    on_device(layout, "label", DTYPE_I32, SHAPE(layout->samples));
+}
+
+static void lay_out_multilabel(const Layout *layout)
+{
+    lay_out_images(layout);
+    on_device(layout, "target", DTYPE_F32, SHAPE(layout->samples, layout->dataset->class_count));
+}
+
+static void (*const task_layouts[TASK_COUNT])(const Layout *) = {
+    [TASK_CLASSIFY] = lay_out_classify,
+    [TASK_MULTILABEL] = lay_out_multilabel,
+};
+
+/* Gives offsets to the host tensors, or to the others. */
+static void place_tensors(Batch *batch, bool host)
+{
+    for (int i = 0; i < batch->tensor_count; i++) {
+        BatchTensor *tensor = &batch->tensors[i];
+        if (tensor->host != host)
+            continue;
+        tensor->offset = batch->bytes;
+        batch->bytes +=
+            round_up((size_t)shape_count(tensor->shape) * dtype_bytes(tensor->type), BATCH_ALIGNMENT);
+    }
+}
+
+Batch batch_layout(const Settings *settings, const Dataset *dataset, Split split, int64_t samples)
+{
+    Batch batch = {.samples = samples};
+    Layout layout = {settings, dataset, split == SPLIT_TRAIN, samples, &batch};
+    task_layouts[settings->run.task](&layout);
+    if (layout.training)
+        on_device(&layout, "key", DTYPE_I64, SHAPE(samples));
+    on_host(&layout, "sample", DTYPE_I64, SHAPE(samples));
+    if (dataset->unlabelled)
+        on_host(&layout, "path", DTYPE_U8, SHAPE(samples, PATH_MAX));
+
+    place_tensors(&batch, false);
+    batch.device_bytes = batch.bytes;
+    place_tensors(&batch, true);
+    return batch;
+}

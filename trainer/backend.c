@@ -1,0 +1,48 @@
+/* What the trainer does with any backend: checking its answers, and waiting for it. */
+#include "trainer/backend.h"
+
+#include "base/clock.h"
+#include "ipc/stage.h"
+
+/* A wait polls, rather than blocking in the driver, so that a failed collective ends it. */
+#define SPIN_SECONDS 0.002
+#define NAP_SECONDS 0.0001
+
+Status backend_check(const Backend *backend, Status status)
+{
+    if (status != STATUS_OK && backend->table->error_message)
+        error_set("%s", backend->table->error_message());
+    return status;
+}
+
+Status backend_await(Backend *backend, Fence *fence)
+{
+    double start = clock_now();
+    for (;;) {
+        bool passed = false;
+        TRY(backend_check(backend, backend->table->fence_poll(backend, fence, &passed)));
+        stage_set_wait(passed ? WAIT_NONE : WAIT_DEVICE);
+        if (passed)
+            return STATUS_OK;
+        if (clock_now() - start > SPIN_SECONDS)
+            clock_sleep(NAP_SECONDS);
+    }
+}
+
+Status backend_drain(Backend *backend, Lane lane)
+{
+    Fence *fence = NULL;
+    TRY(backend_check(backend, backend->table->fence_create(backend, &fence)));
+    Status status = backend_check(backend, backend->table->fence_place(backend, fence, lane));
+    if (status == STATUS_OK)
+        status = backend_await(backend, fence);
+    backend->table->fence_destroy(backend, fence);
+    return status;
+}
+
+Status backend_copy_now(Backend *backend, CopyDirection direction, void *to, const void *from, size_t bytes)
+{
+    Transfer transfer = {LANE_COMPUTE, direction, to, from, bytes};
+    TRY(backend_check(backend, backend->table->transfer(backend, &transfer)));
+    return backend_drain(backend, LANE_COMPUTE);
+}
