@@ -97,6 +97,23 @@ static Status try_file(Search *search, char *path)
     return status;
 }
 
+/* `last` is normally another name for the newest step file, but may have outlived it. */
+static Status try_last(Search *search, const char *folder)
+{
+    Checkpoint *numbered = search->found;
+    char *path = path_join(folder, RUN_LAST);
+    if (numbered && !file_is_same(checkpoint_path(numbered), path))
+        search->found = NULL;
+    Status status = try_file(search, path);
+    if (!numbered || numbered == search->found)
+        return status;
+    bool newer = search->found && checkpoint_step(search->found) > checkpoint_step(numbered);
+    checkpoint_close(newer || status != STATUS_OK ? numbered : search->found);
+    if (!newer && status == STATUS_OK)
+        search->found = numbered;
+    return status;
+}
+
 static Status find_newest(Search *search, const char *folder)
 {
     int64_t *steps = NULL;
@@ -106,7 +123,7 @@ static Status find_newest(Search *search, const char *folder)
         status = try_file(search, run_folder_step_path(folder, steps[--count]));
     free(steps);
     TRY(status);
-    TRY(try_file(search, path_join(folder, RUN_LAST)));
+    TRY(try_last(search, folder));
     TRY(try_file(search, path_join(folder, RUN_BEST)));
     if (!search->found && search->damaged.count > 0)
         return FAIL(STATUS_FAILED,

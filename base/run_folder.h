@@ -22,8 +22,8 @@ Status run_folder_steps(const char *folder, int64_t **steps, size_t *count);
 /* Hears a sentence for the user about each damaged file that is passed over. */
 typedef void RunFolderNotice(const char *text);
 
-/* Opens the checkpoint that the run continues from, or gives NULL if the run has none: the newest step file
- * that verifies, failing those `last`, and failing that `best`.
+/* Opens the checkpoint that the run continues from, or gives NULL if the run has none: the newest that
+ * verifies among the step files and `last`, and failing those, `best`.
  *
  * Damaged files are then renamed aside and `last` is brought up to date, so the caller holds the run's lock
  * and has no checkpointer running. If there are checkpoints and none verifies, or one cannot be read, that is

@@ -187,6 +187,9 @@ char *settings_format(const Settings *settings);
 /* Parses what settings_format wrote, in this release or an earlier one. `origin` names it in messages. */
 Status settings_parse(const char *text, const char *origin, Settings *settings);
 
+/* Applies "key=value" overrides to complete settings, and validates the result. */
+Status settings_override(Settings *settings, const char *const *overrides, int count);
+
 /* The process that takes an edit of a key when it is restarted. */
 typedef enum { OWNER_LAUNCH, OWNER_LOADER, OWNER_TRAINER, OWNER_LOGGER, OWNER_CHECKPOINTER } SettingOwner;
 

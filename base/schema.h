@@ -1,0 +1,102 @@
+/* The table of settings. To add a key, add a field to settings.h and a row to schema.c, and run `make docs`.
+ */
+#ifndef BASE_SCHEMA_H
+#define BASE_SCHEMA_H
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "base/toml.h"
+
+/* Each names the type of the field. */
+typedef enum {
+    SETTING_BOOLEAN, /* bool */
+    SETTING_INTEGER, /* int64_t, or an array of them */
+    SETTING_NUMBER,  /* double, or an array of them */
+    SETTING_BYTES,   /* int64_t */
+    SETTING_CHOICE,  /* an enum in the order of `choices` */
+    SETTING_NAME,    /* char[]; one of `choices` if there are any */
+    SETTING_PATH,    /* char[PATH_MAX] */
+    SETTING_NUMBERS, /* NumberList */
+    SETTING_NAMES,   /* NameList */
+    SETTING_GROUPS,  /* OptimizerSettings.group_count and the groups after it */
+} SettingType;
+
+typedef struct {
+    double least;
+    double most;
+    bool above; /* `least` itself is excluded */
+    bool below; /* `most` itself is excluded */
+} SettingRange;
+
+/* A default that holds when a choice has a certain value. Values are written as for --set. */
+typedef struct {
+    const char *key;
+    const char *equals;
+    const char *value;
+} SettingDefault;
+
+/* Keys of one set are alternatives: giving one clears the others. */
+typedef enum {
+    RIVALS_NONE,
+    RIVALS_LENGTH,
+    RIVALS_VALIDATION_DATA,
+    RIVALS_WARMUP,
+    RIVALS_VALIDATE_EVERY,
+    RIVALS_CHECKPOINT_EVERY,
+} SettingRivals;
+
+enum { SCHEMA_MOST_DEFAULTS = 8, SCHEMA_MOST_ROWS = 256 };
+
+#define TASK_BIT(task) (1U << (task))
+
+typedef struct {
+    const char *key;
+    size_t offset;
+    size_t bytes;
+    SettingType type;
+    SettingRivals rivals;
+    SettingRange range;
+    const char *const *choices; /* ends with NULL */
+    bool required;
+    bool automatic; /* takes "auto", stored as 0 in an integer and as -1 in anything else */
+    bool spreads;   /* an array that may be given as one number */
+    unsigned tasks; /* TASK_BITs of those that have this key; 0: all */
+
+    const char *fallback;                      /* the default; NULL: zero or empty */
+    SettingDefault when[SCHEMA_MOST_DEFAULTS]; /* the last that holds replaces `fallback` */
+
+    SettingOwner owner;
+    SettingEffect effect;
+    const char *help;
+    const char *elsewhere; /* what other tools call it, separated by spaces: for suggestions only */
+} SettingRow;
+
+typedef struct {
+    const SettingRow *rows;
+    size_t count;
+} Schema;
+
+/* Of Settings, and of one GroupSettings. */
+extern const Schema SCHEMA;
+extern const Schema GROUP_SCHEMA;
+
+/* NULL if there is no such key. */
+const SettingRow *schema_find(Schema schema, const char *key);
+bool schema_applies(const SettingRow *row, TaskKind task);
+
+/* The length of "run" in "run.task". */
+int schema_section_length(const SettingRow *row);
+
+/* Fails with the message for a key that is not in the schema, with the likeliest one that is. */
+Status schema_unknown(Schema schema, const char *key);
+
+/* The default of a row, given the choices that it depends on. NULL: zero or empty. */
+const char *schema_default(const SettingRow *row, const Settings *settings);
+
+/* Checks what no single row can. On failure `*key` is the one to blame. */
+Status schema_check(const Settings *settings, const char **key);
+
+/* docs/settings.md. The caller frees it. */
+char *schema_reference(void);
+
+#endif

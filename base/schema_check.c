@@ -1,0 +1,110 @@
+/* Rules that tie several keys together. */
+#include "base/schema.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+
+static bool has_no_length(const Settings *settings)
+{
+    return settings->run.epochs == 0 && settings->run.steps == 0;
+}
+
+static bool fp16_on_cpu(const Settings *settings)
+{
+    return settings->run.precision == PRECISION_FP16 && settings->run.device == DEVICE_CPU;
+}
+
+static bool batch_too_small(const Settings *settings)
+{
+    int64_t ranks = settings->run.ranks ? settings->run.ranks : 1;
+    return settings->data.batch < ranks * settings->data.accumulate;
+}
+
+static bool area_reversed(const Settings *settings)
+{
+    return settings->augment.crop_area[0] > settings->augment.crop_area[1];
+}
+
+static bool aspect_reversed(const Settings *settings)
+{
+    return settings->augment.crop_aspect[0] > settings->augment.crop_aspect[1];
+}
+
+static bool loss_unfit_for_classify(const Settings *settings)
+{
+    return settings->run.task == TASK_CLASSIFY && settings->loss.kind != LOSS_CROSS_ENTROPY;
+}
+
+static bool loss_unfit_for_multilabel(const Settings *settings)
+{
+    return settings->run.task == TASK_MULTILABEL && settings->loss.kind == LOSS_CROSS_ENTROPY;
+}
+
+static bool lacks_milestones(const Settings *settings)
+{
+    return settings->schedule.kind == SCHEDULE_MULTISTEP && settings->schedule.milestones.count == 0;
+}
+
+static bool milestones_unordered(const Settings *settings)
+{
+    const NumberList *milestones = &settings->schedule.milestones;
+    for (int i = 1; i < milestones->count; i++) {
+        if (milestones->items[i] < milestones->items[i - 1])
+            return true;
+    }
+    return false;
+}
+
+static bool cosine_rises(const Settings *settings)
+{
+    return settings->schedule.kind == SCHEDULE_COSINE && settings->schedule.min_lr > settings->optimizer.lr;
+}
+
+static bool best_is_no_tag(const Settings *settings)
+{
+    return settings->checkpoint.best[0] && !strchr(settings->checkpoint.best, '/');
+}
+
+static bool best_lacks_validation(const Settings *settings)
+{
+    return strncmp(settings->checkpoint.best, "val", strlen("val")) == 0 && !settings->data.val[0] &&
+           settings->data.val_fraction == 0;
+}
+
+static const struct {
+    bool (*broken)(const Settings *settings);
+    const char *key;
+    const char *message;
+} RULES[] = {
+    {has_no_length, "run.epochs", "the run has no length; set run.epochs or run.steps to 1 or more"},
+    {fp16_on_cpu, "run.precision", "fp16 needs a GPU; on the CPU, set run.precision to \"bf16\" or \"fp32\""},
+    {batch_too_small, "data.batch",
+     "data.batch is shared among all ranks and passes, so it must be at least run.ranks times "
+     "data.accumulate"},
+    {area_reversed, "augment.crop_area", "augment.crop_area must give the smaller number first"},
+    {aspect_reversed, "augment.crop_aspect", "augment.crop_aspect must give the smaller number first"},
+    {loss_unfit_for_classify, "loss.kind",
+     "the classify task needs loss.kind = \"cross_entropy\"; for several labels an image, set run.task to "
+     "\"multilabel\""},
+    {loss_unfit_for_multilabel, "loss.kind", "the multilabel task needs loss.kind = \"two_way\" or \"bce\""},
+    {lacks_milestones, "schedule.kind",
+     "the multistep schedule needs the epochs at which the rate falls, such as schedule.milestones = [30, "
+     "60]"},
+    {milestones_unordered, "schedule.milestones", "schedule.milestones must be in rising order"},
+    {cosine_rises, "schedule.min_lr", "schedule.min_lr is above optimizer.lr; lower it"},
+    {best_is_no_tag, "checkpoint.best", "checkpoint.best must be a whole tag, such as \"val/loss\""},
+    {best_lacks_validation, "checkpoint.best",
+     "checkpoint.best names a validation score; set data.val or data.val_fraction too"},
+};
+
+Status schema_check(const Settings *settings, const char **key)
+{
+    for (size_t i = 0; i < COUNT_OF(RULES); i++) {
+        if (RULES[i].broken(settings)) {
+            *key = RULES[i].key;
+            return FAIL(STATUS_BAD_INPUT, "%s", RULES[i].message);
+        }
+    }
+    return STATUS_OK;
+}
