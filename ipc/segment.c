@@ -28,6 +28,12 @@ Status segment_reserve(int descriptor, size_t bytes, const char *purpose)
     return STATUS_OK;
 }
 
+bool segment_is_empty(int descriptor)
+{
+    struct stat file;
+    return fstat(descriptor, &file) == 0 && file.st_size == 0;
+}
+
 Status segment_map(int descriptor, bool writable, Segment *segment)
 {
     *segment = (Segment){0};

@@ -28,6 +28,8 @@ Status segment_reserve(int descriptor, size_t bytes, const char *purpose);
 Status segment_format(int descriptor, size_t bytes, const char *purpose, const void *header,
                       size_t header_bytes);
 
+bool segment_is_empty(int descriptor);
+
 /* Maps all of it. */
 Status segment_map(int descriptor, bool writable, Segment *segment);
 

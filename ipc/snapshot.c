@@ -9,13 +9,13 @@
 
 #include "base/memory.h"
 
-enum { SLOTS = 2, DUTIES = DUTY_CHECKPOINT | DUTY_BEST, HELD = 4, SEQUENCE_SHIFT = 8 };
+enum { DUTIES = DUTY_CHECKPOINT | DUTY_BEST, HELD = 4, SEQUENCE_SHIFT = 8 };
 
 /* The segment is a page for this header, then for each slot its label, tensors and metadata, and its state.
  */
 struct SnapshotsHeader {
     SnapshotSizes sizes;
-    _Atomic uint64_t words[SLOTS];
+    _Atomic uint64_t words[SNAPSHOT_SLOTS];
     _Atomic uint64_t issued; /* the latest sequence */
     _Atomic uint64_t durable;
 };
@@ -54,7 +54,7 @@ static Snapshot view_slot(const Snapshots *snapshots, int slot, uint64_t word)
 }
 
 /* Reads both words as they stood at one moment, and returns the newer slot. */
-static int read_words(const Snapshots *snapshots, uint64_t words[SLOTS])
+static int read_words(const Snapshots *snapshots, uint64_t words[SNAPSHOT_SLOTS])
 {
     do {
         words[0] = atomic_load(&snapshots->header->words[0]);
@@ -70,7 +70,7 @@ static bool replace_word(Snapshots *snapshots, int slot, uint64_t expected, uint
 
 size_t snapshots_bytes(SnapshotSizes sizes)
 {
-    return SEGMENT_PAGE + SLOTS * slot_bytes(sizes);
+    return SEGMENT_PAGE + SNAPSHOT_SLOTS * slot_bytes(sizes);
 }
 
 Status snapshots_format(int descriptor, SnapshotSizes sizes)
@@ -96,14 +96,14 @@ void snapshots_close(Snapshots *snapshots)
 
 bool snapshot_newest(const Snapshots *snapshots, Snapshot *snapshot)
 {
-    uint64_t words[SLOTS];
+    uint64_t words[SNAPSHOT_SLOTS];
     int newer = read_words(snapshots, words);
     *snapshot = view_slot(snapshots, newer, words[newer]);
     return snapshot->sequence != 0;
 }
 
 /* The slot that a snapshot with these duties may overwrite, or -1. */
-static int choose_victim(const uint64_t words[SLOTS], int newer, unsigned duties)
+static int choose_victim(const uint64_t words[SNAPSHOT_SLOTS], int newer, unsigned duties)
 {
     int older = 1 - newer;
     if (!(words[older] & (DUTIES | HELD)))
@@ -123,7 +123,7 @@ static int choose_victim(const uint64_t words[SLOTS], int newer, unsigned duties
 bool snapshot_acquire(Snapshots *snapshots, unsigned duties, Snapshot *snapshot)
 {
     for (;;) {
-        uint64_t words[SLOTS];
+        uint64_t words[SNAPSHOT_SLOTS];
         int newer = read_words(snapshots, words);
         int victim = choose_victim(words, newer, duties);
         if (victim < 0)
@@ -147,7 +147,7 @@ void snapshot_publish(Snapshots *snapshots, const Snapshot *snapshot)
 bool snapshot_hold(Snapshots *snapshots, Snapshot *snapshot)
 {
     for (;;) {
-        uint64_t words[SLOTS];
+        uint64_t words[SNAPSHOT_SLOTS];
         int newer = read_words(snapshots, words);
         int slot = words[1 - newer] & DUTIES ? 1 - newer : newer;
         if (!(words[slot] & DUTIES))
@@ -182,7 +182,7 @@ bool snapshots_request_newest(Snapshots *snapshots)
 
 bool snapshots_pending(const Snapshots *snapshots)
 {
-    uint64_t words[SLOTS];
+    uint64_t words[SNAPSHOT_SLOTS];
     read_words(snapshots, words);
     return ((words[0] | words[1]) & DUTIES) != 0;
 }

@@ -10,6 +10,8 @@
 #include "ipc/bell.h"
 #include "ipc/segment.h"
 
+enum { SNAPSHOT_SLOTS = 2 };
+
 enum {
     DUTY_CHECKPOINT = 1, /* write step-N and make it `last` */
     DUTY_BEST = 2,       /* make it `best`, if its score beats that file's; done before DUTY_CHECKPOINT */
@@ -27,6 +29,7 @@ typedef struct {
     /* No file may be written until the metric ring has been acknowledged up to here. */
     uint64_t metrics_position;
     uint64_t tensor_count;
+    float spoiled; /* set by the copy if the state is not finite, and then never published */
 } SnapshotLabel;
 
 /* A view into one slot. */

@@ -1,0 +1,98 @@
+/* The modes that train nothing: eval, predict and check. Each ends with a `result` message. */
+#include <stdlib.h>
+
+#include "ipc/stage.h"
+#include "trainer/modes.h"
+#include "trainer/stage/best.h"
+#include "trainer/stage/journal.h"
+#include "trainer/stage/pass.h"
+#include "trainer/stage/restore.h"
+
+/* Loads the brief's checkpoint and opens the validation ring. */
+static Status start_inference(Rank *rank, Feed *feed, Progress *progress)
+{
+    TRY(restore_state(rank, progress, &(Origin){ORIGIN_NEW}));
+    TRY(rank_start(rank, 0, 0));
+    TRY(feed_open(feed, rank, SPLIT_VAL, 0));
+    stage_ready(progress->step);
+    stage_set_phase(PHASE_VALIDATING);
+    return STATUS_OK;
+}
+
+static Status stop_if_orphaned(void *context, bool *stop)
+{
+    (void)context;
+    *stop = false;
+    return stage_orphaned() ? FAIL(STATUS_INTERRUPTED, "the supervisor has died") : STATUS_OK;
+}
+
+static void send_scores(const Rank *rank, const Pass *pass, int64_t step)
+{
+    MetricRow scores = {0};
+    MetricRow trivial = {0};
+    rank->task->score(&rank->context, &pass->records, &scores);
+    rank->task->score_trivial(&rank->context, &pass->records, &trivial);
+    stage_send(control_message(
+        "result", "{sI so so so sI}", "step", (json_int_t)step, "scores",
+        journal_to_json(&scores, METRIC_SCALAR), "details", journal_to_json(&scores, METRIC_DETAIL),
+        "trivial", journal_to_json(&trivial, METRIC_SCALAR), "left_out", (json_int_t)pass->left_out));
+    metric_row_free(&scores);
+    metric_row_free(&trivial);
+}
+
+Status mode_eval(Rank *rank)
+{
+    Feed feed = {0};
+    Progress progress;
+    Pass pass = {rank, &feed, .attend = stop_if_orphaned};
+    Status status = start_inference(rank, &feed, &progress);
+    if (status == STATUS_OK)
+        status = pass_run(&pass);
+    if (status == STATUS_OK)
+        send_scores(rank, &pass, progress.step);
+    free(pass.records.data);
+    feed_close(&feed);
+    return status;
+}
+
+static Status predict(Rank *rank, Feed *feed)
+{
+    Pass pass = {rank, feed, .attend = stop_if_orphaned};
+    TRY(start_inference(rank, feed, &(Progress){0}));
+    TRY(rank->task->predictor_open(&rank->context, rank->brief->output, &pass.predictor));
+    Status status = pass_run(&pass);
+    Status closed = rank->task->predictor_close(pass.predictor, status != STATUS_OK);
+    TRY(status);
+    TRY(closed);
+    stage_send(control_message("result", "{sI sI}", "samples",
+                               (json_int_t)(rank->context.dataset->val_samples - pass.left_out), "left_out",
+                               (json_int_t)pass.left_out));
+    return STATUS_OK;
+}
+
+Status mode_predict(Rank *rank)
+{
+    Feed feed = {0};
+    Status status = predict(rank, &feed);
+    feed_close(&feed);
+    return status;
+}
+
+Status mode_check(Rank *rank)
+{
+    TRY(best_resolve(rank, &(const char *){NULL}));
+    if (rank->settings->model.weights[0])
+        TRY(restore_state(rank, &(Progress){0}, &(Origin){ORIGIN_NEW}));
+    TRY(rank_start(rank, 0, 0));
+    stage_ready(0);
+
+    MemoryPlan plan = learner_memory(rank->learner);
+    json_t *memory = json_pack("{sI sI sI sI sI}", "state", (json_int_t)plan.state, "gradients",
+                               (json_int_t)plan.gradients, "activations", (json_int_t)plan.activations,
+                               "scratch", (json_int_t)plan.scratch, "total", (json_int_t)plan.total);
+    char *layers = learner_describe(rank->learner);
+    stage_send(control_message("result", "{so sI so}", "layers", control_string(layers), "parameters",
+                               (json_int_t)learner_state(rank->learner)->parameters, "memory", memory));
+    free(layers);
+    return STATUS_OK;
+}

@@ -1,0 +1,178 @@
+/* The training loop.
+ *
+ * A step is queued, retired (its numbers are read back) and closed (logged, validated, compared with the
+ * best). On a GPU the host queues a step before it retires the one before, so that the device never idles,
+ * except after a step whose weights someone needs. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "ipc/stage.h"
+#include "trainer/modes.h"
+#include "trainer/stage/pass.h"
+#include "trainer/stage/training.h"
+
+/* What the ranks tell each other on each step's collective. */
+enum { VOTE_HALT, VOTE_BAD_SAMPLES };
+
+static Status queue_step(Training *training)
+{
+    Rank *rank = training->rank;
+    Feed *feed = &training->feeds[SPLIT_TRAIN];
+    int64_t step = ++training->queued_step;
+    StepOrder order = {0};
+
+    for (int index = 0; index < rank->settings->data.accumulate; index++) {
+        Input input;
+        TRY(feed_next(feed, &input));
+        TRY(learner_accumulate(rank->learner, index, input.batch, input.inputs));
+        order.votes[VOTE_BAD_SAMPLES] += (float)input.batch->bad_samples;
+        if (training->leads && index == 0 && schedule_shows_samples(&training->schedule, step))
+            rank->task->show(&rank->context, input.batch, input.payload, &training->journal.row);
+        TRY(feed_done(feed));
+    }
+
+    training_take_orders(training);
+    order.votes[VOTE_HALT] = training->orders.halt;
+    schedule_rates(&training->schedule, step, order.rates);
+    return learner_update(rank->learner, &order);
+}
+
+static Status report_divergence(Training *training)
+{
+    Learner *learner = training->rank->learner;
+    int64_t step = training->progress.step + 1;
+    for (int64_t later = step; later < training->queued_step; later++)
+        TRY(learner_retire(learner, &(StepReport){0}));
+    const char *layer = NULL;
+    if (learner_diagnose(learner, &layer) != STATUS_OK)
+        layer = NULL;
+    return stage_final(
+        FAIL(STATUS_FAILED,
+             "the loss or the gradient is not finite at step %" PRId64
+             "%s%s; the checkpoints are untouched. Lower optimizer.lr, lengthen the warm-up or set "
+             "optimizer.clip_norm",
+             step, layer ? ", first in " : "", layer ? layer : ""));
+}
+
+static Status retire_step(Training *training)
+{
+    StepReport report = {0};
+    TRY(learner_retire(training->rank->learner, &report));
+    /* In fp16 an overflow only means that the loss scale was too high, for as long as it can be lowered. */
+    if (report.skipped && (training->rank->precision != DTYPE_F16 || report.loss_scale <= 1))
+        return report_divergence(training);
+
+    Progress *progress = &training->progress;
+    progress_advance(progress, &report, (int64_t)report.votes[VOTE_BAD_SAMPLES]);
+    training->unsaved = true;
+    training->just_closed = false;
+    stage_set_step(progress->step);
+    training_count_time(training, &report);
+
+    /* Another rank may already have queued `lag` more steps, so that is where all can stop. */
+    if (report.votes[VOTE_HALT] > 0 && progress->step + training->lag < training->last_step)
+        training->last_step = progress->step + training->lag;
+    return STATUS_OK;
+}
+
+static Status attend_during_validation(void *context, bool *stop)
+{
+    Training *training = context;
+    training_take_orders(training);
+    *stop = training->orders.halt;
+    return training_snapshot(training);
+}
+
+/* Adds the scores to the step's row, unless a halt cuts the pass short. */
+static Status validate(Training *training, bool *abandoned)
+{
+    Rank *rank = training->rank;
+    Pass pass = {rank, &training->feeds[SPLIT_VAL], .attend = attend_during_validation, .context = training};
+    double start = clock_now();
+    stage_set_phase(PHASE_VALIDATING);
+    Status status = pass_run(&pass);
+    *abandoned = pass.abandoned;
+    if (status == STATUS_OK && !pass.abandoned && training->leads) {
+        rank->task->score(&rank->context, &pass.records, &training->journal.row);
+        metric_row_scalar(&training->journal.row, "val/left_out", (double)pass.left_out);
+    }
+    free(pass.records.data);
+    stage_set_phase(PHASE_WORKING);
+    training->last_retired += clock_now() - start;
+    return status;
+}
+
+/* Nothing in `progress` changes until the validation is through, so a snapshot taken during it owes the whole
+ * closing, and the step's metrics go out as one row or not at all. */
+static Status close_step(Training *training)
+{
+    const Schedule *schedule = &training->schedule;
+    Progress *progress = &training->progress;
+    int64_t step = progress->step;
+    bool judged = schedule_validates(schedule, step);
+
+    if (judged && training->rank->context.dataset->val_samples > 0) {
+        bool abandoned = false;
+        TRY(validate(training, &abandoned));
+        if (abandoned) {
+            training->last_step = step;
+            return STATUS_OK;
+        }
+    }
+    progress->closed_step = step;
+    training->unsaved = true;
+    training->just_closed = true;
+    return training->leads ? training_log(training, judged) : STATUS_OK;
+}
+
+/* Whether something must look at the weights as they are after this step. */
+static bool needs_weights(const Training *training, int64_t step)
+{
+    return step >= training->last_step || schedule_validates(&training->schedule, step) ||
+           schedule_logs_histograms(&training->schedule, step) || training_wants_snapshot(training, step);
+}
+
+/* A rank on its own need not wait for a batch, which may never come, in order to halt. */
+static Status await_batch(Training *training, bool *ready)
+{
+    TRY(feed_poll(&training->feeds[SPLIT_TRAIN], ready));
+    if (*ready)
+        return STATUS_OK;
+    training_take_orders(training);
+    if (training->orders.halt && training->rank->context.ranks == 1)
+        training->last_step = training->queued_step;
+    return STATUS_OK;
+}
+
+static Status run_steps(Training *training)
+{
+    Progress *progress = &training->progress;
+    if (progress->closed_step < progress->step)
+        TRY(close_step(training));
+
+    while (progress->step < training->last_step) {
+        TRY(training_snapshot(training));
+        bool ready = false;
+        TRY(await_batch(training, &ready));
+        if (ready)
+            TRY(queue_step(training));
+
+        while (training->queued_step - progress->step >
+               (!ready || needs_weights(training, training->queued_step) ? 0 : training->lag)) {
+            TRY(retire_step(training));
+            TRY(close_step(training));
+        }
+    }
+    return training_end(training);
+}
+
+Status mode_train(Rank *rank)
+{
+    Training training;
+    Status status = training_open(&training, rank);
+    if (status == STATUS_OK)
+        status = run_steps(&training);
+    training_close(&training);
+    return status;
+}

@@ -1,0 +1,26 @@
+/* One pass of inference over the validation samples, each seen once, by one rank. */
+#ifndef TRAINER_STAGE_PASS_H
+#define TRAINER_STAGE_PASS_H
+
+#include "trainer/stage/feed.h"
+
+typedef struct {
+    Rank *rank;
+    Feed *feed;
+
+    /* If set, this gets every batch, and no records are kept. */
+    Predictor *predictor;
+    /* If set, this is called before each batch. One rank asking to stop makes all abandon the pass. */
+    Status (*attend)(void *context, bool *stop);
+    void *context;
+
+    /* What the pass found, over all ranks. */
+    Records records; /* the caller frees `data` */
+    int64_t left_out;
+    bool abandoned; /* the feed is then in mid-pass, and of no further use */
+} Pass;
+
+/* All ranks call it together, with no step queued. It changes no training state. */
+Status pass_run(Pass *pass);
+
+#endif

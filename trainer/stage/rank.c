@@ -1,0 +1,252 @@
+/* Setting a rank up, and what it exchanges with the others between steps. */
+#include "trainer/stage/rank.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "ipc/stage.h"
+#include "trainer/program.h"
+#include "trainer/selftest/selftest.h"
+#include "trainer/stage/schedule.h"
+
+/* Room in a snapshot's metadata for the settings and the choices, and for a class name after escaping. */
+enum { METADATA_BYTES = 1 << 20, METADATA_ESCAPE_FACTOR = 8 };
+
+static bool trains(const Brief *brief)
+{
+    return brief->mode != MODE_EVAL && brief->mode != MODE_PREDICT;
+}
+
+/* Sums are split by thread, so a run keeps the count that it began with for as long as it has the cores. */
+static int choose_threads(Rank *rank)
+{
+    const Brief *brief = rank->brief;
+    if (rank->settings->run.threads > 0)
+        return (int)rank->settings->run.threads;
+    if (brief->mode != MODE_TRAIN || brief->device != DEVICE_CPU)
+        return brief->threads;
+    char key[64];
+    char proposal[16];
+    snprintf(key, sizeof key, "threads of %d ranks", brief->ranks);
+    snprintf(proposal, sizeof proposal, "%d", brief->threads);
+    int chosen = (int)strtol(host_choose(&rank->host, key, proposal), NULL, 10);
+    if (chosen >= 1 && chosen <= brief->threads)
+        return chosen;
+    stage_notice("the run began with %d compute threads a rank, and there are cores for %d; it goes on, with "
+                 "rounding that may differ",
+                 chosen, brief->threads);
+    return brief->threads;
+}
+
+static DType choose_precision(Rank *rank)
+{
+    static const DType types[] = {
+        [PRECISION_FP32] = DTYPE_F32, [PRECISION_BF16] = DTYPE_BF16, [PRECISION_FP16] = DTYPE_F16};
+    if (rank->settings->run.precision != PRECISION_AUTO)
+        return types[rank->settings->run.precision];
+    const char *proposal = dtype_name(rank->backend->fast_bf16 ? DTYPE_BF16 : DTYPE_F32);
+    const char *chosen = host_choose(&rank->host, "precision", proposal);
+    return strcmp(chosen, dtype_name(DTYPE_BF16)) == 0 ? DTYPE_BF16 : DTYPE_F32;
+}
+
+static void notice_other_hardware(Rank *rank)
+{
+    if (rank->brief->mode != MODE_TRAIN || rank->context.rank != 0)
+        return;
+    char hardware[sizeof rank->backend->name + 32];
+    snprintf(hardware, sizeof hardware, "%d x %s", rank->context.ranks, rank->backend->name);
+    const char *first = host_choose(&rank->host, "hardware", hardware);
+    if (strcmp(first, hardware) != 0)
+        stage_notice("the run began on %s and goes on with %s: the same samples in the same order, but other "
+                     "rounding",
+                     first, hardware);
+}
+
+static Status open_device(Rank *rank)
+{
+    const BackendTable *table = cpu_backend();
+    int devices = 0;
+    if (rank->brief->device == DEVICE_CUDA)
+        TRY(cuda_backend_load(&table, &devices));
+    rank->threads = choose_threads(rank);
+    BackendOptions options = {
+        .device = devices > 0 ? rank->local % devices : 0,
+        .threads = rank->threads,
+        .deterministic = rank->settings->run.deterministic,
+        .host = host_services(&rank->host),
+    };
+    TRY(backend_check(&(Backend){.table = table}, table->open(&options, &rank->backend)));
+    rank->device = options.device;
+    rank->precision = choose_precision(rank);
+    notice_other_hardware(rank);
+    if (table->host_memory)
+        return STATUS_OK;
+
+    DeviceVerdict verdict = {0};
+    Status status = selftest_device(rank->backend, rank->precision, &verdict);
+    if (status != STATUS_OK)
+        return stage_final(status);
+    if (verdict.notice[0])
+        stage_notice("%s", verdict.notice);
+    rank->replay = verdict.replay && rank->settings->run.cuda_graphs;
+    rank->cuda_ipc = verdict.ipc && rank->settings->data.transport == TRANSPORT_AUTO;
+    return STATUS_OK;
+}
+
+Batch rank_layout(const Rank *rank, Split split)
+{
+    const TaskContext *context = &rank->context;
+    int64_t samples = batch_capacity(rank->settings, context->ranks);
+    if (split == SPLIT_TRAIN) {
+        samples = batch_share(rank->settings, 0, context->rank, context->ranks).count;
+    } else {
+        Span share = span_part((Span){0, context->dataset->val_samples}, context->ranks, context->rank);
+        samples = share.count < samples ? share.count : samples;
+    }
+    return batch_layout(rank->settings, context->dataset, split, samples);
+}
+
+Status rank_open(Rank *rank, const Brief *brief)
+{
+    int local = stage_row() - ROW_TRAINER;
+    *rank = (Rank){
+        .brief = brief,
+        .settings = &brief->settings,
+        .task = task_find(brief->settings.run.task),
+        .context = {&brief->settings, &brief->dataset, brief->first_rank + local, brief->ranks},
+        .local = local,
+    };
+    host_open(&rank->host, brief);
+    TRY(open_device(rank));
+
+    LearnerOptions options = {
+        .backend = rank->backend,
+        .task = rank->task,
+        .context = rank->context,
+        .precision = rank->precision,
+        .inference_only = !trains(brief),
+        .replay = rank->replay,
+    };
+    TRY(learner_create(&options, &rank->learner));
+    /* A run plans its validation when it gets there, so that the first step comes sooner. */
+    Batch largest = rank_layout(rank, trains(brief) ? SPLIT_TRAIN : SPLIT_VAL);
+    return learner_plan(rank->learner, trains(brief) ? ENTRY_TRAIN : ENTRY_INFER, &largest);
+}
+
+void rank_close(Rank *rank)
+{
+    if (rank->learner)
+        learner_destroy(rank->learner);
+    if (rank->exchange)
+        rank->backend->table->release(rank->backend, rank->exchange);
+    if (rank->backend)
+        rank->backend->table->close(rank->backend);
+    host_close(&rank->host);
+}
+
+static size_t metadata_bytes(const Dataset *dataset)
+{
+    size_t bytes = METADATA_BYTES;
+    for (int i = 0; i < dataset->class_count; i++)
+        bytes += METADATA_ESCAPE_FACTOR * (strlen(dataset->classes[i]) + 1);
+    return bytes;
+}
+
+static void set_integer(json_t *object, const char *key, int64_t value)
+{
+    json_object_set_new(object, key, json_integer(value));
+}
+
+Status rank_start(Rank *rank, size_t snapshot_bytes, size_t snapshot_tensors)
+{
+    Backend *backend = rank->backend;
+    Schedule schedule = schedule_of(rank->settings, rank->context.dataset);
+    json_t *description =
+        json_pack("{so ss ss}", "device", control_string(backend->name), "precision",
+                  dtype_name(rank->precision), "transport", rank->cuda_ipc ? "cuda-ipc" : "shm");
+    set_integer(description, "state_bytes", (int64_t)snapshot_bytes);
+    set_integer(description, "tensor_count", (int64_t)snapshot_tensors);
+    set_integer(description, "metadata_bytes", (int64_t)metadata_bytes(rank->context.dataset));
+    set_integer(description, "threads", rank->threads);
+    set_integer(description, "parameters", learner_state(rank->learner)->parameters);
+    set_integer(description, "plan_bytes",
+                backend->table->host_memory ? (int64_t)learner_memory(rank->learner).total : 0);
+    set_integer(description, "total_steps", schedule.total_steps);
+    set_integer(description, "epoch_steps", schedule.epoch_steps);
+    TRY(stage_describe(description));
+
+    if (rank->context.ranks == 1 || rank->brief->mode == MODE_CHECK)
+        return STATUS_OK;
+    Membership membership = {rank->context.rank, rank->context.ranks, rank->brief->address};
+    return backend_check(backend, backend->table->join(backend, &membership));
+}
+
+static Tensor byte_tensor(void *memory, Shape shape)
+{
+    return (Tensor){memory, DTYPE_U8, shape};
+}
+
+static Status run_collective(Rank *rank, const Call *call)
+{
+    Program program = {.backend = rank->backend};
+    Status status = program_append(&program, call);
+    if (status == STATUS_OK)
+        status = program_run(&program, NULL);
+    program_free(&program);
+    TRY(status);
+    return backend_drain(rank->backend, LANE_COMPUTE);
+}
+
+Status rank_broadcast(Rank *rank, void *memory, size_t bytes)
+{
+    if (rank->context.ranks == 1)
+        return STATUS_OK;
+    Call call = {.op = OP_BROADCAST, .operands = {byte_tensor(memory, SHAPE((int64_t)bytes))}};
+    return run_collective(rank, &call);
+}
+
+static Status reserve_exchange(Rank *rank, size_t bytes)
+{
+    Backend *backend = rank->backend;
+    if (bytes <= rank->exchange_bytes)
+        return STATUS_OK;
+    if (rank->exchange)
+        backend->table->release(backend, rank->exchange);
+    rank->exchange = NULL;
+    rank->exchange_bytes = 0;
+    TRY(backend_check(backend, backend->table->allocate(backend, bytes, &rank->exchange)));
+    rank->exchange_bytes = bytes;
+    return STATUS_OK;
+}
+
+Status rank_gather(Rank *rank, const void *mine, size_t bytes, void *all)
+{
+    int ranks = rank->context.ranks;
+    if (bytes == 0)
+        return STATUS_OK;
+    if (ranks == 1) {
+        memcpy(all, mine, bytes);
+        return STATUS_OK;
+    }
+    size_t own_room = round_up(bytes, TENSOR_ALIGNMENT);
+    TRY(reserve_exchange(rank, own_room + (size_t)ranks * bytes));
+    char *gathered = (char *)rank->exchange + own_room;
+    Call call = {
+        .op = OP_ALL_GATHER,
+        .operands = {[ALL_GATHER_X] = byte_tensor(rank->exchange, SHAPE((int64_t)bytes)),
+                     [ALL_GATHER_Y] = byte_tensor(gathered, SHAPE(ranks, (int64_t)bytes))},
+    };
+    TRY(backend_copy_now(rank->backend, COPY_TO_DEVICE, rank->exchange, mine, bytes));
+    TRY(run_collective(rank, &call));
+    return backend_copy_now(rank->backend, COPY_TO_HOST, all, gathered, (size_t)ranks * bytes);
+}
+
+Status rank_follow(Rank *rank, void *memory, size_t bytes)
+{
+    void *all = memory_new((size_t)rank->context.ranks, bytes);
+    Status status = rank_gather(rank, memory, bytes, all);
+    memcpy(memory, all, bytes);
+    free(all);
+    return status;
+}

@@ -1,0 +1,50 @@
+/* One trainer process's equipment, in every mode: its device, its learner, and its place among the ranks. */
+#ifndef TRAINER_STAGE_RANK_H
+#define TRAINER_STAGE_RANK_H
+
+#include "trainer/learner.h"
+#include "trainer/stage/host.h"
+
+typedef struct {
+    const Brief *brief;
+    const Settings *settings;
+    const Task *task;
+    TaskContext context;
+    int local; /* this rank's number on its node */
+
+    Host host;
+    Backend *backend;
+    int device;
+    int threads;
+    DType precision;
+    bool replay;   /* steps are replayed from recordings */
+    bool cuda_ipc; /* the loader is offered device slots */
+    Learner *learner;
+
+    void *exchange; /* device memory for rank_gather */
+    size_t exchange_bytes;
+} Rank;
+
+/* Opens the device, and declares and plans the network, which gets no memory yet. Close it even if this
+ * fails. */
+Status rank_open(Rank *rank, const Brief *brief);
+void rank_close(Rank *rank);
+
+/* Describes this rank to the supervisor, waits for the start and connects to the other ranks. */
+Status rank_start(Rank *rank, size_t snapshot_bytes, size_t snapshot_tensors);
+
+/* The largest batch that this rank gets. */
+Batch rank_layout(const Rank *rank, Split split);
+
+/* Collectives outside a step. They return when done, and work with a single rank too. */
+
+/* Overwrites device memory with rank 0's. */
+Status rank_broadcast(Rank *rank, void *memory, size_t bytes);
+
+/* Host memory: `all` receives every rank's `bytes`, in rank order. */
+Status rank_gather(Rank *rank, const void *mine, size_t bytes, void *all);
+
+/* Overwrites a little host memory with rank 0's. */
+Status rank_follow(Rank *rank, void *memory, size_t bytes);
+
+#endif

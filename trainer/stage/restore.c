@@ -1,0 +1,114 @@
+/* Loading the state from a snapshot, a checkpoint or the seed. */
+#include "trainer/stage/restore.h"
+
+#include <stdlib.h>
+
+#include "ipc/snapshot.h"
+#include "ipc/stage.h"
+
+static Status from_snapshot(Rank *rank, Progress *progress, bool *found)
+{
+    int descriptor = rank->brief->descriptors.snapshots;
+    *found = false;
+    if (descriptor < 0 || segment_is_empty(descriptor))
+        return STATUS_OK;
+    Snapshots snapshots;
+    TRY(snapshots_open(descriptor, NULL, &snapshots));
+
+    const State *state = learner_state(rank->learner);
+    Snapshot newest;
+    Status status = STATUS_OK;
+    *found = snapshot_newest(&snapshots, &newest);
+    if (*found && snapshots.sizes.state_bytes != state->bytes + sizeof *progress) {
+        status = stage_final(FAIL(STATUS_FAILED, "the snapshot in memory is of another model"));
+    } else if (*found) {
+        memcpy(progress, (char *)newest.state + state->bytes, sizeof *progress);
+        status = backend_copy_now(rank->backend, COPY_TO_DEVICE, state->memory, newest.state, state->bytes);
+    }
+    snapshots_close(&snapshots);
+    return status;
+}
+
+static Status from_checkpoint(const Brief *brief, StateView state, Progress *progress)
+{
+    StateTensor tensors[PROGRESS_TENSORS];
+    progress_tensors(0, tensors);
+    Checkpoint *checkpoint = NULL;
+    TRY(checkpoint_open(brief->checkpoint, &checkpoint));
+    Status status = checkpoint_read(checkpoint, state);
+    if (status == STATUS_OK)
+        status = checkpoint_read(checkpoint, (StateView){tensors, PROGRESS_TENSORS, progress});
+    checkpoint_close(checkpoint);
+    if (brief->forget_best) {
+        progress->best_step = 0;
+        progress->best_score = 0;
+    }
+    return status;
+}
+
+static Status from_seed(const Rank *rank, StateView state)
+{
+    const char *weights = rank->settings->model.weights;
+    const char *head = learner_state(rank->learner)->head;
+    learner_initial_state(rank->learner, state.block);
+    if (!weights[0])
+        return STATUS_OK;
+    bool head_kept = false;
+    Status status = weights_read(weights, state, head, &head_kept);
+    if (status != STATUS_OK)
+        return FAIL(status == STATUS_DAMAGED ? STATUS_BAD_INPUT : status, "model.weights: %s",
+                    error_message());
+    if (head_kept)
+        stage_notice("%s has no \"%s\" for %d classes, so that layer starts afresh", weights, head,
+                     rank->context.dataset->class_count);
+    return STATUS_OK;
+}
+
+/* Builds the state in host memory: in place if that is where it lives. */
+static Status from_files(Rank *rank, Progress *progress)
+{
+    const State *state = learner_state(rank->learner);
+    bool in_place = rank->backend->table->host_memory;
+    StateView view = {state->tensors, state->tensor_count, in_place ? state->memory : malloc(state->bytes)};
+    if (!view.block)
+        return FAIL(STATUS_FAILED, "there is no memory for %zu bytes of weights", state->bytes);
+
+    stage_set_wait(WAIT_DISK);
+    Status status = STATUS_OK;
+    if (rank->brief->checkpoint[0]) {
+        memset(view.block, 0, state->bytes);
+        status = from_checkpoint(rank->brief, view, progress);
+    } else {
+        status = from_seed(rank, view);
+    }
+    stage_set_wait(WAIT_NONE);
+
+    if (!in_place) {
+        if (status == STATUS_OK)
+            status = backend_copy_now(rank->backend, COPY_TO_DEVICE, state->memory, view.block, state->bytes);
+        free(view.block);
+    }
+    return status;
+}
+
+Status restore_state(Rank *rank, Progress *progress, Origin *origin)
+{
+    *progress = (Progress){0};
+    *origin = rank->brief->checkpoint[0] ? ORIGIN_CHECKPOINT : ORIGIN_NEW;
+    TRY(learner_allocate(rank->learner));
+    if (rank->context.rank != 0)
+        return STATUS_OK;
+    bool found = false;
+    TRY(from_snapshot(rank, progress, &found));
+    if (!found)
+        return from_files(rank, progress);
+    *origin = ORIGIN_SNAPSHOT;
+    return STATUS_OK;
+}
+
+Status restore_other_ranks(Rank *rank, Progress *progress)
+{
+    const State *state = learner_state(rank->learner);
+    TRY(rank_broadcast(rank, state->memory, state->bytes));
+    return rank_follow(rank, progress, sizeof *progress);
+}

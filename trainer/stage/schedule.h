@@ -1,0 +1,33 @@
+/* What is due at which step: the learning rate, logging, validation and checkpoints. Steps count from 1. */
+#ifndef TRAINER_STAGE_SCHEDULE_H
+#define TRAINER_STAGE_SCHEDULE_H
+
+#include "ipc/dataset.h"
+#include "trainer/ops/ops.h"
+
+typedef struct {
+    const Settings *settings;
+    int64_t epoch_steps;
+    int64_t total_steps;
+    int64_t warmup_steps;
+} Schedule;
+
+Schedule schedule_of(const Settings *settings, const Dataset *dataset);
+
+/* The learning rates that the step uses: optimizer.lr's, then each group's. */
+void schedule_rates(const Schedule *schedule, int64_t step, double rates[OPTIMIZER_MAX_GROUPS]);
+
+/* The epoch that the step belongs to, from 1. */
+int64_t schedule_epoch(const Schedule *schedule, int64_t step);
+
+/* Whether each is due once the step is done. Logging, validation and a checkpoint also follow the last. */
+bool schedule_ends_epoch(const Schedule *schedule, int64_t step);
+bool schedule_logs(const Schedule *schedule, int64_t step);
+bool schedule_logs_histograms(const Schedule *schedule, int64_t step);
+bool schedule_validates(const Schedule *schedule, int64_t step);
+bool schedule_checkpoints(const Schedule *schedule, int64_t step);
+
+/* Whether to log a picture of the step's samples: at the start of epochs 1, 2, 4, 8 and so on. */
+bool schedule_shows_samples(const Schedule *schedule, int64_t step);
+
+#endif
