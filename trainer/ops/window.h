@@ -49,6 +49,17 @@ PORTABLE Place volume_place(const Volume *volume, int64_t row)
     return place;
 }
 
+/* Moves to the next row. */
+PORTABLE void place_advance(const Volume *volume, Place *place)
+{
+    for (int axis = SPATIAL_AXES - 1; axis >= 0; axis--) {
+        if (++place->at[axis] < volume->size[axis])
+            return;
+        place->at[axis] = 0;
+    }
+    place->sample++;
+}
+
 /* The positions from `first` up to but not including `end`. */
 typedef struct {
     int first;

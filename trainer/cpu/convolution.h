@@ -1,0 +1,35 @@
+/* A convolution in any of its three directions, as the methods that compute it see it. */
+#ifndef TRAINER_CPU_CONVOLUTION_H
+#define TRAINER_CPU_CONVOLUTION_H
+
+#include "trainer/ops/window.h"
+
+/* x and y are the input and output of the forward direction, or their gradients. There is no padding between
+ * the members, so memcmp compares two of these. */
+typedef struct {
+    OpKind op;
+    Volume x;
+    Volume y;
+    Window window;
+    int groups;
+} Convolution;
+
+/* `op` tells which one is written. w is fp32, and x and y are too unless the method says otherwise. */
+typedef struct {
+    void *x;
+    float *w;
+    void *y;
+    void *scratch;
+} ConvolutionData;
+
+static inline int convolution_taps(const Convolution *conv)
+{
+    return conv->window.kernel[0] * conv->window.kernel[1] * conv->window.kernel[2];
+}
+
+static inline int64_t convolution_weights(const Convolution *conv)
+{
+    return (int64_t)conv->y.channels * convolution_taps(conv) * (conv->x.channels / conv->groups);
+}
+
+#endif

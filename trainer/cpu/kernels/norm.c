@@ -1,0 +1,321 @@
+/* Batch normalisation. Each pass reads its tensors once; the two that sum leave one partial result for each
+ * band in scratch memory, and merge those in order. */
+#include "trainer/ops/norm.h"
+
+#include "trainer/cpu/kernels/grid.h"
+#include "trainer/cpu/kernels/kernels.h"
+#include "trainer/ops/activation.h"
+
+/* The coefficients of a block's channels, spread over a span. */
+typedef struct {
+    SpanBuffer mean;
+    SpanBuffer inverse_std;
+    SpanBuffer scale;
+    SpanBuffer shift;
+} Coefficients;
+
+static const float *table_row(const Tensor *table, int row)
+{
+    return (const float *)table->data + row * tensor_channels(table);
+}
+
+static void spread_coefficients(const Block *block, const Tensor *table, Coefficients *spread)
+{
+    block_spread(block, table_row(table, COEFFICIENT_MEAN), &spread->mean);
+    block_spread(block, table_row(table, COEFFICIENT_INVERSE_STD), &spread->inverse_std);
+    block_spread(block, table_row(table, COEFFICIENT_SCALE), &spread->scale);
+    block_spread(block, table_row(table, COEFFICIENT_SHIFT), &spread->shift);
+}
+
+static size_t partials_bytes(const Tensor *x, int rows)
+{
+    return (size_t)(grid_of_tensor(x).bands * rows * tensor_channels(x)) * sizeof(float);
+}
+
+/* ---- Statistics ---- */
+
+/* The mean of the block's first span: close enough to the block's own for sums of squares to stay accurate.
+ */
+static void choose_pivot(const Tensor *x, const Block *block, SpanBuffer *pivot)
+{
+    const float *values = span_read(x, block_span(block, block->begin), pivot);
+    int span_rows = block->width / block->channels;
+    float share = 1 / (float)span_rows;
+    FOR_EACH (i, block->width)
+        pivot->values[i] = values[i] * share;
+    block_fold(block, pivot);
+    block_repeat(block, pivot);
+}
+
+static void moments_block(const void *context, const Block *block)
+{
+    const Job *job = context;
+    const Tensor *tensor = &job->call.operands[NORM_MOMENTS_X];
+    SpanBuffer pivot;
+    SpanBuffer sum;
+    SpanBuffer squares;
+    SpanBuffer buffer;
+    choose_pivot(tensor, block, &pivot);
+    block_clear(block, &sum);
+    block_clear(block, &squares);
+    FOR_SPANS (span, block) {
+        const float *x = span_read(tensor, span, &buffer);
+        FOR_EACH (i, span.count) {
+            float distance = x[i] - pivot.values[i];
+            sum.values[i] += distance;
+            squares.values[i] += distance * distance;
+        }
+    }
+    block_fold(block, &sum);
+    block_fold(block, &squares);
+    int64_t channels = tensor_channels(tensor);
+    float *partial = (float *)job->scratch + block->band * MOMENT_ROWS * channels + block->first_channel;
+    float count = (float)block->rows;
+    for (int c = 0; c < block->channels; c++)
+        moments_store(partial, channels, c,
+                      moments_about(pivot.values[c], sum.values[c], squares.values[c], count));
+}
+
+Status prepare_norm_moments(Library *library, Job *job)
+{
+    (void)library;
+    job->scratch_bytes = partials_bytes(&job->call.operands[NORM_MOMENTS_X], MOMENT_ROWS);
+    return STATUS_OK;
+}
+
+static void merge_moments(float *into, const float *from, int64_t channels)
+{
+#pragma GCC ivdep
+    for (int64_t c = 0; c < channels; c++)
+        moments_store(into, channels, c,
+                      moments_merge(moments_load(into, channels, c), moments_load(from, channels, c)));
+}
+
+Status run_norm_moments(const Job *job)
+{
+    Grid grid = grid_of_tensor(&job->call.operands[NORM_MOMENTS_X]);
+    grid_for_all(grid, moments_block, job);
+    /* In pairs, so that the mean is rounded only a few times. */
+    float *partials = job->scratch;
+    int64_t size = MOMENT_ROWS * grid.channels;
+    for (int64_t gap = 1; gap < grid.bands; gap *= 2)
+        for (int64_t band = 0; band + gap < grid.bands; band += 2 * gap)
+            merge_moments(partials + band * size, partials + (band + gap) * size, grid.channels);
+    memcpy(job->call.operands[NORM_MOMENTS_MOMENTS].data, partials, (size_t)size * sizeof(float));
+    return STATUS_OK;
+}
+
+Status run_norm_coefficients(const Job *job)
+{
+    NormTables tables = norm_tables(&job->call);
+    for (int64_t c = 0; c < tables.channels; c++)
+        norm_coefficients(&tables, c);
+    int64_t *batches = job->call.operands[NORM_COEFFICIENTS_BATCHES].data;
+    if (tables.moments && batches)
+        *batches += 1;
+    return STATUS_OK;
+}
+
+/* ---- Forward ---- */
+
+INLINE void apply_spans(Activation activation, const Tensor *operands, const Block *block)
+{
+    SpanBuffer scale;
+    SpanBuffer shift;
+    SpanBuffer buffers[2];
+    block_spread(block, table_row(&operands[NORM_APPLY_COEFFICIENTS], COEFFICIENT_SCALE), &scale);
+    block_spread(block, table_row(&operands[NORM_APPLY_COEFFICIENTS], COEFFICIENT_SHIFT), &shift);
+    FOR_SPANS (span, block) {
+        const float *x = span_read(&operands[NORM_APPLY_X], span, &buffers[0]);
+        const float *residual = span_read(&operands[NORM_APPLY_RESIDUAL], span, &buffers[1]);
+        float *y = span_target(&operands[NORM_APPLY_Y], span, &buffers[0]);
+        if (residual) {
+            FOR_EACH (i, span.count)
+                y[i] = activation_apply(activation,
+                                        norm_affine(x[i], scale.values[i], shift.values[i]) + residual[i]);
+        } else {
+            FOR_EACH (i, span.count)
+                y[i] = activation_apply(activation, norm_affine(x[i], scale.values[i], shift.values[i]));
+        }
+        span_write(&operands[NORM_APPLY_Y], span, y);
+    }
+}
+
+static void apply_block(const void *context, const Block *block)
+{
+    const Call *call = context;
+    WITH_ACTIVATION(call->params.norm.activation, apply_spans, call->operands, block);
+}
+
+Status run_norm_apply(const Job *job)
+{
+    grid_for_all(grid_of_tensor(&job->call.operands[NORM_APPLY_X]), apply_block, &job->call);
+    return STATUS_OK;
+}
+
+/* ---- Backward ---- */
+
+/* The gradient of the activation's input, whose value is computed again from x. */
+INLINE float gradient_before(Activation activation, const Coefficients *spread, int i, float dy, float x)
+{
+    return activation_backward_from_input(activation, dy,
+                                          norm_affine(x, spread->scale.values[i], spread->shift.values[i]));
+}
+
+INLINE float standardized(const Coefficients *spread, int i, float x)
+{
+    return norm_standardize(x, spread->mean.values[i], spread->inverse_std.values[i]);
+}
+
+/* The optional operands are constants here, so that each combination gets a loop of its own. */
+INLINE void sum_values(Activation activation, bool has_dy2, bool has_y, const float *const inputs[],
+                       float *dz, const Coefficients *spread, SpanBuffer sums[SUM_ROWS], int count)
+{
+    const float *dy = inputs[NORM_SUMS_DY];
+    const float *dy2 = inputs[NORM_SUMS_DY2];
+    const float *x = inputs[NORM_SUMS_X];
+    const float *y = inputs[NORM_SUMS_Y];
+    FOR_EACH (i, count) {
+        float gradient = has_dy2 ? dy[i] + dy2[i] : dy[i];
+        gradient = has_y ? activation_backward_from_output(activation, gradient, y[i])
+                         : gradient_before(activation, spread, i, gradient, x[i]);
+        sums[SUM_DZ].values[i] += gradient;
+        sums[SUM_DZ_XHAT].values[i] += gradient * standardized(spread, i, x[i]);
+        dz[i] = gradient;
+    }
+}
+
+INLINE void sum_spans(Activation activation, const Tensor *operands, const Block *block,
+                      SpanBuffer sums[SUM_ROWS])
+{
+    Coefficients spread;
+    SpanBuffer buffers[NORM_SUMS_Y + 1];
+    spread_coefficients(block, &operands[NORM_SUMS_COEFFICIENTS], &spread);
+    FOR_SPANS (span, block) {
+        const float *inputs[NORM_SUMS_Y + 1];
+        for (int operand = 0; operand <= NORM_SUMS_Y; operand++)
+            inputs[operand] = span_read(&operands[operand], span, &buffers[operand]);
+        float *dz = span_target(&operands[NORM_SUMS_DZ], span, &buffers[NORM_SUMS_DY]);
+        if (inputs[NORM_SUMS_DY2] && inputs[NORM_SUMS_Y])
+            sum_values(activation, true, true, inputs, dz, &spread, sums, span.count);
+        else if (inputs[NORM_SUMS_DY2])
+            sum_values(activation, true, false, inputs, dz, &spread, sums, span.count);
+        else if (inputs[NORM_SUMS_Y])
+            sum_values(activation, false, true, inputs, dz, &spread, sums, span.count);
+        else
+            sum_values(activation, false, false, inputs, dz, &spread, sums, span.count);
+        span_write(&operands[NORM_SUMS_DZ], span, dz);
+    }
+}
+
+static void sums_block(const void *context, const Block *block)
+{
+    const Job *job = context;
+    SpanBuffer sums[SUM_ROWS];
+    for (int row = 0; row < SUM_ROWS; row++)
+        block_clear(block, &sums[row]);
+    WITH_ACTIVATION(job->call.params.norm.activation, sum_spans, job->call.operands, block, sums);
+    int64_t channels = tensor_channels(&job->call.operands[NORM_SUMS_X]);
+    for (int row = 0; row < SUM_ROWS; row++) {
+        block_fold(block, &sums[row]);
+        memcpy((float *)job->scratch + (block->band * SUM_ROWS + row) * channels + block->first_channel,
+               sums[row].values, (size_t)block->channels * sizeof(float));
+    }
+}
+
+Status prepare_norm_backward_sums(Library *library, Job *job)
+{
+    (void)library;
+    job->scratch_bytes = partials_bytes(&job->call.operands[NORM_SUMS_X], SUM_ROWS);
+    return STATUS_OK;
+}
+
+static void store_gradient(const Tensor *gradient, const float *values, bool accumulate)
+{
+    if (!tensor_present(gradient))
+        return;
+    float *stored = gradient->data;
+    int count = (int)tensor_count(gradient);
+    FOR_EACH (c, count)
+        stored[c] = accumulate ? stored[c] + values[c] : values[c];
+}
+
+Status run_norm_backward_sums(const Job *job)
+{
+    const Tensor *operands = job->call.operands;
+    Grid grid = grid_of_tensor(&operands[NORM_SUMS_X]);
+    grid_for_all(grid, sums_block, job);
+    float *sums = operands[NORM_SUMS_SUMS].data;
+    sum_rows(job->scratch, grid.bands, SUM_ROWS * grid.channels, (int)(SUM_ROWS * grid.channels), sums);
+    bool accumulate = job->call.params.norm.accumulate;
+    store_gradient(&operands[NORM_SUMS_DBETA], sums + SUM_DZ * grid.channels, accumulate);
+    store_gradient(&operands[NORM_SUMS_DGAMMA], sums + SUM_DZ_XHAT * grid.channels, accumulate);
+    return STATUS_OK;
+}
+
+INLINE void backward_spans(Activation activation, const Tensor *operands, const Block *block)
+{
+    Coefficients spread;
+    SpanBuffer means[SUM_ROWS];
+    SpanBuffer buffers[2];
+    spread_coefficients(block, &operands[NORM_BACKWARD_COEFFICIENTS], &spread);
+    const float *inverse_count = table_row(&operands[NORM_BACKWARD_COEFFICIENTS], COEFFICIENT_INVERSE_COUNT);
+    for (int row = 0; row < SUM_ROWS; row++) {
+        const float *sums = table_row(&operands[NORM_BACKWARD_SUMS], row);
+        FOR_EACH (c, block->channels)
+            means[row].values[c] = sums[block->first_channel + c] * inverse_count[block->first_channel + c];
+        block_repeat(block, &means[row]);
+    }
+    FOR_SPANS (span, block) {
+        const float *dy = span_read(&operands[NORM_BACKWARD_DY], span, &buffers[0]);
+        const float *x = span_read(&operands[NORM_BACKWARD_X], span, &buffers[1]);
+        float *dx = span_target(&operands[NORM_BACKWARD_DX], span, &buffers[0]);
+        FOR_EACH (i, span.count)
+            dx[i] = norm_backward(gradient_before(activation, &spread, i, dy[i], x[i]),
+                                  standardized(&spread, i, x[i]), spread.scale.values[i],
+                                  means[SUM_DZ].values[i], means[SUM_DZ_XHAT].values[i]);
+        span_write(&operands[NORM_BACKWARD_DX], span, dx);
+    }
+}
+
+static void backward_block(const void *context, const Block *block)
+{
+    const Call *call = context;
+    WITH_ACTIVATION(call->params.norm.activation, backward_spans, call->operands, block);
+}
+
+Status run_norm_backward_apply(const Job *job)
+{
+    grid_for_all(grid_of_tensor(&job->call.operands[NORM_BACKWARD_X]), backward_block, &job->call);
+    return STATUS_OK;
+}
+
+/* ---- Folding into a convolution ---- */
+
+static void fold_block(const void *context, const Block *block)
+{
+    const Tensor *operands = context;
+    float scale = table_row(&operands[NORM_FOLD_COEFFICIENTS], COEFFICIENT_SCALE)[block->sample];
+    SpanBuffer buffer;
+    FOR_SPANS (span, block) {
+        const float *w = (const float *)operands[NORM_FOLD_W].data + span.offset;
+        float *folded = span_target(&operands[NORM_FOLD_FOLDED_W], span, &buffer);
+        FOR_EACH (i, span.count)
+            folded[i] = w[i] * scale;
+        span_write(&operands[NORM_FOLD_FOLDED_W], span, folded);
+    }
+}
+
+Status run_norm_fold(const Job *job)
+{
+    const Tensor *operands = job->call.operands;
+    const Tensor *table = &operands[NORM_FOLD_COEFFICIENTS];
+    int64_t filters = tensor_channels(table);
+    grid_for_all(grid_of(filters, tensor_count(&operands[NORM_FOLD_W]) / filters, 1), fold_block, operands);
+    const float *bias = operands[NORM_FOLD_BIAS].data;
+    float *folded = operands[NORM_FOLD_FOLDED_BIAS].data;
+    for (int64_t k = 0; k < filters; k++)
+        folded[k] = norm_affine(bias ? bias[k] : 0, table_row(table, COEFFICIENT_SCALE)[k],
+                                table_row(table, COEFFICIENT_SHIFT)[k]);
+    return STATUS_OK;
+}

@@ -1,0 +1,33 @@
+/* The kernels of one instruction set. The build adds the set's name to the table's. */
+#include "trainer/cpu/kernels/kernels.h"
+
+const CpuKernel cpu_kernels[OP_COUNT] = {
+    [OP_FILL] = {run_fill, NULL},
+    [OP_COPY] = {run_copy, NULL},
+    [OP_COPY_FINITE] = {run_copy_finite, NULL},
+    [OP_ADD] = {run_add, NULL},
+    [OP_NORMALIZE_INPUT] = {run_normalize_input, NULL},
+    [OP_ACTIVATE] = {run_activate, NULL},
+    [OP_ACTIVATE_BACKWARD] = {run_activate_backward, NULL},
+    [OP_DROPOUT] = {run_dropout, NULL},
+    [OP_CONV] = {run_conv, prepare_conv},
+    [OP_CONV_BACKWARD_DATA] = {run_conv, prepare_conv},
+    [OP_CONV_BACKWARD_WEIGHTS] = {run_conv, prepare_conv},
+    [OP_MATMUL] = {run_matmul, prepare_matmul},
+    [OP_NORM_MOMENTS] = {run_norm_moments, prepare_norm_moments},
+    [OP_NORM_COEFFICIENTS] = {run_norm_coefficients, NULL},
+    [OP_NORM_APPLY] = {run_norm_apply, NULL},
+    [OP_NORM_BACKWARD_SUMS] = {run_norm_backward_sums, prepare_norm_backward_sums},
+    [OP_NORM_BACKWARD_APPLY] = {run_norm_backward_apply, NULL},
+    [OP_NORM_FOLD] = {run_norm_fold, NULL},
+    [OP_MAX_POOL] = {run_max_pool, NULL},
+    [OP_MAX_POOL_BACKWARD] = {run_max_pool_backward, NULL},
+    [OP_SPATIAL_SUM] = {run_spatial_sum, prepare_spatial_sum},
+    [OP_SPATIAL_SCALE] = {run_spatial_scale, NULL},
+    [OP_SOFTMAX_LOSS] = {run_softmax_loss, NULL},
+    [OP_BCE_LOSS] = {run_bce_loss, NULL},
+    [OP_TWO_WAY_LOSS] = {run_two_way_loss, prepare_two_way_loss},
+    [OP_SUM_SQUARES] = {run_sum_squares, prepare_sum_squares},
+    [OP_STEP_CONTROL] = {run_step_control, NULL},
+    [OP_OPTIMIZE] = {run_optimize, NULL},
+};

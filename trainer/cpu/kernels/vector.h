@@ -1,0 +1,59 @@
+/* The widest vector of the instruction set that this folder is being compiled for (make/cpu.mk). */
+#ifndef TRAINER_CPU_KERNELS_VECTOR_H
+#define TRAINER_CPU_KERNELS_VECTOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+enum { LANES = 16 };
+#elif defined(__AVX2__)
+enum { LANES = 8 };
+#else
+enum { LANES = 4 };
+#endif
+
+/* For functions whose constant arguments must shape the code that they become. */
+#define INLINE static inline __attribute__((always_inline))
+/* For loops of constant length over values that should live in registers. */
+#define UNROLLED _Pragma("GCC unroll 16")
+
+typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
+typedef float UnalignedVector __attribute__((vector_size(sizeof(Vector)), aligned(sizeof(float))));
+
+INLINE Vector vector_load(const float *from)
+{
+    return *(const UnalignedVector *)from;
+}
+
+INLINE void vector_store(float *to, Vector value)
+{
+    *(UnalignedVector *)to = value;
+}
+
+/* Stores to an aligned address without reading its line into the cache. Call vector_stream_end afterwards. */
+INLINE void vector_stream(float *to, Vector value)
+{
+#if defined(__AVX512F__)
+    _mm512_stream_ps(to, value);
+#elif defined(__AVX2__)
+    _mm256_stream_ps(to, value);
+#elif defined(__x86_64__)
+    _mm_stream_ps(to, value);
+#else
+    vector_store(to, value);
+#endif
+}
+
+INLINE void vector_stream_end(void)
+{
+#ifdef __x86_64__
+    _mm_sfence();
+#endif
+}
+
+#endif

@@ -1,0 +1,36 @@
+/* Convolutions and matrix products by oneDNN. */
+#ifndef TRAINER_CPU_LIBRARY_H
+#define TRAINER_CPU_LIBRARY_H
+
+#include "base/error.h"
+#include "trainer/cpu/convolution.h"
+
+typedef struct Library Library;
+typedef struct LibraryPlan LibraryPlan;
+
+/* `bf16` says whether the processor has that arithmetic. */
+Status library_open(bool bf16, Library **library);
+void library_close(Library *library);
+void library_version(char *text, size_t size);
+
+/* A plan for x and y of the given types, which the library keeps and shares among equal requests. NULL if
+ * oneDNN has nothing better than its reference loops. A plan is for the present number of threads. */
+LibraryPlan *library_plan(Library *library, const Convolution *conv, DType x_type, DType y_type);
+size_t library_scratch_bytes(const LibraryPlan *plan);
+bool library_wants_fp32(const LibraryPlan *plan);
+Status library_convolve(const LibraryPlan *plan, const ConvolutionData *data);
+
+/* y [m, n] = a [m, k] times b [k, n], after the transposes. */
+typedef struct {
+    MatmulParams params;
+    int64_t m;
+    int64_t n;
+    int64_t k;
+    const float *a;
+    const float *b;
+    float *y;
+} MatrixProduct;
+
+Status library_multiply(const MatrixProduct *product);
+
+#endif

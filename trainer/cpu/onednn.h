@@ -1,0 +1,33 @@
+/* The calls that differ between oneDNN 2.x and 3.x. */
+#ifndef TRAINER_CPU_ONEDNN_H
+#define TRAINER_CPU_ONEDNN_H
+
+#include <dnnl.h>
+
+#include "trainer/ops/ops.h"
+
+#if DNNL_VERSION_MAJOR >= 3
+typedef const_dnnl_memory_desc_t OnednnLayout;
+#else
+typedef const dnnl_memory_desc_t *OnednnLayout;
+#endif
+
+/* NULL on failure. */
+OnednnLayout onednn_layout_new(int rank, const dnnl_dims_t dims, dnnl_data_type_t type,
+                               dnnl_format_tag_t tag);
+void onednn_layout_free(OnednnLayout layout);
+
+typedef struct {
+    OpKind op;
+    OnednnLayout x;
+    OnednnLayout w;
+    OnednnLayout y;
+    dnnl_dims_t strides;
+    dnnl_dims_t padding;
+} OnednnConvolution;
+
+/* NULL if oneDNN has no implementation. */
+dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const_dnnl_primitive_attr_t attributes,
+                                      const OnednnConvolution *conv);
+
+#endif
