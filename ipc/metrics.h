@@ -12,6 +12,11 @@
 
 enum { METRIC_RING_BYTES = 8 << 20, METRIC_TAG_BYTES = 256, HISTOGRAM_BUCKETS = 64 };
 
+/* The logger's PUB socket, given Brief.runtime_dir. It sends the lines of metrics.jsonl once they are
+ * durable.
+ */
+#define METRIC_ENDPOINT_FORMAT "ipc://%s/metrics"
+
 typedef enum {
     METRIC_SCALAR,    /* a double */
     METRIC_DETAIL,    /* a double that is for TensorBoard alone, such as one class's score */
