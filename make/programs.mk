@@ -4,13 +4,13 @@ base_FOLDERS := base
 ipc_FOLDERS := ipc
 launch_FOLDERS := launch launch/commands launch/supervisor
 loader_FOLDERS := loader loader/datasets loader/image loader/tasks
-trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph models ops selftest stage tasks)
+trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph models ops selftest selftest/cases stage tasks)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
 
 COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lstdc++ -ldl -lm
 loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lyajl -lcsv
-trainer_LIBS := -ldnnl -lgloo -fopenmp
+trainer_LIBS := -luring -ldnnl -lgloo -fopenmp
 
 STAGES := loader trainer logger checkpointer
 PARTS := base ipc launch $(STAGES)

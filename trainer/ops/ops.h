@@ -55,6 +55,7 @@ typedef enum {
     OP_COUNT
 } OpKind;
 
+/* Slopes are 0 at corners. A NaN stays a NaN, though OP_CONV's own activation may lose it. */
 typedef enum {
     ACTIVATION_NONE,
     ACTIVATION_RELU,

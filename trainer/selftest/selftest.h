@@ -15,9 +15,9 @@ typedef struct {
  * a second process start this executable again, with further arguments that must reach this function. */
 int selftest_main(int argc, char **argv);
 
-/* The short form, for a trainer that has opened a GPU and not yet joined the other ranks. Fails if an
- * operation gives a wrong result. The checks run once for a card, driver, build and precision; after that the
- * verdict is read from $XDG_CACHE_HOME/millrace. */
-Status selftest_device(Backend *backend, DType precision, DeviceVerdict *verdict);
+/* The short form, for a trainer that has opened GPU number `device`. Fails if an operation gives a wrong
+ * result. The checks run on a second backend, which is closed again, and only once for a card, driver, build
+ * and precision; after that the verdict is read from $XDG_CACHE_HOME/millrace. */
+Status selftest_device(const Backend *backend, int device, DType precision, DeviceVerdict *verdict);
 
 #endif

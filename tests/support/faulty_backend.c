@@ -1,0 +1,160 @@
+/* The mistakes that kernels make, on demand. */
+#include "tests/support/faulty_backend.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "tests/support/reference.h"
+
+enum { SCRATCH_BYTES = 100 };
+
+struct Recording {
+    Job job;
+};
+
+static Fault planted;
+static Recording *being_recorded;
+
+static Status prepare(Backend *backend, Job *job)
+{
+    (void)backend;
+    job->scratch_bytes = SCRATCH_BYTES;
+    return STATUS_OK;
+}
+
+static Status run_faulty_add(const Job *job)
+{
+    float *y = job->call.operands[ADD_Y].data;
+    int64_t count = tensor_count(&job->call.operands[ADD_Y]);
+    unsigned char *scratch = job->scratch;
+    float last = y[count - 1];
+    if (planted == FAULT_NOT_IN_PLACE)
+        memset(y, 0, (size_t)count * sizeof *y);
+    TRY(reference_oracle().compute(NULL, &job->call));
+
+    for (int64_t i = 0; i < count; i++) {
+        y[i] *= planted == FAULT_INEXACT ? 1.0001F : 1;
+        y[i] = planted == FAULT_LOSES_NAN && isnan(y[i]) ? 0 : y[i];
+    }
+    if (planted == FAULT_SKIPS_LAST)
+        y[count - 1] = last;
+    if (planted == FAULT_OVERRUN)
+        y[count] = 0;
+    if (planted == FAULT_OVERRUNS_SCRATCH)
+        scratch[SCRATCH_BYTES] = 0;
+    if (planted == FAULT_CHANGES_INPUT)
+        *(float *)job->call.operands[ADD_A].data = 100;
+    if (planted == FAULT_TRUSTS_SCRATCH)
+        y[0] = scratch[0];
+    return STATUS_OK;
+}
+
+static Status run(Backend *backend, const Job *job)
+{
+    if (being_recorded) {
+        being_recorded->job = *job;
+        return STATUS_OK;
+    }
+    if (planted != FAULT_NONE && job->call.op == OP_ADD && job->call.operands[ADD_Y].type == DTYPE_F32)
+        return run_faulty_add(job);
+    return reference_oracle().compute(backend, &job->call);
+}
+
+static Status allocate(Backend *backend, size_t bytes, void **memory)
+{
+    (void)backend;
+    *memory = memory_new(bytes, 1);
+    return STATUS_OK;
+}
+
+static void release(Backend *backend, void *memory)
+{
+    (void)backend;
+    free(memory);
+}
+
+static Status transfer(Backend *backend, const Transfer *copy)
+{
+    (void)backend;
+    memcpy(copy->to, copy->from, copy->bytes);
+    return STATUS_OK;
+}
+
+/* Work is done at once, so fences have nothing to do. */
+static Status fence_create(Backend *backend, Fence **fence)
+{
+    return allocate(backend, 1, (void **)fence);
+}
+
+static void fence_destroy(Backend *backend, Fence *fence)
+{
+    release(backend, fence);
+}
+
+static Status fence_place(Backend *backend, Fence *fence, Lane lane)
+{
+    (void)backend;
+    (void)fence;
+    (void)lane;
+    return STATUS_OK;
+}
+
+static Status fence_poll(Backend *backend, Fence *fence, bool *passed)
+{
+    (void)backend;
+    (void)fence;
+    *passed = true;
+    return STATUS_OK;
+}
+
+static Status record_begin(Backend *backend)
+{
+    (void)backend;
+    being_recorded = memory_new(1, sizeof *being_recorded);
+    return STATUS_OK;
+}
+
+static Status record_end(Backend *backend, Recording **recording)
+{
+    (void)backend;
+    *recording = being_recorded;
+    being_recorded = NULL;
+    return STATUS_OK;
+}
+
+static Status replay(Backend *backend, Recording *recording)
+{
+    return planted == FAULT_EMPTY_RECORDING ? STATUS_OK : run(backend, &recording->job);
+}
+
+static void recording_destroy(Backend *backend, Recording *recording)
+{
+    release(backend, recording);
+}
+
+Backend *faulty_backend(Fault fault)
+{
+    static BackendTable table = {
+        .name = "faulty",
+        .host_memory = true,
+        .casts_weights = true,
+        .error_message = error_message,
+        .allocate = allocate,
+        .release = release,
+        .transfer = transfer,
+        .fence_create = fence_create,
+        .fence_destroy = fence_destroy,
+        .fence_place = fence_place,
+        .fence_poll = fence_poll,
+        .record_begin = record_begin,
+        .record_end = record_end,
+        .replay = replay,
+        .recording_destroy = recording_destroy,
+    };
+    static Backend backend = {.table = &table, .name = "the faulty backend", .identity = "faulty"};
+    for (OpKind op = 0; op < OP_COUNT; op++)
+        table.kernels[op] = (Kernel){prepare, run};
+    planted = fault;
+    return &backend;
+}

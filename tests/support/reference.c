@@ -1,0 +1,343 @@
+/* The table of references, and those that work by element or by channel. */
+#include "tests/support/reference.h"
+
+#include <stdlib.h>
+
+#include "trainer/selftest/cases.h"
+
+static int64_t count_of(const Call *call, int operand)
+{
+    return tensor_count(&call->operands[operand]);
+}
+
+static double or_else(const double *values, int64_t index, double absent)
+{
+    return values ? values[index] : absent;
+}
+
+double reference_activate(Activation activation, double x)
+{
+    switch (activation) {
+    case ACTIVATION_RELU:
+        return x < 0 ? 0 : x;
+    case ACTIVATION_RELU6:
+        return x < 0 ? 0 : x > 6 ? 6 : x;
+    case ACTIVATION_SIGMOID:
+        return 1 / (1 + exp(-x));
+    case ACTIVATION_SILU:
+        return x / (1 + exp(-x));
+    default:
+        return x;
+    }
+}
+
+/* Corners have slope 0, as in PyTorch. Smooth curves are differentiated numerically. */
+static double slope_at_input(Activation activation, double x)
+{
+    const double step = 1e-5;
+    if (activation == ACTIVATION_RELU || activation == ACTIVATION_RELU6)
+        return x > 0 && (activation == ACTIVATION_RELU || x < 6);
+    return (reference_activate(activation, x + step) - reference_activate(activation, x - step)) / (2 * step);
+}
+
+static double slope_at_output(Activation activation, double y)
+{
+    return activation == ACTIVATION_SIGMOID ? y * (1 - y) : slope_at_input(activation, y);
+}
+
+static void fill(const Call *call, double *const v[])
+{
+    for (int64_t i = 0; i < count_of(call, FILL_Y); i++)
+        v[FILL_Y][i] = call->params.value;
+}
+
+static void copy(const Call *call, double *const v[])
+{
+    if (or_else(v[COPY_WHEN], 0, 1) != 0)
+        memcpy(v[COPY_Y], v[COPY_X], (size_t)count_of(call, COPY_X) * sizeof(double));
+}
+
+static void copy_finite(const Call *call, double *const v[])
+{
+    for (int64_t i = 0; i < count_of(call, COPY_FINITE_X); i++) {
+        v[COPY_FINITE_Y][i] = v[COPY_FINITE_X][i];
+        if (!isfinite(v[COPY_FINITE_X][i]))
+            v[COPY_FINITE_FLAG][0] = 1;
+    }
+}
+
+static void add(const Call *call, double *const v[])
+{
+    for (int64_t i = 0; i < count_of(call, ADD_Y); i++)
+        v[ADD_Y][i] = reference_activate(call->params.activation, v[ADD_A][i] + v[ADD_B][i]);
+}
+
+static void normalize_input(const Call *call, double *const v[])
+{
+    const Tensor *x = &call->operands[NORMALIZE_X];
+    const NormalizeParams *params = &call->params.normalize;
+    int64_t channels = tensor_channels(x);
+    int64_t per_sample = tensor_count(x) / x->shape.dims[0];
+    for (int64_t i = 0; i < tensor_count(x); i++) {
+        int64_t c = i % channels;
+        double shift = or_else(v[NORMALIZE_SHIFT], i / per_sample * channels + c, 0);
+        v[NORMALIZE_Y][i] = (v[NORMALIZE_X][i] / 255 + shift - params->mean[c]) / params->std[c];
+    }
+}
+
+static void activate(const Call *call, double *const v[])
+{
+    for (int64_t i = 0; i < count_of(call, ACTIVATE_Y); i++)
+        v[ACTIVATE_Y][i] = reference_activate(call->params.activation, v[ACTIVATE_X][i]);
+}
+
+static void activate_backward(const Call *call, double *const v[])
+{
+    Activation activation = call->params.activation;
+    for (int64_t i = 0; i < count_of(call, ACTIVATE_BACKWARD_DX); i++) {
+        double slope = v[ACTIVATE_BACKWARD_X] ? slope_at_input(activation, v[ACTIVATE_BACKWARD_X][i])
+                                              : slope_at_output(activation, v[ACTIVATE_BACKWARD_Y][i]);
+        v[ACTIVATE_BACKWARD_DX][i] = v[ACTIVATE_BACKWARD_DY][i] * slope;
+    }
+}
+
+static void dropout(const Call *call, double *const v[])
+{
+    const DropoutParams *params = &call->params.dropout;
+    const uint64_t *keys = call->operands[DROPOUT_KEYS].data;
+    int64_t per_sample = count_of(call, DROPOUT_X) / count_of(call, DROPOUT_KEYS);
+    for (int64_t i = 0; i < count_of(call, DROPOUT_X); i++) {
+        uint64_t key = random_at(keys[i / per_sample], params->salt);
+        float draw = random_unit(random_at(key, params->whole_samples ? 0 : (uint64_t)(i % per_sample)));
+        v[DROPOUT_Y][i] = draw >= params->rate ? v[DROPOUT_X][i] / (1.0 - params->rate) : 0;
+    }
+}
+
+static void norm_moments(const Call *call, double *const v[])
+{
+    const Tensor *x = &call->operands[NORM_MOMENTS_X];
+    int64_t channels = tensor_channels(x);
+    double *moments = v[NORM_MOMENTS_MOMENTS];
+    for (int64_t c = 0; c < channels; c++) {
+        double sum = 0;
+        for (int64_t i = c; i < tensor_count(x); i += channels)
+            sum += v[NORM_MOMENTS_X][i];
+        double mean = sum / (double)tensor_rows(x);
+        for (int64_t i = c; i < tensor_count(x); i += channels)
+            moments[MOMENT_M2 * channels + c] += pow(v[NORM_MOMENTS_X][i] - mean, 2);
+        moments[MOMENT_MEAN * channels + c] = mean;
+        moments[MOMENT_COUNT * channels + c] = (double)tensor_rows(x);
+    }
+}
+
+/* From the sums of values and of squares, which doubles can afford. */
+static void pool_moments(const Call *call, const double *moments, int64_t c, double pooled[MOMENT_ROWS])
+{
+    const Tensor *tensor = &call->operands[NORM_COEFFICIENTS_MOMENTS];
+    int64_t channels = tensor_channels(tensor);
+    double count = 0;
+    double sum = 0;
+    double squares = 0;
+    for (int64_t at = c; at < tensor_count(tensor); at += MOMENT_ROWS * channels) {
+        double rows = moments[at + MOMENT_COUNT * channels];
+        double mean = moments[at + MOMENT_MEAN * channels];
+        count += rows;
+        sum += rows * mean;
+        squares += moments[at + MOMENT_M2 * channels] + rows * mean * mean;
+    }
+    pooled[MOMENT_MEAN] = sum / count;
+    pooled[MOMENT_M2] = squares - sum * sum / count;
+    pooled[MOMENT_COUNT] = count;
+}
+
+static void norm_coefficients(const Call *call, double *const v[])
+{
+    int64_t channels = count_of(call, NORM_COEFFICIENTS_GAMMA);
+    double momentum = call->params.norm.momentum;
+    for (int64_t c = 0; c < channels; c++) {
+        double *out = v[NORM_COEFFICIENTS_COEFFICIENTS] + c;
+        double *running_mean = v[NORM_COEFFICIENTS_RUNNING_MEAN] + c;
+        double *running_var = v[NORM_COEFFICIENTS_RUNNING_VAR] + c;
+        double mean = *running_mean;
+        double variance = *running_var;
+        if (v[NORM_COEFFICIENTS_MOMENTS]) {
+            double pooled[MOMENT_ROWS];
+            pool_moments(call, v[NORM_COEFFICIENTS_MOMENTS], c, pooled);
+            mean = pooled[MOMENT_MEAN];
+            variance = pooled[MOMENT_M2] / pooled[MOMENT_COUNT];
+            *running_mean += momentum * (mean - *running_mean);
+            *running_var += momentum * (pooled[MOMENT_M2] / (pooled[MOMENT_COUNT] - 1) - *running_var);
+            out[COEFFICIENT_INVERSE_COUNT * channels] = 1 / pooled[MOMENT_COUNT];
+        }
+        double deviation = sqrt(variance + call->params.norm.epsilon);
+        double scale = v[NORM_COEFFICIENTS_GAMMA][c] / deviation;
+        out[COEFFICIENT_MEAN * channels] = mean;
+        out[COEFFICIENT_INVERSE_STD * channels] = 1 / deviation;
+        out[COEFFICIENT_SCALE * channels] = scale;
+        out[COEFFICIENT_SHIFT * channels] = v[NORM_COEFFICIENTS_BETA][c] - mean * scale;
+    }
+    if (v[NORM_COEFFICIENTS_MOMENTS] && v[NORM_COEFFICIENTS_BATCHES])
+        v[NORM_COEFFICIENTS_BATCHES][0]++;
+}
+
+/* `k` points at the channel's first coefficient. */
+static double normed(double x, const double *k, int64_t channels)
+{
+    return x * k[COEFFICIENT_SCALE * channels] + k[COEFFICIENT_SHIFT * channels];
+}
+
+static double standardised(double x, const double *k, int64_t channels)
+{
+    return (x - k[COEFFICIENT_MEAN * channels]) * k[COEFFICIENT_INVERSE_STD * channels];
+}
+
+static void norm_apply(const Call *call, double *const v[])
+{
+    int64_t channels = tensor_channels(&call->operands[NORM_APPLY_X]);
+    for (int64_t i = 0; i < count_of(call, NORM_APPLY_X); i++) {
+        double z = normed(v[NORM_APPLY_X][i], v[NORM_APPLY_COEFFICIENTS] + i % channels, channels);
+        v[NORM_APPLY_Y][i] =
+            reference_activate(call->params.norm.activation, z + or_else(v[NORM_APPLY_RESIDUAL], i, 0));
+    }
+}
+
+static void norm_backward_sums(const Call *call, double *const v[])
+{
+    Activation activation = call->params.norm.activation;
+    int64_t channels = tensor_channels(&call->operands[NORM_SUMS_X]);
+    for (int64_t i = 0; i < count_of(call, NORM_SUMS_X); i++) {
+        int64_t c = i % channels;
+        const double *k = v[NORM_SUMS_COEFFICIENTS] + c;
+        double x = v[NORM_SUMS_X][i];
+        double slope = v[NORM_SUMS_Y] ? slope_at_output(activation, v[NORM_SUMS_Y][i])
+                                      : slope_at_input(activation, normed(x, k, channels));
+        double dz = (v[NORM_SUMS_DY][i] + or_else(v[NORM_SUMS_DY2], i, 0)) * slope;
+        v[NORM_SUMS_SUMS][SUM_DZ * channels + c] += dz;
+        v[NORM_SUMS_SUMS][SUM_DZ_XHAT * channels + c] += dz * standardised(x, k, channels);
+        if (v[NORM_SUMS_DBETA])
+            v[NORM_SUMS_DBETA][c] += dz;
+        if (v[NORM_SUMS_DGAMMA])
+            v[NORM_SUMS_DGAMMA][c] += dz * standardised(x, k, channels);
+        if (v[NORM_SUMS_DZ])
+            v[NORM_SUMS_DZ][i] = dz;
+    }
+}
+
+static void norm_backward_apply(const Call *call, double *const v[])
+{
+    int64_t channels = tensor_channels(&call->operands[NORM_BACKWARD_X]);
+    for (int64_t i = 0; i < count_of(call, NORM_BACKWARD_X); i++) {
+        const double *k = v[NORM_BACKWARD_COEFFICIENTS] + i % channels;
+        const double *sums = v[NORM_BACKWARD_SUMS] + i % channels;
+        double x = v[NORM_BACKWARD_X][i];
+        double dz =
+            v[NORM_BACKWARD_DY][i] * slope_at_input(call->params.norm.activation, normed(x, k, channels));
+        double shared = sums[SUM_DZ * channels] + standardised(x, k, channels) * sums[SUM_DZ_XHAT * channels];
+        v[NORM_BACKWARD_DX][i] =
+            k[COEFFICIENT_SCALE * channels] * (dz - shared * k[COEFFICIENT_INVERSE_COUNT * channels]);
+    }
+}
+
+static void norm_fold(const Call *call, double *const v[])
+{
+    int64_t filters = count_of(call, NORM_FOLD_FOLDED_BIAS);
+    int64_t per_filter = count_of(call, NORM_FOLD_W) / filters;
+    const double *k = v[NORM_FOLD_COEFFICIENTS];
+    for (int64_t i = 0; i < filters * per_filter; i++)
+        v[NORM_FOLD_FOLDED_W][i] = v[NORM_FOLD_W][i] * k[COEFFICIENT_SCALE * filters + i / per_filter];
+    for (int64_t f = 0; f < filters; f++)
+        v[NORM_FOLD_FOLDED_BIAS][f] = normed(or_else(v[NORM_FOLD_BIAS], f, 0), k + f, filters);
+}
+
+static void spatial_sum(const Call *call, double *const v[])
+{
+    const SpatialParams *p = &call->params.spatial;
+    for (int64_t i = 0; i < p->n * p->s * p->c; i++)
+        v[SPATIAL_SUM_Y][i / (p->s * p->c) * p->c + i % p->c] +=
+            p->scale * v[SPATIAL_SUM_X][i] * or_else(v[SPATIAL_SUM_OTHER], i, 1);
+}
+
+static void spatial_scale(const Call *call, double *const v[])
+{
+    const SpatialParams *p = &call->params.spatial;
+    for (int64_t i = 0; i < p->n * p->s * p->c; i++)
+        v[SPATIAL_SCALE_Y][i] = p->scale * v[SPATIAL_SCALE_FACTOR][i / (p->s * p->c) * p->c + i % p->c] *
+                                or_else(v[SPATIAL_SCALE_X], i, 1);
+}
+
+/* On a single rank. */
+static void all_gather(const Call *call, double *const v[])
+{
+    memcpy(v[ALL_GATHER_Y], v[ALL_GATHER_X], (size_t)count_of(call, ALL_GATHER_X) * sizeof(double));
+}
+
+static void change_nothing(const Call *call, double *const v[])
+{
+    (void)call;
+    (void)v;
+}
+
+static Reference *const references[OP_COUNT] = {
+    [OP_FILL] = fill,
+    [OP_COPY] = copy,
+    [OP_COPY_FINITE] = copy_finite,
+    [OP_ADD] = add,
+    [OP_NORMALIZE_INPUT] = normalize_input,
+    [OP_ACTIVATE] = activate,
+    [OP_ACTIVATE_BACKWARD] = activate_backward,
+    [OP_DROPOUT] = dropout,
+    [OP_CONV] = reference_conv,
+    [OP_CONV_BACKWARD_DATA] = reference_conv_backward_data,
+    [OP_CONV_BACKWARD_WEIGHTS] = reference_conv_backward_weights,
+    [OP_MATMUL] = reference_matmul,
+    [OP_NORM_MOMENTS] = norm_moments,
+    [OP_NORM_COEFFICIENTS] = norm_coefficients,
+    [OP_NORM_APPLY] = norm_apply,
+    [OP_NORM_BACKWARD_SUMS] = norm_backward_sums,
+    [OP_NORM_BACKWARD_APPLY] = norm_backward_apply,
+    [OP_NORM_FOLD] = norm_fold,
+    [OP_MAX_POOL] = reference_max_pool,
+    [OP_MAX_POOL_BACKWARD] = reference_max_pool_backward,
+    [OP_SPATIAL_SUM] = spatial_sum,
+    [OP_SPATIAL_SCALE] = spatial_scale,
+    [OP_SOFTMAX_LOSS] = reference_softmax_loss,
+    [OP_BCE_LOSS] = reference_bce_loss,
+    [OP_TWO_WAY_LOSS] = reference_two_way_loss,
+    [OP_SUM_SQUARES] = reference_sum_squares,
+    [OP_STEP_CONTROL] = reference_step_control,
+    [OP_OPTIMIZE] = reference_optimize,
+    [OP_ALL_REDUCE] = change_nothing,
+    [OP_ALL_GATHER] = all_gather,
+    [OP_BROADCAST] = change_nothing,
+    [OP_COLLECTIVE_WAIT] = change_nothing,
+};
+
+static Status compute(Backend *backend, const Call *call)
+{
+    (void)backend;
+    if (!references[call->op])
+        return FAIL(STATUS_FAILED, "%s has no reference", op_name(call->op));
+    double *v[OP_MAX_OPERANDS] = {0};
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+        Access access = call_access(call, operand);
+        int64_t count = count_of(call, operand);
+        if (access == ACCESS_NONE)
+            continue;
+        v[operand] = memory_new((size_t)count, sizeof(double));
+        for (int64_t i = 0; access != ACCESS_WRITE && i < count; i++)
+            v[operand][i] = element_get(&call->operands[operand], i);
+    }
+    references[call->op](call, v);
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+        int64_t count = call_access(call, operand) >= ACCESS_WRITE ? count_of(call, operand) : 0;
+        for (int64_t i = 0; v[operand] && i < count; i++)
+            element_set(&call->operands[operand], i, v[operand][i]);
+        free(v[operand]);
+    }
+    return STATUS_OK;
+}
+
+Oracle reference_oracle(void)
+{
+    return (Oracle){.compute = compute};
+}

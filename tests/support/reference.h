@@ -1,0 +1,20 @@
+/* What each operation should compute: plain loops in double precision, written from the contracts in ops.h.
+ * They share no arithmetic with the backends, and so none of its mistakes. */
+#ifndef TESTS_SUPPORT_REFERENCE_H
+#define TESTS_SUPPORT_REFERENCE_H
+
+#include "trainer/selftest/conformance.h"
+
+Oracle reference_oracle(void);
+
+/* `v` holds each operand as doubles, or NULL if it is absent. Pure outputs start as zeros. */
+typedef void Reference(const Call *call, double *const v[]);
+
+double reference_activate(Activation activation, double x);
+
+Reference reference_conv, reference_conv_backward_data, reference_conv_backward_weights, reference_matmul;
+Reference reference_max_pool, reference_max_pool_backward;
+Reference reference_softmax_loss, reference_bce_loss, reference_two_way_loss;
+Reference reference_sum_squares, reference_step_control, reference_optimize;
+
+#endif

@@ -1,0 +1,68 @@
+/* The conformance suite passes a right backend, and names each fault that is planted in it. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "tests/support/faulty_backend.h"
+#include "tests/support/reference.h"
+
+static Conformance suite_with(Fault fault)
+{
+    return (Conformance){.backend = faulty_backend(fault), .oracle = reference_oracle(), .replay = true};
+}
+
+static void every_operation_has_cases_and_a_reference(void **state)
+{
+    (void)state;
+    Conformance suite = suite_with(FAULT_NONE);
+    for (OpKind op = 0; op < OP_COUNT; op++)
+        if (conformance_check(&suite, op, DTYPE_BF16) != STATUS_OK)
+            fail_msg("%s", error_message());
+    assert_string_equal(suite.replay_fault, "");
+}
+
+static void faults_are_named(void **state)
+{
+    (void)state;
+    static const struct {
+        Fault fault;
+        const char *complaint;
+    } faults[] = {
+        {FAULT_INEXACT, "give or take"},
+        {FAULT_SKIPS_LAST, "y differs from run to run"},
+        {FAULT_OVERRUN, "wrote 1 bytes beyond the end of y"},
+        {FAULT_OVERRUNS_SCRATCH, "bytes of scratch"},
+        {FAULT_CHANGES_INPUT, "changed its input a"},
+        {FAULT_TRUSTS_SCRATCH, "y differs from run to run"},
+        {FAULT_NOT_IN_PLACE, "y fp32 3x3x5x19 in place of"},
+        {FAULT_LOSES_NAN, "nan"},
+    };
+    for (size_t i = 0; i < sizeof faults / sizeof faults[0]; i++) {
+        Conformance suite = suite_with(faults[i].fault);
+        assert_int_equal(conformance_check(&suite, OP_ADD, DTYPE_F32), STATUS_FAILED);
+        if (!strstr(error_message(), faults[i].complaint))
+            fail_msg("expected \"%s\" in: %s", faults[i].complaint, error_message());
+    }
+}
+
+static void a_faulty_recording_only_turns_replay_off(void **state)
+{
+    (void)state;
+    Conformance suite = suite_with(FAULT_EMPTY_RECORDING);
+    assert_int_equal(conformance_check(&suite, OP_ADD, DTYPE_F32), STATUS_OK);
+    assert_false(suite.replay);
+    assert_non_null(strstr(suite.replay_fault, "add: y differs"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_operation_has_cases_and_a_reference),
+        cmocka_unit_test(faults_are_named),
+        cmocka_unit_test(a_faulty_recording_only_turns_replay_off),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,103 @@
+/* Cases of convolutions and matrix products. */
+#include "trainer/selftest/cases.h"
+
+/* Libraries may use Winograd's or Fourier's method, which round more than a plain sum does. This still tells
+ * fp32 from tensor cores' TF32. */
+#define LIBRARY_TOLERANCE 5e-5
+
+/* clang-format off */
+static const Size conv_sizes[] = {
+    /* n  d   h   w    c    k  groups */
+    {  2, 0,  5,  7,   5,   7,  1, WINDOW_2D(3, 1, 1)},
+    {  2, 0,  4,  6,  16,  16,  1, WINDOW_2D(3, 1, 1)},
+    {  1, 0,  1,  1,   1,   1,  1, WINDOW_2D(1, 1, 0)},
+    {  2, 0, 17, 15,   3,  16,  1, WINDOW_2D(7, 2, 3)}, /* a stem */
+    {  3, 0,  9,  9,   1,   8,  1, WINDOW_2D(3, 1, 1)},
+    {  2, 0,  8,  7,  24,  40,  1, WINDOW_2D(3, 2, 1)},
+    {  3, 0,  5,  5,  67,  37,  1, WINDOW_2D(1, 1, 0)},
+    {  2, 0,  8,  6,  16,  32,  1, WINDOW_2D(1, 2, 0)}, /* most inputs get no gradient */
+    {  5, 0,  1,  1,  48,  12,  1, WINDOW_2D(1, 1, 0)}, /* a channel gate */
+    {  3, 0,  2,  1,  32,  32,  1, WINDOW_2D(3, 1, 1)}, /* smaller than the kernel */
+    {  3, 0,  7,  6,  64,  64,  1, WINDOW_2D(3, 1, 1)},
+    {  4, 0, 23, 21,   8,   8,  1, WINDOW_2D(3, 1, 0)},
+    {  2, 0,  6,  5,  32,  32,  8, WINDOW_2D(3, 1, 1)},
+    {  2, 0,  7,  7,   9,  15,  3, WINDOW_2D(3, 2, 1)},
+    {  2, 0,  7,  9,  40,  40, 40, WINDOW_2D(3, 1, 1)}, /* depthwise */
+    {  3, 0, 10,  9,  24,  24, 24, WINDOW_2D(5, 2, 2)},
+    {  2, 0,  6,  8,  13,  13, 13, WINDOW_2D(3, 2, 1)},
+    {  2, 0,  7,  9,   4,   6,  1, {{1, 1, 3}, {1, 2, 1}, {0, 0, 1}}},
+    {  2, 4,  5,  6,   8,  16,  1, {{3, 3, 3}, {1, 1, 1}, {1, 1, 1}}},
+    {  1, 3,  9,  8,   3,   5,  1, {{1, 3, 3}, {1, 2, 2}, {0, 1, 1}}},
+    {  2, 5,  4,  5,  16,  16, 16, {{3, 3, 3}, {2, 2, 2}, {1, 1, 1}}},
+    {0},
+};
+/* clang-format on */
+
+/* [n, c] times [c, k]. */
+static const Size matmul_sizes[] = {
+    {.n = 5, .c = 19, .k = 7},  {.n = 8, .c = 32, .k = 16},
+    {.n = 1, .c = 1, .k = 1},   {.n = 1, .c = 515, .k = 10},
+    {.n = 33, .c = 1, .k = 17}, {.n = 67, .c = 96, .k = 131},
+    {.n = 9, .c = 40, .k = 1},  {0},
+};
+
+/* Scaled so that outputs are about as large as inputs. */
+static double content_weight(Random *random, const Size *size)
+{
+    const int *kernel = size->window.kernel;
+    return content_smooth(random, size) /
+           sqrt((double)kernel[0] * kernel[1] * kernel[2] * size->c / size->groups);
+}
+
+static bool choose_conv(Call *call, const Size *size, int choice)
+{
+    call->params.conv = (ConvParams){
+        .window = size->window,
+        .groups = size->groups,
+        .activation = call->op == OP_CONV ? (Activation)choice : ACTIVATION_NONE,
+        .accumulate = call->op == OP_CONV_BACKWARD_WEIGHTS && choice,
+    };
+    return true;
+}
+
+static bool choose_matmul(Call *call, const Size *size, int choice)
+{
+    MatmulParams params = {.transpose_a = choice & 1, .transpose_b = choice & 2, .accumulate = choice & 4};
+    call->params.matmul = params;
+    if (params.transpose_a)
+        call->operands[MATMUL_A].shape = SHAPE(size->c, size->n);
+    if (params.transpose_b)
+        call->operands[MATMUL_B].shape = SHAPE(size->k, size->c);
+    return true;
+}
+
+/* clang-format off */
+const Case product_cases[] = {
+    {OP_CONV, conv_sizes, .choices = ACTIVATIONS, .choose = choose_conv, .tolerance = LIBRARY_TOLERANCE,
+     .rounds_midway = true, .operands = {
+        [CONV_X] = {AS_T, "ndhwc"},
+        [CONV_W] = {AS_WEIGHTS, "ktrsg", content_weight},
+        [CONV_BIAS] = {AS_F32, "k", .optional = true},
+        [CONV_RESIDUAL] = {AS_T, "nopqk", content_grid, .optional = true},
+        [CONV_Y] = {AS_T, "nopqk"}}},
+
+    {OP_CONV_BACKWARD_DATA, conv_sizes, .choose = choose_conv, .tolerance = LIBRARY_TOLERANCE,
+     .rounds_midway = true, .operands = {
+        [CONV_BACKWARD_DATA_DY] = {AS_T, "nopqk"},
+        [CONV_BACKWARD_DATA_W] = {AS_WEIGHTS, "ktrsg", content_weight},
+        [CONV_BACKWARD_DATA_DX] = {AS_T, "ndhwc"}}},
+
+    {OP_CONV_BACKWARD_WEIGHTS, conv_sizes, .choices = 2, .choose = choose_conv, .tolerance = LIBRARY_TOLERANCE,
+     .rounds_midway = true, .operands = {
+        [CONV_BACKWARD_WEIGHTS_X] = {AS_T, "ndhwc"},
+        [CONV_BACKWARD_WEIGHTS_DY] = {AS_T, "nopqk"},
+        [CONV_BACKWARD_WEIGHTS_DW] = {AS_F32, "ktrsg", content_grid}}},
+
+    {OP_MATMUL, matmul_sizes, .choices = 8, .choose = choose_matmul, .rounds_midway = true, .operands = {
+        [MATMUL_A] = {AS_T, "nc"},
+        [MATMUL_B] = {AS_T, "ck"},
+        [MATMUL_BIAS] = {AS_F32, "k", .optional = true},
+        [MATMUL_Y] = {AS_T_OR_F32, "nk", content_grid}}},
+    {0},
+};
+/* clang-format on */

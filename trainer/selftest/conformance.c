@@ -1,0 +1,127 @@
+/* Chooses the trials of an operation and runs them. */
+#include "trainer/selftest/conformance.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "trainer/selftest/rig.h"
+#include "trainer/selftest/trial.h"
+
+/* The first sizes of a case meet all its variants, or a sample if there are very many; the others a few. */
+enum { THOROUGH_SIZES = 2, THOROUGH_TRIALS = 96, OTHER_TRIALS = 2 };
+
+Status conformance_compute(Backend *backend, const Call *call)
+{
+    Rig rig;
+    Status status = rig_open(&rig, backend, call, NULL);
+    if (status == STATUS_OK)
+        status = rig_run(&rig);
+    if (status == STATUS_OK)
+        rig_collect(&rig);
+    rig_close(&rig);
+    return status;
+}
+
+Oracle conformance_oracle(Backend *backend)
+{
+    return (Oracle){.compute = conformance_compute, .backend = backend};
+}
+
+static void try_replay(Conformance *suite, Rig *rig)
+{
+    OpKind op = rig->call->op;
+    if (!suite->replay || !suite->backend->table->record_begin || op_is_collective(op))
+        return;
+    if (rig_record(rig) == STATUS_OK && rig_run(rig) == STATUS_OK)
+        return;
+    snprintf(suite->replay_fault, sizeof suite->replay_fault, "%s: %s", op_name(op), error_message());
+    suite->replay = false;
+}
+
+static Status run_on_rig(Conformance *suite, Rig *rig, const Trial *actual)
+{
+    TRY(rig_open(rig, suite->backend, &actual->call, actual->home));
+    TRY(rig_run(rig));
+    TRY(rig_run(rig));
+    try_replay(suite, rig);
+    rig_collect(rig);
+    return STATUS_OK;
+}
+
+static Status judge(Conformance *suite, const Trial *actual, const Trial *expected)
+{
+    if (suite->oracle.compute(suite->oracle.backend, &expected->call) != STATUS_OK)
+        return FAIL(STATUS_FAILED, "no result to compare with: %s", error_message());
+    Rig rig;
+    Status status = run_on_rig(suite, &rig, actual);
+    rig_close(&rig);
+    return status == STATUS_OK ? trial_compare(actual, expected) : status;
+}
+
+/* Does nothing if the variant is not allowed. */
+static Status run_trial(Conformance *suite, const TrialSpec *spec)
+{
+    const Backend *peer = suite->oracle.backend;
+    Trial actual;
+    Trial expected;
+    if (!trial_create(spec, suite->backend->table->casts_weights, &actual))
+        return STATUS_OK;
+    trial_create(spec, !peer || peer->table->casts_weights, &expected);
+
+    Status status = judge(suite, &actual, &expected);
+    if (status == STATUS_OK) {
+        suite->trials++;
+    } else {
+        char *call = trial_describe(&actual);
+        error_set("%s: %s", call, error_message());
+        free(call);
+    }
+    trial_free(&actual);
+    trial_free(&expected);
+    return status;
+}
+
+/* Runs up to `wanted` allowed variants, in an order shuffled by `random`. */
+static Status run_variants(Conformance *suite, TrialSpec spec, int wanted, Random *random)
+{
+    int count = trial_variants(spec.source, spec.precision);
+    int *order = memory_new((size_t)count, sizeof *order);
+    for (int i = 0; i < count; i++) {
+        int other = (int)random_below(random, (uint64_t)i + 1);
+        order[i] = order[other];
+        order[other] = i;
+    }
+    Status status = STATUS_OK;
+    int goal = suite->trials + wanted;
+    for (int i = 0; i < count && suite->trials < goal && status == STATUS_OK; i++) {
+        spec.variant = order[i];
+        status = run_trial(suite, &spec);
+    }
+    free(order);
+    return status;
+}
+
+static Status run_case(Conformance *suite, const Case *source, DType precision, Random *random)
+{
+    for (int i = 0; source->sizes[i].c; i++) {
+        TrialSpec spec = {.source = source, .size = &source->sizes[i], .precision = precision};
+        TRY(run_variants(suite, spec, i < THOROUGH_SIZES ? THOROUGH_TRIALS : OTHER_TRIALS, random));
+    }
+    return STATUS_OK;
+}
+
+Status conformance_check(Conformance *suite, OpKind op, DType precision)
+{
+    static const Case *const lists[] = {element_cases, product_cases, norm_cases,
+                                        pool_cases,    loss_cases,    update_cases};
+    int earlier_trials = suite->trials;
+    Random random = {.key = random_at(op, precision)};
+    for (size_t list = 0; list < COUNT_OF(lists); list++)
+        for (const Case *source = lists[list]; source->sizes; source++)
+            if (source->op == op)
+                TRY(run_case(suite, source, precision, &random));
+    if (suite->trials == earlier_trials)
+        return FAIL(STATUS_FAILED, "%s has no case in the conformance suite", op_name(op));
+    return STATUS_OK;
+}

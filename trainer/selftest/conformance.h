@@ -1,0 +1,38 @@
+/* The conformance suite: does a backend do what ops.h says?
+ *
+ * Each trial runs one call on generated operands that lie between guard bytes, with outputs and scratch
+ * poisoned. The results must be the oracle's, to within rounding; inputs and guards must be untouched; and a
+ * second run, over other poison, must give the same bits. */
+#ifndef TRAINER_SELFTEST_CONFORMANCE_H
+#define TRAINER_SELFTEST_CONFORMANCE_H
+
+#include "trainer/backend.h"
+
+/* Whose results count as right. */
+typedef struct {
+    /* Carries out a call whose operands are in host memory and do not overlap. */
+    Status (*compute)(Backend *backend, const Call *call);
+    Backend *backend; /* passed on; if NULL, convolution weights come as fp32 */
+} Oracle;
+
+typedef struct {
+    Backend
+        *backend; /* under test; for collectives it, and the oracle's, must have joined as the only rank */
+    Oracle oracle;
+    bool replay; /* also demand the same bits from a recording, if the backend makes them */
+
+    int trials;             /* counted as they pass */
+    char replay_fault[256]; /* what first went wrong with a recording, which also clears `replay` */
+} Conformance;
+
+/* Runs every case of one operation. A failure's message gives the call and the first wrong element; an
+ * operation without a case fails too. A faulty recording does not: see `replay_fault`. */
+Status conformance_check(Conformance *suite, OpKind op, DType precision);
+
+/* Takes another backend's results as right. */
+Oracle conformance_oracle(Backend *backend);
+
+/* Prepares and runs one call whose operands are in host memory, and brings its outputs back. */
+Status conformance_compute(Backend *backend, const Call *call);
+
+#endif

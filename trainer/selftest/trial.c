@@ -1,0 +1,190 @@
+/* Turns a case, a size and a variant number into a call with generated operands. */
+#include "trainer/selftest/trial.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+static int window_output(const Window *window, int axis, int input)
+{
+    return input ? (input + 2 * window->padding[axis] - window->kernel[axis]) / window->stride[axis] + 1 : 0;
+}
+
+static int extent(const Size *size, char axis)
+{
+    const int inputs[SPATIAL_AXES] = {size->d, size->h, size->w};
+    if (axis >= '1' && axis <= '9')
+        return axis - '0';
+    if (axis >= 'o' && axis <= 'q')
+        return window_output(&size->window, axis - 'o', inputs[axis - 'o']);
+    if (axis == 'g')
+        return size->c / size->groups;
+
+    static const char names[] = "ndhwcktrs";
+    const int *kernel = size->window.kernel;
+    const int extents[] = {size->n,   size->d,  size->h, size->w, size->c, size->k, size->d ? kernel[0] : 0,
+                           kernel[1], kernel[2]};
+    const char *name = strchr(names, axis);
+    assert(name);
+    return extents[name - names];
+}
+
+static Shape shape_of(const char *axes, const Size *size)
+{
+    Shape shape = {0};
+    for (; *axes; axes++)
+        if (extent(size, *axes))
+            shape.dims[shape.rank++] = extent(size, *axes);
+    return shape;
+}
+
+/* A variant number has a digit for the choice, and then three for each operand, in these bases. */
+typedef struct {
+    int presences;
+    int types;
+    int homes;
+} Freedom;
+
+static Freedom freedom_of(const OperandRule *rule, DType precision)
+{
+    return (Freedom){.presences = rule->optional ? 2 : 1,
+                     .types = rule->type == AS_T_OR_F32 && precision != DTYPE_F32 ? 2 : 1,
+                     .homes = 1 + __builtin_popcount(rule->may_be)};
+}
+
+static int choices_of(const Case *source)
+{
+    return source->choices ? source->choices : 1;
+}
+
+int trial_variants(const Case *source, DType precision)
+{
+    int variants = choices_of(source);
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+        Freedom freedom = freedom_of(&source->operands[operand], precision);
+        variants *= freedom.presences * freedom.types * freedom.homes;
+    }
+    return variants;
+}
+
+static int take_digit(int *number, int base)
+{
+    int digit = *number % base;
+    *number /= base;
+    return digit;
+}
+
+/* `which` counts the set bits from 1. */
+static int set_bit(unsigned bits, int which)
+{
+    while (--which)
+        bits &= bits - 1;
+    return __builtin_ctz(bits);
+}
+
+static void lay_out_operand(Trial *trial, int operand, bool fp32_weights, int *digits)
+{
+    static const DType fixed[] = {
+        [AS_F32] = DTYPE_F32, [AS_U8] = DTYPE_U8, [AS_I32] = DTYPE_I32, [AS_I64] = DTYPE_I64};
+    const OperandRule *rule = &trial->spec.source->operands[operand];
+    Freedom freedom = freedom_of(rule, trial->spec.precision);
+    bool absent = take_digit(digits, freedom.presences) || !rule->type;
+    bool widened = take_digit(digits, freedom.types) || (rule->type == AS_WEIGHTS && fp32_weights);
+    int home = take_digit(digits, freedom.homes);
+
+    trial->home[operand] = home ? set_bit(rule->may_be, home) : operand;
+    if (absent)
+        return;
+    DType floating = widened ? DTYPE_F32 : trial->spec.precision;
+    trial->call.operands[operand] = (Tensor){.type = fixed[rule->type] ? fixed[rule->type] : floating,
+                                             .shape = shape_of(rule->axes, trial->spec.size)};
+}
+
+static bool sharing_allowed(const Trial *trial)
+{
+    const Tensor *operands = trial->call.operands;
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+        int home = trial->home[operand];
+        if (home != operand &&
+            (!tensor_present(&operands[home]) || operands[home].type != operands[operand].type ||
+             call_access(&trial->call, operand) == ACCESS_UPDATE))
+            return false;
+    }
+    return true;
+}
+
+static void fill_operand(Trial *trial, int operand, Random *random)
+{
+    const OperandRule *rule = &trial->spec.source->operands[operand];
+    Tensor *tensor = &trial->call.operands[operand];
+    tensor->data = memory_new(tensor_bytes(tensor), 1);
+    if (call_access(&trial->call, operand) == ACCESS_WRITE)
+        return;
+
+    Content *content = rule->content ? rule->content : content_smooth;
+    float cell = 0;
+    Tensor narrow = {.data = &cell, .type = trial->spec.precision};
+    for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
+        double value = content(random, trial->spec.size);
+        if (rule->type == AS_WEIGHTS) {
+            element_set(&narrow, 0, value);
+            value = element_get(&narrow, 0);
+        }
+        element_set(tensor, i, value);
+    }
+}
+
+bool trial_create(const TrialSpec *spec, bool fp32_weights, Trial *trial)
+{
+    const Case *source = spec->source;
+    *trial = (Trial){.spec = *spec, .call = {.op = source->op, .params = source->params}};
+    int digits = spec->variant;
+    int choice = take_digit(&digits, choices_of(source));
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+        lay_out_operand(trial, operand, fp32_weights, &digits);
+    if ((source->choose && !source->choose(&trial->call, spec->size, choice)) || !sharing_allowed(trial))
+        return false;
+
+    Random random = {.key = random_at((uint64_t)(spec->size - source->sizes), (uint64_t)spec->variant)};
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+        if (tensor_present(&trial->call.operands[operand]))
+            fill_operand(trial, operand, &random);
+    if (source->arrange)
+        source->arrange(&trial->call, &random, choice);
+    return true;
+}
+
+void trial_free(Trial *trial)
+{
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+        free(trial->call.operands[operand].data);
+}
+
+char *trial_describe(const Trial *trial)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    OpKind op = trial->call.op;
+    if (!stream)
+        return string_copy(op_name(op));
+
+    fprintf(stream, "%s in %s (size %td, choice %d", op_name(op), dtype_name(trial->spec.precision),
+            trial->spec.size - trial->spec.source->sizes,
+            trial->spec.variant % choices_of(trial->spec.source));
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+        const Tensor *tensor = &trial->call.operands[operand];
+        if (!tensor_present(tensor))
+            continue;
+        fprintf(stream, "; %s %s", op_operand_name(op, operand), dtype_name(tensor->type));
+        for (int axis = 0; axis < tensor->shape.rank; axis++)
+            fprintf(stream, "%c%lld", axis ? 'x' : ' ', (long long)tensor->shape.dims[axis]);
+        if (trial->home[operand] != operand)
+            fprintf(stream, " in place of %s", op_operand_name(op, trial->home[operand]));
+    }
+    fputc(')', stream);
+    fclose(stream);
+    return text;
+}
