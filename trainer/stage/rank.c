@@ -84,7 +84,7 @@ static Status open_device(Rank *rank)
         return STATUS_OK;
 
     DeviceVerdict verdict = {0};
-    Status status = selftest_device(rank->backend, rank->precision, &verdict);
+    Status status = selftest_device(rank->backend, rank->device, rank->precision, &verdict);
     if (status != STATUS_OK)
         return stage_final(status);
     if (verdict.notice[0])
