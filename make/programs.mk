@@ -4,7 +4,7 @@ base_FOLDERS := base
 ipc_FOLDERS := ipc
 launch_FOLDERS := launch launch/commands launch/supervisor
 loader_FOLDERS := loader loader/datasets loader/image loader/tasks
-trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph models ops selftest selftest/cases stage tasks)
+trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph learner models ops selftest selftest/cases stage tasks)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
 

@@ -101,4 +101,11 @@ Status learner_begin_inference(Learner *learner);
 /* Fills in the outputs of `inference`, which are valid until the next call. Waits for the device. */
 Status learner_infer(Learner *learner, const void *inputs, Inference *inference);
 
+/* The same for the latest batch, also if it was one of training. */
+Status learner_outputs(Learner *learner, Inference *inference);
+
+/* Device memory: the latest step's gradients, times its loss scale. Each lies at its parameter's offset in
+ * the state, and there are none for parameters that lie beyond `*bytes`, which are frozen. */
+const void *learner_gradients(const Learner *learner, size_t *bytes);
+
 #endif

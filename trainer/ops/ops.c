@@ -4,12 +4,15 @@
 typedef struct {
     const char *name;
     Access access;
+    unsigned overwrites; /* a bit for each input that this output may lie over */
 } Operand;
 
 /* clang-format off */
-#define IN(name) {name, ACCESS_READ}
-#define OUT(name) {name, ACCESS_WRITE}
-#define BOTH(name) {name, ACCESS_UPDATE}
+#define IN(name) {name, ACCESS_READ, 0}
+#define OUT(name) {name, ACCESS_WRITE, 0}
+#define BOTH(name) {name, ACCESS_UPDATE, 0}
+#define OVER(name, inputs) {name, ACCESS_WRITE, inputs}
+#define BIT(operand) (1U << (operand))
 /* clang-format on */
 
 /* Operands are in the order of the enumerations in ops.h. */
@@ -20,11 +23,14 @@ static const struct {
     [OP_FILL] = {"fill", {OUT("y")}},
     [OP_COPY] = {"copy", {IN("x"), IN("when"), OUT("y")}},
     [OP_COPY_FINITE] = {"copy_finite", {IN("x"), OUT("y"), OUT("flag")}},
-    [OP_ADD] = {"add", {IN("a"), IN("b"), OUT("y")}},
+    [OP_ADD] = {"add", {IN("a"), IN("b"), OVER("y", BIT(ADD_A) | BIT(ADD_B))}},
     [OP_NORMALIZE_INPUT] = {"normalize_input", {IN("x"), IN("shift"), OUT("y")}},
-    [OP_ACTIVATE] = {"activate", {IN("x"), OUT("y")}},
-    [OP_ACTIVATE_BACKWARD] = {"activate_backward", {IN("dy"), IN("x"), IN("y"), OUT("dx")}},
-    [OP_DROPOUT] = {"dropout", {IN("x"), IN("keys"), OUT("y")}},
+    [OP_ACTIVATE] = {"activate", {IN("x"), OVER("y", BIT(ACTIVATE_X))}},
+    [OP_ACTIVATE_BACKWARD] = {"activate_backward",
+                              {IN("dy"), IN("x"), IN("y"),
+                               OVER("dx", BIT(ACTIVATE_BACKWARD_DY) | BIT(ACTIVATE_BACKWARD_X) |
+                                              BIT(ACTIVATE_BACKWARD_Y))}},
+    [OP_DROPOUT] = {"dropout", {IN("x"), IN("keys"), OVER("y", BIT(DROPOUT_X))}},
     [OP_CONV] = {"conv", {IN("x"), IN("w"), IN("bias"), IN("residual"), OUT("y")}},
     [OP_CONV_BACKWARD_DATA] = {"conv_backward_data", {IN("dy"), IN("w"), OUT("dx")}},
     [OP_CONV_BACKWARD_WEIGHTS] = {"conv_backward_weights", {IN("x"), IN("dy"), OUT("dw")}},
@@ -33,18 +39,22 @@ static const struct {
     [OP_NORM_COEFFICIENTS] = {"norm_coefficients",
                               {IN("moments"), IN("gamma"), IN("beta"), BOTH("running_mean"),
                                BOTH("running_var"), BOTH("batches"), OUT("coefficients")}},
-    [OP_NORM_APPLY] = {"norm_apply", {IN("x"), IN("coefficients"), IN("residual"), OUT("y")}},
+    [OP_NORM_APPLY] = {"norm_apply",
+                       {IN("x"), IN("coefficients"), IN("residual"),
+                        OVER("y", BIT(NORM_APPLY_X) | BIT(NORM_APPLY_RESIDUAL))}},
     [OP_NORM_BACKWARD_SUMS] = {"norm_backward_sums",
                                {IN("dy"), IN("dy2"), IN("x"), IN("y"), IN("coefficients"), OUT("sums"),
-                                OUT("dgamma"), OUT("dbeta"), OUT("dz")}},
+                                OUT("dgamma"), OUT("dbeta"),
+                                OVER("dz", BIT(NORM_SUMS_DY) | BIT(NORM_SUMS_DY2))}},
     [OP_NORM_BACKWARD_APPLY] = {"norm_backward_apply",
-                                {IN("dy"), IN("x"), IN("coefficients"), IN("sums"), OUT("dx")}},
+                                {IN("dy"), IN("x"), IN("coefficients"), IN("sums"),
+                                 OVER("dx", BIT(NORM_BACKWARD_DY) | BIT(NORM_BACKWARD_X))}},
     [OP_NORM_FOLD] = {"norm_fold",
                       {IN("w"), IN("bias"), IN("coefficients"), OUT("folded_w"), OUT("folded_bias")}},
     [OP_MAX_POOL] = {"max_pool", {IN("x"), OUT("y"), OUT("argmax")}},
     [OP_MAX_POOL_BACKWARD] = {"max_pool_backward", {IN("dy"), IN("argmax"), OUT("dx")}},
     [OP_SPATIAL_SUM] = {"spatial_sum", {IN("x"), IN("other"), OUT("y")}},
-    [OP_SPATIAL_SCALE] = {"spatial_scale", {IN("factor"), IN("x"), OUT("y")}},
+    [OP_SPATIAL_SCALE] = {"spatial_scale", {IN("factor"), IN("x"), OVER("y", BIT(SPATIAL_SCALE_X))}},
     [OP_SOFTMAX_LOSS] = {"softmax_loss",
                          {IN("logits"), IN("labels"), OUT("loss"), OUT("slope"), OUT("hits")}},
     [OP_BCE_LOSS] = {"bce_loss", {IN("logits"), IN("targets"), OUT("loss"), OUT("slope")}},
@@ -75,6 +85,11 @@ const char *op_operand_name(OpKind op, int operand)
 bool op_is_collective(OpKind op)
 {
     return op >= OP_ALL_REDUCE && op <= OP_COLLECTIVE_WAIT;
+}
+
+bool op_may_overwrite(OpKind op, int output, int input)
+{
+    return operations[op].operands[output].overwrites & BIT(input);
 }
 
 /* Whether what an output held before the call can show in it afterwards. */

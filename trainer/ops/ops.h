@@ -331,6 +331,9 @@ const char *op_name(OpKind op);
 const char *op_operand_name(OpKind op, int operand);
 bool op_is_collective(OpKind op);
 
+/* Whether the output may lie exactly over the input, if they have one type and size. */
+bool op_may_overwrite(OpKind op, int output, int input);
+
 /* How the call uses an operand; ACCESS_NONE if it is absent. */
 Access call_access(const Call *call, int operand);
 

@@ -1,0 +1,98 @@
+/* The order of the passes, the two smallest of them, and lowering. */
+#include "trainer/graph/compile.h"
+
+#include "ipc/stage.h"
+
+void graph_compile(Graph *graph)
+{
+    graph_fuse(graph);
+    if (graph_trains(graph)) {
+        graph_differentiate(graph);
+        if (graph->variant.reduces)
+            graph_reduce_gradients(graph);
+        graph_prune(graph);
+    } else {
+        graph_fold_norms(graph);
+        graph_prune(graph);
+        graph_hoist_constants(graph);
+    }
+    graph_plan_memory(graph);
+}
+
+static bool has_effect(const Node *node)
+{
+    for (int i = 0; i < OP_MAX_OPERANDS; i++)
+        if (node_writes(node, i) && node->operands[i]->root->needed)
+            return true;
+    return false;
+}
+
+void graph_prune(Graph *graph)
+{
+    for (Value value = graph->values; value; value = value->next)
+        value->needed = value->kept || value->region != REGION_ARENA;
+    for (Node *node = graph->last, *previous = NULL; node; node = previous) {
+        previous = node->previous;
+        if (!has_effect(node)) {
+            graph_remove(graph, node);
+            continue;
+        }
+        for (int i = 0; i < OP_MAX_OPERANDS; i++)
+            if (node_reads(node, i))
+                node->operands[i]->root->needed = true;
+    }
+}
+
+static bool is_constant(const Node *node)
+{
+    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+        if (node_reads(node, i) && !node->operands[i]->root->constant)
+            return false;
+        if (node_writes(node, i) && node->operands[i]->root->writers > 1)
+            return false;
+    }
+    return true;
+}
+
+void graph_hoist_constants(Graph *graph)
+{
+    graph_count_uses(graph);
+    for (Value value = graph->values; value; value = value->next)
+        value->constant = value->region == REGION_STATE;
+    Node *last_hoisted = NULL;
+    for (Node *node = graph->first, *next = NULL; node; node = next) {
+        next = node->next;
+        bool hoisted = is_constant(node);
+        for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+            if (!node->operands[i])
+                continue;
+            Value root = node->operands[i]->root;
+            root->constant |= hoisted;
+            root->kept |= root->constant && !hoisted;
+        }
+        if (hoisted) {
+            node->pass = PASS_PREPARE;
+            graph_move(graph, node, last_hoisted);
+            last_hoisted = node;
+        }
+    }
+}
+
+Status graph_lower(const Graph *graph, Program programs[PASS_COUNT])
+{
+    for (const Node *node = graph->first; node; node = node->next) {
+        Call call = node_call(node, NULL);
+        TRY(program_append(&programs[node->pass], &call));
+        stage_beat();
+    }
+    return STATUS_OK;
+}
+
+void graph_bind(const Graph *graph, Program programs[PASS_COUNT], void *const bases[REGION_COUNT])
+{
+    size_t bound[PASS_COUNT] = {0};
+    for (Pass pass = 0; pass < PASS_COUNT; pass++)
+        program_forget(&programs[pass]);
+    for (const Node *node = graph->first; node; node = node->next)
+        programs[node->pass].jobs[bound[node->pass]++].call = node_call(node, bases);
+}

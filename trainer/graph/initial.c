@@ -1,0 +1,66 @@
+/* Draws the initial values of a network's variables, on all threads. */
+#include <xxhash.h>
+
+#include "base/random.h"
+#include "ipc/stage.h"
+#include "trainer/graph/network.h"
+
+/* Less than this is not worth waking the other threads for. */
+enum { PARALLEL_ELEMENTS = 1 << 14, CLEARED_BYTES = 1 << 20 };
+
+/* Two independent draws from 64 random bits; normal ones by the Box-Muller transform. */
+static void draw_pair(Init init, uint64_t bits, float pair[2])
+{
+    float first = random_unit(bits);
+    float second = random_unit(bits << 32);
+    if (init.kind == INIT_NORMAL) {
+        float radius = init.scale * sqrtf(-2 * logf(1 - first));
+        sincosf(2 * (float)M_PI * second, &pair[0], &pair[1]);
+        pair[0] *= radius;
+        pair[1] *= radius;
+    } else {
+        pair[0] = init.scale * (2 * first - 1);
+        pair[1] = init.scale * (2 * second - 1);
+    }
+}
+
+static void draw(Init init, uint64_t key, float *values, int64_t count)
+{
+#pragma omp parallel for if (count >= PARALLEL_ELEMENTS)
+    for (int64_t i = 0; i < count; i += 2) {
+        float pair[2];
+        draw_pair(init, random_at(key, (uint64_t)i), pair);
+        values[i] = pair[0];
+        if (i + 1 < count)
+            values[i + 1] = pair[1];
+    }
+}
+
+/* Fresh pages cost more to touch than to fill, so this too is shared among the threads. */
+static void clear(char *block, size_t bytes)
+{
+#pragma omp parallel for if (bytes > CLEARED_BYTES)
+    for (size_t at = 0; at < bytes; at += CLEARED_BYTES)
+        memset(block + at, 0, bytes - at < CLEARED_BYTES ? bytes - at : CLEARED_BYTES);
+}
+
+void network_initialize(const Network *network, uint64_t seed, void *block)
+{
+    clear(block, network->sections[ROLE_COUNT]);
+    for (size_t i = 0; i < network->variable_count; i++) {
+        const StateTensor *tensor = &network->variables[i]->tensor;
+        Init init = network->variables[i]->init;
+        float *values = (float *)((char *)block + tensor->offset);
+        int64_t count = shape_count(tensor->shape);
+        if (init.scale == 0)
+            continue;
+        if (init.kind == INIT_CONSTANT) {
+            for (int64_t k = 0; k < count; k++)
+                values[k] = init.scale;
+        } else {
+            uint64_t name = XXH64(tensor->name, strlen(tensor->name), 0);
+            draw(init, random_at(random_key(seed, RANDOM_WEIGHTS), name), values, count);
+        }
+        stage_beat();
+    }
+}

@@ -1,0 +1,108 @@
+/* The vocabulary in which models and tasks are written. Parameters are named as in PyTorch, after the scope
+ * of their layer; layers that are given the same scope share them. */
+#ifndef TRAINER_GRAPH_LAYERS_H
+#define TRAINER_GRAPH_LAYERS_H
+
+#include "trainer/graph/graph.h"
+
+/* ---- Scopes and variables ---- */
+
+/* A place in PyTorch's tree of modules, with the conventions that hold from there down. */
+typedef struct {
+    Graph *graph;
+    char name[STATE_NAME_BYTES];
+    /* Filters start as N(0, 2 / fan-out) and their biases as 0, not both as U(+-1 / sqrt(fan-in)). */
+    bool he_filters;
+    float norm_epsilon;
+    float norm_momentum;
+} Scope;
+
+Scope scope_root(Graph *graph);
+Scope scope(Scope parent, const char *format, ...) PRINTF_LIKE(2);
+
+/* Later nodes and parameters belong to this layer, in tables and diagnoses. */
+void layer_begin(Scope layer, const char *kind_format, ...) PRINTF_LIKE(2);
+
+/* Notes the layer's output, and yields it. */
+Value layer_end(Value y);
+
+/* `shape` is PyTorch's. With three axes or more the value is a filter, and has its channels last. */
+Value parameter(Scope layer, const char *name, Shape shape, Init init);
+
+/* State that the forward pass updates: fp32, or i64 from 0. */
+Value buffer(Scope layer, const char *name, DType type, Shape shape, Init init);
+
+/* ---- Into and out of the graph ---- */
+
+/* One of the batch's device tensors; NULL if it has none of that name. */
+Value input(Graph *graph, const char *name);
+
+/* The batch's uint8 images, normalised by data.mean and data.std, in the run's precision. */
+Value input_image(Graph *graph);
+
+/* Hands the value to the host, in fp32. `name` must outlive the graph. */
+void output(const char *name, Value x);
+
+/* Reports the mean of x's elements as one of the task's meters. */
+void meter(const char *name, Value x);
+
+/* Makes the mean of x's elements the loss. Means are weighted by samples over ranks and micro-batches. */
+void minimize(Value x);
+
+/* ---- Layers with parameters ---- */
+
+/* Zero means: stride 1, one group. The padding is (kernel - 1) / 2. The input decides between 2D and 3D. */
+typedef struct {
+    int out;
+    int kernel;
+    int stride;
+    int groups;
+    bool bias;
+} Conv;
+
+typedef struct {
+    int out;
+    bool as_filter; /* stored and initialised as a 1x1 convolution */
+    bool head;      /* its size follows the classes, so pretrained weights need not fit it */
+    Init weight;
+    Init bias;
+} Linear;
+
+Value conv(Scope layer, Value x, Conv options);
+Value batch_norm(Scope layer, Value x);
+Value conv_bn(Scope parent, const char *conv_name, const char *norm_name, Value x, Conv options);
+Value linear(Scope layer, Value x, Linear options);
+
+/* ---- Layers without ---- */
+
+Value activate(Value x, Activation activation);
+Value relu(Value x);
+Value add(Value a, Value b);
+Value cast(Value x, DType type);
+Value reshape(Value x, Shape shape);
+Value stop_gradient(Value x);
+
+/* Padded like a convolution. */
+Value max_pool(Scope layer, Value x, int kernel, int stride);
+
+/* The mean over the spatial axes: fp32 [N, C]. */
+Value global_mean(Scope layer, Value x);
+
+/* Multiplies each channel of each sample by its factor in [N, C]. */
+Value gate(Value x, Value factors);
+
+/* In training, zeroes elements or whole samples at random and scales up the rest. */
+Value dropout(Scope layer, Value x, double rate);
+Value drop_samples(Scope layer, Value x, double rate);
+
+/* The rows of fp32 x [N, K] on all ranks, with rows of `padding` here and there between them. */
+Value gather_rows(Value x, float padding);
+
+/* ---- Losses of fp32 logits [N, K], as in ops.h ---- */
+
+/* By sample. `*hits` gets 1 for each sample that is classified correctly. */
+Value cross_entropy(Value logits, Value labels, LossParams params, Value *hits);
+Value binary_cross_entropy(Value logits, Value targets);
+Value two_way_loss(Value logits, Value targets, LossParams params);
+
+#endif

@@ -1,0 +1,86 @@
+/* The variables that all graphs of one network share, and where each lies in the training state.
+ *
+ * Building a graph declares the variables that it names. network_arrange then gives them their places, after
+ * which graphs can only look them up. */
+#ifndef TRAINER_GRAPH_NETWORK_H
+#define TRAINER_GRAPH_NETWORK_H
+
+#include "base/checkpoint.h"
+#include "trainer/ops/ops.h"
+
+typedef enum {
+    INIT_DEFAULT,  /* the layer's choice */
+    INIT_CONSTANT, /* `scale` itself */
+    INIT_UNIFORM,  /* from -scale to scale */
+    INIT_NORMAL,   /* with standard deviation `scale` */
+} InitKind;
+
+typedef struct {
+    InitKind kind;
+    float scale;
+} Init;
+
+/* In the order of their sections in the state. */
+typedef enum {
+    ROLE_TRAINED,
+    ROLE_FROZEN,
+    ROLE_OPTIMIZER,    /* the slots, each laid out like the trained parameters, and the loss scale */
+    ROLE_BUFFER,       /* fp32, and updated by the forward pass */
+    ROLE_BUFFER_COUNT, /* the same, but i64 */
+    ROLE_COUNTER,      /* the optimizer's, i64 */
+    ROLE_COUNT
+} Role;
+
+typedef struct {
+    StateTensor tensor; /* its name is the checkpoint's */
+    Role role;
+    Init init;
+    int group; /* of the optimizer */
+    size_t index;
+} Variable;
+
+enum { NETWORK_MAX_SLOTS = 2 };
+
+typedef struct {
+    Variable **variables; /* in the order of declaration */
+    size_t variable_count;
+    size_t variable_capacity;
+    char head[STATE_NAME_BYTES]; /* as in State */
+
+    bool arranged;
+    size_t sections[ROLE_COUNT + 1]; /* where each role starts, and the last one ends */
+    int slot_count;
+    /* NULL if the network is not to be trained. */
+    const Variable *loss_scale;
+    const Variable *updates;
+    const Variable *streak;
+} Network;
+
+/* What the names of a model's own variables start with. */
+#define NETWORK_MODEL_PREFIX "model."
+
+/* NULL if there is none. */
+const Variable *network_find(const Network *network, const char *name);
+const Variable *network_declare(Network *network, const Variable *variable);
+
+/* Applies model.freeze and the optimizer's groups, and declares the optimizer's state. */
+Status network_prepare_training(Network *network, const Settings *settings, float loss_scale);
+
+void network_arrange(Network *network);
+
+/* Writes every variable's initial value, a function of the seed and its name, and zeros between them. */
+void network_initialize(const Network *network, uint64_t seed, void *block);
+
+void network_free(Network *network);
+
+static inline size_t network_section_bytes(const Network *network, Role first, Role last)
+{
+    return network->sections[last + 1] - network->sections[first];
+}
+
+static inline bool variable_is_parameter(const Variable *variable)
+{
+    return variable->role == ROLE_TRAINED || variable->role == ROLE_FROZEN;
+}
+
+#endif

@@ -1,0 +1,134 @@
+/* The names in a graph: scopes, layers and variables, inputs and outputs. */
+#include <assert.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "trainer/graph/layers.h"
+
+Scope scope_root(Graph *graph)
+{
+    return (Scope){.graph = graph, .norm_epsilon = 1e-5F, .norm_momentum = 0.1F};
+}
+
+Scope scope(Scope parent, const char *format, ...)
+{
+    Scope child = parent;
+    size_t length = strlen(child.name);
+    assert(length + 1 < sizeof child.name);
+    if (length > 0)
+        child.name[length++] = '.';
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(child.name + length, sizeof child.name - length, format, arguments);
+    va_end(arguments);
+    return child;
+}
+
+void layer_begin(Scope layer, const char *kind_format, ...)
+{
+    Graph *graph = layer.graph;
+    graph->layer = graph->layer_count++;
+    graph->layers = memory_grow(graph->layers, &graph->layer_capacity, graph->layer_count, sizeof(Layer));
+    Layer *row = &graph->layers[graph->layer];
+    *row = (Layer){0};
+    memcpy(row->name, layer.name, sizeof row->name);
+    va_list arguments;
+    va_start(arguments, kind_format);
+    vsnprintf(row->kind, sizeof row->kind, kind_format, arguments);
+    va_end(arguments);
+}
+
+Value layer_end(Value y)
+{
+    y->graph->layers[y->graph->layer].output = y->shape;
+    return y;
+}
+
+static Value variable(Scope layer, const char *name, Variable *wanted)
+{
+    Network *network = layer.graph->options.network;
+    StateTensor *tensor = &wanted->tensor;
+    if (snprintf(tensor->name, sizeof tensor->name, NETWORK_MODEL_PREFIX "%s",
+                 scope(layer, "%s", name).name) >= (int)sizeof tensor->name)
+        assert(!"a variable's name is too long");
+    const Variable *found = network_find(network, tensor->name);
+    if (!found)
+        found = network_declare(network, wanted);
+    if (!shape_equal(found->tensor.shape, tensor->shape))
+        graph_fail(layer.graph, STATUS_BAD_INPUT, "%s cannot take inputs of more than one size", layer.name);
+    return value_of_variable(layer.graph, found);
+}
+
+Value parameter(Scope layer, const char *name, Shape shape, Init init)
+{
+    layer.graph->layers[layer.graph->layer].parameters += shape_count(shape);
+    StateTensor tensor = {.type = DTYPE_F32, .shape = shape, .channels_last = shape.rank > 2};
+    return variable(layer, name, &(Variable){.tensor = tensor, .role = ROLE_TRAINED, .init = init});
+}
+
+Value buffer(Scope layer, const char *name, DType type, Shape shape, Init init)
+{
+    Role role = type == DTYPE_F32 ? ROLE_BUFFER : ROLE_BUFFER_COUNT;
+    return variable(layer, name,
+                    &(Variable){.tensor = {.type = type, .shape = shape}, .role = role, .init = init});
+}
+
+Value input(Graph *graph, const char *name)
+{
+    const BatchTensor *tensor = batch_find(&graph->variant.batch, name);
+    if (!tensor || tensor->host)
+        return NULL;
+    return value_view(graph->inputs, tensor->offset, tensor->type, tensor->shape);
+}
+
+Value input_image(Graph *graph)
+{
+    layer_begin(scope(scope_root(graph), "input"), "normalise");
+    const DataSettings *data = &graph->options.context.settings->data;
+    NormalizeParams params;
+    for (size_t c = 0; c < COUNT_OF(params.mean); c++) {
+        params.mean[c] = (float)data->mean[c];
+        params.std[c] = (float)data->std[c];
+    }
+    Value x = input(graph, "image");
+    Value y = value_new(graph, graph->options.precision, x->shape);
+    EMIT(graph, OP_NORMALIZE_INPUT, .params.normalize = params,
+         .operands = {[NORMALIZE_X] = x, [NORMALIZE_SHIFT] = input(graph, "shift"), [NORMALIZE_Y] = y});
+    return layer_end(y);
+}
+
+void output(const char *name, Value x)
+{
+    Graph *graph = x->graph;
+    assert(graph->output_count < TASK_MAX_OUTPUTS);
+    x = cast(x, DTYPE_F32);
+    x->root->kept = true;
+    graph->outputs[graph->output_count].name = name;
+    graph->outputs[graph->output_count++].value = x;
+}
+
+static size_t meter_offset(const Task *task, const char *name)
+{
+    size_t index = 0;
+    while (strcmp(task->meters[index], name) != 0)
+        index++;
+    return offsetof(Ledger, meters) + index * sizeof(Cell);
+}
+
+void meter(const char *name, Value x)
+{
+    Graph *graph = x->graph;
+    Value total =
+        value_at(graph, REGION_LEDGER, meter_offset(graph->options.task, name), DTYPE_F32, SHAPE(1));
+    SpatialParams mean = {.n = 1, .s = value_count(x), .c = 1, .accumulate = graph->variant.adds};
+    mean.scale = graph_share(graph) / (float)mean.s;
+    EMIT(graph, OP_SPATIAL_SUM, .params.spatial = mean,
+         .operands = {[SPATIAL_SUM_X] = x, [SPATIAL_SUM_Y] = total});
+}
+
+void minimize(Value x)
+{
+    x->graph->loss = x;
+    meter("loss", x);
+}

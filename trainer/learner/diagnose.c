@@ -1,0 +1,73 @@
+/* Finds where a step stopped being finite, by running it again and reading back everything that it writes. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "ipc/stage.h"
+#include "trainer/learner/private.h"
+
+enum { READ_BYTES = 4 << 20 };
+
+static float element(const void *data, DType type, size_t i)
+{
+    if (type == DTYPE_F32)
+        return ((const float *)data)[i];
+    uint16_t bits = ((const uint16_t *)data)[i];
+    return type == DTYPE_BF16 ? float_from_bf16(bits) : float_from_f16(bits);
+}
+
+static Status check_tensor(Backend *backend, const Tensor *tensor, void *buffer, bool *finite)
+{
+    if (tensor->type != DTYPE_F32 && tensor->type != DTYPE_BF16 && tensor->type != DTYPE_F16)
+        return STATUS_OK;
+    size_t total = tensor_bytes(tensor);
+    for (size_t at = 0; at < total && *finite; at += READ_BYTES) {
+        size_t bytes = total - at < READ_BYTES ? total - at : READ_BYTES;
+        TRY(backend_copy_now(backend, COPY_TO_HOST, buffer, (const char *)tensor->data + at, bytes));
+        for (size_t i = 0; i < bytes / dtype_bytes(tensor->type); i++)
+            *finite &= isfinite(element(buffer, tensor->type, i)) != 0;
+        stage_beat();
+    }
+    return STATUS_OK;
+}
+
+static Status run_job(Learner *learner, Job *job)
+{
+    Program single = {.backend = learner->backend, .jobs = job, .job_count = 1};
+    return program_run(&single, learner->blocks[BLOCK_SCRATCH]);
+}
+
+/* The other ranks need this one's collectives, so it runs to the end even after a find. */
+static Status run_checked(Learner *learner, Plan *plan, void *buffer, const char **layer)
+{
+    const Graph *graph = plan->graph;
+    size_t next[PASS_COUNT] = {0};
+    for (const Node *node = graph->first; node; node = node->next) {
+        Job *job = &plan->programs[node->pass].jobs[next[node->pass]++];
+        if (op_is_collective(node->op) && node->params.collective.background)
+            continue;
+        TRY(run_job(learner, job));
+        /* A weight that cannot be rounded is found in the layer that it belongs to. */
+        bool rounds = node->op == OP_COPY && node->operands[COPY_Y] == graph->rounded;
+        bool finite = true;
+        for (int i = 0; i < OP_MAX_OPERANDS && !*layer && !rounds; i++)
+            if (node_writes(node, i))
+                TRY(check_tensor(learner->backend, &job->call.operands[i], buffer, &finite));
+        if (!finite)
+            *layer = graph->layers[node->layer].name;
+    }
+    return STATUS_OK;
+}
+
+Status learner_diagnose(Learner *learner, const char **layer)
+{
+    *layer = NULL;
+    if (!learner->latest || !graph_trains(learner->latest->graph))
+        return STATUS_OK;
+    /* A micro-batch that adds to the gradients must not be blamed for what they hold. */
+    TRY(ledger_reset(learner));
+    void *buffer = memory_new(READ_BYTES, 1);
+    Status status = run_checked(learner, learner->latest, buffer, layer);
+    free(buffer);
+    return status;
+}

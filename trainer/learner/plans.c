@@ -1,0 +1,118 @@
+/* The cache of plans: one for each layout of batch and place in the step, the least recently used making way.
+ */
+#include "trainer/learner/private.h"
+
+static void need(Learner *learner, int block, size_t bytes)
+{
+    if (bytes > learner->needed[block])
+        learner->needed[block] = bytes;
+}
+
+Status plan_adopt(Learner *learner, Plan *plan, Graph *graph)
+{
+    *plan = (Plan){.graph = graph};
+    for (Pass pass = 0; pass < PASS_COUNT; pass++)
+        plan->programs[pass] = (Program){.backend = learner->backend, .replay = learner->replay};
+    Status status = graph_lower(graph, plan->programs);
+    if (status != STATUS_OK) {
+        plan_free(plan);
+        return status;
+    }
+    need(learner, REGION_ARENA, graph->arena_bytes);
+    for (Pass pass = 0; pass < PASS_COUNT; pass++)
+        need(learner, BLOCK_SCRATCH, plan->programs[pass].scratch_bytes);
+    return STATUS_OK;
+}
+
+void plan_free(Plan *plan)
+{
+    if (!plan->graph)
+        return;
+    for (Pass pass = 0; pass < PASS_COUNT; pass++)
+        program_free(&plan->programs[pass]);
+    graph_destroy(plan->graph);
+    *plan = (Plan){0};
+}
+
+/* Tensors for the host do not count. */
+static bool same_layout(const Batch *a, const Batch *b)
+{
+    if (a->samples != b->samples || a->device_bytes != b->device_bytes)
+        return false;
+    for (int i = 0; i < a->tensor_count; i++) {
+        const BatchTensor *ours = &a->tensors[i];
+        const BatchTensor *theirs = batch_find(b, ours->name);
+        if (!ours->host && !(theirs && theirs->type == ours->type && theirs->offset == ours->offset &&
+                             shape_equal(theirs->shape, ours->shape)))
+            return false;
+    }
+    return true;
+}
+
+static bool plan_fits(const Plan *plan, const Variant *wanted)
+{
+    const Variant *variant = plan->graph ? &plan->graph->variant : NULL;
+    return variant && variant->entry == wanted->entry && variant->adds == wanted->adds &&
+           variant->reduces == wanted->reduces && same_layout(&variant->batch, &wanted->batch);
+}
+
+static Status plan_make(Learner *learner, Plan *plan, const Variant *variant)
+{
+    bool allocated = learner->state.memory != NULL;
+    if (allocated) {
+        /* Queued work may use the plan that makes way, and the memory that must grow. */
+        TRY(backend_drain(learner->backend, LANE_COMPUTE));
+        learner->latest = NULL;
+    }
+    plan_free(plan);
+    Graph *graph = NULL;
+    TRY(graph_build(&learner->options, variant, &graph));
+    graph_compile(graph);
+    TRY(plan_adopt(learner, plan, graph));
+    if (!allocated)
+        return STATUS_OK;
+    TRY(blocks_provide(learner));
+    graph_bind(graph, plan->programs, learner->blocks);
+    return STATUS_OK;
+}
+
+Status plan_find(Learner *learner, Entry entry, int index, const Batch *batch, Plan **plan)
+{
+    const TaskContext *context = &learner->options.context;
+    bool ends_step = entry == ENTRY_TRAIN && index == context->settings->data.accumulate - 1;
+    Variant variant = {entry, *batch, .adds = index > 0, .reduces = ends_step && context->ranks > 1};
+
+    Plan *found = &learner->plans[ROUTINE_COUNT];
+    for (Plan *other = found; other < learner->plans + PLAN_COUNT && !plan_fits(found, &variant); other++)
+        if (plan_fits(other, &variant) || other->used < found->used)
+            found = other;
+    if (!plan_fits(found, &variant))
+        TRY(plan_make(learner, found, &variant));
+    found->used = ++learner->plan_uses;
+    *plan = found;
+    return STATUS_OK;
+}
+
+Status learner_plan(Learner *learner, Entry entry, const Batch *batch)
+{
+    const TaskContext *context = &learner->options.context;
+    int64_t micro_batches = entry == ENTRY_TRAIN ? context->settings->data.accumulate : 1;
+    Plan *plan = NULL;
+    for (int index = 0; index < micro_batches && batch->samples > 0; index++)
+        TRY(plan_find(learner, entry, index, batch, &plan));
+    return STATUS_OK;
+}
+
+Status plan_load(Learner *learner, Plan *plan, const void *inputs)
+{
+    learner->prepared &= plan == learner->latest;
+    learner->latest = plan;
+    Tensor place = value_tensor(plan->graph->inputs, learner->blocks);
+    Transfer copy = {LANE_COMPUTE, COPY_ON_DEVICE, place.data, inputs, tensor_bytes(&place)};
+    return DEVICE(learner, transfer, &copy);
+}
+
+Status plan_run(Learner *learner, Plan *plan, Pass pass)
+{
+    return plan->graph ? program_run(&plan->programs[pass], learner->blocks[BLOCK_SCRATCH]) : STATUS_OK;
+}

@@ -1,0 +1,104 @@
+/* What the learner's files share. */
+#ifndef TRAINER_LEARNER_PRIVATE_H
+#define TRAINER_LEARNER_PRIVATE_H
+
+#include "trainer/graph/compile.h"
+#include "trainer/learner.h"
+
+/* Calls a function of the backend's table: TRY(DEVICE(learner, transfer, &transfer)). */
+#define DEVICE(learner, function, ...) \
+    backend_check((learner)->backend, (learner)->backend->table->function((learner)->backend, __VA_ARGS__))
+
+/* A graph that is ready to run. */
+typedef struct {
+    Graph *graph; /* NULL: there is no plan here */
+    Program programs[PASS_COUNT];
+    uint64_t used; /* when last, by the learner's count */
+} Plan;
+
+/* Plans that do not depend on the batch, and do not touch the arena. */
+typedef enum {
+    ROUTINE_SAVE_BUFFERS,
+    ROUTINE_UPDATE,
+    ROUTINE_SHARE_BUFFERS,
+    ROUTINE_COUNT,
+} Routine;
+
+enum { CACHED_PLANS = 24, PLAN_COUNT = ROUTINE_COUNT + CACHED_PLANS };
+
+/* The learner's device memory: the regions, and one more block. */
+enum { BLOCK_SCRATCH = REGION_COUNT, BLOCK_COUNT };
+
+/* The moments of a micro-batch that are timed. */
+typedef enum { MARK_START, MARK_FORWARD, MARK_BACKWARD, MARK_COUNT } Mark;
+
+/* The host's side of one step. A step may be begun while the most that can be queued await retirement. */
+typedef struct {
+    Ledger *ledger; /* pinned */
+    Fence **marks;  /* [data.accumulate][MARK_COUNT] */
+    Fence *done;
+} Flight;
+
+enum { FLIGHTS = LEARNER_MAX_QUEUED_STEPS + 1 };
+
+struct Learner {
+    Backend *backend;
+    bool inference_only;
+    bool replay;
+    Network network;
+    GraphOptions options;
+    State state;
+
+    Plan plans[PLAN_COUNT]; /* the routines, then the cache */
+    uint64_t plan_uses;
+    Plan *latest;  /* whose batch and outputs are in the arena */
+    bool prepared; /* and its PASS_PREPARE has run on the present state */
+    size_t needed[BLOCK_COUNT];
+    size_t held[BLOCK_COUNT];
+    void *blocks[BLOCK_COUNT];
+
+    Flight flights[FLIGHTS];
+    Ledger *ledgers; /* of the flights, in whole pages */
+    bool pinned;
+    uint64_t queued;
+    uint64_t retired;
+
+    float *outputs; /* on the host */
+    size_t output_capacity;
+    Fence *outputs_done;
+};
+
+/* ---- plans.c ---- */
+
+/* Takes over a graph whose memory has been planned. */
+Status plan_adopt(Learner *learner, Plan *plan, Graph *graph);
+void plan_free(Plan *plan);
+
+/* Finds the plan for a batch, or makes it. `index` is the micro-batch's. */
+Status plan_find(Learner *learner, Entry entry, int index, const Batch *batch, Plan **plan);
+
+/* Makes that plan the latest, and queues the copy of the batch to its place. */
+Status plan_load(Learner *learner, Plan *plan, const void *inputs);
+
+Status plan_run(Learner *learner, Plan *plan, Pass pass);
+
+/* ---- blocks.c ---- */
+
+/* Gives each block the memory that it needs, and binds every plan. Blocks that grow lose their contents. */
+Status blocks_provide(Learner *learner);
+void blocks_release(Learner *learner);
+
+/* ---- update.c ---- */
+
+/* Plans the routines, and sizes the ledger's region. */
+Status routines_plan(Learner *learner);
+
+/* Writes what that region starts with: zeros, and the table of the optimizer's groups. */
+Status ledger_reset(Learner *learner);
+
+/* ---- step.c ---- */
+
+Status flights_create(Learner *learner);
+void flights_destroy(Learner *learner);
+
+#endif

@@ -1,0 +1,194 @@
+/* The routines around the forward and backward pass: the update, and the care of buffers.
+ *
+ * The ledger's region holds the Ledger, the gradients, a copy of the buffers and the table of groups. */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "trainer/learner/private.h"
+
+/* Steps without an overflow after which fp16's loss scale doubles. */
+enum { LOSS_SCALE_INTERVAL = 2000 };
+
+static size_t trained_bytes(const Network *network)
+{
+    return network_section_bytes(network, ROLE_TRAINED, ROLE_TRAINED);
+}
+
+static size_t buffer_bytes(const Network *network)
+{
+    return network_section_bytes(network, ROLE_BUFFER, ROLE_BUFFER_COUNT);
+}
+
+static size_t groups_offset(const Network *network)
+{
+    return sizeof(Ledger) + trained_bytes(network) + buffer_bytes(network);
+}
+
+static size_t chunk_count(size_t bytes)
+{
+    return bytes / (OPTIMIZER_CHUNK * sizeof(float));
+}
+
+static Value floats(Graph *graph, Region region, size_t offset, size_t bytes)
+{
+    return value_at(graph, region, offset, DTYPE_F32, SHAPE((int64_t)(bytes / sizeof(float))));
+}
+
+#define LEDGER(graph, field, count) \
+    floats(graph, REGION_LEDGER, offsetof(Ledger, field), (count) * sizeof(float))
+
+/* The counts among them are moved as if they were fp32, bit for bit. */
+static Value buffers(Graph *graph)
+{
+    const Network *network = graph->options.network;
+    return floats(graph, REGION_STATE, network->sections[ROLE_BUFFER], buffer_bytes(network));
+}
+
+static Value saved_buffers(Graph *graph)
+{
+    const Network *network = graph->options.network;
+    return floats(graph, REGION_LEDGER, sizeof(Ledger) + trained_bytes(network), buffer_bytes(network));
+}
+
+static Value slot(Graph *graph, int index)
+{
+    const Network *network = graph->options.network;
+    size_t bytes = trained_bytes(network);
+    if (index >= network->slot_count)
+        return NULL;
+    return floats(graph, REGION_STATE, network->sections[ROLE_OPTIMIZER] + (size_t)index * bytes, bytes);
+}
+
+static OptimizerParams optimizer_params(const GraphOptions *options)
+{
+    const OptimizerSettings *settings = &options->context.settings->optimizer;
+    OptimizerParams params = {.kind = settings->kind,
+                              .momentum = (float)settings->momentum,
+                              .nesterov = settings->nesterov,
+                              .betas = {settings->betas[0], settings->betas[1]},
+                              .epsilon = (float)settings->eps,
+                              .clip_norm = (float)settings->clip_norm,
+                              .loss_scale_interval =
+                                  options->precision == DTYPE_F16 ? LOSS_SCALE_INTERVAL : 0,
+                              .weight_decay = {(float)settings->weight_decay}};
+    for (int i = 0; i < settings->group_count; i++) {
+        double own = settings->groups[i].weight_decay;
+        params.weight_decay[1 + i] = (float)(own < 0 ? settings->weight_decay : own);
+    }
+    return params;
+}
+
+/* Sends the votes, the meters and the first bucket as one, and waits for the other buckets too. */
+static void finish_reduction(Graph *graph)
+{
+    size_t start = offsetof(Ledger, votes);
+    size_t end = sizeof(Ledger) + graph_first_bucket_bytes(graph->options.network);
+    EMIT(graph, OP_ALL_REDUCE, .params.collective.background = true,
+         .operands = {[ALL_REDUCE_X] = floats(graph, REGION_LEDGER, start, end - start)});
+    EMIT(graph, OP_COLLECTIVE_WAIT, .operands = {0});
+}
+
+static void build_update(Graph *graph)
+{
+    const Network *network = graph->options.network;
+    size_t bytes = trained_bytes(network);
+    OptimizerParams params = optimizer_params(&graph->options);
+    Value gradients = floats(graph, REGION_LEDGER, sizeof(Ledger), bytes);
+    Value loss_scale = value_of_variable(graph, network->loss_scale);
+    Value control = LEDGER(graph, control, CONTROL_COUNT);
+    Value squares = LEDGER(graph, squares, 1);
+    Value groups =
+        value_at(graph, REGION_LEDGER, groups_offset(network), DTYPE_U8, SHAPE((int64_t)chunk_count(bytes)));
+
+    if (graph->options.context.ranks > 1)
+        finish_reduction(graph);
+    EMIT(graph, OP_COPY, .operands = {[COPY_X] = loss_scale, [COPY_Y] = LEDGER(graph, loss_scale, 1)});
+    EMIT(graph, OP_SUM_SQUARES, .operands = {[SUM_SQUARES_X] = gradients, [SUM_SQUARES_Y] = squares});
+    EMIT(graph, OP_STEP_CONTROL, .params.optimizer = params,
+         .operands = {[STEP_CONTROL_SQUARES] = squares,
+                      [STEP_CONTROL_LOSS] = LEDGER(graph, meters, 1),
+                      [STEP_CONTROL_UPDATES] = value_of_variable(graph, network->updates),
+                      [STEP_CONTROL_LOSS_SCALE] = loss_scale,
+                      [STEP_CONTROL_STREAK] = value_of_variable(graph, network->streak),
+                      [STEP_CONTROL_CONTROL] = control});
+    EMIT(graph, OP_OPTIMIZE, .params.optimizer = params,
+         .operands = {[OPTIMIZE_GRADIENTS] = gradients,
+                      [OPTIMIZE_GROUPS] = groups,
+                      [OPTIMIZE_RATES] = LEDGER(graph, rates, OPTIMIZER_MAX_GROUPS),
+                      [OPTIMIZE_CONTROL] = control,
+                      [OPTIMIZE_WEIGHTS] = floats(graph, REGION_STATE, 0, bytes),
+                      [OPTIMIZE_SLOT_1] = slot(graph, 0),
+                      [OPTIMIZE_SLOT_2] = slot(graph, 1)});
+    if (buffer_bytes(network) > 0)
+        EMIT(
+            graph, OP_COPY,
+            .operands = {[COPY_X] = saved_buffers(graph),
+                         [COPY_WHEN] = value_view(control, CONTROL_SKIP * sizeof(float), DTYPE_F32, SHAPE(1)),
+                         [COPY_Y] = buffers(graph)});
+}
+
+/* The forward pass updates the buffers before anyone knows whether the step will be skipped. */
+static void build_save_buffers(Graph *graph)
+{
+    if (buffer_bytes(graph->options.network) > 0)
+        EMIT(graph, OP_COPY, .operands = {[COPY_X] = buffers(graph), [COPY_Y] = saved_buffers(graph)});
+}
+
+static void build_share_buffers(Graph *graph)
+{
+    if (buffer_bytes(graph->options.network) > 0 && graph->options.context.ranks > 1)
+        EMIT(graph, OP_BROADCAST, .operands = {[BROADCAST_X] = buffers(graph)});
+}
+
+Status routines_plan(Learner *learner)
+{
+    static void (*const builders[ROUTINE_COUNT])(Graph *) = {
+        [ROUTINE_SAVE_BUFFERS] = build_save_buffers,
+        [ROUTINE_UPDATE] = build_update,
+        [ROUTINE_SHARE_BUFFERS] = build_share_buffers,
+    };
+    /* Without training, every rank has read the same state. */
+    if (learner->inference_only)
+        return STATUS_OK;
+    const Network *network = &learner->network;
+    learner->needed[REGION_LEDGER] =
+        groups_offset(network) + round_up(chunk_count(trained_bytes(network)), TENSOR_ALIGNMENT);
+    for (Routine routine = 0; routine < ROUTINE_COUNT; routine++) {
+        Graph *graph = graph_create(&learner->options, &(Variant){0});
+        builders[routine](graph);
+        TRY(plan_adopt(learner, &learner->plans[routine], graph));
+    }
+    return STATUS_OK;
+}
+
+static Status write_groups(Learner *learner)
+{
+    const Network *network = &learner->network;
+    size_t chunks = chunk_count(trained_bytes(network));
+    uint8_t *groups = memory_new(chunks, sizeof *groups);
+    for (size_t i = 0; i < network->variable_count; i++) {
+        const Variable *variable = network->variables[i];
+        size_t bytes = round_up((size_t)shape_count(variable->tensor.shape) * sizeof(float), sizeof(Cell));
+        if (variable->role == ROLE_TRAINED)
+            memset(groups + chunk_count(variable->tensor.offset), variable->group, chunk_count(bytes));
+    }
+    char *table = (char *)learner->blocks[REGION_LEDGER] + groups_offset(network);
+    Status status = backend_copy_now(learner->backend, COPY_TO_DEVICE, table, groups, chunks);
+    free(groups);
+    return status;
+}
+
+/* The gaps between gradients are never written again, and so add nothing to their norm. */
+Status ledger_reset(Learner *learner)
+{
+    Shape shape = SHAPE((int64_t)(groups_offset(&learner->network) / sizeof(float)));
+    Call fill = {.op = OP_FILL, .operands = {[FILL_Y] = {learner->blocks[REGION_LEDGER], DTYPE_F32, shape}}};
+    Program program = {.backend = learner->backend};
+    Status status = program_append(&program, &fill);
+    if (status == STATUS_OK)
+        status = program_run(&program, learner->blocks[BLOCK_SCRATCH]);
+    if (status == STATUS_OK)
+        status = write_groups(learner);
+    program_free(&program);
+    return status;
+}

@@ -1,0 +1,42 @@
+/* The tasks, and the host code that several of them share. */
+#ifndef TRAINER_TASKS_TASKS_H
+#define TRAINER_TASKS_TASKS_H
+
+#include "trainer/ops/ops.h"
+#include "trainer/task.h"
+
+extern const Task classify_task;
+extern const Task multilabel_task;
+
+LossParams task_loss_params(const TaskContext *context);
+
+/* Whether a row of the batch holds a sample, as opposed to one that could not be read. */
+bool task_has_sample(const Inference *inference, int64_t row);
+
+/* Adds the detail "val_class/SCORE/CLASS". */
+void task_add_class_score(MetricRow *row, const char *score, const char *class_name, double value);
+
+/* ---- pictures.c ---- */
+
+/* Adds a grid of the batch's first images, as the network gets them. */
+void pictures_show_images(const TaskContext *context, const Batch *batch, const void *payload,
+                          MetricRow *row);
+
+/* Adds a square of shades, from white for 0 to dark blue for 1. */
+void pictures_add_matrix(MetricRow *row, const char *tag, const float *shades, int side);
+
+/* ---- ranking.c ---- */
+
+typedef struct {
+    float score;
+    bool positive;
+} Ranked;
+
+/* The mean, over the positives, of the precision down to their score. Equal scores count as one threshold,
+ * as in scikit-learn. There must be a positive. NaN if a score is. It reorders the items. */
+double ranking_average_precision(Ranked *items, size_t count);
+
+/* Writes the places of the `wanted` greatest values, best first and the first of equals first. */
+void ranking_top(const float *values, int count, int *places, int wanted);
+
+#endif
