@@ -61,6 +61,18 @@ static Status run(Backend *backend, const Job *job)
     return reference_oracle().compute(backend, &job->call);
 }
 
+static Status open_backend(const BackendOptions *options, Backend **backend)
+{
+    (void)options;
+    *backend = faulty_backend(planted);
+    return STATUS_OK;
+}
+
+static void close_backend(Backend *backend)
+{
+    (void)backend;
+}
+
 static Status allocate(Backend *backend, size_t bytes, void **memory)
 {
     (void)backend;
@@ -140,6 +152,8 @@ Backend *faulty_backend(Fault fault)
         .host_memory = true,
         .casts_weights = true,
         .error_message = error_message,
+        .open = open_backend,
+        .close = close_backend,
         .allocate = allocate,
         .release = release,
         .transfer = transfer,

@@ -106,7 +106,8 @@ static Status run_case(Conformance *suite, const Case *source, DType precision, 
 {
     for (int i = 0; source->sizes[i].c; i++) {
         TrialSpec spec = {.source = source, .size = &source->sizes[i], .precision = precision};
-        TRY(run_variants(suite, spec, i < THOROUGH_SIZES ? THOROUGH_TRIALS : OTHER_TRIALS, random));
+        TRY(run_variants(suite, spec, i < THOROUGH_SIZES && !suite->brief ? THOROUGH_TRIALS : OTHER_TRIALS,
+                         random));
     }
     return STATUS_OK;
 }

@@ -20,6 +20,7 @@ typedef struct {
         *backend; /* under test; for collectives it, and the oracle's, must have joined as the only rank */
     Oracle oracle;
     bool replay; /* also demand the same bits from a recording, if the backend makes them */
+    bool brief;  /* every size, but few variants */
 
     int trials;             /* counted as they pass */
     char replay_fault[256]; /* what first went wrong with a recording, which also clears `replay` */

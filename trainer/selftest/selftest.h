@@ -8,7 +8,7 @@
 typedef struct {
     bool replay;      /* recordings give the same bits as running the kernels */
     bool ipc;         /* another process can write into memory from allocate_shared */
-    char notice[512]; /* for the user: what is off and why; empty if nothing is */
+    char notice[768]; /* for the user: what is off and why; empty if nothing is */
 } DeviceVerdict;
 
 /* `launch selftest`: prints one table and returns an exit code. argv[1] is "--selftest". The checks that need
