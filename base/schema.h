@@ -83,9 +83,14 @@ extern const Schema GROUP_SCHEMA;
 /* NULL if there is no such key. */
 const SettingRow *schema_find(Schema schema, const char *key);
 bool schema_applies(const SettingRow *row, TaskKind task);
+bool schema_are_rivals(const SettingRow *a, const SettingRow *b);
 
-/* The length of "run" in "run.task". */
+/* For "run.task": the length of "run", and "task". */
 int schema_section_length(const SettingRow *row);
+const char *schema_name(const SettingRow *row);
+
+/* `other` may be NULL. */
+bool schema_same_section(const SettingRow *row, const SettingRow *other);
 
 /* Fails with the message for a key that is not in the schema, with the likeliest one that is. */
 Status schema_unknown(Schema schema, const char *key);

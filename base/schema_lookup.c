@@ -26,6 +26,21 @@ int schema_section_length(const SettingRow *row)
     return (int)strcspn(row->key, ".");
 }
 
+const char *schema_name(const SettingRow *row)
+{
+    return row->key + schema_section_length(row) + 1;
+}
+
+bool schema_same_section(const SettingRow *row, const SettingRow *other)
+{
+    return other && strncmp(row->key, other->key, (size_t)schema_section_length(row) + 1) == 0;
+}
+
+bool schema_are_rivals(const SettingRow *a, const SettingRow *b)
+{
+    return a != b && a->rivals != RIVALS_NONE && a->rivals == b->rivals;
+}
+
 static bool holds(const SettingDefault *condition, const Settings *settings)
 {
     return strcmp(setting_word(schema_find(SCHEMA, condition->key), settings), condition->equals) == 0;

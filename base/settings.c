@@ -33,15 +33,14 @@ static bool is_written(const SettingRow *row, const Settings *settings)
 char *settings_format(const Settings *settings)
 {
     Text text = {0};
-    const char *previous = "";
+    const SettingRow *previous = NULL;
     for (const SettingRow *row = SCHEMA.rows; row < SCHEMA.rows + SCHEMA.count; row++) {
         if (!is_written(row, settings))
             continue;
-        int section = schema_section_length(row);
-        if (strncmp(row->key, previous, (size_t)section + 1) != 0)
-            text_add(&text, "%s[%.*s]\n", text.length ? "\n" : "", section, row->key);
-        previous = row->key;
-        text_add(&text, "%s = ", row->key + section + 1);
+        if (!schema_same_section(row, previous))
+            text_add(&text, "%s[%.*s]\n", text.length ? "\n" : "", schema_section_length(row), row->key);
+        previous = row;
+        text_add(&text, "%s = ", schema_name(row));
         setting_write(row, settings, &text);
         text_add(&text, "\n");
     }

@@ -49,11 +49,6 @@ static Status blame(const Load *load, int origin, const char *key, Status status
     return status;
 }
 
-static bool are_rivals(const SettingRow *a, const SettingRow *b)
-{
-    return a != b && a->rivals != RIVALS_NONE && a->rivals == b->rivals;
-}
-
 /* ---- Syntax errors ---- */
 
 static const char *syntax_remedy(const char *line, const char *reason)
@@ -105,7 +100,7 @@ static Status take_value(Load *load, const char *key, const TomlValue *value)
     *origin_of(load, row) = value->line;
 
     for (const SettingRow *rival = SCHEMA.rows; rival < SCHEMA.rows + SCHEMA.count; rival++) {
-        if (!load->stored && are_rivals(row, rival) && !setting_is_clear(row, load->settings) &&
+        if (!load->stored && schema_are_rivals(row, rival) && !setting_is_clear(row, load->settings) &&
             !setting_is_clear(rival, load->settings))
             return blame(load, value->line, key,
                          FAIL(STATUS_BAD_INPUT, "%s and %s (line %d) are alternatives; keep one of them", key,
@@ -167,7 +162,7 @@ static Status take_override_value(Load *load, const char *key, const char *value
     TRY(setting_read_text(row, value + strspn(value, " "), load->settings));
     *origin_of(load, row) = FROM_OVERRIDE;
     for (const SettingRow *rival = SCHEMA.rows; rival < SCHEMA.rows + SCHEMA.count; rival++) {
-        if (are_rivals(row, rival)) {
+        if (schema_are_rivals(row, rival)) {
             memset((char *)load->settings + rival->offset, 0, rival->bytes);
             *origin_of(load, rival) = FROM_OVERRIDE;
         }
@@ -193,7 +188,7 @@ static Status take_override(Load *load, const char *override)
 static bool is_settled(Load *load, const SettingRow *row)
 {
     for (const SettingRow *other = SCHEMA.rows; other < SCHEMA.rows + SCHEMA.count; other++) {
-        if ((other == row || are_rivals(row, other)) && *origin_of(load, other) != FROM_DEFAULT)
+        if ((other == row || schema_are_rivals(row, other)) && *origin_of(load, other) != FROM_DEFAULT)
             return true;
     }
     return false;
@@ -239,8 +234,8 @@ static Status check_row(const Load *load, const SettingRow *row, int origin)
     Text accepted = {0};
     setting_describe(row, &accepted);
     int section = schema_section_length(row);
-    error_set("%s is missing; under [%.*s], set %s to %s", row->key, section, row->key,
-              row->key + section + 1, accepted.data);
+    error_set("%s is missing; under [%.*s], set %s to %s", row->key, section, row->key, schema_name(row),
+              accepted.data);
     text_free(&accepted);
     return STATUS_BAD_INPUT;
 }

@@ -2,13 +2,14 @@
 
 base_FOLDERS := base
 ipc_FOLDERS := ipc
-launch_FOLDERS := launch launch/commands launch/supervisor
+launch_FOLDERS := launch launch/commands launch/init launch/supervisor
 loader_FOLDERS := loader loader/datasets loader/image loader/tasks
 trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph learner models ops selftest selftest/cases stage tasks)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
 
 COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lstdc++ -ldl -lm
+launch_LIBS := -ljpeg
 loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lyajl -lcsv
 trainer_LIBS := -luring -ldnnl -lgloo -fopenmp
 
@@ -25,7 +26,7 @@ COMMON_ARCHIVES := $(call archive,ipc) $(call archive,base)
 link = $(call step,LINK,$@) $(CC) $(LINK_FLAGS) $(filter %.o %.a,$^) $(1) $(COMMON_LIBS) -o $@
 
 $(BIN)/launch: $(BUILD)/obj/launch/main.o $(call archive,launch) $(COMMON_ARCHIVES)
-	$(call link)
+	$(call link,$(launch_LIBS))
 
 $(addprefix $(LIBEXEC)/,$(STAGES)): $(LIBEXEC)/%: $(BUILD)/obj/%/main.o $(BUILD)/lib/%.a $(COMMON_ARCHIVES)
 	$(call link,$($*_LIBS))

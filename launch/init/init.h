@@ -1,0 +1,43 @@
+/* The parts of `launch init`. A task is one row of the table in tasks.c. */
+#ifndef LAUNCH_INIT_INIT_H
+#define LAUNCH_INIT_INIT_H
+
+#include "base/settings.h"
+#include "base/text.h"
+
+enum { INIT_MOST_PATTERNS = 16 };
+
+/* What was found at the path that the user gave. */
+typedef struct {
+    char *train;
+    char *val;       /* NULL: none */
+    int64_t samples; /* for training, roughly; 0: unknown */
+    int short_side;  /* of a typical image; 0: unknown */
+} Survey;
+
+typedef struct {
+    const char *layouts; /* for messages */
+    /* Where the training data may be within a folder, likeliest first. Letters match in either case, and a
+     * final slash asks for a folder of class folders. */
+    const char *patterns[INIT_MOST_PATTERNS];
+    /* Writes a small data set into a new folder, so that the patterns find it. */
+    Status (*generate)(const char *folder);
+    /* Appends TOML lines for the keys whose defaults do not suit the data. */
+    void (*fit)(const Survey *survey, Text *toml);
+    const char *generated; /* TOML lines: what else the generated data needs */
+} InitTask;
+
+const InitTask *init_task(TaskKind task);
+
+/* `path` is absolute. Free the survey in any case. */
+Status survey_data(const InitTask *task, const char *path, Survey *survey);
+void survey_free(Survey *survey);
+
+/* Counts the images under a folder, up to a limit, and finds the median short side of some. */
+void survey_images(const char *folder, int64_t *count, int *short_side);
+
+/* Pictures of coloured shapes: one each, in class folders; or several each, with CSV files of 0/1 columns. */
+Status shapes_in_folders(const char *folder);
+Status shapes_in_tables(const char *folder);
+
+#endif

@@ -1,0 +1,142 @@
+/* Finding the training and validation data at a path. The loader reads it in earnest later. */
+#include "launch/init/init.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/path.h"
+
+enum { FIRST_LINE_BYTES = 4096 };
+
+static bool is_hidden(const char *name)
+{
+    return name[0] == '.' || strcmp(name, "__MACOSX") == 0;
+}
+
+/* How many of the folder's subfolders `other` has too. */
+static size_t shared_folders(const char *folder, const char *other)
+{
+    FolderListing listing;
+    if (folder_list(folder, &listing) != STATUS_OK)
+        return 0;
+    size_t count = 0;
+    for (size_t i = 0; i < listing.count; i++) {
+        char *own = path_join(folder, listing.names[i]);
+        char *twin = path_join(other, listing.names[i]);
+        count += !is_hidden(listing.names[i]) && folder_exists(own) && folder_exists(twin);
+        free(own);
+        free(twin);
+    }
+    folder_listing_free(&listing);
+    return count;
+}
+
+/* The first path under `folder` that matches, or NULL. */
+/* NOLINTNEXTLINE(misc-no-recursion): once for each part of the pattern */
+static char *find_match(const char *folder, const char *pattern)
+{
+    if (!pattern[0] || strcmp(pattern, "./") == 0)
+        return shared_folders(folder, folder) >= 2 ? string_copy(folder) : NULL;
+    FolderListing listing;
+    if (folder_list(folder, &listing) != STATUS_OK)
+        return NULL;
+    const char *slash = strchr(pattern, '/');
+    char *part = string_format("%.*s", (int)strcspn(pattern, "/"), pattern);
+    char *found = NULL;
+    for (size_t i = 0; i < listing.count && !found; i++) {
+        if (is_hidden(listing.names[i]) || fnmatch(part, listing.names[i], FNM_CASEFOLD) != 0)
+            continue;
+        char *path = path_join(folder, listing.names[i]);
+        if (slash)
+            found = find_match(path, slash + 1);
+        else if (file_exists(path))
+            found = string_copy(path);
+        free(path);
+    }
+    free(part);
+    folder_listing_free(&listing);
+    return found;
+}
+
+/* Of the first line: a test file often lacks the columns of the labels. -1 for what is no table. */
+static int count_separators(const char *path)
+{
+    char line[FIRST_LINE_BYTES] = "";
+    FILE *file = strcasecmp(path_extension(path), ".json") == 0 ? NULL : fopen(path, "rbe");
+    if (!file)
+        return -1;
+    size_t bytes = fread(line, 1, sizeof line, file);
+    fclose(file);
+    int count = 0;
+    for (size_t i = 0; i < bytes && line[i] != '\n' && line[i] != '\r'; i++)
+        count += line[i] == ',' || line[i] == ';' || line[i] == '\t';
+    return count;
+}
+
+static bool goes_with(const char *train, const char *val)
+{
+    if (folder_exists(train))
+        return shared_folders(val, train) > 0;
+    return file_exists(val) && count_separators(val) == count_separators(train);
+}
+
+/* The same path with another word for its last "train". */
+static char *find_validation(const char *train)
+{
+    static const char *const words[] = {"val",  "Val",  "valid", "Valid",   "validation", "Validation",
+                                        "test", "Test", "TEST",  "testing", "Testing"};
+    const char *word = NULL;
+    for (const char *at = train; (at = strcasestr(at, "train")); at++)
+        word = at;
+    if (!word)
+        return NULL;
+    const char *rest =
+        word + strlen(strncasecmp(word, "training", strlen("training")) == 0 ? "training" : "train");
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        char *val = string_format("%.*s%s%s", (int)(word - train), train, words[i], rest);
+        if (goes_with(train, val))
+            return val;
+        free(val);
+    }
+    return NULL;
+}
+
+/* An annotation file's images lie beside it, or beside its folder. */
+static void look_at_images(Survey *survey)
+{
+    char *folder = folder_exists(survey->train) ? string_copy(survey->train) : path_folder(survey->train);
+    if (strcasecmp(path_name(folder), "annotations") == 0) {
+        char *parent = path_folder(folder);
+        free(folder);
+        folder = parent;
+    }
+    survey_images(folder, &survey->samples, &survey->short_side);
+    free(folder);
+}
+
+Status survey_data(const InitTask *task, const char *path, Survey *survey)
+{
+    *survey = (Survey){.train = file_exists(path) ? string_copy(path) : NULL};
+    if (!survey->train && !folder_exists(path))
+        return FAIL(STATUS_BAD_INPUT, "--data %s does not exist; name %s", path, task->layouts);
+    for (size_t i = 0; !survey->train && i < COUNT_OF(task->patterns) && task->patterns[i]; i++)
+        survey->train = find_match(path, task->patterns[i]);
+    if (survey->train)
+        look_at_images(survey);
+    if (!survey->train || (folder_exists(survey->train) && survey->samples == 0))
+        return FAIL(STATUS_BAD_INPUT, "found no training data in %s; --data should name %s", path,
+                    task->layouts);
+    survey->val = find_validation(survey->train);
+    return STATUS_OK;
+}
+
+void survey_free(Survey *survey)
+{
+    free(survey->train);
+    free(survey->val);
+    *survey = (Survey){0};
+}

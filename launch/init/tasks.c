@@ -1,0 +1,45 @@
+/* What `launch init` knows about each task. */
+#include "launch/init/init.h"
+
+enum { SMALL_IMAGE_SIDE = 48, USUAL_SIZE = 224, USUAL_BATCH = 32, LEAST_EPOCH_STEPS = 4 };
+
+static void fit_classifier(const Survey *survey, Text *toml)
+{
+    int side = survey->short_side;
+    if (side > 0 && side <= SMALL_IMAGE_SIDE) {
+        /* The usual stem would shrink these to nothing, and there is no margin to crop away. */
+        text_add(toml, "model.arch = 'resnet_small'\ndata.size = %d\ndata.crop_fraction = 1\n", side);
+        text_add(toml, "augment.crop_area = [0.8, 1]\noptimizer.lr = 0.05\n");
+    } else if (side > 0) {
+        /* The most that the validation crop (7/8) gives without enlarging, in whole multiples of 8. */
+        int size = side / 8 * 7 / 8 * 8;
+        text_add(toml, "data.size = %d\n", size < USUAL_SIZE ? size : USUAL_SIZE);
+    }
+    int64_t batch = USUAL_BATCH;
+    while (survey->samples > 0 && batch > 2 && survey->samples < LEAST_EPOCH_STEPS * batch)
+        batch /= 2;
+    text_add(toml, "data.batch = %d\n", (int)batch);
+}
+
+static const InitTask TASKS[TASK_COUNT] = {
+    [TASK_CLASSIFY] = {.layouts =
+                           "a folder with a folder of images for each class, or a CSV of paths and labels",
+                       .patterns = {"train/", "training/", "*train*.csv", "*train*/", "*/train/", "./",
+                                    "*.csv", "*/"},
+                       .generate = shapes_in_folders,
+                       .fit = fit_classifier,
+                       .generated = "run.epochs = 5\n"},
+    [TASK_MULTILABEL] = {.layouts = "a CSV with a 0/1 column for each label or one column of tags, or a COCO "
+                                    "instances JSON",
+                         .patterns = {"*train*.csv", "annotations/instances_train*.json", "*train*.json",
+                                      "annotations/*train*.json", "train/*.csv", "train/*.json", "*.csv",
+                                      "annotations/instances*.json", "*.json"},
+                         .generate = shapes_in_tables,
+                         .fit = fit_classifier,
+                         .generated = "run.epochs = 5\n"},
+};
+
+const InitTask *init_task(TaskKind task)
+{
+    return &TASKS[task];
+}

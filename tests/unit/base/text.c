@@ -1,0 +1,90 @@
+/* Encodings, and wording for people. */
+#include "tests/support/scratch.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#define EXPECT_CONVERSION(saved, expected) expect_conversion(saved, sizeof(saved) - 1, expected)
+
+static void expect_conversion(const char *saved, size_t bytes, const char *expected)
+{
+    char *data = memcpy(memory_new(bytes + 1, 1), saved, bytes);
+    text_to_utf8(&data, &bytes);
+    assert_string_equal(data, expected);
+    assert_int_equal(bytes, strlen(expected));
+    free(data);
+}
+
+static void saved_text_becomes_utf8(void **state)
+{
+    (void)state;
+    EXPECT_CONVERSION("", "");
+    EXPECT_CONVERSION("\xef\xbb\xbfx\xc3\xa9", "xé");
+    EXPECT_CONVERSION("\xff\xfex\0\xe9\0\x3d\xd8\x00\xde", "xé😀");
+    EXPECT_CONVERSION("\xfe\xff\0x\0\xe9\xd8\x3d", "xé\xef\xbf\xbd");
+    EXPECT_CONVERSION("x\0\xe9\0", "xé");
+    EXPECT_CONVERSION("\0x\0\xe9", "xé");
+    EXPECT_CONVERSION("\xe9 \x80 \x9f \xc3\xa9", "é € Ÿ é");
+}
+
+static void only_valid_utf8_decodes(void **state)
+{
+    (void)state;
+    static const char *const invalid[] = {"\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80",
+                                          "\xe2\x82", "\x80",         "\xff"};
+    for (size_t i = 0; i < COUNT_OF(invalid); i++)
+        assert_false(text_is_utf8(invalid[i], strlen(invalid[i])));
+    assert_true(text_is_utf8("\xf4\x8f\xbf\xbf", 4));
+}
+
+static void names_cannot_steer_a_terminal(void **state)
+{
+    (void)state;
+    char *name = text_printable("é\x1b[2J\n\xff\xc2\x9b");
+    assert_string_equal(name, "é\\x1b[2J\\x0a\\xff\\xc2\\x9b");
+    free(name);
+    char *lines = text_printable_lines("a\n\tb\r");
+    assert_string_equal(lines, "a\n\tb\\x0d");
+    free(lines);
+}
+
+static void expect_short(ShortText actual, const char *expected)
+{
+    assert_string_equal(actual.text, expected);
+}
+
+static void numbers_read_well(void **state)
+{
+    (void)state;
+    expect_short(text_size(999), "999 B");
+    expect_short(text_size(94340000), "94.3 MB");
+    expect_short(text_size(999999999), "1.0 GB");
+    expect_short(text_duration(59.7), "1 min 00 s");
+    expect_short(text_duration(7800), "2 h 10 min");
+    expect_short(text_count(-123456), "-123,456");
+    expect_short(text_count(INT64_MIN), "-9,223,372,036,854,775,808");
+    expect_short(text_exact(0.1), "0.1");
+    expect_short(text_exact(0.1 + 0.2), "0.30000000000000004");
+}
+
+static void slips_find_their_word(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"status", "stop", "restart"};
+    assert_int_equal(text_distance("kitten", "sitting"), 3);
+    assert_int_equal(text_distance("Stop", "sotp"), 1);
+    assert_string_equal(text_nearest("staus", names, COUNT_OF(names)), "status");
+    assert_null(text_nearest("banana", names, COUNT_OF(names)));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(saved_text_becomes_utf8),       cmocka_unit_test(only_valid_utf8_decodes),
+        cmocka_unit_test(names_cannot_steer_a_terminal), cmocka_unit_test(numbers_read_well),
+        cmocka_unit_test(slips_find_their_word),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
