@@ -1,9 +1,5 @@
 # Formatting and static checks, of the whole tree or of FILES="...".
 
-CORES := $(shell nproc)
-# For a recursive make: all the cores, unless the caller has chosen.
-PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(CORES)) --no-print-directory
-
 FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 LINT_C = $(filter %.c %.h %.cpp %.hpp %.cu %.cuh,$(FILES))
 LINT_PYTHON = $(filter %.py,$(FILES))
@@ -13,6 +9,7 @@ LINT_UNITS = $(filter %.c %.cpp,$(FILES))
 
 .PHONY: lint lint-format lint-tidy lint-layers lint-python lint-shell format
 lint: ## Check formatting, clang-tidy, layering, Python and shell (FILES="..." for some files)
+	@$(PACKAGES) install $(BUILD_NEEDS) -lcmocka python git clang-format clang-tidy clang-omp shellcheck
 	@$(MAKE) $(PARALLEL) --silent --keep-going lint-format lint-layers lint-python lint-shell lint-tidy
 
 lint-format:

@@ -1,0 +1,25 @@
+# `make test` and `make test-long`. pytest runs everything, the C programs too, on all cores.
+#
+# TESTS="..." replaces the folders and adds options: make test TESTS="tests/e2e -k resume".
+# Other files in make/ add what their tests need built to TEST_PRODUCTS.
+
+TESTS ?= $(wildcard tests/unit tests/emulation tests/e2e tests/scripts)
+TEST_NEEDS = $(BUILD_NEEDS) -lcmocka -lz python ip ps
+PYTEST = MILLRACE_BUILD=$(BUILD) MILLRACE_SANITIZE=$(SANITIZE) MILLRACE_CUDA=$(CUDA) \
+    $(VENV)/bin/pytest --quiet --numprocesses=$(CORES) --dist=worksteal
+
+.PHONY: test test-long test-products test-thread-build
+test: test-products ## Install what is lacking, build, and run the tests
+	@$(PYTEST) $(TESTS)
+
+test-long: test-products ## Run the full-size tests
+	@$(PYTEST) -m long --timeout=3600 $(TESTS)
+
+test-products:
+	@$(PACKAGES) install $(TEST_NEEDS)
+	@$(MAKE) $(PARALLEL) $(VENV_READY) all $(UNIT_TESTS) $(UNPACK) $(TEST_PRODUCTS) \
+	    $(if $(SANITIZE),,test-thread-build)
+
+# ThreadSanitizer cannot be combined with the other sanitizers, so it has a build of its own.
+test-thread-build:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/thread SANITIZE=thread $(BUILD)/thread/tests/unit/ipc/stress
