@@ -184,6 +184,11 @@ Status text_read(const char *path, size_t limit, char **data, size_t *bytes)
     size_t length = 0;
     TRY(file_read(path, limit, data, &length));
     text_to_utf8(data, &length);
+    bool only_returns = !memchr(*data, '\n', length);
+    for (size_t i = 0; only_returns && i < length; i++) {
+        if ((*data)[i] == '\r')
+            (*data)[i] = '\n';
+    }
     if (bytes)
         *bytes = length;
     return STATUS_OK;

@@ -33,7 +33,8 @@ bool text_is_utf8(const char *data, size_t bytes);
  * NUL-terminated, and is replaced if need be. */
 void text_to_utf8(char **data, size_t *bytes);
 
-/* file_read, then text_to_utf8. `bytes` may be NULL. */
+/* file_read, then text_to_utf8. If all lines end in a lone CR, they end in LF instead. `bytes` may be NULL.
+ */
 Status text_read(const char *path, size_t limit, char **data, size_t *bytes);
 
 /* A copy that is valid UTF-8 and cannot steer a terminal: control characters and stray bytes become \xNN.

@@ -82,6 +82,7 @@ static void values_may_be_written_as_people_do(void **state)
         load(MINIMAL "run.steps = 1e3\noptimizer.lr = 1\ndata.size = 96\ndata.cache = '1.5 GiB'\n", NULL));
     assert_true(settings.run.steps == 1000 && settings.optimizer.lr == 1 && settings.data.size[1] == 96);
     assert_int_equal(settings.data.cache, 3 << 29);
+    EXPECT_OK(load("\xef\xbb\xbf# an old Mac\rrun.task = 'Classify'\rdata.train = 'train'\r", NULL));
     EXPECT_OK(load(MINIMAL, SET("optimizer.lr=.5", "data.size=48,64", "log.images=False", "data.cache=8GB",
                                 "model.freeze=[conv1.*, layer[1,2].*]", "run.seed = 9223372036854775807")));
     assert_true(settings.optimizer.lr == 0.5 && settings.data.size[1] == 64 && !settings.log.images);
