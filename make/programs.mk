@@ -13,6 +13,9 @@ launch_LIBS := -ljpeg
 loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lyajl -lcsv
 trainer_LIBS := -luring -ldnnl -lgloo -fopenmp
 
+# The colour loops are left to the compiler to vectorise.
+$(BUILD)/obj/loader/image/colour.o: FOLDER_FLAGS = -O3
+
 STAGES := loader trainer logger checkpointer
 PARTS := base ipc launch $(STAGES)
 

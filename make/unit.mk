@@ -14,3 +14,9 @@ $(foreach part,$(PARTS),$(eval $(call unit_rule,$(part))))
 .PHONY: test-unit
 test-unit: $(UNIT_TESTS) ## Run the C unit tests
 	@failed=0; for test in $(UNIT_TESTS); do echo "$$test"; $$test || failed=1; done; exit $$failed
+
+# A small program through which the Python tests see the loader's index, pixels and batches.
+LOADER_DRIVER := $(BUILD)/tests/drivers/loader
+$(LOADER_DRIVER): $(BUILD)/obj/tests/drivers/loader.o $(call objects,tests/support/loader_rig.c) \
+    $(call archive,loader) $(COMMON_ARCHIVES)
+	$(call link,$(loader_LIBS))

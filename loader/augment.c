@@ -1,0 +1,180 @@
+/* Random resized crop, flips, colour jitter and lighting noise; or a resize and centre crop.
+ *
+ * Crops are chosen on the full-size image, so the scale of the decode does not move them. */
+#include "loader/augment.h"
+
+#include <sys/param.h>
+
+#include "base/memory.h"
+#include "loader/image/colour.h"
+#include "loader/image/resize.h"
+
+enum { CROP_TRIES = 10 };
+
+/* Each part has its own draws, so that turning one on leaves the others as they were. */
+typedef enum { DRAWS_CROP, DRAWS_FLIP, DRAWS_COLOUR, DRAWS_LIGHTING } DrawKind;
+
+static Random draws_for(uint64_t key, DrawKind kind)
+{
+    return (Random){.key = random_at(key, kind)};
+}
+
+static bool is_augmented(const Settings *settings, Split split)
+{
+    return split == SPLIT_TRAIN && settings->augment.enabled;
+}
+
+/* The size that validation gives the whole image, before it crops the centre. */
+static Extent validation_extent(const DataSettings *data, Extent extent)
+{
+    int64_t height = MAX(data->size[0], llround((double)data->size[0] / data->crop_fraction));
+    int64_t width = MAX(data->size[1], llround((double)data->size[1] / data->crop_fraction));
+    if (height * extent.width >= width * extent.height)
+        width = height * extent.width / extent.height;
+    else
+        height = width * extent.height / extent.width;
+    return (Extent){(int)MIN(width, INT_MAX), (int)MIN(height, INT_MAX)};
+}
+
+/* Even the smallest training crop keeps as many pixels as the output has. Validation keeps twice as many each
+ * way, which leaves its pixels close to those of a full decode. */
+static double shrink_limit(const Settings *settings, Split split, Extent extent)
+{
+    if (!is_augmented(settings, split))
+        return (double)extent.height / validation_extent(&settings->data, extent).height / 2;
+    double height = (double)settings->data.size[0];
+    double width = (double)settings->data.size[1];
+    double by_area = sqrt(settings->augment.crop_area[0] * extent.width * extent.height / (width * height));
+    return fmin(by_area, fmin(extent.width / width, extent.height / height));
+}
+
+Region augment_random_crop(const AugmentSettings *augment, Extent extent, Random *random)
+{
+    const double *aspects = augment->crop_aspect;
+    for (int attempt = 0; attempt < CROP_TRIES; attempt++) {
+        double area = random_uniform(random, augment->crop_area[0], augment->crop_area[1]) * extent.width *
+                      extent.height;
+        double aspect = exp(random_uniform(random, log(aspects[0]), log(aspects[1])));
+        double width = round(sqrt(area * aspect));
+        double height = round(sqrt(area / aspect));
+        if (width < 1 || width > extent.width || height < 1 || height > extent.height)
+            continue;
+        int x = (int)random_below(random, (uint64_t)(extent.width - width) + 1);
+        int y = (int)random_below(random, (uint64_t)(extent.height - height) + 1);
+        return (Region){x, y, (int)width, (int)height};
+    }
+    /* The largest central region whose aspect is allowed. */
+    int width = (int)fmax(1, fmin(extent.width, round(extent.height * aspects[1])));
+    int height = (int)fmax(1, fmin(extent.height, round(extent.width / aspects[0])));
+    return (Region){(extent.width - width) / 2, (extent.height - height) / 2, width, height};
+}
+
+/* Stretches `length` pixels from `start`, of a side that is `full` long and decoded as `decoded`. */
+static ResizeAxis crop_axis(int start, int length, int64_t full, int64_t decoded, int count)
+{
+    double scale = (double)decoded / (double)full;
+    return (ResizeAxis){
+        .count = count,
+        .origin = start * scale,
+        .step = length * scale / count,
+        .low = (int)(start * decoded / full),
+        .high = (int)(((start + length) * decoded + full - 1) / full),
+    };
+}
+
+static ResizePlan plan_training(const AugmentSettings *augment, ImageSize size, Image out, uint64_t key)
+{
+    Random random = draws_for(key, DRAWS_CROP);
+    Region crop = augment_random_crop(augment, size.full, &random);
+    ResizePlan plan = {crop_axis(crop.x, crop.width, size.full.width, size.decoded.width, out.width),
+                       crop_axis(crop.y, crop.height, size.full.height, size.decoded.height, out.height)};
+    random = draws_for(key, DRAWS_FLIP);
+    plan.x.flip = random_uniform(&random, 0, 1) < augment->flip;
+    plan.y.flip = random_uniform(&random, 0, 1) < augment->flip_vertical;
+    return plan;
+}
+
+/* The middle `count` pixels of a side that is resized from `decoded` to `resized`. */
+static ResizeAxis centre_axis(int decoded, int resized, int count)
+{
+    double step = (double)decoded / resized;
+    double skipped = nearbyint((resized - count) / 2.0); /* ties go to even, as in torchvision */
+    return (ResizeAxis){.count = count, .origin = skipped * step, .step = step, .high = decoded};
+}
+
+static ResizePlan plan_validation(const DataSettings *data, ImageSize size, Image out)
+{
+    Extent resized = validation_extent(data, size.full);
+    return (ResizePlan){centre_axis(size.decoded.width, resized.width, out.width),
+                        centre_axis(size.decoded.height, resized.height, out.height)};
+}
+
+static void jitter_colour(const AugmentSettings *augment, Image image, uint64_t key)
+{
+    struct {
+        double strength;
+        void (*adjust)(Image image, double factor);
+    } left[] = {
+        {augment->brightness, colour_brightness},
+        {augment->contrast, colour_contrast},
+        {augment->saturation, colour_saturation},
+    };
+    Random random = draws_for(key, DRAWS_COLOUR);
+    for (size_t count = COUNT_OF(left); count > 0; count--) {
+        size_t next = random_below(&random, count);
+        double strength = left[next].strength;
+        double factor = random_uniform(&random, fmax(0, 1 - strength), 1 + strength);
+        if (strength > 0)
+            left[next].adjust(image, factor);
+        left[next] = left[count - 1];
+    }
+}
+
+/* Noise along the principal components of ImageNet's colours, as in AlexNet. */
+static void draw_lighting(double deviation, uint64_t key, float shift[IMAGE_CHANNELS])
+{
+    static const struct {
+        double value;
+        double vector[IMAGE_CHANNELS];
+    } components[] = {
+        {0.2175, {-0.5675, -0.5808, -0.5836}},
+        {0.0188, {0.7192, -0.0045, -0.6948}},
+        {0.0045, {0.4009, -0.8140, 0.4203}},
+    };
+    Random random = draws_for(key, DRAWS_LIGHTING);
+    memset(shift, 0, IMAGE_CHANNELS * sizeof *shift);
+    for (size_t i = 0; i < COUNT_OF(components); i++) {
+        double amount = random_normal(&random) * deviation * components[i].value;
+        for (int channel = 0; channel < IMAGE_CHANNELS; channel++)
+            shift[channel] += (float)(amount * components[i].vector[channel]);
+    }
+}
+
+Status augment_load_image(Workbench *bench, const Draw *draw, int64_t file, Row row)
+{
+    const Settings *settings = bench->source->settings;
+    bool augmented = is_augmented(settings, draw->split);
+    uint64_t key = draw_key(settings, draw, RANDOM_AUGMENT);
+    Image out = row_image(row);
+
+    ImageSize size;
+    TRY(workbench_open_image(bench, file, draw->split, shrink_limit, &size));
+    ResizePlan plan = augmented ? plan_training(&settings->augment, size, out, key)
+                                : plan_validation(&settings->data, size, out);
+    Image pixels;
+    TRY(workbench_read_image(bench, resize_region(&plan), &pixels));
+    TRY(resize_image(&plan, pixels, out, &bench->scratch));
+
+    if (augmented)
+        jitter_colour(&settings->augment, out, key);
+    float *shift = row_data(row, "shift");
+    if (shift)
+        draw_lighting(augmented ? settings->augment.lighting : 0, key, shift);
+    return STATUS_OK;
+}
+
+void augment_blank_image(Row row)
+{
+    Image image = row_image(row);
+    memset(image.pixels, 0, (size_t)image.height * image.stride);
+}

@@ -1,0 +1,95 @@
+/* Collects classes, samples and files in the form that the index keeps them in. */
+#include "loader/datasets/catalog.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+static Status unknown_class(const Catalog *catalog, const char *name)
+{
+    const Names *classes = &catalog->classes;
+    const char *nearest = text_nearest(name, (const char *const *)classes->items, (size_t)classes->count);
+    if (nearest)
+        return FAIL(STATUS_BAD_INPUT, "class \"%s\" is not in the training data; did you mean \"%s\"?", name,
+                    nearest);
+    return FAIL(STATUS_BAD_INPUT, "class \"%s\" is not in the training data; add it there or remove it here",
+                name);
+}
+
+Status catalog_class(Catalog *catalog, const char *name, int32_t *number)
+{
+    char *escaped = text_is_utf8(name, strlen(name)) ? NULL : text_printable(name);
+    const char *valid = escaped ? escaped : name;
+    *number =
+        catalog->classes_fixed ? names_find(&catalog->classes, valid) : names_add(&catalog->classes, valid);
+    Status status = *number < 0 ? unknown_class(catalog, valid) : STATUS_OK;
+    free(escaped);
+    return status;
+}
+
+static uint64_t store(Catalog *catalog, const void *data, size_t bytes)
+{
+    static const char zeros[INDEX_ALIGNMENT];
+    uint64_t offset = catalog->heap.length;
+    if (bytes > 0)
+        text_add_bytes(&catalog->heap, data, bytes);
+    text_add_bytes(&catalog->heap, zeros, round_up(bytes, INDEX_ALIGNMENT) - bytes);
+    return offset;
+}
+
+void catalog_set_root(Catalog *catalog, const char *root)
+{
+    catalog->root = store(catalog, root, strlen(root) + 1);
+}
+
+void sample_list_add(SampleList *list, IndexSample sample)
+{
+    list->items = memory_grow(list->items, &list->capacity, list->count + 1, sizeof sample);
+    list->items[list->count++] = sample;
+}
+
+void catalog_add(Catalog *catalog, const char *name, const void *annotation, size_t annotation_bytes)
+{
+    IndexSample sample = {
+        .annotation = store(catalog, annotation, annotation_bytes),
+        .annotation_bytes = (uint32_t)annotation_bytes,
+        .first_file = (int64_t)catalog->file_count,
+    };
+    sample_list_add(&catalog->samples[catalog->split], sample);
+    catalog_add_file(catalog, name);
+}
+
+void catalog_add_file(Catalog *catalog, const char *name)
+{
+    catalog->files =
+        memory_grow(catalog->files, &catalog->file_capacity, catalog->file_count + 1, sizeof(IndexFile));
+    catalog->files[catalog->file_count++] =
+        (IndexFile){catalog->root, store(catalog, name, strlen(name) + 1)};
+    SampleList *samples = &catalog->samples[catalog->split];
+    samples->items[samples->count - 1].file_count++;
+}
+
+Index catalog_draft(const Catalog *catalog)
+{
+    Index draft = {
+        .dataset = {.class_count = catalog->classes.count, .classes = catalog->classes.items},
+        .files = catalog->files,
+        .file_count = (int64_t)catalog->file_count,
+        .heap = catalog->heap.data,
+        .heap_bytes = catalog->heap.length,
+    };
+    for (int split = 0; split < SPLIT_COUNT; split++) {
+        draft.samples[split] = catalog->samples[split].items;
+        draft.sample_counts[split] = (int64_t)catalog->samples[split].count;
+    }
+    return draft;
+}
+
+void catalog_free(Catalog *catalog)
+{
+    names_free(&catalog->classes);
+    for (int split = 0; split < SPLIT_COUNT; split++)
+        free(catalog->samples[split].items);
+    free(catalog->files);
+    text_free(&catalog->heap);
+}

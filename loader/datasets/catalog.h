@@ -1,0 +1,48 @@
+/* The index while it is being built: what the reader of a data layout adds its classes and samples to. */
+#ifndef LOADER_DATASETS_CATALOG_H
+#define LOADER_DATASETS_CATALOG_H
+
+#include "base/text.h"
+#include "loader/datasets/names.h"
+#include "loader/index.h"
+
+typedef struct {
+    IndexSample *items;
+    size_t count;
+    size_t capacity;
+} SampleList;
+
+typedef struct {
+    const Settings *settings;
+    Split split; /* that samples are being added to */
+    Names classes;
+    bool classes_fixed; /* by the training data or a checkpoint */
+
+    SampleList samples[SPLIT_COUNT];
+    IndexFile *files;
+    size_t file_count;
+    size_t file_capacity;
+    Text heap;
+    uint64_t root;
+} Catalog;
+
+/* The number of a class. A new name gets the next number, unless the classes are fixed: then it is an error,
+ * to whose message the caller adds the place. */
+Status catalog_class(Catalog *catalog, const char *name, int32_t *number);
+
+/* The folder that the names from here on are relative to. */
+void catalog_set_root(Catalog *catalog, const char *root);
+
+/* Adds a sample with its first file. */
+void catalog_add(Catalog *catalog, const char *name, const void *annotation, size_t annotation_bytes);
+
+/* Adds a further file to the latest sample. */
+void catalog_add_file(Catalog *catalog, const char *name);
+
+/* A view of the catalog, for index_write. */
+Index catalog_draft(const Catalog *catalog);
+void catalog_free(Catalog *catalog);
+
+void sample_list_add(SampleList *list, IndexSample sample);
+
+#endif

@@ -1,0 +1,16 @@
+/* Data that is nothing but image files in folders. */
+#ifndef LOADER_DATASETS_FOLDERS_H
+#define LOADER_DATASETS_FOLDERS_H
+
+#include "loader/datasets/catalog.h"
+
+/* Whether a name ends as those of the images that we read do, in any case. */
+bool folders_is_image_name(const char *name);
+
+/* Each folder in `root` is a class, with its images at any depth. The annotation is the class, an int32_t. */
+Status folders_list_classes(Catalog *catalog, const char *root);
+
+/* One file, or every image under a folder, with no annotation. */
+Status folders_list_images(Catalog *catalog, const char *path);
+
+#endif

@@ -1,0 +1,123 @@
+/* Chooses the format by its signature, applies the limits and turns the pixels upright. */
+#include "loader/image/decoder.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "loader/image/formats.h"
+
+typedef struct {
+    const char *signature; /* '?' stands for any byte */
+    size_t bytes;
+    Status (*decode)(Decoding *decoding); /* NULL for JPEG */
+} Format;
+
+#define SIGNATURE(text) (text), sizeof(text) - 1
+
+static const Format formats[] = {
+    {SIGNATURE("\xff\xd8\xff"), NULL},
+    {SIGNATURE("\x89PNG\r\n\x1a\n"), decode_png},
+};
+
+struct Decoder {
+    const Format *format;
+    Decoding decoding;
+    JpegReader *jpeg;
+    Scratch upright;
+};
+
+Decoder *decoder_create(void)
+{
+    Decoder *decoder = memory_new(1, sizeof *decoder);
+    decoder->jpeg = jpeg_reader_create();
+    return decoder;
+}
+
+void decoder_destroy(Decoder *decoder)
+{
+    jpeg_reader_destroy(decoder->jpeg);
+    free(decoder->decoding.room.memory);
+    free(decoder->upright.memory);
+    free(decoder);
+}
+
+static const Format *find_format(const uint8_t *data, size_t bytes)
+{
+    for (const Format *format = formats; format < formats + COUNT_OF(formats); format++) {
+        size_t same = 0;
+        while (same < format->bytes && same < bytes &&
+               (format->signature[same] == '?' || (uint8_t)format->signature[same] == data[same]))
+            same++;
+        if (same == format->bytes)
+            return format;
+    }
+    return NULL;
+}
+
+bool decoder_recognises(const uint8_t *data, size_t bytes)
+{
+    return find_format(data, bytes) != NULL;
+}
+
+Status decoding_set_extent(Decoding *decoding, int64_t width, int64_t height)
+{
+    if (width <= 0 || height <= 0)
+        return FAIL(STATUS_DAMAGED, "the image has no pixels");
+    if (width > DECODER_MAX_SIDE || height > DECODER_MAX_SIDE || width * height > DECODER_MAX_PIXELS)
+        return FAIL(STATUS_DAMAGED, "%" PRId64 " x %" PRId64 " is over the limit of %d pixels, or %d a side",
+                    width, height, DECODER_MAX_PIXELS, DECODER_MAX_SIDE);
+    decoding->extent = (Extent){(int)width, (int)height};
+    return STATUS_OK;
+}
+
+Status decoding_allocate(Decoding *decoding, int64_t width, int64_t height)
+{
+    TRY(decoding_set_extent(decoding, width, height));
+    return image_reserve(&decoding->room, decoding->extent, &decoding->image);
+}
+
+Status decoding_truncated(void)
+{
+    return FAIL(STATUS_DAMAGED, "the file is truncated");
+}
+
+Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info)
+{
+    if (bytes == 0)
+        return FAIL(STATUS_DAMAGED, "the file is empty");
+    const Format *format = find_format(data, bytes);
+    if (!format)
+        return FAIL(STATUS_DAMAGED, "it is not a JPEG, PNG, WebP, TIFF, BMP or PNM image");
+
+    Decoding *decoding = &decoder->decoding;
+    *decoding = (Decoding){.data = data, .bytes = bytes, .room = decoding->room};
+    decoder->format = format;
+    TRY(format->decode ? format->decode(decoding) : jpeg_reader_open(decoder->jpeg, decoding));
+    info->extent = orientation_extent(decoding->orientation, decoding->extent);
+    info->max_shrink = format->decode ? 1 : JPEG_MAX_SHRINK;
+    return STATUS_OK;
+}
+
+Status decoder_read(Decoder *decoder, int shrink, Region region, Image *image)
+{
+    Decoding *decoding = &decoder->decoding;
+    Region stored =
+        orientation_stored_region(decoding->orientation, extent_shrunk(decoding->extent, shrink), region);
+    if (decoder->format->decode)
+        decoding->image = image_part(decoding->image, stored);
+    else
+        TRY(jpeg_reader_read(decoder->jpeg, decoding, shrink, stored));
+
+    *image = decoding->image;
+    if (!orientation_is_upright(decoding->orientation)) {
+        TRY(image_reserve(&decoder->upright, (Extent){region.width, region.height}, image));
+        orientation_apply(decoding->orientation, decoding->image, *image);
+    }
+    return STATUS_OK;
+}
+
+bool decoder_was_clean(const Decoder *decoder)
+{
+    return decoder->format->decode || jpeg_reader_was_clean(decoder->jpeg);
+}

@@ -1,0 +1,41 @@
+/* Image files to upright RGB pixels. The format is told from the content, never from a name.
+ *
+ * STATUS_DAMAGED means that the bytes are no image that we take, and does not depend on which region is
+ * read. Its message is a bare reason, to which the caller adds the file's name. STATUS_FAILED is a lack of
+ * memory. A decoder belongs to one thread. */
+#ifndef LOADER_IMAGE_DECODER_H
+#define LOADER_IMAGE_DECODER_H
+
+#include "loader/image/image.h"
+
+enum {
+    DECODER_MAX_PIXELS = 250 * 1000 * 1000,
+    DECODER_MAX_SIDE = 1000 * 1000,
+    DECODER_MAX_SCANS = 500,
+    DECODER_SIGNATURE_BYTES = 12,
+};
+
+typedef struct Decoder Decoder;
+
+typedef struct {
+    Extent extent;  /* upright, at full size */
+    int max_shrink; /* it can be decoded at 1 / n, for each power of two n up to this */
+} ImageInfo;
+
+Decoder *decoder_create(void);
+void decoder_destroy(Decoder *decoder);
+
+/* Whether the first DECODER_SIGNATURE_BYTES of a file are those of a format that we read. */
+bool decoder_recognises(const uint8_t *data, size_t bytes);
+
+/* `data` must stay as it is until the file has been read. */
+Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info);
+
+/* Once for each decoder_open: a region of the upright image at 1 / `shrink`, which is exactly that part of
+ * the whole. The pixels stay until the decoder's next use. */
+Status decoder_read(Decoder *decoder, int shrink, Region region, Image *image);
+
+/* Whether the last read passed over no fault in the compressed pixels. */
+bool decoder_was_clean(const Decoder *decoder);
+
+#endif

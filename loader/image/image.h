@@ -1,0 +1,78 @@
+/* Pixels in memory: 8-bit RGB, and views of them. */
+#ifndef LOADER_IMAGE_IMAGE_H
+#define LOADER_IMAGE_IMAGE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum { IMAGE_CHANNELS = 3 };
+
+typedef struct {
+    int width;
+    int height;
+} Extent;
+
+typedef struct {
+    int x;
+    int y;
+    int width;
+    int height;
+} Region;
+
+/* A view: it owns nothing. */
+typedef struct {
+    uint8_t *pixels;
+    int width;
+    int height;
+    size_t stride; /* bytes from one row to the next */
+} Image;
+
+/* Memory that a thread reuses from sample to sample. All zero is empty; release it with free(memory). */
+typedef struct {
+    void *memory;
+    size_t bytes;
+} Scratch;
+
+/* The contents are lost when it grows. */
+Status scratch_reserve(Scratch *scratch, size_t bytes);
+
+/* A dense image that lies in `scratch`. */
+Status image_reserve(Scratch *scratch, Extent extent, Image *image);
+
+void image_copy(Image from, Image to);
+
+static inline size_t image_bytes(Extent extent)
+{
+    return (size_t)extent.width * (size_t)extent.height * IMAGE_CHANNELS;
+}
+
+static inline Image image_dense(void *pixels, Extent extent)
+{
+    return (Image){pixels, extent.width, extent.height, (size_t)extent.width * IMAGE_CHANNELS};
+}
+
+static inline uint8_t *image_at(Image image, int x, int y)
+{
+    return image.pixels + (size_t)y * image.stride + (size_t)x * IMAGE_CHANNELS;
+}
+
+static inline Image image_part(Image image, Region region)
+{
+    return (Image){image_at(image, region.x, region.y), region.width, region.height, image.stride};
+}
+
+static inline Region region_whole(Extent extent)
+{
+    return (Region){0, 0, extent.width, extent.height};
+}
+
+/* The size of an image that is decoded at 1 / `shrink`. */
+static inline Extent extent_shrunk(Extent extent, int shrink)
+{
+    return (Extent){(extent.width + shrink - 1) / shrink, (extent.height + shrink - 1) / shrink};
+}
+
+#endif

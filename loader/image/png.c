@@ -1,0 +1,90 @@
+/* PNG through libpng. Samples are taken as stored: alpha and gamma are ignored, and 16 bits lose their low
+ * byte. */
+#include <png.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "loader/image/formats.h"
+
+typedef struct {
+    Decoding *decoding;
+    size_t offset;
+    bool out_of_memory;
+} PngInput;
+
+static void on_error(png_structp png, png_const_charp text)
+{
+    error_set("invalid PNG (%s)", text);
+    png_longjmp(png, 1);
+}
+
+static void on_warning(png_structp png, png_const_charp text)
+{
+    (void)png;
+    (void)text;
+}
+
+/* libpng reports a lack of memory like any other error, and it must not count against the file. */
+static png_voidp on_allocate(png_structp png, png_alloc_size_t bytes)
+{
+    void *memory = malloc(bytes);
+    if (!memory)
+        ((PngInput *)png_get_mem_ptr(png))->out_of_memory = true;
+    return memory;
+}
+
+static void on_read(png_structp png, png_bytep out, size_t bytes)
+{
+    PngInput *input = png_get_io_ptr(png);
+    if (bytes > input->decoding->bytes - input->offset) {
+        decoding_truncated();
+        png_longjmp(png, 1);
+    }
+    memcpy(out, input->decoding->data + input->offset, bytes);
+    input->offset += bytes;
+}
+
+static Status read_image(png_structp png, png_infop info, Decoding *decoding)
+{
+    /* Of the ancillary chunks only eXIf matters, and others may be large or compressed. */
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_read_info(png, info);
+    TRY(decoding_allocate(decoding, png_get_image_width(png, info), png_get_image_height(png, info)));
+
+    png_bytep exif = NULL;
+    png_uint_32 exif_bytes = 0;
+    if (png_get_eXIf_1(png, info, &exif_bytes, &exif))
+        decoding->orientation = orientation_from_exif(exif, exif_bytes);
+
+    png_set_expand(png);
+    png_set_strip_16(png);
+    png_set_strip_alpha(png);
+    png_set_gray_to_rgb(png);
+    int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    for (int pass = 0; pass < passes; pass++)
+        for (int y = 0; y < decoding->image.height; y++)
+            png_read_row(png, image_at(decoding->image, 0, y), NULL);
+    return STATUS_OK;
+}
+
+static Status read_guarded(png_structp png, png_infop info, PngInput *input)
+{
+    if (setjmp(png_jmpbuf(png)))
+        return STATUS_DAMAGED;
+    png_set_read_fn(png, input, on_read);
+    return read_image(png, info, input->decoding);
+}
+
+Status decode_png(Decoding *decoding)
+{
+    PngInput input = {.decoding = decoding};
+    png_structp png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning, &input,
+                                               on_allocate, NULL);
+    png_infop info = png_create_info_struct(png);
+    Status status = info ? read_guarded(png, info, &input) : STATUS_FAILED;
+    png_destroy_read_struct(&png, &info, NULL);
+    return input.out_of_memory || !info ? FAIL(STATUS_FAILED, "no memory to decode the PNG") : status;
+}

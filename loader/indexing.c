@@ -1,0 +1,109 @@
+/* Which data each mode indexes, and the split by data.val_fraction. */
+#include "loader/indexing.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/path.h"
+#include "base/random.h"
+#include "ipc/stage.h"
+#include "loader/tasks/task.h"
+
+static const char *const split_keys[SPLIT_COUNT] = {"data.train", "data.val"};
+
+static Status list_split(Catalog *catalog, Split split, const char *path)
+{
+    if (!file_exists(path) && !folder_exists(path))
+        return FAIL(STATUS_BAD_INPUT, "%s does not exist; set %s to where the data is", path,
+                    split_keys[split]);
+    catalog->split = split;
+    TRY(loader_task(catalog->settings->run.task)->list(catalog, path));
+    if (catalog->samples[split].count == 0)
+        return FAIL(STATUS_BAD_INPUT, "%s holds no samples; check %s", path, split_keys[split]);
+    catalog->classes_fixed = true;
+    return STATUS_OK;
+}
+
+/* A sample's side depends on its name alone: not on the other samples, nor on the seed, so that runs with
+ * different seeds are scored on the same data. */
+static bool is_held_out(const Catalog *catalog, const IndexSample *sample)
+{
+    const char *name = catalog->heap.data + catalog->files[sample->first_file].name;
+    uint64_t bits = random_at(random_key(0, RANDOM_SPLIT), XXH3_64bits(name, strlen(name)));
+    return random_unit(bits) < catalog->settings->data.val_fraction;
+}
+
+static Status hold_out(Catalog *catalog)
+{
+    SampleList all = catalog->samples[SPLIT_TRAIN];
+    catalog->samples[SPLIT_TRAIN] = (SampleList){0};
+    for (size_t i = 0; i < all.count; i++) {
+        Split split = is_held_out(catalog, &all.items[i]) ? SPLIT_VAL : SPLIT_TRAIN;
+        sample_list_add(&catalog->samples[split], all.items[i]);
+    }
+    free(all.items);
+
+    size_t held = catalog->samples[SPLIT_VAL].count;
+    if (held == 0 || held == all.count)
+        return FAIL(STATUS_BAD_INPUT, "data.val_fraction = %g leaves none of the %zu samples for %s it",
+                    catalog->settings->data.val_fraction, all.count,
+                    held == 0 ? "validation; raise" : "training; lower");
+    return STATUS_OK;
+}
+
+static Status list_training(Catalog *catalog)
+{
+    const DataSettings *data = &catalog->settings->data;
+    TRY(list_split(catalog, SPLIT_TRAIN, data->train));
+    if (data->val[0])
+        return list_split(catalog, SPLIT_VAL, data->val);
+    return data->val_fraction > 0 ? hold_out(catalog) : STATUS_OK;
+}
+
+static Status list_validation(Catalog *catalog)
+{
+    const DataSettings *data = &catalog->settings->data;
+    if (data->val[0])
+        return list_split(catalog, SPLIT_VAL, data->val);
+    if (data->val_fraction <= 0)
+        return FAIL(STATUS_BAD_INPUT, "this run has no validation data; name some with --data");
+    TRY(list_training(catalog));
+    catalog->samples[SPLIT_TRAIN].count = 0;
+    return STATUS_OK;
+}
+
+static Status list_for_mode(Catalog *catalog, const Brief *brief)
+{
+    if (brief->mode != MODE_EVAL && brief->mode != MODE_PREDICT)
+        return list_training(catalog);
+
+    for (int i = 0; i < brief->dataset.class_count; i++)
+        names_add(&catalog->classes, brief->dataset.classes[i]);
+    catalog->classes_fixed = true;
+    if (brief->mode == MODE_EVAL)
+        return list_validation(catalog);
+
+    catalog->split = SPLIT_VAL;
+    for (int i = 0; i < brief->input_count; i++)
+        TRY(loader_task(brief->settings.run.task)->list_input(catalog, brief->inputs[i]));
+    return STATUS_OK;
+}
+
+Status indexing_run(const Brief *brief)
+{
+    if (index_is_complete(brief->descriptors.index))
+        return STATUS_OK;
+    stage_set_wait(WAIT_DISK);
+    Catalog catalog = {.settings = &brief->settings};
+    Status status = list_for_mode(&catalog, brief);
+    stage_set_wait(WAIT_NONE);
+    if (status == STATUS_OK) {
+        Index draft = catalog_draft(&catalog);
+        draft.dataset.unlabelled = brief->mode == MODE_PREDICT;
+        status = index_write(brief->descriptors.index, &draft);
+    }
+    catalog_free(&catalog);
+    return status;
+}

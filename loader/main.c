@@ -1,0 +1,52 @@
+/* The loader stage: files on disk to batches in the rings. */
+#include "ipc/stage.h"
+#include "loader/pool.h"
+
+#define SILENT_NAP_SECONDS 0.04
+
+/* The stage beats on behalf of its threads, so it stays quiet while they get nowhere. */
+static void report_and_sleep(PoolReport report, uint32_t bell)
+{
+    static const Wait waits[] = {
+        [POOL_IDLE] = WAIT_WORK, [POOL_WORKING] = WAIT_NONE, [POOL_ON_DISK] = WAIT_DISK};
+    if (report.activity == POOL_SILENT) {
+        bell_wait(board_bell(stage_board(), stage_row()), bell, SILENT_NAP_SECONDS);
+        return;
+    }
+    stage_set_step(report.batches);
+    stage_sleep(bell, waits[report.activity]);
+}
+
+static Status serve(Source *source)
+{
+    Pool *pool = NULL;
+    TRY(source_open_cache(source));
+    TRY(pool_start(source, &pool));
+    stage_ready(0);
+    Status status = STATUS_OK;
+    for (uint32_t bell = stage_bell(); !stage_should_finish(); bell = stage_bell()) {
+        PoolReport report;
+        status = pool_tend(pool, &report);
+        if (status != STATUS_OK)
+            break;
+        report_and_sleep(report, bell);
+    }
+    pool_stop(pool);
+    return status == STATUS_OK ? status : stage_final(status);
+}
+
+static Status work(const Brief *brief)
+{
+    Source source;
+    TRY(source_open(brief, &source));
+    Status status = stage_describe(json_pack("{so}", "dataset", dataset_to_json(&source.index.dataset)));
+    if (status == STATUS_OK)
+        status = serve(&source);
+    source_close(&source);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    return stage_main(argc, argv, work);
+}

@@ -1,0 +1,84 @@
+/* Retries, substitutes, and the tensors that every task has. */
+#include "loader/row.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "loader/tasks/task.h"
+
+enum { RETRIES = 5 };
+
+#define FIRST_PAUSE_SECONDS 0.1 /* each later one is twice as long */
+
+void *row_data(Row row, const char *name)
+{
+    const BatchTensor *tensor = batch_find(row.batch, name);
+    if (!tensor)
+        return NULL;
+    size_t bytes = (size_t)(shape_count(tensor->shape) / tensor->shape.dims[0]) * dtype_bytes(tensor->type);
+    return (char *)row.payload + tensor->offset + (size_t)row.number * bytes;
+}
+
+Image row_image(Row row)
+{
+    const int64_t *dims = batch_find(row.batch, "image")->shape.dims;
+    return image_dense(row_data(row, "image"), (Extent){.width = (int)dims[2], .height = (int)dims[1]});
+}
+
+Status row_load(Workbench *bench, const Draw *draw, Row row)
+{
+    const Source *source = bench->source;
+    const IndexSample *sample = &source->index.samples[draw->split][draw->sample];
+    Status status = source->task->load(bench, draw, sample, row);
+    for (int retry = 0; status == STATUS_FAILED && retry < RETRIES; retry++) {
+        bench->on_disk = true;
+        clock_sleep(FIRST_PAUSE_SECONDS * (1 << retry));
+        bench->on_disk = false;
+        status = source->task->load(bench, draw, sample, row);
+    }
+    return status;
+}
+
+/* STATUS_OK if the run can go on without the sample. */
+static Status note_failure(Workbench *bench, const Draw *draw, Status status)
+{
+    char *path = index_path(&bench->source->index, bench->file);
+    if (status == STATUS_DAMAGED)
+        status = bad_samples_add(&bench->source->bad, draw->split, draw->sample, path, error_message());
+    else
+        error_set("%s: %s", path, error_message());
+    free(path);
+    return status;
+}
+
+static void describe_row(const Source *source, const Draw *draw, Row row, bool left_out)
+{
+    *(int64_t *)row_data(row, "sample") = left_out ? -1 : draw->sample;
+    uint64_t *key = row_data(row, "key");
+    if (key)
+        *key = draw_key(source->settings, draw, RANDOM_NETWORK);
+    char *path_out = row_data(row, "path");
+    if (path_out) {
+        char *path = index_path(&source->index, source->index.samples[draw->split][draw->sample].first_file);
+        snprintf(path_out, PATH_MAX, "%s", path);
+        free(path);
+    }
+}
+
+Status row_fill(Workbench *bench, const Sampler *sampler, Draw draw, Row row, bool *bad)
+{
+    Status status = row_load(bench, &draw, row);
+    *bad = status != STATUS_OK;
+    /* This ends: either a draw is good, or so many are bad that the run stops. */
+    for (int attempt = 0; status != STATUS_OK; attempt++) {
+        TRY(note_failure(bench, &draw, status));
+        if (draw.split == SPLIT_VAL) {
+            bench->source->task->leave_out(bench->source, row);
+            break;
+        }
+        draw.sample = sampler_substitute(sampler, &draw, attempt);
+        status = row_load(bench, &draw, row);
+    }
+    describe_row(bench->source, &draw, row, status != STATUS_OK);
+    return STATUS_OK;
+}

@@ -1,0 +1,45 @@
+/* Opens the index and the cache. */
+#include "loader/source.h"
+
+#include <xxhash.h>
+
+#include "loader/indexing.h"
+#include "loader/tasks/task.h"
+
+Status source_open(const Brief *brief, Source *source)
+{
+    *source = (Source){.brief = brief, .settings = &brief->settings};
+    source->task = loader_task(brief->settings.run.task);
+    TRY(indexing_run(brief));
+    TRY(index_open(brief->descriptors.index, &source->index));
+    bad_samples_init(&source->bad, brief, &source->index);
+    return STATUS_OK;
+}
+
+/* Of the settings that may decide the scale at which an image is decoded. An edit can change them between two
+ * loaders of one launch. */
+static uint64_t cache_fingerprint(const Settings *settings)
+{
+    const double deciding[] = {
+        (double)settings->data.size[0], (double)settings->data.size[1], settings->data.crop_fraction,
+        settings->augment.enabled,      settings->augment.crop_area[0],
+    };
+    return XXH3_64bits(deciding, sizeof deciding);
+}
+
+Status source_open_cache(Source *source)
+{
+    const Brief *brief = source->brief;
+    bool repeats = brief->mode == MODE_TRAIN || brief->mode == MODE_BENCH;
+    if (!repeats || brief->descriptors.cache < 0)
+        return STATUS_OK;
+    CacheShape shape = {brief->cache_bytes, source->index.file_count, cache_fingerprint(source->settings)};
+    return cache_open(brief->descriptors.cache, shape, &source->cache);
+}
+
+void source_close(Source *source)
+{
+    bad_samples_free(&source->bad);
+    cache_close(&source->cache);
+    index_close(&source->index);
+}

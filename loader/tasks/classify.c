@@ -1,0 +1,45 @@
+/* classify: an image and one class. The annotation is that class, an int32_t. */
+#include "base/file.h"
+#include "loader/augment.h"
+#include "loader/datasets/folders.h"
+#include "loader/tasks/task.h"
+
+static Status list(Catalog *catalog, const char *path)
+{
+    TRY(folders_list_classes(catalog, path));
+    if (catalog->classes.count == 1)
+        return FAIL(STATUS_BAD_INPUT, "%s has only the class \"%s\"; a classifier needs at least two", path,
+                    catalog->classes.items[0]);
+    return STATUS_OK;
+}
+
+static int classes_of(const Index *index, const IndexSample *sample, int32_t *classes)
+{
+    if (sample->annotation_bytes == 0)
+        return 0;
+    classes[0] = *(const int32_t *)index_annotation(index, sample);
+    return 1;
+}
+
+static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row)
+{
+    int32_t *label = row_data(row, "label");
+    if (classes_of(&bench->source->index, sample, label) == 0)
+        *label = -1;
+    return augment_load_image(bench, draw, sample->first_file, row);
+}
+
+static void leave_out(const Source *source, Row row)
+{
+    (void)source;
+    *(int32_t *)row_data(row, "label") = -1;
+    augment_blank_image(row);
+}
+
+const LoaderTask classify_loader = {
+    .list = list,
+    .list_input = folders_list_images,
+    .load = load,
+    .leave_out = leave_out,
+    .classes_of = classes_of,
+};

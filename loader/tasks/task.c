@@ -1,0 +1,11 @@
+/* The table of tasks. */
+#include "loader/tasks/task.h"
+
+static const LoaderTask *const tasks[TASK_COUNT] = {
+    [TASK_CLASSIFY] = &classify_loader,
+};
+
+const LoaderTask *loader_task(TaskKind kind)
+{
+    return tasks[kind];
+}

@@ -1,0 +1,35 @@
+/* What the loader needs to know about a task: how its data lies on disk, and how a sample becomes a row. */
+#ifndef LOADER_TASKS_TASK_H
+#define LOADER_TASKS_TASK_H
+
+#include "loader/datasets/catalog.h"
+#include "loader/row.h"
+
+enum { TASK_MAX_FILES = 256 }; /* that are read ahead for one row */
+
+struct LoaderTask {
+    /* Adds the samples that data.train or data.val names. `path` exists. */
+    Status (*list)(Catalog *catalog, const char *path);
+
+    /* Adds one input of `launch predict`, with no annotation. */
+    Status (*list_input)(Catalog *catalog, const char *path);
+
+    /* Says which files `load` will ask for, so that they are read ahead, and returns how many. NULL means the
+     * sample's first. */
+    int (*choose_files)(const Source *source, const Draw *draw, const IndexSample *sample, int64_t *files);
+
+    /* Fills the task's tensors, from nothing but its arguments. It fails as the workbench does. */
+    Status (*load)(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row);
+
+    /* Fills them for a validation sample that is bad. */
+    void (*leave_out)(const Source *source, Row row);
+
+    /* For `launch check`: writes the classes that the sample shows, each once, and returns how many. */
+    int (*classes_of)(const Index *index, const IndexSample *sample, int32_t *classes);
+};
+
+extern const LoaderTask classify_loader;
+
+const LoaderTask *loader_task(TaskKind kind);
+
+#endif

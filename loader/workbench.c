@@ -1,0 +1,118 @@
+/* Finds a file's bytes or pixels by the cheapest way, and fills the cache. */
+#include "loader/workbench.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "ipc/stage.h"
+
+typedef struct {
+    ImageSize size;
+    uint8_t pixels[];
+} CachedImage;
+
+void workbench_init(Workbench *bench, Source *source)
+{
+    *bench = (Workbench){.source = source, .decoder = decoder_create()};
+}
+
+void workbench_free(Workbench *bench)
+{
+    file_read_free(&bench->own);
+    decoder_destroy(bench->decoder);
+    free(bench->scratch.memory);
+}
+
+/* A file that is missing along with its whole root is more likely unmounted than deleted. */
+static Status judge_missing(const Workbench *bench)
+{
+    const char *root = index_root(&bench->source->index, bench->file);
+    if (!folder_exists(root))
+        return FAIL(STATUS_FAILED, "the folder %s is no longer there", root);
+    if (bench->source->brief->mode == MODE_TRAIN)
+        stage_notice("a file has vanished from the data, so this run can no longer be replayed exactly");
+    return FAIL(STATUS_DAMAGED, "the file has vanished");
+}
+
+static Status judge_read(const Workbench *bench, int error)
+{
+    if (error == EFBIG)
+        return FAIL(STATUS_DAMAGED, "the file is over the limit of %s",
+                    text_size(READER_MAX_FILE_BYTES).text);
+    if (error == ENOENT || error == ENOTDIR || error == ELOOP)
+        return judge_missing(bench);
+    return error == 0 ? STATUS_OK : FAIL_ERRNO(error, "it cannot be read");
+}
+
+Status workbench_read_file(Workbench *bench, int64_t file, const FileRead **read)
+{
+    bench->file = file;
+    for (size_t i = 0; i < bench->ahead_count; i++) {
+        *read = &bench->ahead[i];
+        if ((*read)->file == file && (*read)->error == 0)
+            return STATUS_OK;
+    }
+    *read = &bench->own;
+    file_read_free(&bench->own);
+    bench->own.path = index_path(&bench->source->index, file);
+    bench->on_disk = true;
+    file_read_now(&bench->own);
+    Status status = judge_read(bench, bench->own.error);
+    bench->on_disk = false;
+    return status;
+}
+
+/* Decodes all of the open image and stores it. A file with faults is not trusted to decode alike in whole and
+ * in part, so it is opened again, to be read as it is when there is no cache. */
+static Status decode_into_cache(Workbench *bench, const FileRead *read, ImageSize size)
+{
+    Image whole;
+    TRY(decoder_read(bench->decoder, bench->shrink, region_whole(size.decoded), &whole));
+    if (!decoder_was_clean(bench->decoder))
+        return decoder_open(bench->decoder, read->data, read->bytes, &(ImageInfo){0});
+
+    bench->whole = whole;
+    Cache *cache = &bench->source->cache;
+    CachedImage *entry = cache_reserve(cache, sizeof *entry + image_bytes(size.decoded));
+    if (entry) {
+        entry->size = size;
+        image_copy(whole, image_dense(entry->pixels, size.decoded));
+        cache_publish(cache, bench->file, entry);
+    }
+    return STATUS_OK;
+}
+
+Status workbench_open_image(Workbench *bench, int64_t file, Split split, ShrinkLimit *limit, ImageSize *size)
+{
+    bench->file = file;
+    CachedImage *cached = cache_find(&bench->source->cache, file);
+    if (cached) {
+        *size = cached->size;
+        bench->whole = image_dense(cached->pixels, size->decoded);
+        return STATUS_OK;
+    }
+
+    const FileRead *read = NULL;
+    ImageInfo info;
+    TRY(workbench_read_file(bench, file, &read));
+    TRY(decoder_open(bench->decoder, read->data, read->bytes, &info));
+    double most = limit ? limit(bench->source->settings, split, info.extent) : 1;
+    bench->shrink = 1;
+    while (bench->shrink < info.max_shrink && bench->shrink * 2 <= most)
+        bench->shrink *= 2;
+    *size = (ImageSize){info.extent, extent_shrunk(info.extent, bench->shrink)};
+    bench->whole = (Image){0};
+    if (cache_has_room(&bench->source->cache, sizeof *cached + image_bytes(size->decoded)))
+        return decode_into_cache(bench, read, *size);
+    return STATUS_OK;
+}
+
+Status workbench_read_image(Workbench *bench, Region region, Image *image)
+{
+    if (!bench->whole.pixels)
+        return decoder_read(bench->decoder, bench->shrink, region, image);
+    *image = image_part(bench->whole, region);
+    return STATUS_OK;
+}

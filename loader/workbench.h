@@ -1,0 +1,49 @@
+/* What one thread loads samples with: a task asks it for files and pixels, and cannot tell whether they come
+ * from the cache, from a read that was started ahead or from the disk.
+ *
+ * STATUS_DAMAGED makes the sample bad, and STATUS_FAILED is worth another try. The message is a bare reason
+ * that concerns `file`. */
+#ifndef LOADER_WORKBENCH_H
+#define LOADER_WORKBENCH_H
+
+#include "loader/image/decoder.h"
+#include "loader/reader.h"
+#include "loader/source.h"
+
+/* The most that an image of this size may be shrunk by while it is decoded. It must not vary between the
+ * draws of one file, and the settings that it reads belong in the cache's fingerprint (source.c). */
+typedef double ShrinkLimit(const Settings *settings, Split split, Extent extent);
+
+/* An upright image. */
+typedef struct {
+    Extent full;
+    Extent decoded;
+} ImageSize;
+
+typedef struct {
+    Source *source;
+    const FileRead *ahead; /* files that have been read for the samples at hand */
+    size_t ahead_count;
+    int64_t file;         /* the latest one asked for */
+    _Atomic bool on_disk; /* the thread is waiting for a file */
+    Scratch scratch;      /* for the task */
+
+    FileRead own;
+    Decoder *decoder;
+    int shrink;
+    Image whole; /* the open image, if all of it is in memory */
+} Workbench;
+
+void workbench_init(Workbench *bench, Source *source);
+void workbench_free(Workbench *bench);
+
+/* Valid until the next file is asked for. */
+Status workbench_read_file(Workbench *bench, int64_t file, const FileRead **read);
+
+/* `limit` may be NULL, for the full size. */
+Status workbench_open_image(Workbench *bench, int64_t file, Split split, ShrinkLimit *limit, ImageSize *size);
+
+/* Once for each image opened: a region at the decoded size, not to be written to. */
+Status workbench_read_image(Workbench *bench, Region region, Image *image);
+
+#endif

@@ -1,0 +1,128 @@
+/* Shows the Python tests what the loader makes of files.
+ *
+ *   loader decode FILE                        the upright image, as a PPM
+ *   loader index RUN.toml [key=value]...      the classes and samples, as JSON
+ *   loader train|val COUNT RUN.toml [...]     that many batches: for each a line of JSON, then its payload
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "ipc/control.h"
+#include "loader/tasks/task.h"
+#include "tests/support/loader_rig.h"
+
+static Status print_image(Decoder *decoder, const char *data, size_t bytes)
+{
+    ImageInfo info;
+    Image image;
+    TRY(decoder_open(decoder, (const uint8_t *)data, bytes, &info));
+    TRY(decoder_read(decoder, 1, region_whole(info.extent), &image));
+    printf("P6 %d %d 255\n", image.width, image.height);
+    for (int y = 0; y < image.height; y++)
+        fwrite(image_at(image, 0, y), IMAGE_CHANNELS, (size_t)image.width, stdout);
+    return STATUS_OK;
+}
+
+static Status decode(const char *path)
+{
+    char *data = NULL;
+    size_t bytes = 0;
+    TRY(file_read(path, READER_MAX_FILE_BYTES, &data, &bytes));
+    Decoder *decoder = decoder_create();
+    Status status = print_image(decoder, data, bytes);
+    decoder_destroy(decoder);
+    free(data);
+    return status;
+}
+
+static void print_json(json_t *json)
+{
+    json_dumpf(json, stdout, JSON_COMPACT);
+    putchar('\n');
+    json_decref(json);
+}
+
+/* Each sample is its name and its annotation as integers. */
+static json_t *list_samples(const Index *index, Split split)
+{
+    json_t *samples = json_array();
+    for (int64_t i = 0; i < index->sample_counts[split]; i++) {
+        const IndexSample *sample = &index->samples[split][i];
+        const int32_t *numbers = index_annotation(index, sample);
+        json_t *annotation = json_array();
+        for (size_t n = 0; n < sample->annotation_bytes / sizeof *numbers; n++)
+            json_array_append_new(annotation, json_integer(numbers[n]));
+        const char *name = index->heap + index->files[sample->first_file].name;
+        json_array_append_new(samples, json_pack("[oo]", control_string(name), annotation));
+    }
+    return samples;
+}
+
+static Status print_index(const LoaderRig *rig)
+{
+    const Index *index = &rig->source.index;
+    print_json(json_pack("{so ss sI so so}", "classes", dataset_classes_to_json(&index->dataset), "hash",
+                         index->dataset.index_hash, "bytes", (json_int_t)index->segment.bytes, "train",
+                         list_samples(index, SPLIT_TRAIN), "val", list_samples(index, SPLIT_VAL)));
+    return STATUS_OK;
+}
+
+static json_t *describe_batch(const Batch *batch)
+{
+    json_t *tensors = json_object();
+    for (const BatchTensor *tensor = batch->tensors; tensor < batch->tensors + batch->tensor_count;
+         tensor++) {
+        json_t *shape = json_array();
+        for (int axis = 0; axis < tensor->shape.rank; axis++)
+            json_array_append_new(shape, json_integer(tensor->shape.dims[axis]));
+        json_object_set_new(tensors, tensor->name,
+                            json_pack("[soI]", dtype_name(tensor->type), shape, (json_int_t)tensor->offset));
+    }
+    return json_pack("{sI sI so}", "bytes", (json_int_t)batch->bytes, "bad", (json_int_t)batch->bad_samples,
+                     "tensors", tensors);
+}
+
+static Status print_batches(LoaderRig *rig, Split split, long count)
+{
+    Ring *ring = &rig->rings[0][split];
+    ring_seek(ring, 0);
+    for (long i = 0; i < count; i++) {
+        RingSlot slot;
+        TRY(rig_take(rig, ring, &slot));
+        print_json(describe_batch(slot.batch));
+        fwrite(slot.payload, 1, slot.batch->bytes, stdout);
+        ring_release(ring);
+    }
+    return STATUS_OK;
+}
+
+static Status run(int argc, char **argv)
+{
+    static Settings settings;
+    static LoaderRig rig;
+    bool indexing = argc > 1 && strcmp(argv[1], "index") == 0;
+    if (argc == 3 && strcmp(argv[1], "decode") == 0)
+        return decode(argv[2]);
+    int first = indexing ? 2 : 3;
+    if (argc <= first)
+        return FAIL(STATUS_BAD_INPUT, "for the usage, see %s", __FILE__);
+
+    SettingsSource source = {argv[first], (const char *const *)argv + first + 1, argc - first - 1};
+    TRY(settings_load(&source, &settings));
+    TRY(rig_create(&rig, &settings));
+    Status status = rig_start(&rig);
+    Split split = strcmp(argv[1], "val") == 0 ? SPLIT_VAL : SPLIT_TRAIN;
+    if (status == STATUS_OK)
+        status = indexing ? print_index(&rig) : print_batches(&rig, split, strtol(argv[2], NULL, 10));
+    rig_destroy(&rig);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    Status status = run(argc, argv);
+    if (status != STATUS_OK)
+        fprintf(stderr, "%s\n", error_message());
+    return error_exit_code(status);
+}
