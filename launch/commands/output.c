@@ -1,0 +1,36 @@
+/* Lines and JSON on standard output. */
+#include "launch/commands/output.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+void output_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *raw;
+    int length = vasprintf(&raw, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return;
+    char *line = text_printable_lines(raw);
+    puts(line);
+    free(line);
+    free(raw);
+}
+
+void output_json(const json_t *value)
+{
+    json_dumpf(value, stdout, 0);
+    putchar('\n');
+}
+
+double output_number(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}

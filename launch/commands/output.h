@@ -1,0 +1,18 @@
+/* Printing a command's result. */
+#ifndef LAUNCH_COMMANDS_OUTPUT_H
+#define LAUNCH_COMMANDS_OUTPUT_H
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+/* A line that may hold names from the user's data, made safe for a terminal. */
+void output_line(const char *format, ...) PRINTF_LIKE(1);
+
+/* On one line. */
+void output_json(const json_t *value);
+
+/* NaN if the field is absent or no number. */
+double output_number(const json_t *object, const char *key);
+
+#endif

@@ -1,0 +1,238 @@
+/* The terminal, or the pipe that stands in for it. */
+#include "launch/console.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define ERASE_LINE "\r\033[K"
+#define CYAN "\033[36m"
+#define YELLOW "\033[33m"
+#define PLAIN "\033[0m"
+
+enum { DEFAULT_COLUMNS = 80, BAR_LEAST_COLUMNS = 10, BAR_MOST_COLUMNS = 30, VERDICT_BYTES = 8192 };
+static const double REDRAW_SECONDS = 0.1;
+static const double PLAIN_LINE_SECONDS = 5;
+
+static struct {
+    bool bar_drawn;
+    double progress_shown; /* when */
+    FILE *log;
+    Text unlogged;
+    int parent; /* the pipe to it, if detached */
+} console = {.progress_shown = -INFINITY, .parent = -1};
+
+static bool is_terminal(FILE *stream)
+{
+    const char *term = getenv("TERM");
+    return isatty(fileno(stream)) && !(term && strcmp(term, "dumb") == 0);
+}
+
+static bool has_colour(FILE *stream)
+{
+    const char *refusal = getenv("NO_COLOR");
+    return is_terminal(stream) && !(refusal && *refusal);
+}
+
+static void erase_bar(void)
+{
+    if (console.bar_drawn) {
+        fputs(ERASE_LINE, stdout);
+        fflush(stdout);
+        console.progress_shown = -INFINITY;
+    }
+    console.bar_drawn = false;
+}
+
+static void flush_log(void)
+{
+    if (!console.log || !console.unlogged.length)
+        return;
+    fputs(console.unlogged.data, console.log);
+    fflush(console.log);
+    text_free(&console.unlogged);
+}
+
+static void add_to_log(const char *line)
+{
+    time_t now = time(NULL);
+    struct tm local;
+    char stamp[32];
+    strftime(stamp, sizeof stamp, "%F %T", localtime_r(&now, &local));
+    text_add(&console.unlogged, "%s %s\n", stamp, line);
+    flush_log();
+}
+
+__attribute__((format(printf, 2, 0))) static void say(FILE *stream, const char *format, va_list arguments)
+{
+    char *raw;
+    if (vasprintf(&raw, format, arguments) < 0)
+        return;
+    char *line = text_printable_lines(raw);
+    add_to_log(line);
+    if (stream) {
+        erase_bar();
+        const char *label = has_colour(stream) ? YELLOW "note:" PLAIN " " : "note: ";
+        fprintf(stream, "%s%s\n", stream == stderr ? label : "", line);
+        fflush(stream);
+    }
+    free(line);
+    free(raw);
+}
+
+void console_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(stdout, format, arguments);
+    va_end(arguments);
+}
+
+void console_notice(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(stderr, format, arguments);
+    va_end(arguments);
+}
+
+void console_log(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(NULL, format, arguments);
+    va_end(arguments);
+}
+
+/* Leaves out the fields that would not fit. */
+static char *progress_words(const Progress *progress, size_t columns)
+{
+    int64_t epoch_steps = progress->epoch_steps > 0 ? progress->epoch_steps : 1;
+    char *fields[] = {
+        string_format("step %" PRId64 "/%" PRId64, progress->step, progress->total_steps),
+        isnan(progress->loss) ? NULL : string_format("  loss %.4f", progress->loss),
+        isnan(progress->samples_per_s) ? NULL : string_format("  %.0f samples/s", progress->samples_per_s),
+        isnan(progress->seconds_left) ? NULL
+                                      : string_format("  %s left", text_duration(progress->seconds_left).text),
+        string_format("  epoch %" PRId64, (progress->step + epoch_steps - 1) / epoch_steps),
+    };
+    Text words = {0};
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        if (fields[i] && words.length + strlen(fields[i]) <= columns)
+            text_add(&words, "%s", fields[i]);
+        free(fields[i]);
+    }
+    return text_take(&words);
+}
+
+static void draw_bar(const Progress *progress)
+{
+    struct winsize size = {0};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    int columns = (size.ws_col ? size.ws_col : DEFAULT_COLUMNS) - 1; /* the last one would wrap */
+    char *words = progress_words(progress, (size_t)columns);
+    int width = columns - (int)strlen(words) - (int)strlen("[] ");
+    if (width > BAR_MOST_COLUMNS)
+        width = BAR_MOST_COLUMNS;
+
+    fputs(ERASE_LINE, stdout);
+    if (width >= BAR_LEAST_COLUMNS && progress->total_steps > 0) {
+        double filled = (double)width * (double)progress->step / (double)progress->total_steps;
+        fputs(has_colour(stdout) ? "[" CYAN : "[", stdout);
+        for (int column = 1; column <= width; column++)
+            putchar(column <= filled ? '=' : ' ');
+        fputs(has_colour(stdout) ? PLAIN "] " : "] ", stdout);
+    }
+    fputs(words, stdout);
+    fflush(stdout);
+    console.bar_drawn = true;
+    free(words);
+}
+
+void console_progress(const Progress *progress)
+{
+    bool terminal = is_terminal(stdout);
+    if (clock_now() - console.progress_shown < (terminal ? REDRAW_SECONDS : PLAIN_LINE_SECONDS))
+        return;
+    if (!terminal) {
+        char *words = progress_words(progress, SIZE_MAX);
+        console_line("%s", words);
+        free(words);
+    } else if (tcgetpgrp(STDOUT_FILENO) == getpgrp()) { /* a background job leaves the prompt alone */
+        draw_bar(progress);
+    }
+    console.progress_shown = clock_now();
+}
+
+void console_open_log(const char *path)
+{
+    if (!console.log)
+        console.log = fopen(path, "ae");
+    flush_log();
+}
+
+void console_close(void)
+{
+    erase_bar();
+    if (console.log)
+        fclose(console.log);
+    console.log = NULL;
+    text_free(&console.unlogged);
+}
+
+/* The child writes a status byte, then the message. */
+static Status await_child(int pipe)
+{
+    char verdict[VERDICT_BYTES] = {0};
+    size_t length = 0;
+    for (ssize_t bytes; (bytes = read(pipe, verdict + length, sizeof verdict - 1 - length)) > 0;)
+        length += (size_t)bytes;
+    close(pipe);
+    if (length == 0)
+        return FAIL(STATUS_FAILED, "the launcher died before training began");
+    return FAIL((Status)verdict[0], "%s", verdict + 1);
+}
+
+Status console_detach(bool *in_child)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return FAIL_ERRNO(errno, "cannot detach");
+    fflush(NULL);
+    pid_t child = fork();
+    if (child < 0)
+        return FAIL_ERRNO(errno, "cannot detach");
+    *in_child = child == 0;
+    close(ends[*in_child ? 0 : 1]);
+    if (!*in_child)
+        return await_child(ends[0]);
+    setsid();
+    console.parent = ends[1];
+    return STATUS_OK;
+}
+
+void console_release(Status status)
+{
+    if (console.parent < 0)
+        return;
+    if (status == STATUS_OK)
+        console_line("Detached as process %d; see `launch status`, `launch tail` and `launch stop`.", getpid());
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int standard = STDIN_FILENO; standard <= STDERR_FILENO; standard++)
+        dup2(nothing, standard);
+    close(nothing);
+    dprintf(console.parent, "%c%s", (char)status, error_message());
+    close(console.parent);
+    console.parent = -1;
+}

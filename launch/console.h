@@ -1,0 +1,46 @@
+/* What a run shows its user: lines, notices, and a progress bar or its plain equivalent.
+ *
+ * A process has one console. Text from files and stages is made printable here. */
+#ifndef LAUNCH_CONSOLE_H
+#define LAUNCH_CONSOLE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef struct {
+    int64_t step;
+    int64_t total_steps;
+    int64_t epoch_steps;
+    double loss;          /* NaN if unknown, as are the next two */
+    double samples_per_s;
+    double seconds_left;
+} Progress;
+
+/* To standard output. */
+void console_line(const char *format, ...) PRINTF_LIKE(1);
+
+/* To standard error. */
+void console_notice(const char *format, ...) PRINTF_LIKE(1);
+
+/* To the log alone. */
+void console_log(const char *format, ...) PRINTF_LIKE(1);
+
+/* Redraws the bar, or prints a line if the last was a while ago. */
+void console_progress(const Progress *progress);
+
+/* Everything said so far, and from now on, is also appended to this file. */
+void console_open_log(const char *path);
+
+/* Removes the bar and closes the log. */
+void console_close(void);
+
+/* Forks. The child goes on in a session of its own with `*in_child` set. The parent returns what the child
+ * passes to console_release. */
+Status console_detach(bool *in_child);
+
+/* In a detached child, the first time: leaves the terminal and lets the parent return. */
+void console_release(Status status);
+
+#endif

@@ -1,0 +1,118 @@
+/* The table of commands, their help, and the exit code. */
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "launch/commands/commands.h"
+
+typedef struct {
+    const char *name;
+    Status (*run)(const Arguments *arguments);
+    const char *operands;
+    int least_operands;
+    int most_operands;
+    unsigned options;
+    bool verbatim; /* every word is an operand, for another program to parse */
+    const char *summary;
+    const char *details;
+} Command;
+
+/* The first is the one that needs no name. */
+static const Command COMMANDS[] = {
+    {.name = "train",
+     .run = command_train,
+     .operands = "RUN",
+     .least_operands = 1,
+     .most_operands = 1,
+     .options = WITH(SET) | WITH(DETACH) | WITH(FRESH) | WITH(FROM) | WITH(STOP_AT) | WITH(NODES) |
+                WITH(NODE_RANK) | WITH(COORDINATOR) | WITH(KEY),
+     .summary = "Train, or continue from the newest good checkpoint",
+     .details = "Ctrl-C writes a checkpoint and ends the run; the same command continues it."},
+};
+
+static void explain_command(const Command *command)
+{
+    printf("Usage: launch %s %s%s\n\n%s.\n%s\n\nOptions:\n", command->name, command->operands,
+           command->options ? " [OPTION]..." : "", command->summary, command->details);
+    arguments_explain(command->options | WITH(HELP));
+}
+
+static void explain_all(void)
+{
+    puts("Millrace trains vision networks.\n\n"
+         "Usage: launch RUN [OPTION]...     the same as `launch train RUN`\n"
+         "       launch COMMAND ...         `launch COMMAND --help` says more\n"
+         "       launch --version\n\n"
+         "RUN is a run.toml or its run folder.\n\nCommands:");
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        printf("  %-8s %-20s %s\n", COMMANDS[i].name, COMMANDS[i].operands, COMMANDS[i].summary);
+    puts("\nOptions for training:");
+    arguments_explain(COMMANDS[0].options);
+    puts("\nExit status: 0 done, 1 failed, 2 wrong usage, settings or data, 75 interrupted with a checkpoint.");
+}
+
+static const Command *find_command(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        if (strcmp(name, COMMANDS[i].name) == 0)
+            return &COMMANDS[i];
+    return NULL;
+}
+
+static Status run_parsed(const Command *command, bool named, const Arguments *arguments)
+{
+    if (arguments->options[OPTION_HELP]) {
+        if (named)
+            explain_command(command);
+        else
+            explain_all();
+        return STATUS_OK;
+    }
+    if (!named && arguments->operand_count > 1)
+        return FAIL(STATUS_BAD_INPUT, "\"%s\" is no command; `launch --help` lists them",
+                    arguments->operands[0]);
+    if (arguments->operand_count < command->least_operands ||
+        arguments->operand_count > command->most_operands)
+        return FAIL(STATUS_BAD_INPUT, "usage: launch %s %s; --help says more", command->name,
+                    command->operands);
+    return command->run(arguments);
+}
+
+static Status run_words(char **words, int count)
+{
+    if (count == 0)
+        return FAIL(STATUS_BAD_INPUT, "usage: launch RUN, or launch COMMAND; `launch --help` says more");
+    if (strcmp(words[0], "--version") == 0) {
+        puts("millrace " MILLRACE_VERSION);
+        return STATUS_OK;
+    }
+    const Command *named = find_command(words[0]);
+    const Command *command = named ? named : &COMMANDS[0];
+    if (named) {
+        words++;
+        count--;
+    }
+    if (command->verbatim)
+        return command->run(&(Arguments){.operands = words, .operand_count = count});
+
+    Arguments arguments;
+    Status status = arguments_parse(words, count, command->options, &arguments);
+    if (status == STATUS_OK)
+        status = run_parsed(command, named != NULL, &arguments);
+    else
+        error_set("%s; --help lists the options", error_message());
+    arguments_free(&arguments);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    Status status = run_words(argv + 1, argc - 1);
+    if (fflush(stdout) != 0 && errno != EPIPE && status == STATUS_OK)
+        status = FAIL_ERRNO(errno, "cannot write to standard output");
+    if (status != STATUS_OK)
+        fprintf(stderr, "launch: %s\n", error_message());
+    return status == STATUS_INTERRUPTED ? EXIT_SIGNALLED : error_exit_code(status);
+}

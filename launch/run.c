@@ -1,0 +1,192 @@
+/* Finding a run, and talking to its supervisor. */
+#include "launch/run.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zmq.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/run_folder.h"
+#include "ipc/control.h"
+#include "launch/lock.h"
+#include "launch/record.h"
+#include "launch/runtime.h"
+
+static const double LOOK_SECONDS = 0.1;      /* between looks at the lock */
+static const double LAST_WORD_SECONDS = 0.5; /* a supervisor gives up the lock just before it answers */
+static const double STATUS_SECONDS = 10;     /* a suspended supervisor never answers */
+
+static void keep_path(char kept[PATH_MAX], char *path)
+{
+    snprintf(kept, PATH_MAX, "%s", path);
+    free(path);
+}
+
+/* Gives RUN's settings file, and its run folder if RUN is one or is the run.toml of one; otherwise "". */
+static Status resolve(const char *run, char file[PATH_MAX], char folder[PATH_MAX])
+{
+    bool is_folder = folder_exists(run);
+    if (!is_folder && !file_exists(run))
+        return FAIL(STATUS_BAD_INPUT, "%s: no such file or folder; `launch init` writes a run.toml", run);
+    keep_path(file, is_folder ? path_join(run, RUN_SETTINGS) : strdup(run));
+    char *parent = path_folder(file);
+    keep_path(folder, path_absolute(parent, NULL));
+    free(parent);
+    if (strcmp(path_name(file), RUN_SETTINGS) != 0 || !lock_marks(folder))
+        folder[0] = '\0';
+    if (!folder[0] && !file_exists(file))
+        return FAIL(STATUS_BAD_INPUT, "%s is not a run folder, and holds no " RUN_SETTINGS, run);
+    return STATUS_OK;
+}
+
+static bool overrides_folder(const Arguments *arguments)
+{
+    static const char KEY[] = "run.dir";
+    for (int i = 0; i < arguments->override_count; i++)
+        if (strncmp(arguments->overrides[i], KEY, strlen(KEY)) == 0)
+            return true;
+    return false;
+}
+
+Status run_settings(const Arguments *arguments, char file[PATH_MAX], SettingsSource *source,
+                    Settings *settings)
+{
+    char folder[PATH_MAX];
+    TRY(resolve(arguments->operands[0], file, folder));
+    *source = (SettingsSource){file, arguments->overrides, arguments->override_count};
+    TRY(settings_load(source, settings));
+    /* A run folder may have been moved since its run.toml was written. */
+    if (folder[0] && !overrides_folder(arguments))
+        memcpy(settings->run.dir, folder, PATH_MAX);
+    return STATUS_OK;
+}
+
+Status run_find(const Arguments *arguments, char folder[PATH_MAX])
+{
+    char file[PATH_MAX];
+    TRY(resolve(arguments->operands[0], file, folder));
+    if (folder[0] && !overrides_folder(arguments))
+        return STATUS_OK;
+    SettingsSource source;
+    Settings settings;
+    TRY(run_settings(arguments, file, &source, &settings));
+    memcpy(folder, settings.run.dir, PATH_MAX);
+    return STATUS_OK;
+}
+
+Status run_find_started(const Arguments *arguments, char folder[PATH_MAX])
+{
+    TRY(run_find(arguments, folder));
+    if (!folder_exists(folder))
+        return FAIL(STATUS_BAD_INPUT, "%s has not been started: there is no run folder %s",
+                    arguments->operands[0], path_brief(folder));
+    return STATUS_OK;
+}
+
+bool run_is_live(const char *folder, char runtime_dir[PATH_MAX])
+{
+    return lock_is_held(folder, runtime_dir);
+}
+
+static Status await_reply(void *socket, const char *folder, const char *runtime_dir, double seconds,
+                          json_t **reply)
+{
+    double deadline = clock_now() + seconds;
+    while (!(*reply = control_receive(socket, NULL, LOOK_SECONDS))) {
+        char current[PATH_MAX];
+        if (!run_is_live(folder, current) || strcmp(current, runtime_dir) != 0) {
+            *reply = control_receive(socket, NULL, LAST_WORD_SECONDS);
+            return *reply ? STATUS_OK : FAIL(STATUS_INTERRUPTED, "%s has ended", path_brief(folder));
+        }
+        if (clock_now() > deadline)
+            return FAIL(STATUS_FAILED, "the launcher does not answer; it may be suspended");
+    }
+    return STATUS_OK;
+}
+
+static Status exchange(void *context, const char *folder, json_t *request, double seconds, json_t **reply)
+{
+    char runtime_dir[PATH_MAX];
+    if (!run_is_live(folder, runtime_dir))
+        return FAIL(STATUS_INTERRUPTED, "%s is not running", path_brief(folder));
+    char *endpoint = runtime_endpoint(runtime_dir);
+    bool reachable = file_exists(endpoint + strlen("ipc://"));
+    void *socket = reachable ? control_socket(context, ZMQ_DEALER) : NULL;
+    bool sent = socket && zmq_connect(socket, endpoint) == 0 && control_send(socket, NULL, json_incref(request));
+    free(endpoint);
+
+    Status status;
+    if (sent)
+        status = await_reply(socket, folder, runtime_dir, seconds, reply);
+    else if (run_is_live(folder, NULL))
+        status = FAIL(STATUS_FAILED, "%s runs on another machine or as another user", path_brief(folder));
+    else
+        status = FAIL(STATUS_INTERRUPTED, "%s has ended", path_brief(folder));
+    if (socket) {
+        zmq_setsockopt(socket, ZMQ_LINGER, &(int){0}, sizeof(int));
+        zmq_close(socket);
+    }
+    return status;
+}
+
+static Status request_within(const char *folder, json_t *request, double seconds, json_t **reply)
+{
+    void *context = zmq_ctx_new();
+    Status status = exchange(context, folder, request, seconds, reply);
+    zmq_ctx_term(context);
+    json_decref(request);
+    if (status == STATUS_OK && control_is(*reply, "refused")) {
+        bool bad_input = control_integer(*reply, "status") == STATUS_BAD_INPUT;
+        status = FAIL(bad_input ? STATUS_BAD_INPUT : STATUS_FAILED, "%s", control_text(*reply, "text"));
+        json_decref(*reply);
+        *reply = NULL;
+    }
+    return status;
+}
+
+Status run_request(const char *folder, json_t *request, json_t **reply)
+{
+    return request_within(folder, request, INFINITY, reply);
+}
+
+static int64_t newest_step(const char *folder)
+{
+    int64_t *steps = NULL;
+    size_t count = 0;
+    int64_t step = run_folder_steps(folder, &steps, &count) == STATUS_OK && count ? steps[count - 1] : 0;
+    free(steps);
+    return step;
+}
+
+/* The record of a run that did not end in order still describes its start. */
+static json_t *recorded_status(const char *folder, bool live, const char *reason)
+{
+    json_t *status = record_read(folder, RECORD_STATUS);
+    const char *state = control_text(status, "state");
+    if (status && !live && strcmp(state, "starting") != 0 && strcmp(state, "running") != 0)
+        return status;
+    json_t *known = json_pack("{ss sI sI so s[]}", "state", live ? "running" : "failed", "step",
+                              (json_int_t)newest_step(folder), "total_steps",
+                              (json_int_t)control_integer(status, "total_steps"), "reason",
+                              control_string(reason), "stages");
+    json_decref(status);
+    return known;
+}
+
+Status run_status(const char *folder, json_t **status)
+{
+    if (!lock_marks(folder))
+        return FAIL(STATUS_BAD_INPUT, "%s is not a run folder", path_brief(folder));
+    Status asked = request_within(folder, json_pack("{ss}", "type", "status"), STATUS_SECONDS, status);
+    if (asked == STATUS_OK)
+        json_object_del(*status, "type");
+    else if (asked == STATUS_INTERRUPTED)
+        *status = recorded_status(folder, false, "the launcher was killed; the same command continues the run");
+    else
+        *status = recorded_status(folder, true, error_message());
+    return STATUS_OK;
+}

@@ -1,0 +1,18 @@
+/* The runtime folder: a short path that only the run's owner can enter, for the run's sockets. */
+#ifndef LAUNCH_RUNTIME_H
+#define LAUNCH_RUNTIME_H
+
+#include <limits.h>
+
+#include "base/error.h"
+
+#define RUNTIME_CONTROL "control"
+
+/* Also removes those that killed launchers of this user left. `*descriptor` marks the folder as in use. */
+Status runtime_create(char folder[PATH_MAX], int *descriptor);
+void runtime_remove(const char *folder, int descriptor);
+
+/* The ZeroMQ address of the control socket. The caller frees it. */
+char *runtime_endpoint(const char *folder);
+
+#endif

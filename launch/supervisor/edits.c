@@ -1,0 +1,145 @@
+/* `launch restart`: rereads the settings, takes the edits that belong to the stage, and replaces it. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "launch/supervisor/supervisor.h"
+
+static const struct {
+    const char *name;
+    int row;
+} STAGES[] = {
+    [OWNER_LAUNCH] = {"launch", -1},
+    [OWNER_LOADER] = {"loader", ROW_LOADER},
+    [OWNER_TRAINER] = {"trainer", ROW_TRAINER},
+    [OWNER_LOGGER] = {"logger", ROW_LOGGER},
+    [OWNER_CHECKPOINTER] = {"checkpointer", ROW_CHECKPOINTER},
+};
+
+const char *edit_stage_name(SettingOwner stage)
+{
+    return STAGES[stage].name;
+}
+
+static Status consider(Supervisor *self, const Settings *edited, const SettingChange *change)
+{
+    Edit *edit = &self->edit;
+    if (change->effect == EFFECT_FIXED)
+        return report_setting(self, STATUS_BAD_INPUT, change->key,
+                              "%s cannot change from %s to %s within a run; undo that edit, or start a new run",
+                              change->key, change->before, change->after);
+    text_add(&edit->notes, "\n  %s: %s -> %s", change->key, change->before, change->after);
+    if (change->owner == edit->stage) {
+        settings_take(&edit->after, edited, change->key);
+        edit->changes = true;
+        edit->changes_results |= change->effect == EFFECT_RESULTS;
+        return STATUS_OK;
+    }
+    edit->leaves_pending = true;
+    if (change->owner == OWNER_LAUNCH)
+        text_add(&edit->notes, " is pending until the run is stopped and launched again");
+    else
+        text_add(&edit->notes, " is pending until the %s is restarted", STAGES[change->owner].name);
+    return STATUS_OK;
+}
+
+/* The keys that were taken must also agree with those that were left. */
+static Status check_mixture(const Edit *edit)
+{
+    char *text = settings_format(&edit->after);
+    Settings parsed;
+    Status status = settings_parse(text, "with this stage's edits alone", &parsed);
+    free(text);
+    return status;
+}
+
+static Status read_edits(Supervisor *self)
+{
+    Settings edited;
+    TRY(settings_load(&self->job->source, &edited));
+    memcpy(edited.run.dir, self->settings->run.dir, sizeof edited.run.dir);
+    SettingChange *changes;
+    size_t count = settings_compare(self->settings, &edited, &changes);
+    Status status = STATUS_OK;
+    for (size_t i = 0; i < count && status == STATUS_OK; i++)
+        status = consider(self, &edited, &changes[i]);
+    free(changes);
+    return status == STATUS_OK ? check_mixture(&self->edit) : status;
+}
+
+Status edit_begin(Supervisor *self, SettingOwner stage)
+{
+    Edit *edit = &self->edit;
+    *edit = (Edit){.active = true, .stage = stage, .before = *self->settings, .after = *self->settings};
+    text_add(&edit->notes, "Restarted the %s.", STAGES[stage].name);
+    if (read_edits(self) != STATUS_OK) {
+        edit_end(self);
+        return FAIL(STATUS_BAD_INPUT, "%s; the %s goes on as it was", error_message(), STAGES[stage].name);
+    }
+    if (stage == OWNER_TRAINER || edit->changes_results)
+        self->raised[EVENT_RESTART] = true;
+    else
+        edit_apply(self);
+    return STATUS_OK;
+}
+
+/* The stage's processes that exist now have the other settings. */
+static void put_in_force(Supervisor *self, const Settings *settings)
+{
+    Edit *edit = &self->edit;
+    if (edit->stage == OWNER_LOADER) {
+        self->segments.cache_stale |= edit->changes_results || settings->data.cache != self->settings->data.cache;
+        self->segments.rings_stale |= edit->changes_results;
+    }
+    *self->settings = *settings;
+    edit->generation = self->generation;
+    if (edit->stage != OWNER_TRAINER)
+        stage_dismiss(self, &self->stages[STAGES[edit->stage].row]);
+    if (edit->changes)
+        folder_save_settings(self, edit->leaves_pending || edit->refusal);
+}
+
+void edit_apply(Supervisor *self)
+{
+    Edit *edit = &self->edit;
+    put_in_force(self, &edit->after);
+    if (edit->changes_results)
+        text_add(&edit->notes, "\n  in force after step %" PRId64, self->step);
+    edit->applied = true;
+    self->raised[EVENT_RESTART] = false;
+}
+
+void edit_refuse(Supervisor *self)
+{
+    Edit *edit = &self->edit;
+    free(edit->refusal);
+    edit->refusal = string_copy(error_message());
+    console_notice("%s; the edit is not taken", edit->refusal);
+    if (edit->applied) {
+        put_in_force(self, &edit->before);
+        self->raised[EVENT_LOST] |= edit->changes_results;
+    }
+    edit->changes = false;
+    edit->applied = true;
+    self->raised[EVENT_RESTART] = false;
+}
+
+bool edit_is_complete(const Supervisor *self)
+{
+    const Edit *edit = &self->edit;
+    const Stage *stage = &self->stages[STAGES[edit->stage].row];
+    bool with_ranks = edit->stage == OWNER_TRAINER || edit->changes_results;
+    return edit->applied && stage->life.state == STAGE_READY && stage->life.generation > edit->generation &&
+           (!with_ranks || stages_all(self, ROW_TRAINER, STAGE_READY));
+}
+
+void edit_end(Supervisor *self)
+{
+    Edit *edit = &self->edit;
+    if (edit->applied && !edit->refusal)
+        console_line("%s", edit->notes.data);
+    text_free(&edit->notes);
+    free(edit->refusal);
+    *edit = (Edit){0};
+}

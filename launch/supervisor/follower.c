@@ -1,0 +1,181 @@
+/* The side of nodes.h for every node but the first: beats, and does as the leader says. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "launch/supervisor/roles.h"
+
+static const double BEAT_SECONDS = 0.25;
+static const double WAITING_NOTICE_SECONDS = 3;
+
+/* What must agree with the leader. */
+static json_t *identity(const Supervisor *self)
+{
+    const Brief *brief = self->brief;
+    char *settings = settings_format(self->settings);
+    json_t *fields = json_pack(
+        "{ss so si si sI sI si ss ss}", "version", MILLRACE_VERSION, "settings", control_string(settings),
+        "nodes", self->job->cluster.nodes, "gpus", brief->device == DEVICE_CUDA ? brief->local_ranks : 0,
+        "train_samples", (json_int_t)brief->dataset.train_samples, "val_samples",
+        (json_int_t)brief->dataset.val_samples, "classes", brief->dataset.class_count, "index_hash",
+        brief->dataset.index_hash, "leader", self->nodes->link.leader_address);
+    free(settings);
+    return fields;
+}
+
+static void send_beat(Supervisor *self)
+{
+    Nodes *nodes = self->nodes;
+    nodes->beat_at = self->now;
+    if (!nodes->link.socket)
+        return;
+    control_send(nodes->link.socket, NULL,
+                 control_message("beat", "{si sI sI sb sb si so* sO*}", "node", self->job->cluster.node, "round",
+                                 (json_int_t)nodes->round, "went", (json_int_t)nodes->went, "idle",
+                                 !nodes->engaged, "deadlocked", watch_deadlocked(self), "signal",
+                                 self->stop_signal, "identity",
+                                 self->indexed && !nodes->admitted ? identity(self) : NULL, "blame",
+                                 nodes->engaged ? NULL : nodes->blame));
+}
+
+void follower_assemble(Supervisor *self)
+{
+    Nodes *nodes = self->nodes;
+    const Blame *blame = &self->blame;
+    if (nodes->engaged) {
+        json_decref(nodes->blame);
+        nodes->blame = blame->weight == BLAME_NONE
+                           ? NULL
+                           : json_pack("{si so so}", "weight", blame->weight, "text", control_string(blame->text),
+                                       "last_lines", control_string(blame->last_lines));
+    }
+    nodes->engaged = false;
+    send_beat(self);
+}
+
+static void leave_round(Supervisor *self)
+{
+    self->raised[EVENT_LOST] |= self->nodes->engaged;
+}
+
+static void take_beat(Supervisor *self, const json_t *message)
+{
+    Nodes *nodes = self->nodes;
+    bool admitted = json_is_true(json_object_get(message, "admitted"));
+    int64_t round = control_integer(message, "round");
+    if (admitted || json_is_true(json_object_get(message, "indexing")))
+        nodes->heard_at = self->now;
+    if (admitted == nodes->admitted && round == nodes->round)
+        return;
+    nodes->admitted = admitted;
+    nodes->round = round;
+    leave_round(self);
+    send_beat(self);
+}
+
+/* Takes the edits that the leader has put in force. */
+static Status take_settings(Supervisor *self, const char *text)
+{
+    Settings leaders;
+    TRY(settings_parse(text, "node 0's settings", &leaders));
+    SettingChange *changes;
+    size_t count = settings_compare(self->settings, &leaders, &changes);
+    for (size_t i = 0; i < count; i++) {
+        if (nodes_is_local(changes[i].key))
+            continue;
+        settings_take(self->settings, &leaders, changes[i].key);
+        if (changes[i].owner == OWNER_LOADER) {
+            self->segments.cache_stale = self->segments.rings_stale = true;
+            self->raised[EVENT_LOST] = true;
+        }
+    }
+    free(changes);
+    return STATUS_OK;
+}
+
+static void take_go(Supervisor *self, const json_t *message)
+{
+    Brief *brief = self->brief;
+    self->nodes->go = control_integer(message, "round");
+    brief->stop_at = control_integer(message, "stop_at");
+    snprintf(brief->address, sizeof brief->address, "%s", self->nodes->link.own_address);
+    json_object_clear(brief->choices);
+    json_object_update(brief->choices, json_object_get(message, "choices"));
+    Status status = take_settings(self, control_text(message, "settings"));
+    if (status != STATUS_OK)
+        states_fail(self, status);
+}
+
+static void take_relay(Supervisor *self, const json_t *relay)
+{
+    int64_t row = control_integer(relay, "row");
+    json_t *message = json_object_get(relay, "message");
+    if (self->nodes->engaged && control_integer(relay, "round") == self->nodes->went && row >= ROW_TRAINER &&
+        row < self->stage_count && message)
+        stage_tell(self, &self->stages[row], json_incref(message));
+}
+
+static void take_end(Supervisor *self, const json_t *message)
+{
+    self->nodes->admitted = false;
+    self->complete = json_is_true(json_object_get(message, "complete"));
+    self->step = self->durable_step = control_integer(message, "step");
+    self->raised[EVENT_FINISHED] = true;
+    if (control_integer(message, "status") != STATUS_OK)
+        nodes_take_failure(self, 0, message);
+}
+
+void follower_receive(Supervisor *self, const json_t *message)
+{
+    if (control_is(message, "beat"))
+        take_beat(self, message);
+    else if (control_is(message, "go"))
+        take_go(self, message);
+    else if (control_is(message, "relay"))
+        take_relay(self, message);
+    else if (control_is(message, "end"))
+        take_end(self, message);
+    else if (control_is(message, "refused"))
+        states_fail(self, FAIL(STATUS_BAD_INPUT, "%s", control_text(message, "text")));
+}
+
+static void await_leader(Supervisor *self, double silence)
+{
+    const Cluster *cluster = &self->job->cluster;
+    double limit = self->settings->run.rejoin_seconds;
+    error_set("node 0 at %s:%d, which must have the same key file and no other node %d", cluster->host,
+              cluster->port, cluster->node);
+    if (self->stop_signal) {
+        self->raised[EVENT_ABORT] = true;
+    } else if (silence > limit) {
+        error_set("gave up after run.rejoin_seconds (%g) on %s", limit, error_message());
+        states_fail(self, self->sized ? STATUS_INTERRUPTED : STATUS_FAILED);
+    } else if (silence > WAITING_NOTICE_SECONDS && !self->sized) {
+        error_set("waiting for %s", error_message());
+        messages_notice(self, error_message());
+    }
+}
+
+void follower_tend(Supervisor *self)
+{
+    Nodes *nodes = self->nodes;
+    if (self->state >= RUN_CLEARING)
+        return;
+    if (!self->indexed)
+        nodes->heard_at = self->now;
+    double silence = self->now - nodes->heard_at;
+    if (silence > nodes_silence(self) && self->now - nodes->connected_at > nodes_silence(self)) {
+        if (nodes->admitted)
+            console_notice("node 0 was lost; waiting up to %g s (run.rejoin_seconds) for it",
+                           self->settings->run.rejoin_seconds);
+        nodes->admitted = false;
+        leave_round(self);
+        /* TCP would take minutes to give up on the old connection. */
+        nodes->connected_at = self->now;
+        if (link_connect(&nodes->link, self->context, &self->job->cluster) != STATUS_OK)
+            messages_notice(self, error_message());
+    }
+    if (!nodes->admitted)
+        await_leader(self, silence);
+    if (self->now - nodes->beat_at >= BEAT_SECONDS)
+        send_beat(self);
+}

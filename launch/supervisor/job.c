@@ -1,0 +1,58 @@
+/* The life of a job's description. */
+#include "launch/supervisor/job.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/path.h"
+
+Job *job_new(Mode mode)
+{
+    Job *job = memory_new(1, sizeof *job);
+    brief_init(&job->brief);
+    job->brief.mode = mode;
+    job->brief.choices = json_object();
+    job->cluster.nodes = 1;
+    job->held_descriptor = -1;
+    return job;
+}
+
+void job_free(Job *job)
+{
+    if (job->held_descriptor >= 0)
+        close(job->held_descriptor);
+    dataset_free(&job->brief.dataset);
+    json_decref(job->brief.choices);
+    json_decref(job->loader_result);
+    json_decref(job->trainer_result);
+    free(job);
+}
+
+Status job_checkpoint_settings(const Checkpoint *checkpoint, Settings *settings)
+{
+    const char *text = checkpoint_metadata(checkpoint, CHECKPOINT_SETTINGS);
+    if (!text)
+        return FAIL(STATUS_BAD_INPUT, "%s holds no settings", checkpoint_path(checkpoint));
+    return settings_parse(text, checkpoint_path(checkpoint), settings);
+}
+
+Status job_hold_checkpoint(Job *job, const Checkpoint *checkpoint)
+{
+    TRY(file_open(checkpoint_path(checkpoint), &job->held_descriptor));
+    snprintf(job->held_path, sizeof job->held_path, "%s", checkpoint_path(checkpoint));
+    snprintf(job->brief.checkpoint, sizeof job->brief.checkpoint, "/proc/self/fd/%d", job->held_descriptor);
+    json_object_update_new(job->brief.choices,
+                           json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CHOICES), 0, NULL));
+    return STATUS_OK;
+}
+
+char *job_program(const char *stage)
+{
+    char *relative = string_format("../libexec/millrace/%s", stage);
+    char *path = path_beside_program(relative);
+    free(relative);
+    return path;
+}

@@ -1,0 +1,181 @@
+/* What commands ask of the supervisor, and when each gets its answer.
+ *
+ *   status {}         <- status {...}
+ *   save {}           <- answer {step}       when the checkpoint is durable
+ *   stop {}           <- answer {step}       when the run has ended
+ *   restart {stage}   <- answer {notes}      when the new process works
+ *
+ * The last three may get refused {status, text} instead. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "launch/supervisor/nodes.h"
+
+static json_t *refusal(Status status)
+{
+    return control_message("refused", "{siso}", "status", status, "text", control_string(error_message()));
+}
+
+static json_t *answer_with_step(int64_t step)
+{
+    return control_message("answer", "{sI}", "step", (json_int_t)step);
+}
+
+static Status find_stage(const char *name, SettingOwner *stage)
+{
+    for (*stage = OWNER_LOADER; *stage <= OWNER_CHECKPOINTER; (*stage)++)
+        if (strcmp(name, edit_stage_name(*stage)) == 0)
+            return STATUS_OK;
+    return FAIL(STATUS_BAD_INPUT, "no stage is called \"%s\"; choose loader, trainer, logger or checkpointer",
+                name);
+}
+
+static Status enqueue(Supervisor *self, Request request, const json_t *message)
+{
+    if (!supervisor_writes(self))
+        return FAIL(STATUS_BAD_INPUT, "only node 0 of a training run takes commands");
+    if (request.kind == REQUEST_RESTART)
+        TRY(find_stage(control_text(message, "stage"), &request.stage));
+    if (request.kind == REQUEST_STOP)
+        self->raised[EVENT_STOP] = true;
+    if (self->request_count == MAX_REQUESTS)
+        return FAIL(STATUS_FAILED, "too many commands are waiting for this run; try again later");
+    request.ticket = ++self->tickets;
+    self->requests[self->request_count++] = request;
+    return STATUS_OK;
+}
+
+void requests_accept(Supervisor *self, const ControlPeer *peer, const json_t *message)
+{
+    static const char *const TYPES[] = {
+        [REQUEST_SAVE] = "save", [REQUEST_STOP] = "stop", [REQUEST_RESTART] = "restart"};
+    if (control_is(message, "status")) {
+        json_t *status = report_status(self);
+        json_object_set_new(status, "type", json_string("status"));
+        control_send(self->control, peer, status);
+    }
+    for (RequestKind kind = 0; kind < COUNT_OF(TYPES); kind++) {
+        if (!control_is(message, TYPES[kind]))
+            continue;
+        Status status = enqueue(self, (Request){.kind = kind, .peer = *peer}, message);
+        if (status != STATUS_OK)
+            control_send(self->control, peer, refusal(status));
+    }
+}
+
+void requests_save_for_signal(Supervisor *self)
+{
+    if (supervisor_follows(self))
+        nodes_tell_leader(self, control_message("save", "{}"));
+    else
+        enqueue(self, (Request){.kind = REQUEST_SAVE}, NULL);
+}
+
+void requests_saved(Supervisor *self, const json_t *message)
+{
+    /* Rank 0 may serve several tickets with one snapshot. */
+    for (int i = 0; i < self->request_count; i++) {
+        Request *request = &self->requests[i];
+        if (request->kind == REQUEST_SAVE && request->begun && !request->sequence &&
+            request->ticket <= control_integer(message, "ticket")) {
+            request->sequence = (uint64_t)control_integer(message, "sequence");
+            request->step = control_integer(message, "step");
+        }
+    }
+}
+
+void requests_repeat(Supervisor *self)
+{
+    for (int i = 0; i < self->request_count; i++)
+        if (self->requests[i].kind == REQUEST_SAVE) {
+            self->requests[i].begun = false;
+            self->requests[i].sequence = 0;
+        }
+}
+
+/* These two return the answer, or NULL if it is not yet due. */
+static json_t *tend_save(Supervisor *self, Request *request)
+{
+    if (!request->begun && self->state == RUN_WORKING) {
+        stage_tell(self, &self->stages[ROW_TRAINER],
+                   control_message("save", "{sI}", "ticket", (json_int_t)request->ticket));
+        request->begun = true;
+        request->begun_at = self->now;
+    }
+    if (request->sequence && snapshots_durable(&self->segments.snapshots) >= request->sequence) {
+        console_line("Saved step %" PRId64 ".", request->step);
+        return answer_with_step(request->step);
+    }
+    if (!request->begun || self->now - request->begun_at <= self->settings->run.grace_seconds)
+        return NULL;
+    error_set("the checkpoint is not durable after run.grace_seconds (%g); training goes on, and it will be "
+              "written when it can be",
+              self->settings->run.grace_seconds);
+    console_notice("%s", error_message());
+    return refusal(STATUS_FAILED);
+}
+
+static json_t *tend_restart(Supervisor *self, Request *request)
+{
+    Edit *edit = &self->edit;
+    if (!request->begun) {
+        if (edit->active || self->state != RUN_WORKING)
+            return NULL;
+        Status status = edit_begin(self, request->stage);
+        if (status != STATUS_OK)
+            return refusal(status);
+        request->begun = true;
+    }
+    if (!edit_is_complete(self))
+        return NULL;
+    json_t *answer;
+    if (edit->refusal)
+        answer = refusal(FAIL(STATUS_BAD_INPUT, "%s; the run goes on as it was", edit->refusal));
+    else
+        answer = control_message("answer", "{so}", "notes", control_string(edit->notes.data));
+    edit_end(self);
+    return answer;
+}
+
+static void reply(Supervisor *self, const Request *request, json_t *answer)
+{
+    if (request->peer.bytes)
+        control_send(self->control, &request->peer, answer);
+    else
+        json_decref(answer);
+}
+
+void requests_tend(Supervisor *self)
+{
+    int kept = 0;
+    for (int i = 0; i < self->request_count; i++) {
+        Request *request = &self->requests[i];
+        json_t *answer = NULL;
+        if (request->kind == REQUEST_SAVE)
+            answer = tend_save(self, request);
+        else if (request->kind == REQUEST_RESTART)
+            answer = tend_restart(self, request);
+        if (answer)
+            reply(self, request, answer);
+        else
+            self->requests[kept++] = *request;
+    }
+    self->request_count = kept;
+}
+
+void requests_conclude(Supervisor *self)
+{
+    for (int i = 0; i < self->request_count; i++) {
+        json_t *answer;
+        if (self->status != STATUS_OK && self->status != STATUS_INTERRUPTED)
+            answer = refusal(FAIL(STATUS_FAILED, "the run failed: %s", self->failure));
+        else if (self->requests[i].kind == REQUEST_RESTART)
+            answer = refusal(FAIL(STATUS_FAILED, "the run ended before the restart was complete"));
+        else
+            answer = answer_with_step(self->durable_step);
+        reply(self, &self->requests[i], answer);
+    }
+    self->request_count = 0;
+    edit_end(self);
+}

@@ -1,0 +1,117 @@
+/* What "auto" means on this machine: the device, the number of ranks, and the threads of each stage. */
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/machine.h"
+#include "launch/supervisor/supervisor.h"
+
+enum {
+    SMALL_MACHINE_CORES = 4,     /* up to here, even the second thread of a core is worth having */
+    CPU_CORES_PER_DECODER = 4,   /* a CPU trainer takes far longer over a sample than its decoding does */
+    MAX_DEFAULT_DECODERS = 64,
+};
+
+static int at_least_one(int count)
+{
+    return count > 1 ? count : 1;
+}
+
+/* The trainer counts the GPUs, so that the supervisor never loads a driver. Libraries may print before it. */
+static Status probe(json_t **found)
+{
+    char *argv[] = {job_program("trainer"), "--probe", NULL};
+    Child child = CHILD_NONE;
+    Status status = child_spawn(&child, argv, NULL, 0);
+    free(argv[0]);
+    while (status == STATUS_OK && child.pipe >= 0) {
+        poll(&(struct pollfd){.fd = child.pipe, .events = POLLIN}, 1, -1);
+        child_read(&child);
+    }
+    if (status == STATUS_OK) {
+        waitpid(child.pid, NULL, 0);
+        const char *answer = child.tail.data ? strstr(child.tail.data, "{\"") : NULL;
+        *found = json_loads(answer, JSON_DISABLE_EOF_CHECK, NULL);
+    }
+    if (status == STATUS_OK && !*found) {
+        char *lines = child_last_lines(&child);
+        status = FAIL(STATUS_FAILED, "the trainer failed to look for GPUs; run.device = \"cpu\" skips that%s",
+                      lines);
+        free(lines);
+    }
+    child_close(&child);
+    return status;
+}
+
+static Status count_devices(const Supervisor *self, int64_t *devices)
+{
+    DeviceKind wanted = self->settings->run.device;
+    if (wanted == DEVICE_CPU)
+        return STATUS_OK;
+    json_t *found = NULL;
+    TRY(probe(&found));
+    *devices = control_integer(found, "devices");
+    Status status = STATUS_OK;
+    if (*devices == 0 && wanted == DEVICE_CUDA)
+        status = report_setting(self, STATUS_BAD_INPUT, "run.device",
+                                "run.device is \"cuda\", but no GPU can be used: %s",
+                                control_text(found, "reason"));
+    else if (*devices == 0)
+        console_log("no GPU: %s", control_text(found, "reason"));
+    json_decref(found);
+    return status;
+}
+
+Status resources_choose(Supervisor *self)
+{
+    Brief *brief = self->brief;
+    const Settings *settings = self->settings;
+    int64_t devices = 0;
+    TRY(count_devices(self, &devices));
+    brief->device = devices > 0 ? DEVICE_CUDA : DEVICE_CPU;
+
+    int64_t ranks = settings->run.ranks ? settings->run.ranks : at_least_one((int)devices);
+    if (brief->mode != MODE_TRAIN && brief->mode != MODE_BENCH)
+        ranks = 1;
+    if (ranks > BOARD_MAX_RANKS)
+        return report_setting(self, STATUS_BAD_INPUT, "run.ranks", "a node can have at most %d ranks",
+                              BOARD_MAX_RANKS);
+    brief->local_ranks = (int)ranks;
+    brief->ranks = brief->local_ranks * self->job->cluster.nodes;
+    brief->first_rank = brief->local_ranks * self->job->cluster.node;
+    if (settings->data.batch < brief->ranks * settings->data.accumulate)
+        return report_setting(self, STATUS_BAD_INPUT, "data.batch",
+                              "data.batch is %" PRId64 ", too few for %d ranks and data.accumulate = %" PRId64
+                              "; raise it, or lower run.ranks",
+                              settings->data.batch, brief->ranks, settings->data.accumulate);
+    snprintf(brief->address, sizeof brief->address, "127.0.0.1");
+    self->machine = machine_describe();
+    return STATUS_OK;
+}
+
+static int decode_threads(const Supervisor *self)
+{
+    int cores = self->machine.cores;
+    if (self->brief->mode != MODE_CHECK)
+        cores = self->brief->device == DEVICE_CPU ? cores / CPU_CORES_PER_DECODER
+                                                  : cores - self->brief->local_ranks;
+    return cores < MAX_DEFAULT_DECODERS ? at_least_one(cores) : MAX_DEFAULT_DECODERS;
+}
+
+static int compute_threads(const Supervisor *self)
+{
+    const Machine *machine = &self->machine;
+    int cores = machine->cores <= SMALL_MACHINE_CORES ? machine->cores : machine->physical_cores;
+    return at_least_one(cores / self->brief->local_ranks);
+}
+
+int resources_threads(const Supervisor *self, int row)
+{
+    const Settings *settings = self->settings;
+    if (row == ROW_LOADER)
+        return settings->data.threads ? (int)settings->data.threads : decode_threads(self);
+    return settings->run.threads ? (int)settings->run.threads : compute_threads(self);
+}
