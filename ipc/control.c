@@ -14,6 +14,11 @@
 /* How long a closing socket may take to deliver a last message, such as the reason for an exit. */
 enum { LINGER_MILLISECONDS = 1000, RECONNECT_MILLISECONDS = 20 };
 
+bool control_same_peer(const ControlPeer *a, const ControlPeer *b)
+{
+    return a->bytes == b->bytes && memcmp(a->id, b->id, a->bytes) == 0;
+}
+
 void *control_socket(void *context, int type)
 {
     void *socket = context ? zmq_socket(context, type) : NULL;

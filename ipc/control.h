@@ -48,6 +48,8 @@ typedef struct {
     size_t bytes;
 } ControlPeer;
 
+bool control_same_peer(const ControlPeer *a, const ControlPeer *b);
+
 /* A socket of the ZeroMQ type with our options (bounded linger and message size), not yet bound or
  * connected. Close it with zmq_close. NULL on failure, with the error message set. */
 void *control_socket(void *context, int type);

@@ -54,7 +54,8 @@ static Status parse_coordinator(const char *text, Cluster *cluster)
     if (port < 1 || port > LAST_PORT || *end || colon == text || colon - text >= CLUSTER_HOST_BYTES)
         return FAIL(STATUS_BAD_INPUT, "--coordinator needs HOST:PORT, such as node0:29400, not \"%s\"", text);
     int brackets = text[0] == '[' && colon[-1] == ']'; /* around an IPv6 address */
-    snprintf(cluster->host, sizeof cluster->host, "%.*s", (int)(colon - text) - 2 * brackets, text + brackets);
+    snprintf(cluster->host, sizeof cluster->host, "%.*s", (int)(colon - text) - 2 * brackets,
+             text + brackets);
     cluster->port = (int)port;
     return STATUS_OK;
 }

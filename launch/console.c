@@ -107,6 +107,11 @@ void console_notice(const char *format, ...)
     va_end(arguments);
 }
 
+void console_notice_text(const char *text)
+{
+    console_notice("%s", text);
+}
+
 void console_log(const char *format, ...)
 {
     va_list arguments;
@@ -123,8 +128,9 @@ static char *progress_words(const Progress *progress, size_t columns)
         string_format("step %" PRId64 "/%" PRId64, progress->step, progress->total_steps),
         isnan(progress->loss) ? NULL : string_format("  loss %.4f", progress->loss),
         isnan(progress->samples_per_s) ? NULL : string_format("  %.0f samples/s", progress->samples_per_s),
-        isnan(progress->seconds_left) ? NULL
-                                      : string_format("  %s left", text_duration(progress->seconds_left).text),
+        isnan(progress->seconds_left)
+            ? NULL
+            : string_format("  %s left", text_duration(progress->seconds_left).text),
         string_format("  epoch %" PRId64, (progress->step + epoch_steps - 1) / epoch_steps),
     };
     Text words = {0};
@@ -227,7 +233,8 @@ void console_release(Status status)
     if (console.parent < 0)
         return;
     if (status == STATUS_OK)
-        console_line("Detached as process %d; see `launch status`, `launch tail` and `launch stop`.", getpid());
+        console_line("Detached as process %d; see `launch status`, `launch tail` and `launch stop`.",
+                     getpid());
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int standard = STDIN_FILENO; standard <= STDERR_FILENO; standard++)
         dup2(nothing, standard);

@@ -13,7 +13,7 @@ typedef struct {
     int64_t step;
     int64_t total_steps;
     int64_t epoch_steps;
-    double loss;          /* NaN if unknown, as are the next two */
+    double loss; /* NaN if unknown, as are the next two */
     double samples_per_s;
     double seconds_left;
 } Progress;
@@ -23,6 +23,7 @@ void console_line(const char *format, ...) PRINTF_LIKE(1);
 
 /* To standard error. */
 void console_notice(const char *format, ...) PRINTF_LIKE(1);
+void console_notice_text(const char *text);
 
 /* To the log alone. */
 void console_log(const char *format, ...) PRINTF_LIKE(1);

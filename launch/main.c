@@ -14,22 +14,45 @@ typedef struct {
     int least_operands;
     int most_operands;
     unsigned options;
-    bool verbatim; /* every word is an operand, for another program to parse */
     const char *summary;
-    const char *details;
+    const char *details; /* NULL: another program parses the words, and has the help */
 } Command;
 
 /* The first is the one that needs no name. */
 static const Command COMMANDS[] = {
-    {.name = "train",
-     .run = command_train,
-     .operands = "RUN",
-     .least_operands = 1,
-     .most_operands = 1,
-     .options = WITH(SET) | WITH(DETACH) | WITH(FRESH) | WITH(FROM) | WITH(STOP_AT) | WITH(NODES) |
-                WITH(NODE_RANK) | WITH(COORDINATOR) | WITH(KEY),
-     .summary = "Train, or continue from the newest good checkpoint",
-     .details = "Ctrl-C writes a checkpoint and ends the run; the same command continues it."},
+    {"train", command_train, "RUN", 1, 1,
+     WITH(SET) | WITH(DETACH) | WITH(FRESH) | WITH(FROM) | WITH(STOP_AT) | WITH(NODES) | WITH(NODE_RANK) |
+         WITH(COORDINATOR) | WITH(KEY),
+     "Train, or continue from the newest good checkpoint",
+     "Ctrl-C writes a checkpoint and ends the run; the same command continues it."},
+    {"init", command_init, "TASK DIR", 2, 2, WITH(DATA), "Write DIR/run.toml, fitted to the data",
+     "Without --data, a small data set is generated too."},
+    {"check", command_check, "RUN", 1, 1, WITH(SET) | WITH(OUT),
+     "Check settings and data, and show the model",
+     "Decodes every sample and names those that are bad. Trains nothing. A picture of augmented\nsamples "
+     "goes to --out, or beside the file as NAME-samples.png."},
+    {"status", command_status, "RUN", 1, 1, WITH(SET) | WITH(JSON), "Show progress and the stages",
+     "It also works for a run that has ended."},
+    {"tail", command_tail, "RUN", 1, 1, WITH(SET) | WITH(JSON), "Follow the metrics",
+     "Prints those so far, then new ones as they come, until the run ends."},
+    {"save", command_save, "RUN", 1, 1, WITH(SET), "Write a checkpoint now",
+     "Returns when the file is durable. Training goes on."},
+    {"stop", command_stop, "RUN", 1, 1, WITH(SET), "Write a checkpoint and end the run",
+     "Returns when the file is durable and the run has ended."},
+    {"restart", command_restart, "RUN STAGE", 2, 2, WITH(SET), "Restart a stage, with edits to its settings",
+     "STAGE is loader, trainer, logger or checkpointer. The file that the run was started from is\nread "
+     "again. Returns when the new process works. Here --set only helps to find the run."},
+    {"eval", command_eval, "RUN", 1, 1, WITH(SET) | WITH(CHECKPOINT) | WITH(DATA) | WITH(JSON),
+     "Score a checkpoint",
+     "Uses the checkpoint's settings and classes, and its validation data unless --data names other."},
+    {"predict", command_predict, "RUN INPUT...", 2, INT_MAX, WITH(SET) | WITH(CHECKPOINT) | WITH(OUT),
+     "Write predictions for files or folders",
+     "They go into the folder --out. Uses the checkpoint's settings and classes."},
+    {"export", command_export, "RUN FILE", 2, 2, WITH(SET) | WITH(CHECKPOINT),
+     "Write the weights alone, for PyTorch", "FILE is a safetensors file with PyTorch's names and layouts."},
+    {"bench", command_bench, "RUN", 1, 1, WITH(SET) | WITH(JSON), "Time the loader, the trainer and both",
+     "Says which of them limits the run. Writes nothing."},
+    {"selftest", command_selftest, "", 0, 0, 0, "Check that this machine works, its GPUs too", NULL},
 };
 
 static void explain_command(const Command *command)
@@ -47,10 +70,11 @@ static void explain_all(void)
          "       launch --version\n\n"
          "RUN is a run.toml or its run folder.\n\nCommands:");
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
-        printf("  %-8s %-20s %s\n", COMMANDS[i].name, COMMANDS[i].operands, COMMANDS[i].summary);
+        printf("  %-8s %-13s %s\n", COMMANDS[i].name, COMMANDS[i].operands, COMMANDS[i].summary);
     puts("\nOptions for training:");
     arguments_explain(COMMANDS[0].options);
-    puts("\nExit status: 0 done, 1 failed, 2 wrong usage, settings or data, 75 interrupted with a checkpoint.");
+    puts("\nExit status: 0 done, 1 failed, 2 wrong usage, settings or data, 75 interrupted with a "
+         "checkpoint.");
 }
 
 static const Command *find_command(const char *name)
@@ -94,7 +118,7 @@ static Status run_words(char **words, int count)
         words++;
         count--;
     }
-    if (command->verbatim)
+    if (!command->details)
         return command->run(&(Arguments){.operands = words, .operand_count = count});
 
     Arguments arguments;

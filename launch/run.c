@@ -116,7 +116,8 @@ static Status exchange(void *context, const char *folder, json_t *request, doubl
     char *endpoint = runtime_endpoint(runtime_dir);
     bool reachable = file_exists(endpoint + strlen("ipc://"));
     void *socket = reachable ? control_socket(context, ZMQ_DEALER) : NULL;
-    bool sent = socket && zmq_connect(socket, endpoint) == 0 && control_send(socket, NULL, json_incref(request));
+    bool sent =
+        socket && zmq_connect(socket, endpoint) == 0 && control_send(socket, NULL, json_incref(request));
     free(endpoint);
 
     Status status;
@@ -185,7 +186,8 @@ Status run_status(const char *folder, json_t **status)
     if (asked == STATUS_OK)
         json_object_del(*status, "type");
     else if (asked == STATUS_INTERRUPTED)
-        *status = recorded_status(folder, false, "the launcher was killed; the same command continues the run");
+        *status =
+            recorded_status(folder, false, "the launcher was killed; the same command continues the run");
     else
         *status = recorded_status(folder, true, error_message());
     return STATUS_OK;

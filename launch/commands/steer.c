@@ -50,7 +50,8 @@ Status command_restart(const Arguments *arguments)
     char folder[PATH_MAX];
     TRY(run_find_started(arguments, folder));
     json_t *answer;
-    TRY(ask(folder, control_message("restart", "{so}", "stage", control_string(arguments->operands[1])), &answer));
+    TRY(ask(folder, control_message("restart", "{so}", "stage", control_string(arguments->operands[1])),
+            &answer));
     puts(control_text(answer, "notes"));
     json_decref(answer);
     return STATUS_OK;

@@ -22,9 +22,7 @@ static Status train(const Arguments *arguments, Job *job)
 
 Status command_train(const Arguments *arguments)
 {
-    Job *job = job_new(MODE_TRAIN);
-    Status status = train(arguments, job);
+    Status status = job_perform(MODE_TRAIN, train, arguments);
     console_release(status);
-    job_free(job);
     return status;
 }

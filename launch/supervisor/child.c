@@ -14,10 +14,12 @@
 enum { PIPE_BYTES = 65536, TAIL_BYTES = 4096, UNLOGGED_BYTES = 1 << 20, LAST_LINES = 12, EXIT_NO_EXEC = 127 };
 
 /* Runs between fork and exec. The terminating signals stay blocked, as they are in the supervisor. */
-static void become(char *const *argv, int output, const int *descriptors, size_t count)
+static void become(pid_t parent, char *const *argv, int output, const int *descriptors, size_t count)
 {
-    /* A stage notices the supervisor's death and saves what it can, but only if it is not stopped. */
-    prctl(PR_SET_PDEATHSIG, SIGCONT);
+    /* A stage lifts this as soon as it can notice the supervisor's death by itself. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        _exit(EXIT_NO_EXEC);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
@@ -41,9 +43,10 @@ Status child_spawn(Child *child, char *const *argv, const int *descriptors, size
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return FAIL_ERRNO(errno, "cannot start %s", argv[0]);
+    pid_t parent = getpid();
     pid_t pid = fork();
     if (pid == 0)
-        become(argv, ends[1], descriptors, count);
+        become(parent, argv, ends[1], descriptors, count);
     Status status = pid < 0 ? FAIL_ERRNO(errno, "cannot start %s", argv[0]) : STATUS_OK;
     close(ends[1]);
     close_pipe(child);

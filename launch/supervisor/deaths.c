@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/memory.h"
+#include "base/schema.h"
 #include "launch/supervisor/supervisor.h"
 
 /* The first restart is immediate. The waits before later ones double. */
@@ -141,7 +142,7 @@ static void adopt_error(const Supervisor *self, const char *message)
                                        found + strlen(alias))
                        : string_copy(message);
     char *key = string_format("%.*s", (int)strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_."), text);
-    if (text[strlen(key)] == ':' && settings_has_key(key))
+    if (text[strlen(key)] == ':' && schema_find(SCHEMA, key))
         report_setting(self, STATUS_FAILED, key, "%s", text);
     else
         error_set("%s", text);
@@ -168,5 +169,6 @@ void deaths_record_failure(Supervisor *self, Stage *stage, const json_t *message
         return;
     }
     stage->wanted = false;
+    self->distrusted |= stage->row >= ROW_TRAINER;
     states_fail(self, bad_input ? STATUS_BAD_INPUT : STATUS_FAILED);
 }

@@ -26,9 +26,10 @@ static Status consider(Supervisor *self, const Settings *edited, const SettingCh
 {
     Edit *edit = &self->edit;
     if (change->effect == EFFECT_FIXED)
-        return report_setting(self, STATUS_BAD_INPUT, change->key,
-                              "%s cannot change from %s to %s within a run; undo that edit, or start a new run",
-                              change->key, change->before, change->after);
+        return report_setting(
+            self, STATUS_BAD_INPUT, change->key,
+            "%s cannot change from %s to %s within a run; undo that edit, or start a new run", change->key,
+            change->before, change->after);
     text_add(&edit->notes, "\n  %s: %s -> %s", change->key, change->before, change->after);
     if (change->owner == edit->stage) {
         settings_take(&edit->after, edited, change->key);
@@ -89,7 +90,8 @@ static void put_in_force(Supervisor *self, const Settings *settings)
 {
     Edit *edit = &self->edit;
     if (edit->stage == OWNER_LOADER) {
-        self->segments.cache_stale |= edit->changes_results || settings->data.cache != self->settings->data.cache;
+        self->segments.cache_stale |=
+            edit->changes_results || settings->data.cache != self->settings->data.cache;
         self->segments.rings_stale |= edit->changes_results;
     }
     *self->settings = *settings;

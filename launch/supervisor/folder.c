@@ -19,11 +19,6 @@ enum { SETTINGS_MAX_BYTES = 1 << 20 };
 static const double ORPHAN_LOOK_SECONDS = 0.02;
 static const double ORPHAN_NOTICE_SECONDS = 1;
 
-static void show_notice(const char *text)
-{
-    console_notice("%s", text);
-}
-
 /* NULL if there is none. The caller frees it. */
 static char *read_settings(const char *folder)
 {
@@ -40,15 +35,16 @@ static Status check_unmarked(const Supervisor *self, bool *ours)
 {
     const char *folder = self->settings->run.dir;
     if (file_exists(folder))
-        return report_setting(self, STATUS_BAD_INPUT, "run.dir", "the run folder %s is a file; choose another",
-                              path_brief(folder));
+        return report_setting(self, STATUS_BAD_INPUT, "run.dir",
+                              "the run folder %s is a file; choose another", path_brief(folder));
     char *text = read_settings(folder);
     *ours = text && strncmp(text, SETTINGS_HEADING, strlen(SETTINGS_HEADING)) == 0;
     bool foreign = text && !*ours;
     free(text);
     if (foreign)
         return report_setting(self, STATUS_BAD_INPUT, "run.dir",
-                              "%s holds a " RUN_SETTINGS " that the run would overwrite; give run.dir a folder "
+                              "%s holds a " RUN_SETTINGS
+                              " that the run would overwrite; give run.dir a folder "
                               "of its own",
                               path_brief(folder));
     return STATUS_OK;
@@ -98,10 +94,11 @@ static Status resume_own(Supervisor *self, const Checkpoint *checkpoint)
 static Status choose_start(Supervisor *self, const Checkpoint *from)
 {
     if (from)
-        snprintf(self->folder.origin, sizeof self->folder.origin, "%s", checkpoint_metadata(from, "checksum"));
+        snprintf(self->folder.origin, sizeof self->folder.origin, "%s",
+                 checkpoint_metadata(from, "checksum"));
     Checkpoint *own = NULL;
     if (self->folder.lock.supervisor >= 0 && !self->job->fresh)
-        TRY(run_folder_resume(self->settings->run.dir, show_notice, &own));
+        TRY(run_folder_resume(self->settings->run.dir, console_notice_text, &own));
     if (own) {
         Status status = resume_own(self, own);
         checkpoint_close(own);

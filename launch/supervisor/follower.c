@@ -29,8 +29,8 @@ static void send_beat(Supervisor *self)
     if (!nodes->link.socket)
         return;
     control_send(nodes->link.socket, NULL,
-                 control_message("beat", "{si sI sI sb sb si so* sO*}", "node", self->job->cluster.node, "round",
-                                 (json_int_t)nodes->round, "went", (json_int_t)nodes->went, "idle",
+                 control_message("beat", "{si sI sI sb sb si so* sO*}", "node", self->job->cluster.node,
+                                 "round", (json_int_t)nodes->round, "went", (json_int_t)nodes->went, "idle",
                                  !nodes->engaged, "deadlocked", watch_deadlocked(self), "signal",
                                  self->stop_signal, "identity",
                                  self->indexed && !nodes->admitted ? identity(self) : NULL, "blame",
@@ -43,10 +43,10 @@ void follower_assemble(Supervisor *self)
     const Blame *blame = &self->blame;
     if (nodes->engaged) {
         json_decref(nodes->blame);
-        nodes->blame = blame->weight == BLAME_NONE
-                           ? NULL
-                           : json_pack("{si so so}", "weight", blame->weight, "text", control_string(blame->text),
-                                       "last_lines", control_string(blame->last_lines));
+        nodes->blame = blame->weight == BLAME_NONE ? NULL
+                                                   : json_pack("{si so so}", "weight", blame->weight, "text",
+                                                               control_string(blame->text), "last_lines",
+                                                               control_string(blame->last_lines));
     }
     nodes->engaged = false;
     send_beat(self);

@@ -9,7 +9,8 @@
 #include "base/memory.h"
 #include "base/path.h"
 
-Job *job_new(Mode mode)
+Status job_perform(Mode mode, Status (*command)(const Arguments *arguments, Job *job),
+                   const Arguments *arguments)
 {
     Job *job = memory_new(1, sizeof *job);
     brief_init(&job->brief);
@@ -17,11 +18,9 @@ Job *job_new(Mode mode)
     job->brief.choices = json_object();
     job->cluster.nodes = 1;
     job->held_descriptor = -1;
-    return job;
-}
 
-void job_free(Job *job)
-{
+    Status status = command(arguments, job);
+
     if (job->held_descriptor >= 0)
         close(job->held_descriptor);
     dataset_free(&job->brief.dataset);
@@ -29,6 +28,7 @@ void job_free(Job *job)
     json_decref(job->loader_result);
     json_decref(job->trainer_result);
     free(job);
+    return status;
 }
 
 Status job_checkpoint_settings(const Checkpoint *checkpoint, Settings *settings)

@@ -24,9 +24,9 @@ typedef struct {
     json_t *trainer_result;
 } Job;
 
-/* A job on one node, without settings. */
-Job *job_new(Mode mode);
-void job_free(Job *job);
+/* Gives `command` a job on one node, without settings, and frees that afterwards. */
+Status job_perform(Mode mode, Status (*command)(const Arguments *arguments, Job *job),
+                   const Arguments *arguments);
 
 Status job_checkpoint_settings(const Checkpoint *checkpoint, Settings *settings);
 

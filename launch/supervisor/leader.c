@@ -14,8 +14,8 @@ static const double WAITING_NOTICE_SECONDS = 3;
 
 static json_t *beat(const Supervisor *self, bool admitted)
 {
-    return control_message("beat", "{sI sb sb}", "round", (json_int_t)self->nodes->round, "admitted", admitted,
-                           "indexing", !self->indexed);
+    return control_message("beat", "{sI sb sb}", "round", (json_int_t)self->nodes->round, "admitted",
+                           admitted, "indexing", !self->indexed);
 }
 
 void leader_broadcast(Supervisor *self, json_t *message)
@@ -46,9 +46,10 @@ bool leader_assembled(const Supervisor *self)
 void leader_go(Supervisor *self)
 {
     char *settings = settings_format(self->settings);
-    leader_broadcast(self, control_message("go", "{sI so sO sI}", "round", (json_int_t)self->nodes->round,
-                                           "settings", control_string(settings), "choices", self->brief->choices,
-                                           "stop_at", (json_int_t)self->brief->stop_at));
+    leader_broadcast(self,
+                     control_message("go", "{sI so sO sI}", "round", (json_int_t)self->nodes->round,
+                                     "settings", control_string(settings), "choices", self->brief->choices,
+                                     "stop_at", (json_int_t)self->brief->stop_at));
     free(settings);
 }
 
@@ -117,7 +118,8 @@ static void consider(Supervisor *self, const ControlPeer *peer, const json_t *me
     int64_t node = control_integer(message, "node");
     const json_t *identity = json_object_get(message, "identity");
     Member *member = node > 0 && node < self->job->cluster.nodes ? &nodes->members[node] : NULL;
-    Status status = member ? STATUS_OK : FAIL(STATUS_BAD_INPUT, "node 0 has --nodes %d", self->job->cluster.nodes);
+    Status status =
+        member ? STATUS_OK : FAIL(STATUS_BAD_INPUT, "node 0 has --nodes %d", self->job->cluster.nodes);
     if (member && identity && self->indexed)
         status = compare_identity(self, identity);
     if (status != STATUS_OK) {
@@ -146,7 +148,8 @@ static void take_beat(Supervisor *self, int node, const json_t *message)
     Member *member = &nodes->members[node];
     member->heard_at = self->now;
     member->deadlocked = json_is_true(json_object_get(message, "deadlocked"));
-    member->idle_round = json_is_true(json_object_get(message, "idle")) ? control_integer(message, "round") : 0;
+    member->idle_round =
+        json_is_true(json_object_get(message, "idle")) ? control_integer(message, "round") : 0;
 
     const json_t *blame = json_object_get(message, "blame");
     if (blame && control_integer(message, "went") == nodes->went && member->blamed_round != nodes->went) {
@@ -198,7 +201,8 @@ static void await_member(Supervisor *self, int node)
                                "continue the run from its checkpoint",
                                node, limit));
     } else if (silence > limit) {
-        states_fail(self, FAIL(STATUS_FAILED, "node %d has not joined within run.rejoin_seconds (%g)", node, limit));
+        states_fail(
+            self, FAIL(STATUS_FAILED, "node %d has not joined within run.rejoin_seconds (%g)", node, limit));
     } else if (silence > WAITING_NOTICE_SECONDS && !self->sized) {
         error_set("waiting for node %d to join at %s:%d", node, cluster->host, cluster->port);
         messages_notice(self, error_message());

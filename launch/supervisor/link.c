@@ -54,7 +54,8 @@ static Status resolve(Link *link, const Cluster *cluster)
     struct addrinfo *found;
     int error = getaddrinfo(cluster->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (error)
-        return FAIL(STATUS_BAD_INPUT, "cannot find the coordinator %s: %s", cluster->host, gai_strerror(error));
+        return FAIL(STATUS_BAD_INPUT, "cannot find the coordinator %s: %s", cluster->host,
+                    gai_strerror(error));
     const struct addrinfo *chosen = found;
     for (const struct addrinfo *other = found; other && chosen->ai_family != AF_INET; other = other->ai_next)
         if (other->ai_family == AF_INET)
@@ -103,9 +104,10 @@ Status link_listen(Link *link, void *context, const Cluster *cluster)
         !set_key(link->socket, ZMQ_CURVE_SECRETKEY, link->secret_key))
         return FAIL_ERRNO(errno, "cannot set up encryption");
     if (!attach(link->socket, zmq_bind, listening_address(link, cluster), cluster->port))
-        return FAIL(STATUS_BAD_INPUT,
-                    "node 0 cannot listen at %s:%d (%s); --coordinator must name this machine and a free port",
-                    cluster->host, cluster->port, zmq_strerror(errno));
+        return FAIL(
+            STATUS_BAD_INPUT,
+            "node 0 cannot listen at %s:%d (%s); --coordinator must name this machine and a free port",
+            cluster->host, cluster->port, zmq_strerror(errno));
     return STATUS_OK;
 }
 

@@ -152,7 +152,8 @@ static void conclude(Supervisor *self)
     if (self->status == STATUS_OK && self->stop_signal && !self->complete) {
         const char *name = sigabbrev_np(self->stop_signal);
         if (self->brief->mode == MODE_TRAIN && self->durable_step > 0)
-            error_set("ended by SIG%s with a checkpoint of step %" PRId64 "; the same command continues the run",
+            error_set("ended by SIG%s with a checkpoint of step %" PRId64
+                      "; the same command continues the run",
                       name, self->durable_step);
         else
             error_set("ended by SIG%s", name);

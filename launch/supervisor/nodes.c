@@ -55,8 +55,8 @@ void nodes_close(Supervisor *self)
     if (!nodes)
         return;
     json_t *end = control_message("end", "{si so sb sI}", "status", self->status, "text",
-                                  control_string(self->failure ? self->failure : ""), "complete", self->complete,
-                                  "step", (json_int_t)self->durable_step);
+                                  control_string(self->failure ? self->failure : ""), "complete",
+                                  self->complete, "step", (json_int_t)self->durable_step);
     if (supervisor_follows(self))
         nodes_tell_leader(self, end);
     else
@@ -157,8 +157,8 @@ void nodes_tell_leader(Supervisor *self, json_t *message)
 void nodes_relay(Supervisor *self, Sender process, json_t *message)
 {
     const Nodes *nodes = self->nodes;
-    json_t *relay = control_message("relay", "{sI si so}", "round", (json_int_t)nodes->went, "row", process.row,
-                                    "message", message);
+    json_t *relay = control_message("relay", "{sI si so}", "round", (json_int_t)nodes->went, "row",
+                                    process.row, "message", message);
     if (supervisor_follows(self))
         nodes_tell_leader(self, relay);
     else if (nodes->members[process.node].peer.bytes)
@@ -174,7 +174,8 @@ json_t *nodes_status(const Supervisor *self)
     json_t *list = json_array();
     for (int node = 0; node < self->job->cluster.nodes; node++) {
         bool present = node == 0 || self->nodes->members[node].peer.bytes;
-        json_array_append_new(list, json_pack("{siss}", "node", node, "state", present ? "present" : "absent"));
+        json_array_append_new(list,
+                              json_pack("{siss}", "node", node, "state", present ? "present" : "absent"));
     }
     return list;
 }

@@ -115,8 +115,8 @@ void report_progress(Supervisor *self, const json_t *message)
 
 void report_tick(Supervisor *self)
 {
-    if (self->brief->mode != MODE_TRAIN || self->state != RUN_WORKING || self->step <= self->pace.since_step ||
-        !self->stages[ROW_TRAINER].life.worked)
+    if (self->brief->mode != MODE_TRAIN || self->state != RUN_WORKING ||
+        self->step <= self->pace.since_step || !self->stages[ROW_TRAINER].life.worked)
         return;
     Progress progress = current_progress(self, self->step);
     console_progress(&progress);
@@ -162,9 +162,7 @@ static json_t *stage_status(const Supervisor *self, const Stage *stage)
                   stage_state_name(self, stage), "restarts", stage->launches > 1 ? stage->launches - 1 : 0);
     if (!stage->child.pid)
         return status;
-    BoardEntry entry = {.phase = PHASE_STARTING};
-    if (stage->life.state >= STAGE_DESCRIBED)
-        entry = board_read(&self->board, stage->row);
+    BoardEntry entry = board_read(&self->board, stage->row);
     json_object_update_new(status, json_pack("{ss ss? sI}", "phase", phase_name(entry.phase), "waits_for",
                                              entry.wait == WAIT_NONE ? NULL : wait_name(entry.wait), "step",
                                              (json_int_t)entry.step));
@@ -189,10 +187,11 @@ json_t *report_status(const Supervisor *self)
     bool live = self->state != RUN_ENDED;
     Progress progress = current_progress(self, self->step);
     return json_pack("{ss sI sI sI so* ss* so* so* so* so* so so*}", "state", run_state_name(self), "step",
-                     (json_int_t)self->step, "total_steps", (json_int_t)progress.total_steps, "checkpoint_step",
-                     (json_int_t)self->durable_step, "pid", live ? json_integer(getpid()) : NULL, "phase",
-                     live ? states_name(self->state) : NULL, "loss", real_if_known(progress.loss),
-                     "samples_per_s", real_if_known(progress.samples_per_s), "seconds_left",
+                     (json_int_t)self->step, "total_steps", (json_int_t)progress.total_steps,
+                     "checkpoint_step", (json_int_t)self->durable_step, "pid",
+                     live ? json_integer(getpid()) : NULL, "phase", live ? states_name(self->state) : NULL,
+                     "loss", real_if_known(progress.loss), "samples_per_s",
+                     real_if_known(progress.samples_per_s), "seconds_left",
                      live ? real_if_known(progress.seconds_left) : NULL, "reason",
                      self->failure ? control_string(self->failure) : NULL, "stages", stages, "nodes",
                      live ? nodes_status(self) : NULL);

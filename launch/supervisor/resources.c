@@ -10,8 +10,8 @@
 #include "launch/supervisor/supervisor.h"
 
 enum {
-    SMALL_MACHINE_CORES = 4,     /* up to here, even the second thread of a core is worth having */
-    CPU_CORES_PER_DECODER = 4,   /* a CPU trainer takes far longer over a sample than its decoding does */
+    SMALL_MACHINE_CORES = 4,   /* up to here, even the second thread of a core is worth having */
+    CPU_CORES_PER_DECODER = 4, /* a CPU trainer takes far longer over a sample than its decoding does */
     MAX_DEFAULT_DECODERS = 64,
 };
 

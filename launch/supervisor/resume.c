@@ -13,10 +13,10 @@ static Status judge_change(Supervisor *self, const Checkpoint *checkpoint, const
     if (strcmp(change->key, "run.dir") == 0)
         return STATUS_OK;
     if (change->effect == EFFECT_FIXED)
-        return report_setting(self, STATUS_BAD_INPUT, change->key,
-                              "%s is %s, but %s was trained with %s, and that cannot change within a run; " REMEDY,
-                              change->key, change->after, path_brief(checkpoint_path(checkpoint)),
-                              change->before);
+        return report_setting(
+            self, STATUS_BAD_INPUT, change->key,
+            "%s is %s, but %s was trained with %s, and that cannot change within a run; " REMEDY, change->key,
+            change->after, path_brief(checkpoint_path(checkpoint)), change->before);
     if (strcmp(change->key, "checkpoint.best") == 0)
         self->brief->forget_best = true;
     console_notice("%s has changed from %s to %s since step %" PRId64, change->key, change->before,
@@ -36,10 +36,11 @@ Status resume_from(Supervisor *self, const Checkpoint *checkpoint)
     free(changes);
 
     self->step = self->highest_step = self->durable_step = checkpoint_step(checkpoint);
-    self->folder.resumed = json_pack(
-        "{so sI so* ss*}", "path", control_string(path_brief(checkpoint_path(checkpoint))), "step",
-        (json_int_t)self->step, "classes", json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CLASSES), 0, NULL),
-        "index_hash", checkpoint_metadata(checkpoint, CHECKPOINT_INDEX_HASH));
+    self->folder.resumed =
+        json_pack("{so sI so* ss*}", "path", control_string(path_brief(checkpoint_path(checkpoint))), "step",
+                  (json_int_t)self->step, "classes",
+                  json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CLASSES), 0, NULL), "index_hash",
+                  checkpoint_metadata(checkpoint, CHECKPOINT_INDEX_HASH));
     return status;
 }
 
@@ -54,11 +55,12 @@ static Status check_classes(const Supervisor *self, const json_t *trained)
     if (at == count && count == json_array_size(trained))
         return STATUS_OK;
     const char *was = json_string_value(json_array_get(trained, at));
-    return report_setting(self, STATUS_BAD_INPUT, "data.train",
-                          "the classes have changed: the data has %zu and %s has %zu; class %zu is %s now and "
-                          "was %s; " REMEDY,
-                          count, control_text(self->folder.resumed, "path"), json_array_size(trained), at,
-                          at < count ? dataset->classes[at] : "missing", was ? was : "missing");
+    return report_setting(
+        self, STATUS_BAD_INPUT, "data.train",
+        "the classes have changed: the data has %zu and %s has %zu; class %zu is %s now and "
+        "was %s; " REMEDY,
+        count, control_text(self->folder.resumed, "path"), json_array_size(trained), at,
+        at < count ? dataset->classes[at] : "missing", was ? was : "missing");
 }
 
 Status resume_check_data(Supervisor *self)
@@ -68,7 +70,8 @@ Status resume_check_data(Supervisor *self)
         return STATUS_OK;
     TRY(check_classes(self, json_object_get(resumed, "classes")));
     if (strcmp(control_text(resumed, "index_hash"), self->brief->dataset.index_hash) != 0)
-        console_notice("the data set has changed since step %" PRId64 ": files were added, removed, renamed or "
+        console_notice("the data set has changed since step %" PRId64
+                       ": files were added, removed, renamed or "
                        "relabelled; training goes on with the new one, in another order",
                        control_integer(resumed, "step"));
     return STATUS_OK;

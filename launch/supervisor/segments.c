@@ -12,7 +12,7 @@
 enum {
     TRAIN_SLOTS = 8,
     VAL_SLOTS = 4,
-    RING_SHARE = 16,  /* rings that would take more than this part of the memory get the fewest slots */
+    RING_SHARE = 16, /* rings that would take more than this part of the memory get the fewest slots */
     STAGE_RESERVE = 64 << 20, /* for a process's code, stacks and small allocations */
 };
 
@@ -70,7 +70,7 @@ void segments_destroy(Supervisor *self)
         }
     metric_ring_close(&segments->metrics);
     snapshots_close(&segments->snapshots);
-    segment_unmap(&self->board.segment);
+    board_close(&self->board);
     const int others[] = {descriptors->board, descriptors->index, descriptors->cache, descriptors->metrics,
                           descriptors->snapshots};
     for (size_t i = 0; i < COUNT_OF(others); i++)
@@ -144,10 +144,12 @@ static Status budget(Supervisor *self)
     fstat(brief->descriptors.index, &index);
     uint64_t shared = (uint64_t)index.st_size;
     for (Split split = 0; split < SPLIT_COUNT; split++)
-        shared += ring_bytes(slot_count(self, split), payload_bytes(self, split)) * (size_t)brief->local_ranks;
+        shared +=
+            ring_bytes(slot_count(self, split), payload_bytes(self, split)) * (size_t)brief->local_ranks;
     if (supervisor_writes(self))
         shared += METRIC_RING_BYTES + snapshots_bytes(described_sizes(self));
-    uint64_t plans = (uint64_t)control_integer(self->description, "plan_bytes") * (uint64_t)brief->local_ranks;
+    uint64_t plans =
+        (uint64_t)control_integer(self->description, "plan_bytes") * (uint64_t)brief->local_ranks;
     uint64_t available = (uint64_t)self->machine.memory_available;
     if (shared + plans > available)
         return report_setting(self, STATUS_BAD_INPUT, "data.batch",

@@ -26,7 +26,8 @@ void stages_create(Supervisor *self)
         if (row < ROW_TRAINER)
             snprintf(stage->name, sizeof stage->name, "%s", stage->program);
         else
-            snprintf(stage->name, sizeof stage->name, "trainer.%d", self->brief->first_rank + row - ROW_TRAINER);
+            snprintf(stage->name, sizeof stage->name, "trainer.%d",
+                     self->brief->first_rank + row - ROW_TRAINER);
     }
 }
 
@@ -112,10 +113,12 @@ static Status spawn(Supervisor *self, Stage *stage)
 {
     if (stage->row == ROW_LOADER)
         TRY(segments_prepare_loader(self));
+    board_set_phase(&self->board, stage->row, PHASE_STARTING);
+    board_set_wait(&self->board, stage->row, WAIT_NONE);
     int64_t generation = ++self->generation;
-    char *argv[] = {job_program(stage->program),     runtime_endpoint(self->brief->runtime_dir),
-                    string_copy(stage->name),        string_format("%d", stage->row),
-                    string_format("%" PRId64, generation), NULL};
+    char *argv[] = {
+        job_program(stage->program),     runtime_endpoint(self->brief->runtime_dir), string_copy(stage->name),
+        string_format("%d", stage->row), string_format("%" PRId64, generation),      NULL};
     int inherited[MAX_INHERITED];
     Status status = child_spawn(&stage->child, argv, inherited, list_inherited(self, stage->row, inherited));
     for (size_t i = 0; argv[i]; i++)
@@ -178,6 +181,9 @@ void stages_reap(Supervisor *self)
         stage->child.pid = 0;
         stage->life.state = STAGE_EXITED;
         stage->life.exited_at = self->now;
+        /* Outside training, rank 0 reports for all. */
+        if (self->brief->mode != MODE_TRAIN && row > ROW_TRAINER && stage->life.wait_status == 0)
+            stage->life.done = true;
     }
 }
 

@@ -181,7 +181,7 @@ static void enter_clearing(Supervisor *self)
 
 static void enter_draining(Supervisor *self)
 {
-    if (self->segments.snapshots.header)
+    if (self->segments.snapshots.header && !self->distrusted)
         snapshots_request_newest(&self->segments.snapshots);
 }
 

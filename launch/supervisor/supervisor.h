@@ -63,9 +63,9 @@ typedef struct {
     StageState state;
     int64_t generation;
     ControlPeer peer;
-    bool worked;    /* has been ready */
-    bool done;      /* has said that its work is complete */
-    bool dismissed; /* told to finish */
+    bool worked;      /* has been ready */
+    bool done;        /* has said that its work is complete */
+    bool dismissed;   /* told to finish */
     bool written_off; /* killed by us, or its death has been dealt with */
     int wait_status;
     double exited_at;
@@ -114,9 +114,9 @@ typedef struct {
 
 typedef struct {
     RunLock lock;
-    bool writable;    /* made or taken over by this launch */
-    json_t *resumed;  /* {path, step, classes, index_hash} of the checkpoint that the run continues, or NULL */
-    char origin[64];  /* the checksum of the checkpoint given to --from */
+    bool writable;   /* made or taken over by this launch */
+    json_t *resumed; /* {path, step, classes, index_hash} of the checkpoint that the run continues, or NULL */
+    char origin[64]; /* the checksum of the checkpoint given to --from */
 } Folder;
 
 typedef enum { REQUEST_SAVE, REQUEST_STOP, REQUEST_RESTART } RequestKind;
@@ -139,7 +139,7 @@ typedef struct {
     SettingOwner stage;
     Settings before;
     Settings after;
-    bool changes;         /* anything */
+    bool changes; /* anything */
     bool changes_results;
     bool applied;
     bool leaves_pending;
@@ -187,6 +187,7 @@ typedef struct {
     Pace pace;
 
     bool complete;   /* the schedule's end has been reached */
+    bool distrusted; /* a rank has given up, so even a finite snapshot may have diverged */
     int stop_signal; /* 0 if none came */
     double interrupted_at;
     Status status;
@@ -339,7 +340,8 @@ Status segments_prepare_loader(Supervisor *self);
 int64_t segments_cache_bytes(const Supervisor *self);
 Descriptors segments_for(const Supervisor *self, int row);
 
-/* Gives up half of the cache if the kernel has killed for memory since the last call, and says whether it has.
+/* Gives up half of the cache if the kernel has killed for memory since the last call, and says whether it
+ * has.
  */
 bool segments_relieve(Supervisor *self);
 

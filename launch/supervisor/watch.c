@@ -48,8 +48,6 @@ static void watch_stage(Supervisor *self, Stage *stage)
 {
     Life *life = &stage->life;
     BoardEntry entry = board_read(&self->board, stage->row);
-    if (life->state < STAGE_BRIEFED)
-        entry.wait = WAIT_NONE; /* the row is still its predecessor's */
     if (entry.beats != life->beats) {
         life->beats = entry.beats;
         life->heard_at = self->now;

@@ -1,0 +1,33 @@
+/* `launch bench`: how fast the loader and the trainer are, alone and together, and which holds the run back.
+ */
+#include <stdio.h>
+
+#include "launch/commands/commands.h"
+#include "launch/commands/output.h"
+#include "launch/run.h"
+#include "launch/supervisor/job.h"
+
+static Status bench(const Arguments *arguments, Job *job)
+{
+    TRY(run_settings(arguments, job->file, &job->source, &job->brief.settings));
+    TRY(job_run(job));
+    json_t *result = job->trainer_result;
+    double loader = output_number(result, "loader_samples_per_s");
+    double trainer = output_number(result, "trainer_samples_per_s");
+    if (arguments->options[OPTION_JSON]) {
+        json_object_set_new(result, "limited_by", json_string(loader < trainer ? "loader" : "trainer"));
+        output_json(result);
+        return STATUS_OK;
+    }
+    printf("Loader alone   %10.0f samples/s\n", loader);
+    printf("Trainer alone  %10.0f samples/s\n", trainer);
+    printf("Both           %10.0f samples/s\n", output_number(result, "pipeline_samples_per_s"));
+    puts(loader < trainer ? "The loader limits this run: try more data.threads, or a larger data.cache."
+                          : "The trainer limits this run: a faster loader would gain little.");
+    return STATUS_OK;
+}
+
+Status command_bench(const Arguments *arguments)
+{
+    return job_perform(MODE_BENCH, bench, arguments);
+}

@@ -1,0 +1,99 @@
+/* `launch check`: decodes all the data and plans the model, but trains nothing. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "ipc/control.h"
+#include "launch/commands/commands.h"
+#include "launch/commands/output.h"
+#include "launch/run.h"
+#include "launch/supervisor/job.h"
+
+enum { CLASSES_SHOWN = 40 };
+
+/* By default beside the settings file, since a check makes no run folder. */
+static void choose_picture(const Arguments *arguments, Job *job)
+{
+    char *folder = path_folder(job->file);
+    char *stem = path_stem(job->file);
+    char *beside = string_format("%s/%s-samples.png", folder, stem);
+    char *path =
+        path_absolute(arguments->options[OPTION_OUT] ? arguments->options[OPTION_OUT] : beside, NULL);
+    snprintf(job->brief.output, sizeof job->brief.output, "%s", path);
+    free(path);
+    free(beside);
+    free(stem);
+    free(folder);
+}
+
+static void print_model(const Job *job)
+{
+    static const char *const PARTS[] = {"state", "gradients", "activations", "scratch"};
+    const json_t *result = job->trainer_result;
+    output_line("%s", control_text(result, "layers"));
+    printf("Model    %s, %s parameters\n", job->brief.settings.model.arch,
+           text_count(control_integer(result, "parameters")).text);
+    const json_t *memory = json_object_get(result, "memory");
+    printf("Memory   %s", text_size((uint64_t)control_integer(memory, "total")).text);
+    for (size_t i = 0; i < COUNT_OF(PARTS); i++)
+        printf("%s %s %s", i ? "," : ":", PARTS[i],
+               text_size((uint64_t)control_integer(memory, PARTS[i])).text);
+    putchar('\n');
+}
+
+static void print_classes(const Dataset *dataset, const json_t *counts)
+{
+    printf("Classes  %d, with these numbers of training samples:\n", dataset->class_count);
+    int shown = 0;
+    for (int number = 0; number < dataset->class_count; number++) {
+        int64_t count = json_integer_value(json_array_get(counts, (size_t)number));
+        if (number < CLASSES_SHOWN || count == 0) {
+            output_line("  %9s  %s", text_count(count).text, dataset->classes[number]);
+            shown++;
+        }
+    }
+    if (shown < dataset->class_count)
+        printf("  and %d more\n", dataset->class_count - shown);
+}
+
+/* Fails if training would. */
+static Status print_data(const Job *job)
+{
+    const Dataset *dataset = &job->brief.dataset;
+    const json_t *result = job->loader_result;
+    const json_t *bad = json_object_get(result, "bad");
+    print_classes(dataset, json_object_get(result, "class_counts"));
+    printf("Data     %s training and %s validation samples; %zu cannot be used\n",
+           text_count(dataset->train_samples).text, text_count(dataset->val_samples).text,
+           json_array_size(bad));
+    size_t index;
+    json_t *sample;
+    json_array_foreach (bad, index, sample)
+        output_line("  %s: %s", control_text(sample, "path"), control_text(sample, "reason"));
+    if (*control_text(result, "picture"))
+        output_line("Picture  %s", path_brief(control_text(result, "picture")));
+
+    double allowed = job->brief.settings.data.max_bad_fraction;
+    if ((double)json_array_size(bad) > allowed * (double)(dataset->train_samples + dataset->val_samples))
+        return FAIL(STATUS_BAD_INPUT,
+                    "more samples are bad than data.max_bad_fraction (%g) allows; mend or remove them",
+                    allowed);
+    return STATUS_OK;
+}
+
+static Status check(const Arguments *arguments, Job *job)
+{
+    TRY(run_settings(arguments, job->file, &job->source, &job->brief.settings));
+    choose_picture(arguments, job);
+    TRY(job_run(job));
+    print_model(job);
+    return print_data(job);
+}
+
+Status command_check(const Arguments *arguments)
+{
+    return job_perform(MODE_CHECK, check, arguments);
+}

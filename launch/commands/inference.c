@@ -1,0 +1,179 @@
+/* `launch eval` and `launch predict`: one pass with a checkpoint, under that checkpoint's settings. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/path.h"
+#include "base/run_folder.h"
+#include "ipc/control.h"
+#include "launch/commands/commands.h"
+#include "launch/commands/output.h"
+#include "launch/console.h"
+#include "launch/run.h"
+#include "launch/supervisor/job.h"
+
+#define DETAIL_PREFIX "val_class/"
+
+/* A live run may delete the chosen file before it can be held. */
+enum { CHECKPOINT_TRIES = 3 };
+
+static Status adopt_checkpoint(Job *job, const Checkpoint *checkpoint)
+{
+    TRY(job_checkpoint_settings(checkpoint, &job->brief.settings));
+    json_t *classes = json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CLASSES), 0, NULL);
+    dataset_free(&job->brief.dataset);
+    job->brief.dataset = (Dataset){0};
+    job->brief.dataset.classes = control_strings(classes, &job->brief.dataset.class_count);
+    json_decref(classes);
+    return job_hold_checkpoint(job, checkpoint);
+}
+
+static Status choose_checkpoint(const Arguments *arguments, Job *job)
+{
+    /* --set is for the checkpoint's settings, but may also say where the run is. */
+    char folder[PATH_MAX];
+    TRY(run_find(arguments, folder));
+    Status status = STATUS_FAILED;
+    for (int tries = 0; tries < CHECKPOINT_TRIES && status != STATUS_OK; tries++) {
+        Checkpoint *checkpoint;
+        TRY(run_folder_choose(folder, arguments->options[OPTION_CHECKPOINT], console_notice_text,
+                              &checkpoint));
+        status = adopt_checkpoint(job, checkpoint);
+        checkpoint_close(checkpoint);
+    }
+    return status;
+}
+
+static Status prepare(const Arguments *arguments, Job *job)
+{
+    TRY(choose_checkpoint(arguments, job));
+    Settings *settings = &job->brief.settings;
+    /* What was trained on a GPU can be used where there is none. */
+    if (settings->run.device == DEVICE_CUDA)
+        settings->run.device = DEVICE_AUTO;
+    settings->model.weights[0] = '\0';
+    return settings_override(settings, arguments->overrides, arguments->override_count);
+}
+
+/* ---- eval ---- */
+
+static Status choose_validation_data(const Arguments *arguments, Settings *settings)
+{
+    if (arguments->options[OPTION_DATA]) {
+        char *path = path_absolute(arguments->options[OPTION_DATA], NULL);
+        snprintf(settings->data.val, sizeof settings->data.val, "%s", path);
+        settings->data.val_fraction = 0;
+        free(path);
+    }
+    if (!settings->data.val[0] && settings->data.val_fraction == 0)
+        return FAIL(STATUS_BAD_INPUT, "this run has no validation data; name some with --data");
+    return STATUS_OK;
+}
+
+/* Turns {"val_class/SCORE/CLASS": n} into {SCORE: {CLASS: n}}. */
+static json_t *group_by_score(json_t *details)
+{
+    json_t *groups = json_object();
+    const char *tag;
+    json_t *value;
+    json_object_foreach (details, tag, value) {
+        if (strncmp(tag, DETAIL_PREFIX, strlen(DETAIL_PREFIX)) != 0)
+            continue;
+        const char *score = tag + strlen(DETAIL_PREFIX);
+        size_t length = strcspn(score, "/");
+        if (!json_object_getn(groups, score, length))
+            json_object_setn_new(groups, score, length, json_object());
+        json_object_set(json_object_getn(groups, score, length), score + length + (score[length] == '/'),
+                        value);
+    }
+    return groups;
+}
+
+static void print_scores(const Job *job, json_t *by_class)
+{
+    const json_t *result = job->trainer_result;
+    json_t *scores = json_object_get(result, "scores");
+    output_line("%s, step %" PRId64 ": %.0f samples, %" PRId64 " left out\n", path_brief(job->held_path),
+                control_integer(result, "step"), output_number(scores, "val/samples"),
+                control_integer(result, "left_out"));
+    printf("%-24s %10s %10s\n", "", "model", "trivial");
+    const char *name;
+    json_t *value;
+    json_object_foreach (scores, name, value) {
+        if (strcmp(name, "val/samples") == 0)
+            continue;
+        double trivial = output_number(json_object_get(result, "trivial"), name);
+        printf(isnan(trivial) ? "%-24s %10.4f\n" : "%-24s %10.4f %10.4f\n", name, output_number(scores, name),
+               trivial);
+    }
+    json_object_foreach (by_class, name, value) {
+        printf("\n%s by class\n", name);
+        const char *label;
+        json_t *score;
+        json_object_foreach (value, label, score)
+            output_line("  %-22s %10.4f", label, output_number(value, label));
+    }
+}
+
+static void print_scores_as_json(const Job *job, json_t *by_class)
+{
+    const json_t *result = job->trainer_result;
+    json_t *all = json_pack("{so sO*}", "checkpoint", control_string(job->held_path), "step",
+                            json_object_get(result, "step"));
+    json_object_update(all, json_object_get(result, "scores"));
+    json_object_set(all, "val/left_out", json_object_get(result, "left_out"));
+    json_object_set(all, "trivial", json_object_get(result, "trivial"));
+    json_object_set(all, "by_class", by_class);
+    output_json(all);
+    json_decref(all);
+}
+
+static Status evaluate(const Arguments *arguments, Job *job)
+{
+    TRY(prepare(arguments, job));
+    TRY(choose_validation_data(arguments, &job->brief.settings));
+    TRY(job_run(job));
+    json_t *by_class = group_by_score(json_object_get(job->trainer_result, "details"));
+    if (arguments->options[OPTION_JSON])
+        print_scores_as_json(job, by_class);
+    else
+        print_scores(job, by_class);
+    json_decref(by_class);
+    return STATUS_OK;
+}
+
+Status command_eval(const Arguments *arguments)
+{
+    return job_perform(MODE_EVAL, evaluate, arguments);
+}
+
+/* ---- predict ---- */
+
+static Status predict(const Arguments *arguments, Job *job)
+{
+    Brief *brief = &job->brief;
+    if (!arguments->options[OPTION_OUT])
+        return FAIL(STATUS_BAD_INPUT, "predict needs --out DIR, the folder to write to");
+    snprintf(brief->output, sizeof brief->output, "%s", arguments->options[OPTION_OUT]);
+    if (file_exists(brief->output))
+        return FAIL(STATUS_BAD_INPUT, "--out names a folder, and %s is a file", brief->output);
+    brief->inputs = arguments->operands + 1;
+    brief->input_count = arguments->operand_count - 1;
+    TRY(prepare(arguments, job));
+    TRY(job_run(job));
+
+    int64_t samples = control_integer(job->trainer_result, "samples");
+    output_line("Predicted %" PRId64 " sample%s with %s, and left out %" PRId64 "; see %s", samples,
+                samples == 1 ? "" : "s", path_brief(job->held_path),
+                control_integer(job->trainer_result, "left_out"), brief->output);
+    return STATUS_OK;
+}
+
+Status command_predict(const Arguments *arguments)
+{
+    return job_perform(MODE_PREDICT, predict, arguments);
+}
