@@ -1,5 +1,6 @@
 /* The loader stage: files on disk to batches in the rings. */
 #include "ipc/stage.h"
+#include "loader/check.h"
 #include "loader/pool.h"
 
 #define SILENT_NAP_SECONDS 0.04
@@ -35,13 +36,22 @@ static Status serve(Source *source)
     return status == STATUS_OK ? status : stage_final(status);
 }
 
+static Status check(Source *source)
+{
+    stage_ready(0);
+    json_t *result = NULL;
+    TRY(check_data(source, &result));
+    stage_send(control_message("result", "o", result));
+    return STATUS_OK;
+}
+
 static Status work(const Brief *brief)
 {
     Source source;
     TRY(source_open(brief, &source));
     Status status = stage_describe(json_pack("{so}", "dataset", dataset_to_json(&source.index.dataset)));
     if (status == STATUS_OK)
-        status = serve(&source);
+        status = brief->mode == MODE_CHECK ? check(&source) : serve(&source);
     source_close(&source);
     return status;
 }

@@ -29,8 +29,9 @@ Status row_load(Workbench *bench, const Draw *draw, Row row)
 {
     const Source *source = bench->source;
     const IndexSample *sample = &source->index.samples[draw->split][draw->sample];
+    int retries = source->brief->mode == MODE_CHECK ? 0 : RETRIES;
     Status status = source->task->load(bench, draw, sample, row);
-    for (int retry = 0; status == STATUS_FAILED && retry < RETRIES; retry++) {
+    for (int retry = 0; status == STATUS_FAILED && retry < retries; retry++) {
         bench->on_disk = true;
         clock_sleep(FIRST_PAUSE_SECONDS * (1 << retry));
         bench->on_disk = false;

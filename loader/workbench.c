@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "ipc/stage.h"
 
@@ -64,14 +65,17 @@ Status workbench_read_file(Workbench *bench, int64_t file, const FileRead **read
     return status;
 }
 
-/* Decodes all of the open image and stores it. A file with faults is not trusted to decode alike in whole and
- * in part, so it is opened again, to be read as it is when there is no cache. */
-static Status decode_into_cache(Workbench *bench, const FileRead *read, ImageSize size)
+/* Decodes all of the open image and caches it if it can. A file with faults is not trusted to decode alike in
+ * whole and in part, so it is opened again, to be read as it is when there is no cache. */
+static Status decode_whole(Workbench *bench, const FileRead *read, ImageSize size)
 {
     Image whole;
     TRY(decoder_read(bench->decoder, bench->shrink, region_whole(size.decoded), &whole));
-    if (!decoder_was_clean(bench->decoder))
+    if (!decoder_was_clean(bench->decoder)) {
+        if (bench->source->brief->mode == MODE_CHECK)
+            stage_notice("%s is used, but parts of its picture are corrupt", path_brief(read->path));
         return decoder_open(bench->decoder, read->data, read->bytes, &(ImageInfo){0});
+    }
 
     bench->whole = whole;
     Cache *cache = &bench->source->cache;
@@ -104,8 +108,9 @@ Status workbench_open_image(Workbench *bench, int64_t file, Split split, ShrinkL
         bench->shrink *= 2;
     *size = (ImageSize){info.extent, extent_shrunk(info.extent, bench->shrink)};
     bench->whole = (Image){0};
-    if (cache_has_room(&bench->source->cache, sizeof *cached + image_bytes(size->decoded)))
-        return decode_into_cache(bench, read, *size);
+    bool checking = bench->source->brief->mode == MODE_CHECK;
+    if (checking || cache_has_room(&bench->source->cache, sizeof *cached + image_bytes(size->decoded)))
+        return decode_whole(bench, read, *size);
     return STATUS_OK;
 }
 

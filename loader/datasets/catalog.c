@@ -2,12 +2,25 @@
 #include "loader/datasets/catalog.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/memory.h"
 
-static Status unknown_class(const Catalog *catalog, const char *name)
+/* A name that differs from exactly one class in nothing but its case is that class. */
+static Status find_fixed_class(const Names *classes, const char *name, int32_t *number)
 {
-    const Names *classes = &catalog->classes;
+    *number = names_find(classes, name);
+    if (*number >= 0)
+        return STATUS_OK;
+    int alike = 0;
+    for (int i = 0; i < classes->count; i++) {
+        if (strcasecmp(classes->items[i], name) == 0) {
+            *number = i;
+            alike++;
+        }
+    }
+    if (alike == 1)
+        return STATUS_OK;
     const char *nearest = text_nearest(name, (const char *const *)classes->items, (size_t)classes->count);
     if (nearest)
         return FAIL(STATUS_BAD_INPUT, "class \"%s\" is not in the training data; did you mean \"%s\"?", name,
@@ -20,9 +33,11 @@ Status catalog_class(Catalog *catalog, const char *name, int32_t *number)
 {
     char *escaped = text_is_utf8(name, strlen(name)) ? NULL : text_printable(name);
     const char *valid = escaped ? escaped : name;
-    *number =
-        catalog->classes_fixed ? names_find(&catalog->classes, valid) : names_add(&catalog->classes, valid);
-    Status status = *number < 0 ? unknown_class(catalog, valid) : STATUS_OK;
+    Status status = STATUS_OK;
+    if (catalog->classes_fixed)
+        status = find_fixed_class(&catalog->classes, valid, number);
+    else
+        *number = names_add(&catalog->classes, valid);
     free(escaped);
     return status;
 }

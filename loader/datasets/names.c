@@ -47,7 +47,7 @@ int names_add(Names *names, const char *name)
 
 static int compare_names(const void *a, const void *b)
 {
-    return strcmp(*(char *const *)a, *(char *const *)b);
+    return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
 void names_sort(Names *names)

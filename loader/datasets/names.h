@@ -18,7 +18,7 @@ int names_find(const Names *names, const char *name);
 /* The name's number. A new name is copied, and gets the old `count`. */
 int names_add(Names *names, const char *name);
 
-/* Renumbers them in byte order. */
+/* Renumbers them in byte order, except that numbers go by value: "2" comes before "10". */
 void names_sort(Names *names);
 void names_free(Names *names);
 

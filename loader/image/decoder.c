@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "loader/image/formats.h"
@@ -18,6 +19,18 @@ typedef struct {
 static const Format formats[] = {
     {SIGNATURE("\xff\xd8\xff"), NULL},
     {SIGNATURE("\x89PNG\r\n\x1a\n"), decode_png},
+    {SIGNATURE("RIFF????WEBP"), decode_webp},
+    {SIGNATURE("II*\0"), decode_tiff},
+    {SIGNATURE("MM\0*"), decode_tiff},
+    {SIGNATURE("II+\0"), decode_tiff},
+    {SIGNATURE("MM\0+"), decode_tiff},
+    {SIGNATURE("BM"), decode_bmp},
+    {SIGNATURE("P1"), decode_pnm},
+    {SIGNATURE("P2"), decode_pnm},
+    {SIGNATURE("P3"), decode_pnm},
+    {SIGNATURE("P4"), decode_pnm},
+    {SIGNATURE("P5"), decode_pnm},
+    {SIGNATURE("P6"), decode_pnm},
 };
 
 struct Decoder {
@@ -75,6 +88,13 @@ Status decoding_allocate(Decoding *decoding, int64_t width, int64_t height)
 {
     TRY(decoding_set_extent(decoding, width, height));
     return image_reserve(&decoding->room, decoding->extent, &decoding->image);
+}
+
+void decoding_take_rgba(Decoding *decoding, const uint8_t *rgba)
+{
+    size_t pixels = (size_t)decoding->extent.width * (size_t)decoding->extent.height;
+    for (size_t i = 0; i < pixels; i++)
+        memcpy(decoding->image.pixels + i * IMAGE_CHANNELS, rgba + i * (IMAGE_CHANNELS + 1), IMAGE_CHANNELS);
 }
 
 Status decoding_truncated(void)

@@ -21,6 +21,9 @@ Status decoding_set_extent(Decoding *decoding, int64_t width, int64_t height);
 /* The same, and makes `image` a dense image of that extent. */
 Status decoding_allocate(Decoding *decoding, int64_t width, int64_t height);
 
+/* Fills that image from pixels of four bytes, dropping the alpha. */
+void decoding_take_rgba(Decoding *decoding, const uint8_t *rgba);
+
 Status decoding_truncated(void);
 
 /* These decode the whole image. */

@@ -1,12 +1,13 @@
 /* classify: an image and one class. The annotation is that class, an int32_t. */
 #include "base/file.h"
 #include "loader/augment.h"
+#include "loader/datasets/csv.h"
 #include "loader/datasets/folders.h"
 #include "loader/tasks/task.h"
 
 static Status list(Catalog *catalog, const char *path)
 {
-    TRY(folders_list_classes(catalog, path));
+    TRY(folder_exists(path) ? folders_list_classes(catalog, path) : csv_list_classes(catalog, path));
     if (catalog->classes.count == 1)
         return FAIL(STATUS_BAD_INPUT, "%s has only the class \"%s\"; a classifier needs at least two", path,
                     catalog->classes.items[0]);

@@ -3,6 +3,7 @@
 
 static const LoaderTask *const tasks[TASK_COUNT] = {
     [TASK_CLASSIFY] = &classify_loader,
+    [TASK_MULTILABEL] = &multilabel_loader,
 };
 
 const LoaderTask *loader_task(TaskKind kind)

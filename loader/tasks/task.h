@@ -29,6 +29,7 @@ struct LoaderTask {
 };
 
 extern const LoaderTask classify_loader;
+extern const LoaderTask multilabel_loader;
 
 const LoaderTask *loader_task(TaskKind kind);
 

@@ -2,6 +2,7 @@
  *
  *   loader decode FILE                        the upright image, as a PPM
  *   loader index RUN.toml [key=value]...      the classes and samples, as JSON
+ *   loader check PNG RUN.toml [...]           the result of the check, as JSON
  *   loader train|val COUNT RUN.toml [...]     that many batches: for each a line of JSON, then its payload
  */
 #include <stdio.h>
@@ -9,6 +10,7 @@
 
 #include "base/file.h"
 #include "ipc/control.h"
+#include "loader/check.h"
 #include "loader/tasks/task.h"
 #include "tests/support/loader_rig.h"
 
@@ -97,24 +99,43 @@ static Status print_batches(LoaderRig *rig, Split split, long count)
     return STATUS_OK;
 }
 
+static Status print_check(LoaderRig *rig)
+{
+    json_t *result = NULL;
+    TRY(check_data(&rig->source, &result));
+    print_json(result);
+    return STATUS_OK;
+}
+
+static Status run_rig(LoaderRig *rig, const char *command, const char *argument)
+{
+    if (strcmp(command, "check") == 0) {
+        rig->brief.mode = MODE_CHECK;
+        snprintf(rig->brief.output, sizeof rig->brief.output, "%s", argument);
+    }
+    TRY(rig_start(rig));
+    if (rig->brief.mode == MODE_CHECK)
+        return print_check(rig);
+    if (strcmp(command, "index") == 0)
+        return print_index(rig);
+    return print_batches(rig, strcmp(command, "val") == 0 ? SPLIT_VAL : SPLIT_TRAIN,
+                         strtol(argument, NULL, 10));
+}
+
 static Status run(int argc, char **argv)
 {
     static Settings settings;
     static LoaderRig rig;
-    bool indexing = argc > 1 && strcmp(argv[1], "index") == 0;
     if (argc == 3 && strcmp(argv[1], "decode") == 0)
         return decode(argv[2]);
-    int first = indexing ? 2 : 3;
+    int first = argc > 1 && strcmp(argv[1], "index") == 0 ? 2 : 3;
     if (argc <= first)
         return FAIL(STATUS_BAD_INPUT, "for the usage, see %s", __FILE__);
 
     SettingsSource source = {argv[first], (const char *const *)argv + first + 1, argc - first - 1};
     TRY(settings_load(&source, &settings));
     TRY(rig_create(&rig, &settings));
-    Status status = rig_start(&rig);
-    Split split = strcmp(argv[1], "val") == 0 ? SPLIT_VAL : SPLIT_TRAIN;
-    if (status == STATUS_OK)
-        status = indexing ? print_index(&rig) : print_batches(&rig, split, strtol(argv[2], NULL, 10));
+    Status status = run_rig(&rig, argv[1], argv[2]);
     rig_destroy(&rig);
     return status;
 }

@@ -1,0 +1,12 @@
+/* The loader's part of `launch check`. */
+#ifndef LOADER_CHECK_H
+#define LOADER_CHECK_H
+
+#include "loader/source.h"
+
+/* Loads every sample as a run would, and draws the brief's `output`. The result is
+ * {decoded, bad: [{path, reason}], too_many_bad, class_counts: [training samples of each class], picture},
+ * where `decoded` counts the good samples and `too_many_bad` says that the bad ones would stop a run. */
+Status check_data(Source *source, json_t **result);
+
+#endif

@@ -1,0 +1,229 @@
+/* The record stream, on YAJL's events. */
+#include "loader/datasets/records.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <yajl/yajl_parse.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "ipc/stage.h"
+
+enum { CHUNK_BYTES = 1 << 20, MAX_RECODED_BYTES = 1000 * 1000 * 1000 };
+
+/* How many objects and arrays are open around each thing. */
+enum { DEPTH_OF_SECTIONS = 1, DEPTH_OF_FIELDS = 3 };
+
+typedef struct {
+    const char *path;
+    const RecordSection *sections;
+    size_t section_count;
+    void *context;
+    yajl_handle parser;
+
+    const char *chunk;
+    size_t counted; /* bytes of it whose line ends are in `line` */
+    int line;
+
+    int depth;
+    unsigned sections_seen;       /* a bit for each */
+    const RecordSection *section; /* NULL within one that is of no interest */
+    Text *field;                  /* the same */
+    Text fields[RECORD_MAX_FIELDS];
+    int record_line;
+} Stream;
+
+static int line_at(Stream *stream, size_t offset)
+{
+    const char *end = stream->chunk + offset;
+    for (const char *at = stream->chunk + stream->counted;
+         at < end && (at = memchr(at, '\n', (size_t)(end - at))); at++)
+        stream->line++;
+    stream->counted = offset;
+    return stream->line;
+}
+
+static bool is_key(const unsigned char *key, size_t length, const char *name)
+{
+    return name && strlen(name) == length && memcmp(key, name, length) == 0;
+}
+
+static int on_key(void *context, const unsigned char *key, size_t length)
+{
+    Stream *stream = context;
+    stream->field = NULL;
+    if (stream->depth == DEPTH_OF_SECTIONS) {
+        stream->section = NULL;
+        for (size_t i = 0; i < stream->section_count; i++) {
+            if (is_key(key, length, stream->sections[i].name)) {
+                stream->section = &stream->sections[i];
+                stream->sections_seen |= 1U << i;
+            }
+        }
+    }
+    for (int i = 0; stream->depth == DEPTH_OF_FIELDS && stream->section && i < RECORD_MAX_FIELDS; i++) {
+        if (is_key(key, length, stream->section->fields[i])) {
+            stream->field = &stream->fields[i];
+            stream->field->length = 0;
+        }
+    }
+    return true;
+}
+
+static int on_string(void *context, const unsigned char *text, size_t length)
+{
+    Stream *stream = context;
+    if (stream->field && stream->field->length > 0)
+        text_add_bytes(stream->field, " ", 1);
+    if (stream->field)
+        text_add_bytes(stream->field, text, length);
+    return true;
+}
+
+static int on_number(void *context, const char *text, size_t length)
+{
+    if (!((Stream *)context)->field)
+        return true;
+    size_t whole = length;
+    while (whole > 1 && text[whole - 1] == '0')
+        whole--;
+    return on_string(context, (const unsigned char *)text, text[whole - 1] == '.' ? whole - 1 : length);
+}
+
+static int on_boolean(void *context, int value)
+{
+    return on_number(context, value ? "1" : "0", 1);
+}
+
+static int on_open(void *context)
+{
+    Stream *stream = context;
+    if (++stream->depth > RECORDS_MAX_NESTING) {
+        error_set("%s:%d: it is nested more than %d deep", stream->path,
+                  line_at(stream, yajl_get_bytes_consumed(stream->parser)), RECORDS_MAX_NESTING);
+        return false;
+    }
+    if (stream->depth == DEPTH_OF_FIELDS && stream->section) {
+        stream->record_line = line_at(stream, yajl_get_bytes_consumed(stream->parser));
+        for (int i = 0; i < RECORD_MAX_FIELDS; i++)
+            stream->fields[i].length = 0;
+    }
+    return true;
+}
+
+static Status take_record(Stream *stream)
+{
+    const RecordSection *section = stream->section;
+    Record record = {.line = stream->record_line};
+    for (int i = 0; i < RECORD_MAX_FIELDS; i++) {
+        record.fields[i] = stream->fields[i].length > 0 ? stream->fields[i].data : NULL;
+        if (i < section->required && !record.fields[i])
+            return FAIL(STATUS_BAD_INPUT, "an entry of \"%s\" has no \"%s\"; add it or remove the entry",
+                        section->name, section->fields[i]);
+    }
+    return section->take(stream->context, &record);
+}
+
+static int on_close(void *context)
+{
+    Stream *stream = context;
+    if (stream->depth-- != DEPTH_OF_FIELDS || !stream->section)
+        return true;
+    stream->field = NULL;
+    if (take_record(stream) == STATUS_OK)
+        return true;
+    error_set("%s:%d: %s", stream->path, stream->record_line, error_message());
+    return false;
+}
+
+static Status judge(Stream *stream, yajl_status result, size_t offset)
+{
+    if (result != yajl_status_error)
+        return result == yajl_status_ok ? STATUS_OK : STATUS_BAD_INPUT;
+    char *reason = (char *)yajl_get_error(stream->parser, false, NULL, 0);
+    error_set("%s:%d: it is not valid JSON (%.*s); export it again", stream->path, line_at(stream, offset),
+              (int)strcspn(reason, ".\n"), reason);
+    yajl_free_error(stream->parser, (unsigned char *)reason);
+    return STATUS_BAD_INPUT;
+}
+
+static Status parse_chunk(Stream *stream, const char *chunk, size_t bytes)
+{
+    stage_beat();
+    stream->chunk = chunk;
+    stream->counted = 0;
+    yajl_status result = yajl_parse(stream->parser, (const unsigned char *)chunk, bytes);
+    TRY(judge(stream, result, yajl_get_bytes_consumed(stream->parser)));
+    line_at(stream, bytes);
+    return STATUS_OK;
+}
+
+static Status parse_end(Stream *stream)
+{
+    return judge(stream, yajl_complete_parse(stream->parser), stream->counted);
+}
+
+/* For a small file or one in UTF-16, which is read whole so that any encoding will do. */
+static Status parse_recoded(Stream *stream)
+{
+    char *text = NULL;
+    size_t bytes = 0;
+    TRY(text_read(stream->path, MAX_RECODED_BYTES, &text, &bytes));
+    Status status = parse_chunk(stream, text, bytes);
+    if (status == STATUS_OK)
+        status = parse_end(stream);
+    free(text);
+    return status;
+}
+
+static Status parse_file(Stream *stream, int descriptor, char *chunk)
+{
+    for (bool first = true;; first = false) {
+        ssize_t bytes = read(descriptor, chunk, CHUNK_BYTES);
+        if (bytes < 0)
+            return FAIL_ERRNO(errno, "cannot read %s", stream->path);
+        if (bytes == 0)
+            return parse_end(stream);
+        bool utf16 = !chunk[0] || !chunk[1] || (unsigned char)chunk[0] >= 0xfe;
+        if (first && (bytes < CHUNK_BYTES || utf16))
+            return parse_recoded(stream);
+        size_t mark = first && memcmp(chunk, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+        TRY(parse_chunk(stream, chunk + mark, (size_t)bytes - mark));
+    }
+}
+
+Status records_read(const char *path, const RecordSection *sections, size_t count, void *context)
+{
+    static const yajl_callbacks events = {
+        .yajl_boolean = on_boolean,
+        .yajl_number = on_number,
+        .yajl_string = on_string,
+        .yajl_start_map = on_open,
+        .yajl_map_key = on_key,
+        .yajl_end_map = on_close,
+        .yajl_start_array = on_open,
+        .yajl_end_array = on_close,
+    };
+    int descriptor = -1;
+    TRY(file_open(path, &descriptor));
+    Stream stream = {path, sections, count, context, .chunk = "", .line = 1};
+    stream.parser = yajl_alloc(&events, NULL, &stream);
+    yajl_config(stream.parser, yajl_allow_comments, true);
+    yajl_config(stream.parser, yajl_dont_validate_strings, true);
+    char *chunk = memory_new(CHUNK_BYTES, 1);
+    Status status = parse_file(&stream, descriptor, chunk);
+    free(chunk);
+    yajl_free(stream.parser);
+    close(descriptor);
+    for (int i = 0; i < RECORD_MAX_FIELDS; i++)
+        text_free(&stream.fields[i]);
+
+    for (size_t i = 0; status == STATUS_OK && i < count; i++) {
+        if (!(stream.sections_seen >> i & 1))
+            status = FAIL(STATUS_BAD_INPUT, "%s has no \"%s\" at its top level; is it the right file?", path,
+                          sections[i].name);
+    }
+    return status;
+}

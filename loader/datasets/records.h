@@ -1,0 +1,27 @@
+/* Streams a JSON file of the form {"section": [{"field": value, ...}, ...], ...}, keeping only the fields
+ * that are asked for, so that its size does not matter. */
+#ifndef LOADER_DATASETS_RECORDS_H
+#define LOADER_DATASETS_RECORDS_H
+
+#include "base/text.h"
+
+enum { RECORD_MAX_FIELDS = 6, RECORDS_MAX_NESTING = 100 };
+
+typedef struct {
+    /* As text, with a whole number written without a fraction, and the items of an array parted by spaces.
+     * NULL for a field that is absent or null. */
+    const char *fields[RECORD_MAX_FIELDS];
+    int line;
+} Record;
+
+typedef struct {
+    const char *name;
+    const char *fields[RECORD_MAX_FIELDS];
+    int required; /* how many of the fields, from the first, each record must have */
+    Status (*take)(void *context, const Record *record); /* the file and line are added to its message */
+} RecordSection;
+
+/* Each section must be there. */
+Status records_read(const char *path, const RecordSection *sections, size_t count, void *context);
+
+#endif

@@ -1,0 +1,125 @@
+/* Lays augmented samples out in a grid. */
+#include "loader/preview.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/memory.h"
+#include "base/png.h"
+#include "loader/image/lettering.h"
+#include "loader/tasks/task.h"
+
+enum {
+    COLUMNS = 6,
+    ROWS = 4,
+    MAX_TRIES = 10 * COLUMNS * ROWS,
+    MIN_TILE_WIDTH = 128, /* smaller images are enlarged by a whole factor */
+    MAX_CAPTION_LINES = 6,
+    GAP = 4,
+    BACKGROUND = 32,
+};
+
+typedef struct {
+    Workbench bench;
+    Row row;
+    int32_t *classes;
+    int zoom;
+    int caption_lines;
+    Extent tile; /* with its caption and gaps */
+} Preview;
+
+static void draw_image(const Preview *preview, Image tile)
+{
+    Image image = row_image(preview->row);
+    const float *shift = row_data(preview->row, "shift");
+    for (int y = 0; y < image.height * preview->zoom; y++) {
+        for (int x = 0; x < image.width * preview->zoom; x++) {
+            const uint8_t *pixel = image_at(image, x / preview->zoom, y / preview->zoom);
+            for (int channel = 0; channel < IMAGE_CHANNELS; channel++) {
+                long value = pixel[channel] + (shift ? lroundf(shift[channel] * UINT8_MAX) : 0);
+                image_at(tile, x, y)[channel] = (uint8_t)MAX(0, MIN(UINT8_MAX, value));
+            }
+        }
+    }
+}
+
+/* A name that the font cannot show is known by its number. */
+static char *caption_of(const Dataset *dataset, int32_t number)
+{
+    for (const char *at = dataset->classes[number]; *at; at++)
+        if (*at & 0x80)
+            return string_format("%d: %s", number, dataset->classes[number]);
+    return string_copy(dataset->classes[number]);
+}
+
+static void draw_caption(const Preview *preview, const IndexSample *sample, Image tile)
+{
+    const Source *source = preview->bench.source;
+    int count = source->task->classes_of(&source->index, sample, preview->classes);
+    int top = row_image(preview->row).height * preview->zoom + GAP;
+    for (int line = 0; line < MIN(count, preview->caption_lines); line++) {
+        bool overflows = line == preview->caption_lines - 1 && count > preview->caption_lines;
+        char *text = overflows ? string_format("+ %d more", count - line)
+                               : caption_of(&source->index.dataset, preview->classes[line]);
+        lettering_write(image_part(tile, (Region){0, top + line * LETTER_HEIGHT, tile.width, LETTER_HEIGHT}),
+                        text);
+        free(text);
+    }
+}
+
+static void measure(Preview *preview)
+{
+    const Source *source = preview->bench.source;
+    for (int64_t i = 0; i < source->index.sample_counts[SPLIT_TRAIN]; i++) {
+        int count = source->task->classes_of(&source->index, &source->index.samples[SPLIT_TRAIN][i],
+                                             preview->classes);
+        preview->caption_lines = MAX(preview->caption_lines, MIN(count, MAX_CAPTION_LINES));
+    }
+    Image image = row_image(preview->row);
+    preview->zoom = (MIN_TILE_WIDTH + MAX(image.width, image.height) - 1) / MAX(image.width, image.height);
+    preview->tile = (Extent){image.width * preview->zoom + GAP,
+                             image.height * preview->zoom + 2 * GAP + preview->caption_lines * LETTER_HEIGHT};
+}
+
+static void draw_grid(Preview *preview, Image picture)
+{
+    const Source *source = preview->bench.source;
+    Sampler sampler = {source->settings, &source->index.dataset, SPLIT_TRAIN, 0, 1};
+    Extent tile = preview->tile;
+    memset(picture.pixels, BACKGROUND, (size_t)picture.height * picture.stride);
+    for (int place = 0, drawn = 0; place < MAX_TRIES && drawn < COLUMNS * ROWS; place++) {
+        Draw draw = sampler_draw(&sampler, &(Deal){0}, place);
+        if (row_load(&preview->bench, &draw, preview->row) != STATUS_OK)
+            continue;
+        Region region = {GAP + drawn % COLUMNS * tile.width, GAP + drawn / COLUMNS * tile.height,
+                         tile.width - GAP, tile.height - GAP};
+        draw_image(preview, image_part(picture, region));
+        draw_caption(preview, &source->index.samples[SPLIT_TRAIN][draw.sample], image_part(picture, region));
+        drawn++;
+    }
+}
+
+Status preview_save(Source *source, const char *path)
+{
+    Batch batch = batch_layout(source->settings, &source->index.dataset, SPLIT_TRAIN, 1);
+    Preview preview = {
+        .row = {.batch = &batch, .payload = memory_new(batch.bytes, 1)},
+        .classes = memory_new((size_t)source->index.dataset.class_count, sizeof(int32_t)),
+    };
+    workbench_init(&preview.bench, source);
+    measure(&preview);
+
+    Scratch room = {0};
+    Image picture;
+    Extent extent = {GAP + COLUMNS * preview.tile.width, GAP + ROWS * preview.tile.height};
+    Status status = image_reserve(&room, extent, &picture);
+    if (status == STATUS_OK) {
+        draw_grid(&preview, picture);
+        status = png_save((PngPicture){picture.pixels, picture.height, picture.width, IMAGE_CHANNELS}, path);
+    }
+    free(room.memory);
+    workbench_free(&preview.bench);
+    free(preview.classes);
+    free(preview.row.payload);
+    return status;
+}
