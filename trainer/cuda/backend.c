@@ -1,0 +1,205 @@
+/* The CUDA plug-in's entry: finding devices, opening one, and the table. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "trainer/cuda/kernels.h"
+#include "trainer/cuda/libraries.h"
+
+enum { OLDEST_ARCHITECTURE = 80 };
+
+static const double PAUSE_SECONDS = 50e-6;
+static const BackendTable table;
+
+Status gpu_check(cudaError_t error, const char *action)
+{
+    if (error == cudaSuccess)
+        return STATUS_OK;
+    cudaGetLastError(); /* or a library would later take the error for its own */
+    return FAIL(STATUS_FAILED, "the GPU cannot %s: %s", action, cudaGetErrorString(error));
+}
+
+void gpu_notice(const Gpu *gpu, const char *text)
+{
+    const BackendHost *host = &gpu->options.host;
+    if (host->notice)
+        host->notice(host->context, text);
+}
+
+Status gpu_pause(const Gpu *gpu)
+{
+    const BackendHost *host = &gpu->options.host;
+    Status status = gpu->collectives && host->waiting ? host->waiting(host->context) : STATUS_OK;
+    if (status != STATUS_OK)
+        return FAIL(status, "gave up waiting for the other ranks");
+    clock_sleep(PAUSE_SECONDS);
+    return STATUS_OK;
+}
+
+static Status check_driver(void)
+{
+    int version = 0; /* 13020 is 13.2 */
+    cudaDriverGetVersion(&version);
+    if (version == 0)
+        return FAIL(STATUS_FAILED, "no NVIDIA driver is installed");
+    if (version / 1000 < CUDART_VERSION / 1000)
+        return FAIL(STATUS_FAILED,
+                    "the NVIDIA driver supports CUDA %d.%d and this build needs %d; update the driver",
+                    version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
+    return STATUS_OK;
+}
+
+static Status describe_device(int device, struct cudaDeviceProp *properties)
+{
+    TRY(gpu_check(cudaGetDeviceProperties(properties, device), "describe itself"));
+    if (properties->major * 10 + properties->minor < OLDEST_ARCHITECTURE)
+        return FAIL(STATUS_FAILED, "%s has compute capability %d.%d, and Millrace needs 8.0 or newer",
+                    properties->name, properties->major, properties->minor);
+    return STATUS_OK;
+}
+
+/* The large libraries come last, so that a machine without a GPU never loads them. */
+static Status count_devices(int *count)
+{
+    TRY(check_driver());
+    *count = 0;
+    cudaError_t error = cudaGetDeviceCount(count);
+    if (error != cudaSuccess && error != cudaErrorNoDevice)
+        return FAIL(STATUS_FAILED, "the NVIDIA driver does not work: %s", cudaGetErrorString(error));
+    if (*count == 0)
+        return FAIL(STATUS_FAILED, "the NVIDIA driver shows no GPU%s",
+                    getenv("CUDA_VISIBLE_DEVICES") ? "; check CUDA_VISIBLE_DEVICES" : "");
+    struct cudaDeviceProp properties;
+    TRY(describe_device(0, &properties));
+    return libraries_load_compute();
+}
+
+static void close_gpu(Backend *backend)
+{
+    Gpu *gpu = gpu_of(backend);
+    collectives_close(gpu); /* first, or what follows could wait for a dead rank */
+    products_close(gpu);
+    convolutions_close(gpu);
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        if (gpu->lanes[lane])
+            cudaStreamDestroy(gpu->lanes[lane]);
+    free(gpu);
+}
+
+static void identify(Gpu *gpu, const struct cudaDeviceProp *properties)
+{
+    Backend *backend = &gpu->backend;
+    int driver = 0;
+    int cublas = 0;
+    cudaDriverGetVersion(&driver);
+    nvidia.cublasGetProperty(MINOR_VERSION, &cublas);
+    gpu->architecture = properties->major * 10 + properties->minor;
+    gpu->multiprocessors = properties->multiProcessorCount;
+    snprintf(backend->name, sizeof backend->name, "%.127s", properties->name);
+    snprintf(backend->identity, sizeof backend->identity,
+             "%s, sm_%d x %d, driver %d, cuDNN %zu, cuBLAS %d.%d", backend->name, gpu->architecture,
+             gpu->multiprocessors, driver, nvidia.cudnnGetVersion(), CUBLAS_VER_MAJOR, cublas);
+}
+
+static Status start(Gpu *gpu)
+{
+    int device = gpu->options.device;
+    struct cudaDeviceProp properties;
+    TRY(describe_device(device, &properties));
+    identify(gpu, &properties);
+    TRY(gpu_check(cudaSetDevice(device), "be opened"));
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        TRY(gpu_check(cudaStreamCreateWithFlags(&gpu->lanes[lane], cudaStreamNonBlocking),
+                      "create a stream"));
+    TRY(convolutions_open(gpu));
+    return products_open(gpu);
+}
+
+static Status open_gpu(const BackendOptions *options, Backend **backend)
+{
+    int count = 0;
+    TRY(count_devices(&count));
+    if (options->device < 0 || options->device >= count)
+        return FAIL(STATUS_BAD_INPUT, "GPU %d is asked for, and this machine has %d; lower run.ranks",
+                    options->device, count);
+    Gpu *gpu = memory_new(1, sizeof *gpu);
+    gpu->backend = (Backend){.table = &table, .fast_bf16 = true};
+    gpu->options = *options;
+    Status status = start(gpu);
+    if (status != STATUS_OK) {
+        close_gpu(&gpu->backend);
+        return status;
+    }
+    *backend = &gpu->backend;
+    return STATUS_OK;
+}
+
+static const BackendTable table = {
+    .version = BACKEND_TABLE_VERSION,
+    .name = "cuda",
+    .error_message = error_message,
+    .count_devices = count_devices,
+    .open = open_gpu,
+    .close = close_gpu,
+    .join = collectives_join,
+    .allocate = gpu_allocate,
+    .release = gpu_release,
+    .free_bytes = gpu_free_bytes,
+    .pin = gpu_pin,
+    .unpin = gpu_unpin,
+    .allocate_shared = gpu_allocate_shared,
+    .transfer = gpu_transfer,
+    .fence_create = gpu_fence_create,
+    .fence_destroy = gpu_fence_destroy,
+    .fence_place = gpu_fence_place,
+    .fence_order = gpu_fence_order,
+    .fence_poll = gpu_fence_poll,
+    .fence_seconds = gpu_fence_seconds,
+    .record_begin = gpu_record_begin,
+    .record_end = gpu_record_end,
+    .replay = gpu_replay,
+    .recording_destroy = gpu_recording_destroy,
+    .kernels =
+        {
+            [OP_FILL] = {NULL, gpu_fill},
+            [OP_COPY] = {NULL, gpu_copy},
+            [OP_COPY_FINITE] = {NULL, gpu_copy_finite},
+            [OP_ADD] = {NULL, gpu_add},
+            [OP_NORMALIZE_INPUT] = {NULL, gpu_normalize_input},
+            [OP_ACTIVATE] = {NULL, gpu_activate},
+            [OP_ACTIVATE_BACKWARD] = {NULL, gpu_activate_backward},
+            [OP_DROPOUT] = {NULL, gpu_dropout},
+            [OP_CONV] = {gpu_conv_prepare, gpu_conv},
+            [OP_CONV_BACKWARD_DATA] = {gpu_conv_prepare, gpu_conv_backward_data},
+            [OP_CONV_BACKWARD_WEIGHTS] = {gpu_conv_prepare, gpu_conv_backward_weights},
+            [OP_MATMUL] = {NULL, gpu_matmul},
+            [OP_NORM_MOMENTS] = {gpu_norm_moments_prepare, gpu_norm_moments},
+            [OP_NORM_COEFFICIENTS] = {NULL, gpu_norm_coefficients},
+            [OP_NORM_APPLY] = {NULL, gpu_norm_apply},
+            [OP_NORM_BACKWARD_SUMS] = {gpu_norm_backward_sums_prepare, gpu_norm_backward_sums},
+            [OP_NORM_BACKWARD_APPLY] = {NULL, gpu_norm_backward_apply},
+            [OP_NORM_FOLD] = {NULL, gpu_norm_fold},
+            [OP_MAX_POOL] = {NULL, gpu_max_pool},
+            [OP_MAX_POOL_BACKWARD] = {NULL, gpu_max_pool_backward},
+            [OP_SPATIAL_SUM] = {gpu_spatial_sum_prepare, gpu_spatial_sum},
+            [OP_SPATIAL_SCALE] = {NULL, gpu_spatial_scale},
+            [OP_SOFTMAX_LOSS] = {NULL, gpu_softmax_loss},
+            [OP_BCE_LOSS] = {NULL, gpu_bce_loss},
+            [OP_TWO_WAY_LOSS] = {gpu_two_way_loss_prepare, gpu_two_way_loss},
+            [OP_SUM_SQUARES] = {gpu_sum_squares_prepare, gpu_sum_squares},
+            [OP_STEP_CONTROL] = {NULL, gpu_step_control},
+            [OP_OPTIMIZE] = {NULL, gpu_optimize},
+            [OP_ALL_REDUCE] = {NULL, gpu_collective},
+            [OP_ALL_GATHER] = {NULL, gpu_collective},
+            [OP_BROADCAST] = {NULL, gpu_collective},
+            [OP_COLLECTIVE_WAIT] = {NULL, gpu_collective_wait},
+        },
+};
+
+__attribute__((visibility("default"))) BackendEntry millrace_cuda_backend;
+
+const BackendTable *millrace_cuda_backend(void)
+{
+    return &table;
+}

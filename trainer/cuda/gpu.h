@@ -1,0 +1,72 @@
+/* The state of the CUDA backend, and the parts of its table that are not kernels. */
+#ifndef TRAINER_CUDA_GPU_H
+#define TRAINER_CUDA_GPU_H
+
+#include <cuda_runtime_api.h>
+
+#include "trainer/backend.h"
+
+typedef struct Convolutions Convolutions;
+typedef struct Products Products;
+typedef struct Collectives Collectives;
+
+typedef struct {
+    Backend backend;
+    BackendOptions options;
+    int architecture; /* 90 for sm_90 */
+    int multiprocessors;
+    cudaStream_t lanes[LANE_COUNT];
+    Convolutions *convolutions;
+    Products *products;
+    Collectives *collectives; /* NULL while this rank is alone */
+} Gpu;
+
+static inline Gpu *gpu_of(Backend *backend)
+{
+    return (Gpu *)backend;
+}
+
+static inline cudaStream_t gpu_stream(Backend *backend)
+{
+    return gpu_of(backend)->lanes[LANE_COMPUTE];
+}
+
+/* A failure reads "the GPU cannot ACTION: REASON". */
+Status gpu_check(cudaError_t error, const char *action);
+void gpu_notice(const Gpu *gpu, const char *text);
+
+/* One turn of a wait for the device or the other ranks. Fails if the wait should be given up. */
+Status gpu_pause(const Gpu *gpu);
+
+/* memory.c */
+Status gpu_allocate(Backend *backend, size_t bytes, void **memory);
+Status gpu_allocate_shared(Backend *backend, size_t bytes, void **memory,
+                           unsigned char handle[BACKEND_SHARE_BYTES]);
+void gpu_release(Backend *backend, void *memory);
+size_t gpu_free_bytes(Backend *backend);
+Status gpu_pin(Backend *backend, void *host, size_t bytes);
+void gpu_unpin(Backend *backend, void *host);
+Status gpu_transfer(Backend *backend, const Transfer *transfer);
+
+/* lanes.c */
+Status gpu_fence_create(Backend *backend, Fence **fence);
+void gpu_fence_destroy(Backend *backend, Fence *fence);
+Status gpu_fence_place(Backend *backend, Fence *fence, Lane lane);
+Status gpu_fence_order(Backend *backend, Fence *fence, Lane lane);
+Status gpu_fence_poll(Backend *backend, Fence *fence, bool *passed);
+double gpu_fence_seconds(Backend *backend, Fence *from, Fence *to);
+Status gpu_record_begin(Backend *backend);
+Status gpu_record_end(Backend *backend, Recording **recording);
+Status gpu_replay(Backend *backend, Recording *recording);
+void gpu_recording_destroy(Backend *backend, Recording *recording);
+
+/* conv.c, matmul.c and collectives.c. Each may be closed without having been opened. */
+Status convolutions_open(Gpu *gpu);
+void convolutions_close(Gpu *gpu);
+Status products_open(Gpu *gpu);
+void products_close(Gpu *gpu);
+Status collectives_join(Backend *backend, const Membership *membership);
+Status collectives_health(const Gpu *gpu);
+void collectives_close(Gpu *gpu);
+
+#endif

@@ -1,0 +1,80 @@
+/* Ordering and replaying work: a lane is a stream, a fence an event, and a recording an executable graph. */
+#include "trainer/cuda/gpu.h"
+
+Status gpu_fence_create(Backend *backend, Fence **fence)
+{
+    (void)backend;
+    cudaEvent_t event = NULL;
+    TRY(gpu_check(cudaEventCreateWithFlags(&event, cudaEventDefault), "create an event"));
+    *fence = (Fence *)event;
+    return STATUS_OK;
+}
+
+void gpu_fence_destroy(Backend *backend, Fence *fence)
+{
+    (void)backend;
+    if (fence)
+        cudaEventDestroy((cudaEvent_t)fence);
+}
+
+Status gpu_fence_place(Backend *backend, Fence *fence, Lane lane)
+{
+    return gpu_check(cudaEventRecord((cudaEvent_t)fence, gpu_of(backend)->lanes[lane]), "record an event");
+}
+
+Status gpu_fence_order(Backend *backend, Fence *fence, Lane lane)
+{
+    return gpu_check(cudaStreamWaitEvent(gpu_of(backend)->lanes[lane], (cudaEvent_t)fence, 0),
+                     "order its streams");
+}
+
+Status gpu_fence_poll(Backend *backend, Fence *fence, bool *passed)
+{
+    cudaError_t error = cudaEventQuery((cudaEvent_t)fence);
+    *passed = false;
+    if (error != cudaErrorNotReady)
+        TRY(gpu_check(error, "finish its work"));
+    /* Asked afterwards, as a collective that fails may simply end and leave partial sums. */
+    TRY(collectives_health(gpu_of(backend)));
+    *passed = error == cudaSuccess;
+    return STATUS_OK;
+}
+
+double gpu_fence_seconds(Backend *backend, Fence *from, Fence *to)
+{
+    (void)backend;
+    float milliseconds = 0;
+    if (cudaEventElapsedTime(&milliseconds, (cudaEvent_t)from, (cudaEvent_t)to) != cudaSuccess)
+        cudaGetLastError(); /* one was never placed */
+    return milliseconds / 1000.0;
+}
+
+/* The thread-local mode leaves NCCL's threads free to call CUDA meanwhile. */
+Status gpu_record_begin(Backend *backend)
+{
+    return gpu_check(cudaStreamBeginCapture(gpu_stream(backend), cudaStreamCaptureModeThreadLocal),
+                     "capture a CUDA graph");
+}
+
+Status gpu_record_end(Backend *backend, Recording **recording)
+{
+    cudaGraph_t graph = NULL;
+    cudaGraphExec_t executable = NULL;
+    TRY(gpu_check(cudaStreamEndCapture(gpu_stream(backend), &graph), "capture a CUDA graph"));
+    Status status = gpu_check(cudaGraphInstantiate(&executable, graph, 0), "instantiate a CUDA graph");
+    cudaGraphDestroy(graph);
+    *recording = (Recording *)executable;
+    return status;
+}
+
+Status gpu_replay(Backend *backend, Recording *recording)
+{
+    return gpu_check(cudaGraphLaunch((cudaGraphExec_t)recording, gpu_stream(backend)), "launch a CUDA graph");
+}
+
+void gpu_recording_destroy(Backend *backend, Recording *recording)
+{
+    (void)backend;
+    if (recording)
+        cudaGraphExecDestroy((cudaGraphExec_t)recording);
+}

@@ -1,0 +1,131 @@
+/* Launching kernels: choosing the instance for a type, and the shapes of launch that several share. */
+#ifndef TRAINER_CUDA_LAUNCH_CUH
+#define TRAINER_CUDA_LAUNCH_CUH
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+
+extern "C" {
+#include "trainer/cuda/kernels.h"
+}
+
+#include "trainer/cuda/pack.cuh"
+
+constexpr int THREADS = 256;
+
+struct Grid {
+    dim3 blocks;
+    dim3 threads;
+};
+
+constexpr int64_t divide_up(int64_t count, int64_t part)
+{
+    return (count + part - 1) / part;
+}
+
+/* A thread for each of `count` items. */
+inline Grid grid_for(int64_t count)
+{
+    return {dim3(static_cast<unsigned>(divide_up(count, THREADS))), dim3(THREADS)};
+}
+
+DEVICE int64_t thread_index()
+{
+    return static_cast<int64_t>(blockIdx.x) * THREADS + threadIdx.x;
+}
+
+template <typename... Parameters, typename... Arguments>
+Status launch(Backend *backend, void (*kernel)(Parameters...), Grid grid, Arguments... arguments)
+{
+    if (grid.blocks.x == 0)
+        return STATUS_OK;
+    cudaLaunchConfig_t config = {};
+    config.gridDim = grid.blocks;
+    config.blockDim = grid.threads;
+    config.stream = gpu_stream(backend);
+    return gpu_check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+}
+
+template <typename Element = void> Element *operand(const Job *job, int index)
+{
+    return static_cast<Element *>(job->call.operands[index].data);
+}
+
+/* Calls `function` with an empty pack of full width for the type. */
+template <typename Function> Status with_type(DType type, Function function)
+{
+    switch (type) {
+    case DTYPE_F32:
+        return function(Pack<DTYPE_F32>{});
+    case DTYPE_BF16:
+        return function(Pack<DTYPE_BF16>{});
+    case DTYPE_F16:
+        return function(Pack<DTYPE_F16>{});
+    default:
+        return FAIL(STATUS_FAILED, "the GPU has no kernel for %s here", dtype_name(type));
+    }
+}
+
+/* The same, but of width 1 unless the channels make whole packs. */
+template <typename Function> Status with_channels(DType type, int64_t channels, Function function)
+{
+    return with_type(type, [&](auto pack) {
+        using P = decltype(pack);
+        return channels % P::WIDTH == 0 ? function(pack) : function(Single<P>{});
+    });
+}
+
+/* ---- Element by element: an Operation has a method at<P>(i), which handles one pack ---- */
+
+template <typename P, typename Operation>
+__global__ void __launch_bounds__(THREADS)
+    each_kernel(const __grid_constant__ Operation operation, int64_t count)
+{
+    int64_t first = thread_index() * P::WIDTH;
+    if (first + P::WIDTH <= count) {
+        operation.template at<P>(first);
+        return;
+    }
+    for (int64_t i = first; i < count; i++)
+        operation.template at<Single<P>>(i);
+}
+
+template <typename P, typename Operation>
+Status launch_each(Backend *backend, int64_t count, Operation operation)
+{
+    return launch(backend, each_kernel<P, Operation>, grid_for(divide_up(count, P::WIDTH)), operation, count);
+}
+
+/* Over the elements of `tensor`, in packs of its type. */
+template <typename Operation> Status launch_over(Backend *backend, const Tensor *tensor, Operation operation)
+{
+    return with_type(tensor->type, [&](auto pack) {
+        return launch_each<decltype(pack)>(backend, tensor_count(tensor), operation);
+    });
+}
+
+/* ---- Reductions. A Total is zero when empty, unless said otherwise, and merge(a, b) joins two. ---- */
+
+DEVICE float merge(float a, float b)
+{
+    return a + b;
+}
+
+/* Gives every thread of a block of THREADS the merger of all their totals, taken in a fixed tree. */
+template <typename Total> DEVICE Total merge_block(Total own)
+{
+    __shared__ Total totals[THREADS];
+    totals[threadIdx.x] = own;
+    __syncthreads();
+    for (unsigned reach = THREADS / 2; reach > 0; reach /= 2) {
+        if (threadIdx.x < reach)
+            totals[threadIdx.x] = merge(totals[threadIdx.x], totals[threadIdx.x + reach]);
+        __syncthreads();
+    }
+    Total all = totals[0];
+    __syncthreads(); /* before the next call writes there */
+    return all;
+}
+
+#endif

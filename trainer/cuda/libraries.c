@@ -1,0 +1,151 @@
+/* The search for NVIDIA's libraries: beside the plug-in, on the library path, in the toolkit, and in the
+ * nvidia packages that come with PyTorch. */
+#include "trainer/cuda/libraries.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <libgen.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+#define QUOTE(text) #text
+#define VERSIONED(name, major) name ".so." QUOTE(major)
+
+NvidiaFunctions nvidia;
+
+typedef struct {
+    const char *name;
+    void **address;
+} Symbol;
+
+typedef struct {
+    const char *variable; /* holds folders, with colons between them; NULL for the root */
+    const char *pattern;  /* leads from each of those to folders of libraries */
+} Haunt;
+
+#define PYTHON_PACKAGES "lib*/python3*/*-packages/nvidia/*/lib"
+
+static const Haunt haunts[] = {
+    {"CUDA_HOME", "lib{64,}"},
+    {"CUDA_PATH", "lib{64,}"},
+    {NULL, "usr/local/cuda/lib{64,}"},
+    {"VIRTUAL_ENV", PYTHON_PACKAGES},
+    {"CONDA_PREFIX", "{lib," PYTHON_PACKAGES "}"},
+    {"PYTHONPATH", "nvidia/*/lib"},
+    {"PATH", "../" PYTHON_PACKAGES},
+    {"HOME", ".local/" PYTHON_PACKAGES},
+};
+
+static void *open_matching(const char *folder, const char *pattern, const char *file)
+{
+    char *paths = string_format("%s/%s/%s", folder, pattern, file);
+    glob_t found = {0};
+    void *library = NULL;
+    if (glob(paths, GLOB_BRACE, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc && !library; i++)
+            library = dlopen(found.gl_pathv[i], RTLD_NOW | RTLD_LOCAL);
+    globfree(&found);
+    free(paths);
+    return library;
+}
+
+static void *open_in_haunt(const Haunt *haunt, const char *file)
+{
+    const char *value = haunt->variable ? getenv(haunt->variable) : "/";
+    if (!value)
+        return NULL;
+    char *folders = string_copy(value);
+    char *rest = folders;
+    void *library = NULL;
+    while (rest && !library) {
+        const char *folder = strsep(&rest, ":");
+        if (*folder)
+            library = open_matching(folder, haunt->pattern, file);
+    }
+    free(folders);
+    return library;
+}
+
+static void *open_beside_plugin(const char *file)
+{
+    Dl_info plugin;
+    if (!dladdr(&nvidia, &plugin))
+        return NULL;
+    char *copy = string_copy(plugin.dli_fname);
+    char *path = string_format("%s/%s", dirname(copy), file);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    free(path);
+    free(copy);
+    return library;
+}
+
+/* Once a library is loaded, others find it by its name wherever it lies. */
+static void *open_library(const char *file)
+{
+    void *library = open_beside_plugin(file);
+    if (!library)
+        library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    for (size_t i = 0; i < COUNT_OF(haunts) && !library; i++)
+        library = open_in_haunt(&haunts[i], file);
+    return library;
+}
+
+static Status load(const char *file, const Symbol *symbols, size_t count)
+{
+    void *library = open_library(file);
+    if (!library)
+        return FAIL(STATUS_FAILED,
+                    "cannot find %s; add its folder to LD_LIBRARY_PATH, or activate an environment with "
+                    "PyTorch for CUDA %d",
+                    file, CUDART_VERSION / 1000);
+    for (size_t i = 0; i < count; i++) {
+        *symbols[i].address = dlsym(library, symbols[i].name);
+        if (!*symbols[i].address)
+            return FAIL(STATUS_FAILED, "%s lacks %s; install a newer version", file, symbols[i].name);
+    }
+    return STATUS_OK;
+}
+
+/* cuDNN does without NVRTC, but then lacks its best depthwise engines. NVRTC in turn asks for its built-ins
+ * by a name that holds its own version. */
+static void load_compiler(void)
+{
+    char *file = string_format("libnvrtc.so.%d", CUDART_VERSION / 1000);
+    void *library = open_library(file);
+    free(file);
+    void *function = library ? dlsym(library, "nvrtcVersion") : NULL;
+    Dl_info compiler;
+    if (!function || !dladdr(function, &compiler))
+        return;
+    char *path = string_copy(compiler.dli_fname);
+    file = string_format("libnvrtc-builtins.so.%d.*", CUDART_VERSION / 1000);
+    open_matching(dirname(path), ".", file);
+    free(file);
+    free(path);
+}
+
+#define SYMBOL(name) {#name, (void **)&nvidia.name},
+
+Status libraries_load_compute(void)
+{
+    static const Symbol cublas[] = {CUBLAS_FUNCTIONS(SYMBOL)};
+    static const Symbol cudnn[] = {CUDNN_FUNCTIONS(SYMBOL)};
+    static bool loaded;
+    if (loaded)
+        return STATUS_OK;
+    open_library(VERSIONED("libcublasLt", CUBLAS_VER_MAJOR));
+    TRY(load(VERSIONED("libcublas", CUBLAS_VER_MAJOR), cublas, COUNT_OF(cublas)));
+    load_compiler();
+    TRY(load(VERSIONED("libcudnn", CUDNN_MAJOR), cudnn, COUNT_OF(cudnn)));
+    loaded = true;
+    return STATUS_OK;
+}
+
+Status libraries_load_nccl(void)
+{
+    static const Symbol nccl[] = {NCCL_FUNCTIONS(SYMBOL)};
+    return load(VERSIONED("libnccl", NCCL_MAJOR), nccl, COUNT_OF(nccl));
+}

@@ -1,0 +1,40 @@
+/* cuDNN, cuBLAS and NCCL, found at run time so that a PyTorch installation's copies can serve. */
+#ifndef TRAINER_CUDA_LIBRARIES_H
+#define TRAINER_CUDA_LIBRARIES_H
+
+#include <cublas_v2.h>
+#include <cudnn.h>
+#include <nccl.h>
+
+#include "base/error.h"
+
+/* clang-format off */
+#define CUDNN_FUNCTIONS(F)                                                                          \
+    F(cudnnGetVersion) F(cudnnGetErrorString) F(cudnnGetLastErrorString)                            \
+    F(cudnnCreate) F(cudnnDestroy) F(cudnnSetStream)                                                \
+    F(cudnnBackendCreateDescriptor) F(cudnnBackendDestroyDescriptor) F(cudnnBackendSetAttribute)    \
+    F(cudnnBackendGetAttribute) F(cudnnBackendFinalize) F(cudnnBackendExecute)
+#define CUBLAS_FUNCTIONS(F)                                                                         \
+    F(cublasGetProperty) F(cublasGetStatusString) F(cublasCreate_v2) F(cublasDestroy_v2)            \
+    F(cublasSetStream_v2) F(cublasSetWorkspace_v2) F(cublasSetMathMode) F(cublasGemmEx)
+#define NCCL_FUNCTIONS(F)                                                                           \
+    F(ncclGetErrorString) F(ncclGetLastError) F(ncclGetUniqueId) F(ncclCommInitRankConfig)          \
+    F(ncclCommGetAsyncError) F(ncclCommFinalize) F(ncclCommDestroy) F(ncclCommAbort)                \
+    F(ncclAllReduce) F(ncclAllGather) F(ncclBroadcast)
+
+#define DECLARE_FUNCTION(name) __typeof__(name) *(name);
+typedef struct {
+    CUDNN_FUNCTIONS(DECLARE_FUNCTION)
+    CUBLAS_FUNCTIONS(DECLARE_FUNCTION)
+    NCCL_FUNCTIONS(DECLARE_FUNCTION)
+} NvidiaFunctions;
+/* clang-format on */
+
+/* A library's functions are here once it has been loaded. */
+extern NvidiaFunctions nvidia;
+
+/* cuDNN and cuBLAS, with what they load in turn. Both functions may be called again. */
+Status libraries_load_compute(void);
+Status libraries_load_nccl(void);
+
+#endif

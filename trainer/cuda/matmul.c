@@ -1,0 +1,71 @@
+/* Matrix products, by cuBLAS. */
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "trainer/cuda/kernels.h"
+#include "trainer/cuda/libraries.h"
+
+/* Without a workspace of ours, cuBLAS would allocate one inside each captured graph. */
+enum { WORKSPACE_BYTES = 4 << 20 };
+
+struct Products {
+    cublasHandle_t handle;
+    void *workspace;
+};
+
+static Status check(cublasStatus_t status, const char *action)
+{
+    if (status == CUBLAS_STATUS_SUCCESS)
+        return STATUS_OK;
+    return FAIL(STATUS_FAILED, "cuBLAS cannot %s: %s", action, nvidia.cublasGetStatusString(status));
+}
+
+Status products_open(Gpu *gpu)
+{
+    Products *products = gpu->products = memory_new(1, sizeof *products);
+    TRY(gpu_allocate(&gpu->backend, WORKSPACE_BYTES, &products->workspace));
+    TRY(check(nvidia.cublasCreate_v2(&products->handle), "start"));
+    /* In this order: setting the stream forgets the workspace. The default mode has no TF32. */
+    TRY(check(nvidia.cublasSetStream_v2(products->handle, gpu->lanes[LANE_COMPUTE]), "start"));
+    TRY(check(nvidia.cublasSetWorkspace_v2(products->handle, products->workspace, WORKSPACE_BYTES), "start"));
+    return check(nvidia.cublasSetMathMode(products->handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+                 "start");
+}
+
+void products_close(Gpu *gpu)
+{
+    Products *products = gpu->products;
+    if (!products)
+        return;
+    if (products->handle)
+        nvidia.cublasDestroy_v2(products->handle);
+    gpu_release(&gpu->backend, products->workspace);
+    free(products);
+}
+
+/* cuBLAS reads matrices by columns, and so sees ours transposed: it is asked for y' = b' a'. */
+Status gpu_matmul(Backend *backend, const Job *job)
+{
+    static const cudaDataType types[] = {
+        [DTYPE_F32] = CUDA_R_32F, [DTYPE_BF16] = CUDA_R_16BF, [DTYPE_F16] = CUDA_R_16F};
+    const MatmulParams *params = &job->call.params.matmul;
+    const Tensor *a = &job->call.operands[MATMUL_A];
+    const Tensor *b = &job->call.operands[MATMUL_B];
+    const Tensor *y = &job->call.operands[MATMUL_Y];
+    int64_t rows = tensor_rows(y);
+    int64_t columns = tensor_channels(y);
+    int64_t depth = tensor_count(a) / rows;
+    if (rows > INT_MAX || columns > INT_MAX || depth > INT_MAX)
+        return FAIL(STATUS_BAD_INPUT, "a matrix is too large for cuBLAS; lower data.batch");
+    const float alpha = 1;
+    const float beta = params->accumulate ? 1 : 0;
+    TRY(check(nvidia.cublasGemmEx(
+                  gpu_of(backend)->products->handle, params->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
+                  params->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, (int)columns, (int)rows, (int)depth,
+                  &alpha, b->data, types[b->type], (int)(params->transpose_b ? depth : columns), a->data,
+                  types[a->type], (int)(params->transpose_a ? rows : depth), &beta, y->data, types[y->type],
+                  (int)columns, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+              "multiply matrices"));
+    return gpu_finish_output(backend, y, &job->call.operands[MATMUL_BIAS], &(Tensor){0}, ACTIVATION_NONE);
+}
