@@ -1,6 +1,6 @@
 # Unit tests: tests/unit/PART/NAME.c is one cmocka program, linked with that part of the product.
 
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/*.c))
+UNIT_TESTS := $(filter-out $(UNIT_TESTS_LEFT_OUT),$(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/*.c)))
 UNIT_SUPPORT := $(call archive,unit-support)
 $(UNIT_SUPPORT): $(call objects,$(call sources,tests/support))
 

@@ -1,0 +1,93 @@
+# The two CUDA plug-ins, and their emulation for tests. They are built where nvcc and the headers of cuDNN and
+# NCCL are found; CUDA=0 leaves them out, and CUDA=1 insists.
+
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard $(CUDA_HOME)/bin/nvcc /usr/local/cuda/bin/nvcc))
+CUDA_ROOT := $(if $(NVCC),$(abspath $(dir $(realpath $(shell command -v $(NVCC))))..))
+CUDA_INCLUDES := $(wildcard $(CUDA_ROOT)/include $(CUDA_ROOT)/targets/*-linux/include)
+cuda_header = $(firstword $(wildcard $(addsuffix /$(1),$(CUDA_INCLUDES) /usr/local/include /usr/include /usr/include/*-linux-gnu)))
+CUDA_FOUND := $(and $(NVCC),$(call cuda_header,cudnn.h),$(call cuda_header,nccl.h),$(call cuda_header,cublas_v2.h))
+CUDA ?= $(if $(CUDA_FOUND),1,0)
+
+EMULATION := $(BUILD)/emulation
+CUDA_UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/cuda/*.c))
+
+.PHONY: emulation
+emulation: ## Build the CUDA plug-ins for the host, against tests/emulation
+
+ifeq ($(CUDA),0)
+
+UNIT_TESTS_LEFT_OUT += $(CUDA_UNIT_TESTS)
+
+emulation:
+	@echo "skipped the CUDA emulation: it needs the headers of the CUDA Toolkit, cuDNN and NCCL, and CUDA=1"
+
+else
+
+$(if $(CUDA_FOUND),,$(error CUDA=1 needs nvcc and the headers of cuBLAS, cuDNN 9 and NCCL))
+
+CUDA_ARCHITECTURES ?= -gencode arch=compute_80,code=sm_80 -gencode 'arch=compute_90,code=[sm_90,compute_90]'
+CUDA_FLAGS := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDES)))
+CUDA_RUNTIME := $(addprefix -L,$(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib $(CUDA_ROOT)/targets/*-linux/lib)) \
+    -lcudart_static -lrt
+# A spill, or any other use of local memory, is a warning.
+NVCC_FLAGS = -std=c++17 -O2 -I. $(CUDA_ARCHITECTURES) -MMD -MP -Xcompiler -fPIC,-fvisibility=hidden \
+    -Xfatbin -compress-all -Xptxas -warn-spills,-warn-lmem-usage $(if $(WERROR),-Werror all-warnings -Xptxas -Werror)
+
+$(BUILD)/obj/trainer/cuda/%.o $(BUILD)/obj/ipc/cuda/%.o: FOLDER_FLAGS = $(CUDA_FLAGS) -fvisibility=hidden
+$(BUILD)/obj/tests/emulation/%.o $(BUILD)/obj/tests/unit/cuda/%.o: FOLDER_FLAGS = $(CUDA_FLAGS)
+
+KERNELS := $(wildcard trainer/cuda/*.cu)
+BACKEND_OBJECTS := $(call objects,$(call sources,trainer/cuda) trainer/ops/ops.c)
+SLOTS_OBJECTS := $(call objects,$(call sources,ipc/cuda))
+
+# $(call link_shared,LIBRARIES): the recipe that links a shared object from its prerequisites.
+link_shared = $(call step,LINK,$@) $(CC) -shared $(LINK_FLAGS) -Wl,-z,defs,-Bsymbolic,--exclude-libs,ALL \
+    $(filter %.o %.a,$^) $(1) -lstdc++ -ldl -lm -o $@
+
+$(BUILD)/obj/%.o: %.cu
+	$(call step,NVCC,$<) $(NVCC) $(NVCC_FLAGS) -c $< -o $@
+
+$(LIBEXEC)/millrace-cuda.so: $(BACKEND_OBJECTS) $(call objects,$(KERNELS)) $(call archive,base)
+	$(call link_shared,$(CUDA_RUNTIME))
+
+$(LIBEXEC)/millrace-cuda-ipc.so: $(SLOTS_OBJECTS) $(call archive,base)
+	$(call link_shared,$(CUDA_RUNTIME))
+
+# Sanitizers see nothing of device code, and the emulation runs the same host code.
+PRODUCTS += $(if $(SANITIZE),,$(LIBEXEC)/millrace-cuda.so $(LIBEXEC)/millrace-cuda-ipc.so)
+
+# ---- The emulation: the same host objects, the kernels compiled as C++, and one library for all of NVIDIA's ----
+
+CUDA_MAJOR = $(shell sed -n 's/.*define CUBLAS_VER_MAJOR *//p' $(call cuda_header,cublas_api.h))
+CHECK_ALIGNMENT := -fsanitize=alignment -fno-sanitize-recover=alignment
+LINK_EMULATED := -L$(EMULATION) -lemulation -Wl,-rpath,'$$ORIGIN' $(CHECK_ALIGNMENT)
+
+$(BUILD)/obj/emulated/%.o: %.cu
+	$(call step,CXX,$<) $(CXX) $(CXX_FLAGS) -O1 -g1 $(CHECK_ALIGNMENT) -fvisibility=hidden \
+	    -Itests/emulation/include $(CUDA_FLAGS) -x c++ -c $< -o $@
+
+$(EMULATION)/libemulation.so: $(call objects,$(call sources,tests/emulation)) $(call archive,trainer) $(COMMON_ARCHIVES)
+	$(call link_shared,$(trainer_LIBS) $(COMMON_LIBS))
+	@for name in cudnn.so.9 nccl.so.2 $(addsuffix .so.$(CUDA_MAJOR),cublas cublasLt nvrtc); do \
+	    ln -sf $(@F) $(@D)/lib$$name; done
+
+$(EMULATION)/millrace-cuda.so: $(BACKEND_OBJECTS) $(call objects,$(addprefix emulated/,$(KERNELS))) \
+        $(call archive,base) | $(EMULATION)/libemulation.so
+	$(call link_shared,$(LINK_EMULATED))
+
+$(EMULATION)/millrace-cuda-ipc.so: $(SLOTS_OBJECTS) $(call archive,base) | $(EMULATION)/libemulation.so
+	$(call link_shared,$(LINK_EMULATED))
+
+emulation: $(addprefix $(EMULATION)/,libemulation.so millrace-cuda.so millrace-cuda-ipc.so)
+
+# ---- Unit tests. They load the emulation; the one that plans with the real cuDNN links the planner too. ----
+
+$(BUILD)/obj/tests/unit/cuda/%.o: CPPFLAGS += -DEMULATION_FOLDER='"$(abspath $(EMULATION))"'
+$(BUILD)/tests/unit/cuda/plans: $(call objects,trainer/cuda/engines.c trainer/cuda/libraries.c)
+
+$(CUDA_UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call archive,unit-support) $(call archive,trainer) \
+        $(COMMON_ARCHIVES) | emulation
+	$(call step,LINK,$@) $(CC) $(LINK_FLAGS) $(filter %.o,$^) -Wl,--start-group $(filter %.a,$^) -Wl,--end-group \
+	    -lcmocka $(trainer_LIBS) $(COMMON_LIBS) -o $@
+
+endif

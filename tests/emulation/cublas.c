@@ -1,0 +1,129 @@
+/* cuBLAS: one matrix product, by columns, as its manual defines it. */
+#include <cublas_v2.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "tests/emulation/emulation.h"
+
+struct cublasContext {
+    cudaStream_t stream;
+    void *workspace;
+};
+
+typedef struct {
+    void *data;
+    DType type;
+    int64_t row_step;
+    int64_t column_step;
+} Matrix;
+
+typedef struct {
+    Matrix a, b, c;
+    int m, n, k;
+    float alpha, beta;
+} Product;
+
+static int64_t place(const Matrix *matrix, int row, int column)
+{
+    return row * matrix->row_step + column * matrix->column_step;
+}
+
+static float entry(const Matrix *matrix, int row, int column)
+{
+    return element_load(matrix->data, matrix->type, place(matrix, row, column));
+}
+
+static bool multiply(void *arguments)
+{
+    const Product *product = arguments;
+    for (int column = 0; column < product->n; column++) {
+        for (int row = 0; row < product->m; row++) {
+            float sum = 0;
+            for (int i = 0; i < product->k; i++)
+                sum += entry(&product->a, row, i) * entry(&product->b, i, column);
+            float kept = product->beta != 0 ? product->beta * entry(&product->c, row, column) : 0;
+            element_store(product->c.data, product->c.type, place(&product->c, row, column),
+                          product->alpha * sum + kept);
+        }
+    }
+    return true;
+}
+
+/* `rows` and `columns` are those after the transpose. */
+static Matrix matrix_of(const void *data, cudaDataType type, cublasOperation_t operation, int rows,
+                        int columns, int leading)
+{
+    bool transposed = operation != CUBLAS_OP_N;
+    DType narrow = type == CUDA_R_16BF ? DTYPE_BF16 : DTYPE_F16;
+    Matrix matrix = {(void *)data, type == CUDA_R_32F ? DTYPE_F32 : narrow, transposed ? leading : 1,
+                     transposed ? 1 : leading};
+    require(leading >= (transposed ? columns : rows), "a leading dimension is too small");
+    require(on_device(data, (size_t)(place(&matrix, rows - 1, columns - 1) + 1) * dtype_bytes(matrix.type)),
+            "a matrix is not within device memory");
+    return matrix;
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m,
+                            int n, int k, const void *alpha, const void *A, cudaDataType Atype, int lda,
+                            const void *B, cudaDataType Btype, int ldb, const void *beta, void *C,
+                            cudaDataType Ctype, int ldc, cublasComputeType_t computeType,
+                            cublasGemmAlgo_t algo)
+{
+    require(handle->workspace, "cuBLAS would allocate a workspace of its own");
+    if (Atype != Btype || (Ctype != Atype && Ctype != CUDA_R_32F) || computeType != CUBLAS_COMPUTE_32F ||
+        algo != CUBLAS_GEMM_DEFAULT)
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    Product product = {matrix_of(A, Atype, transa, m, k, lda),
+                       matrix_of(B, Btype, transb, k, n, ldb),
+                       matrix_of(C, Ctype, CUBLAS_OP_N, m, n, ldc),
+                       m,
+                       n,
+                       k,
+                       *(const float *)alpha,
+                       *(const float *)beta};
+    stream_queue(handle->stream, multiply, &product, sizeof product, 1);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasCreate_v2(cublasHandle_t *handle)
+{
+    *handle = memory_new(1, sizeof **handle);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy_v2(cublasHandle_t handle)
+{
+    free(handle);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t streamId)
+{
+    *handle = (struct cublasContext){.stream = streamId};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void *workspace, size_t workspaceSizeInBytes)
+{
+    require(on_device(workspace, workspaceSizeInBytes), "cuBLAS's workspace is not within device memory");
+    handle->workspace = workspace;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode)
+{
+    (void)handle;
+    require(mode == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, "cuBLAS could round its sums early");
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGetProperty(libraryPropertyType type, int *value)
+{
+    *value = type == MAJOR_VERSION ? CUBLAS_VER_MAJOR : 0;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+const char *cublasGetStatusString(cublasStatus_t status)
+{
+    return status == CUBLAS_STATUS_SUCCESS ? "success" : "not supported";
+}

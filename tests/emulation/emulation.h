@@ -1,0 +1,56 @@
+/* A host emulation of the CUDA, cuDNN, cuBLAS and NCCL calls that the plug-ins make.
+ *
+ * It is as unhelpful as those interfaces allow: work runs only when something waits for it, device memory is
+ * out of the host's reach, and fresh memory holds NaNs. Where a real device would misbehave silently, it
+ * aborts. docs/gpu.md lists the variables that steer it. */
+#ifndef TESTS_EMULATION_EMULATION_H
+#define TESTS_EMULATION_EMULATION_H
+
+#include <cuda_runtime_api.h>
+#include <sys/types.h>
+
+#include "base/dtype.h"
+
+enum { POISON_BYTE = 0xff, MAX_ARGUMENT_BYTES = 1024 };
+
+/* ---- device.c ---- */
+
+/* Holds the emulation's one lock until the end of the scope. */
+#define LOCKED __attribute__((cleanup(emulation_unlock), unused)) int locked = emulation_lock()
+int emulation_lock(void);
+void emulation_unlock(const int *locked);
+
+/* Aborts with the message unless `condition` holds. */
+void require(bool condition, const char *message);
+
+/* Whether MILLRACE_EMULATION_FAULT asks for this one. */
+bool fault(const char *name);
+long setting(const char *variable, long otherwise);
+
+/* ---- memory.c ---- */
+
+/* Device memory can be touched only while this is on. */
+void memory_expose(bool exposed);
+bool on_device(const void *start, size_t bytes);
+
+/* Opens a descriptor of another process of this user; -1 if that is gone. */
+int open_file_of(pid_t owner, int file);
+
+/* Elements of fp32, bf16 or fp16. */
+float element_load(const void *base, DType type, int64_t index);
+void element_store(void *base, DType type, int64_t index, float value);
+
+/* ---- streams.c ---- */
+
+/* Returns false if it must wait for another process, and is then called again later. */
+typedef bool WorkFunction(void *arguments);
+
+/* `cost` is the time that events will report, in microseconds. The arguments are copied. */
+cudaError_t stream_queue(cudaStream_t stream, WorkFunction *function, const void *arguments, size_t bytes,
+                         int cost);
+
+/* For calls that a capture forbids: if one is under way, spoils it and fails. */
+cudaError_t outside_capture(void);
+void streams_drain(void);
+
+#endif

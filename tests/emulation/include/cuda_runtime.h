@@ -1,0 +1,42 @@
+/* Stands in for the toolkit's header when kernels are compiled as C++ for the host. */
+#ifndef TESTS_EMULATION_CUDA_RUNTIME_H
+#define TESTS_EMULATION_CUDA_RUNTIME_H
+
+#include <cuda_runtime_api.h>
+
+#include <cmath>
+#include <cstring>
+
+extern "C" {
+#include "base/dtype.h"
+#include "tests/emulation/threads.h"
+}
+
+/* One block runs at a time, so its shared memory can be static. */
+#undef __shared__
+#undef __launch_bounds__
+#undef __grid_constant__
+#define __shared__ static
+#define __launch_bounds__(...)
+#define __grid_constant__
+
+#define __syncthreads emulated_barrier
+#define __uint_as_float float_from_bits
+#define __float_as_uint float_bits
+
+static const uint3 &threadIdx = emulated_thread.thread;
+static const uint3 &blockIdx = emulated_thread.block;
+static const uint3 &blockDim = emulated_thread.block_size;
+static const uint3 &gridDim = emulated_thread.grid_size;
+
+template <typename... Parameters, typename... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Parameters...),
+                               Arguments... arguments)
+{
+    auto call = [=] { kernel(arguments...); };
+    using Closure = decltype(call);
+    auto body = [](const void *closure) { (*static_cast<const Closure *>(closure))(); };
+    return emulated_launch(config, body, &call, sizeof call);
+}
+
+#endif
