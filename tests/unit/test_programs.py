@@ -23,6 +23,8 @@ def run(program: Path, **variables):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program(name):
+    if name.startswith("cuda/") and os.environ.get("MILLRACE_CUDA") == "0":
+        pytest.skip("this build has no CUDA")
     run(BUILD / "tests/unit" / name)
 
 
