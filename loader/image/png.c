@@ -84,7 +84,8 @@ Status decode_png(Decoding *decoding)
     png_structp png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning, &input,
                                                on_allocate, NULL);
     png_infop info = png_create_info_struct(png);
+    input.out_of_memory |= !info;
     Status status = info ? read_guarded(png, info, &input) : STATUS_FAILED;
     png_destroy_read_struct(&png, &info, NULL);
-    return input.out_of_memory || !info ? FAIL(STATUS_FAILED, "no memory to decode the PNG") : status;
+    return input.out_of_memory ? FAIL(STATUS_FAILED, "no memory to decode the PNG") : status;
 }
