@@ -26,6 +26,16 @@ static void keep_path(char kept[PATH_MAX], char *path)
     free(path);
 }
 
+/* A copy may lack the lock, and must not be taken for a pointer to the folder that its run.toml names. */
+static bool is_run_folder(const char *folder)
+{
+    int64_t *steps = NULL;
+    size_t count = 0;
+    bool has_checkpoints = run_folder_steps(folder, &steps, &count) == STATUS_OK && count > 0;
+    free(steps);
+    return has_checkpoints || lock_marks(folder);
+}
+
 /* Gives RUN's settings file, and its run folder if RUN is one or is the run.toml of one; otherwise "". */
 static Status resolve(const char *run, char file[PATH_MAX], char folder[PATH_MAX])
 {
@@ -36,7 +46,7 @@ static Status resolve(const char *run, char file[PATH_MAX], char folder[PATH_MAX
     char *parent = path_folder(file);
     keep_path(folder, path_absolute(parent, NULL));
     free(parent);
-    if (strcmp(path_name(file), RUN_SETTINGS) != 0 || !lock_marks(folder))
+    if (strcmp(path_name(file), RUN_SETTINGS) != 0 || !is_run_folder(folder))
         folder[0] = '\0';
     if (!folder[0] && !file_exists(file))
         return FAIL(STATUS_BAD_INPUT, "%s is not a run folder, and holds no " RUN_SETTINGS, run);
@@ -180,7 +190,7 @@ static json_t *recorded_status(const char *folder, bool live, const char *reason
 
 Status run_status(const char *folder, json_t **status)
 {
-    if (!lock_marks(folder))
+    if (!is_run_folder(folder))
         return FAIL(STATUS_BAD_INPUT, "%s is not a run folder", path_brief(folder));
     Status asked = request_within(folder, json_pack("{ss}", "type", "status"), STATUS_SECONDS, status);
     if (asked == STATUS_OK)
