@@ -1,0 +1,107 @@
+"""`launch init`: generated data that can be learned, and settings that fit the user's."""
+
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+from harness import launch
+from PIL import Image
+
+QUICK = ("--set", "run.device=cpu", "--set", "run.threads=1", "--set", "model.width=8")
+
+
+def make(root: Path, files: dict[str, str | tuple]) -> Path:
+    """A tuple is the size of an image, and a string is text."""
+    for name, contents in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(contents, str):
+            (root / name).write_text(contents)
+        else:
+            Image.new("RGB", contents).save(root / name)
+    return root
+
+
+def classes(folder: str, names: str = "ab", size: tuple = (150, 112)) -> dict:
+    return {f"{folder}/{name}/0.jpg": size for name in names}
+
+
+def init(tmp_path: Path, task: str, files: dict, data: str = "") -> dict:
+    launch("init", task, tmp_path, "--data", make(tmp_path / "d", files) / data)
+    return tomllib.loads((tmp_path / "run.toml").read_text())
+
+
+@pytest.mark.parametrize(("task", "score"), [("classify", "val/top1"), ("multilabel", "val/map_class")])
+def test_generated_data_is_learned_after_a_move(tmp_path, task, score):
+    launch("init", task, "my project", cwd=tmp_path)
+    moved = (tmp_path / "my project").rename(tmp_path / "moved")
+    launch(moved / "run.toml", *QUICK, "--set", "run.epochs=3", cwd="/")
+    last = json.loads((moved / "runs/run/metrics.jsonl").read_text().splitlines()[-1])
+    assert last[score] > 0.9
+
+
+TABLE = "image,a,b\n"
+LAYOUTS = [
+    ("classify", classes("train") | classes("val"), "", "d/train", "d/val"),
+    ("classify", classes("Training") | classes("Testing"), "", "d/Training", "d/Testing"),
+    ("classify", classes("seg_train") | classes("seg_test"), "", "d/seg_train", "d/seg_test"),
+    ("classify", classes("train") | classes("valid") | classes("test"), "train", "d/train", "d/valid"),
+    ("classify", classes("train") | classes("test", "x"), "", "d/train", None),
+    ("classify", {"train/0.jpg": (9, 9), "car/0.jpg": (9, 9)}, "", "d", None),
+    ("classify", classes("unpacked") | classes("__MACOSX"), "", "d/unpacked", None),
+    ("classify", {"train.csv": "a,b\n", "test.csv": "a\n", "train/0.jpg": (9, 9)}, "", "d/train.csv", None),
+    ("multilabel", {"train.csv": TABLE, "val.csv": TABLE}, "", "d/train.csv", "d/val.csv"),
+    ("multilabel", {"labels.csv": TABLE}, "labels.csv", "d/labels.csv", None),
+    (
+        "multilabel",
+        {
+            f"annotations/{name}2014.json": "{}"
+            for name in ("captions_train", "instances_train", "instances_val")
+        },
+        "",
+        "d/annotations/instances_train2014.json",
+        "d/annotations/instances_val2014.json",
+    ),
+]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: f"{layout[3]}+{layout[4]}")
+def test_usual_layouts_are_found(tmp_path, layout):
+    task, files, data, train, val = layout
+    found = init(tmp_path, task, files, data)["data"]
+    assert (found["train"], found.get("val"), "val_fraction" in found) == (train, val, val is None)
+
+
+@pytest.mark.parametrize(
+    ("image", "size", "arch"),
+    [((28, 28), 28, "resnet_small"), ((150, 112), 96, "resnet18"), ((500, 333), 224, "resnet18")],
+)
+def test_the_images_decide_size_and_model(tmp_path, image, size, arch):
+    settings = init(tmp_path, "classify", classes("train", size=image) | {"train/a/broken.jpg": "no image"})
+    assert (settings["data"]["size"], settings["model"]["arch"]) == (size, arch)
+
+
+def test_the_file_trains_on_the_users_data(tmp_path, dataset):
+    launch("init", "classify", tmp_path, "--data", dataset / "train")
+    launch(tmp_path / "run.toml", *QUICK, "--set", "run.steps=2")
+    assert len((tmp_path / "run.toml").read_text().splitlines()) < 30
+
+
+def test_nothing_is_overwritten_or_written_in_vain(tmp_path):
+    make(
+        tmp_path,
+        {"a/run.toml": "mine", "b/data/file": "mine", "empty/x/y": "", "empty/z/y": ""} | classes("c"),
+    )
+    before = sorted(tmp_path.rglob("*"))
+    for words, message in [
+        (["classify", "a"], "a/run.toml exists"),
+        (["classify", "b"], "--data b/data"),
+        (["classify", "a/run.toml"], "name a folder"),
+        (["clasify", "new"], 'did you mean "classify"'),
+        (["classify", "new", "--data", "absent"], "does not exist"),
+        (["classify", "new", "--data", "empty"], "found no training data"),
+        (["multilabel", "new", "--data", "c"], "COCO"),
+        (["classify", "c", "--data", "c"], "within the training data"),
+    ]:
+        assert message in launch("init", *words, expect=2, cwd=tmp_path).stderr
+    assert sorted(tmp_path.rglob("*")) == before
