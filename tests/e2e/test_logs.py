@@ -9,6 +9,7 @@ import subprocess
 import tomllib
 
 import pytest
+import zmq
 from harness import CLASSES, DEADLINE, ENDLESS, LAUNCH, Job, launch
 from PIL import Image
 from tensorboard_readers import PythonReader, RustReader, assert_agrees, assert_readers_agree
@@ -134,3 +135,17 @@ def test_tail_ends_when_its_reader_does(new_run):
         assert tail.stdout.readline().startswith(b"step 1 ")
         tail.stdout.close()
         assert tail.wait(DEADLINE) in (0, -signal.SIGPIPE)
+
+
+def test_subscribers_hear_the_lines_of_the_file(new_run):
+    run = new_run(settings=ENDLESS)
+    run.start()
+    log_past(run, 0)
+    sockets = (run.folder / "run.lock").read_text().strip("\0 \n")
+    with zmq.Context() as context, context.socket(zmq.SUB) as socket:
+        socket.linger = 0
+        socket.subscribe("")
+        socket.connect(f"ipc://{sockets}/metrics")
+        assert socket.poll(DEADLINE * 1000)
+        heard = socket.recv()
+    assert heard.endswith(b"}\n") and b"\n" + heard in b"\n" + (run.folder / "metrics.jsonl").read_bytes()

@@ -1,5 +1,6 @@
 """Checkpoints, `launch export` and model.weights, against the real safetensors package."""
 
+import ctypes
 import json
 import pickle
 import shutil
@@ -49,6 +50,14 @@ def test_a_checkpoint_describes_itself(trained):
         best_step,
         best_score,
     )
+
+
+def test_the_checksum_is_as_documented(trained):
+    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    xxh3.argtypes, xxh3.restype = (ctypes.c_char_p, ctypes.c_size_t), ctypes.c_uint64
+    stated = trained.metadata()["checksum"]
+    blanked = trained.checkpoint().read_bytes().replace(stated.encode(), b"xxh3:" + 16 * b"0")
+    assert stated == f"xxh3:{xxh3(blanked, len(blanked)):016x}"
 
 
 @pytest.mark.parametrize("choice", [None, "best", "last", 20])
