@@ -20,7 +20,8 @@ static Value part_under(Value x, Value term)
 {
     if (!term || x == x->root)
         return term;
-    return value_view(term, x->offset / dtype_bytes(x->type) * dtype_bytes(term->type), term->type, x->shape);
+    size_t offset = x->offset * value_bytes(term) / value_bytes(x->root);
+    return value_view(term, offset, term->type, x->shape);
 }
 
 static void sum_terms(Value root)

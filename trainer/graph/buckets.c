@@ -41,6 +41,14 @@ static size_t next_cut(const Network *network, size_t start)
     return cut_from(network, start + (start < BUCKET_BYTES / 4 ? 4 * start : BUCKET_BYTES));
 }
 
+/* Collectives share one queue, so one that the next node waits for must not be put behind a bucket. */
+static Node *after_urgent_collectives(Node *place)
+{
+    while (place->next && op_is_collective(place->next->op) && !place->next->params.collective.background)
+        place = place->next;
+    return place;
+}
+
 /* Each bucket goes right after the last node that writes to it or to a later one. They are inserted from
  * the front, so where several have one place, the later ones go first. */
 void graph_reduce_gradients(Graph *graph)
@@ -54,9 +62,8 @@ void graph_reduce_gradients(Graph *graph)
             place = place->previous;
         Shape shape = SHAPE((int64_t)((end - start) / sizeof(float)));
         Value bucket = value_at(graph, REGION_LEDGER, sizeof(Ledger) + start, DTYPE_F32, shape);
-        graph_move(graph,
-                   EMIT(graph, OP_ALL_REDUCE, .params.collective.background = true,
-                        .operands = {[ALL_REDUCE_X] = bucket}),
-                   place);
+        Node *send = EMIT(graph, OP_ALL_REDUCE, .params.collective.background = true,
+                          .operands = {[ALL_REDUCE_X] = bucket});
+        graph_move(graph, send, after_urgent_collectives(place));
     }
 }

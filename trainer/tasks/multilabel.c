@@ -62,13 +62,14 @@ static Lines lines_by_sample(const Records *records, int64_t classes)
 {
     const float *data = (const float *)records->data;
     int64_t samples = (int64_t)(records->bytes / sizeof(float)) / (2 * classes);
-    return (Lines){data, data ? data + classes : NULL, samples, 2 * classes, classes, 1};
+    if (!data)
+        return (Lines){0};
+    return (Lines){data, data + classes, samples, 2 * classes, classes, 1};
 }
 
 static Lines lines_by_class(Lines rows)
 {
-    return (Lines){rows.logits,      rows.targets, rows.count ? rows.length : 0,
-                   rows.item_stride, rows.count,   rows.line_stride};
+    return (Lines){rows.logits, rows.targets, rows.length, rows.item_stride, rows.count, rows.line_stride};
 }
 
 /* False for a line without a positive, which has no precision. */
@@ -137,10 +138,10 @@ static void add_scores(const TaskContext *context, const Records *records, char 
     LossParams params = task_loss_params(context);
     metric_row_scalar(row, "val/map_class", mean_precision(&columns, names, row));
     metric_row_scalar(row, "val/map_sample", mean_precision(&rows, NULL, row));
-    metric_row_scalar(row, "val/loss",
-                      context->settings->loss.kind == LOSS_BCE
-                          ? mean_bce_loss(&rows)
-                          : mean_two_way_loss(&rows, params) + mean_two_way_loss(&columns, params));
+    double loss = context->settings->loss.kind == LOSS_BCE
+                      ? mean_bce_loss(&rows)
+                      : mean_two_way_loss(&rows, params) + mean_two_way_loss(&columns, params);
+    metric_row_scalar(row, "val/loss", rows.count > 0 ? loss : NAN);
     metric_row_scalar(row, "val/samples", (double)rows.count);
 }
 

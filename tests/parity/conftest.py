@@ -1,0 +1,86 @@
+"""Runs the driver: Millrace's learner on given weights and samples."""
+
+import itertools
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+DRIVER_SECONDS = 600
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", choices=["cpu", "cuda"], help="where Millrace computes")
+    parser.addoption("--driver", help="the driver program, if it is not the build folder's")
+
+
+@pytest.fixture(scope="session")
+def build():
+    return Path(os.environ.get("MILLRACE_BUILD", Path(__file__).parents[2] / "build")).resolve()
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(value)
+
+
+class Results(dict):
+    """What one rank had after one step; driver.c lists the names."""
+
+    def under(self, prefix):
+        return {name.removeprefix(prefix): value for name, value in self.items() if name.startswith(prefix)}
+
+    @property
+    def gradients(self):
+        return {name: value / self["train/loss_scale"] for name, value in self.under("gradient.").items()}
+
+
+@pytest.fixture
+def millrace(request, build, tmp_path):
+    """millrace(case, {key: value}) runs the case's steps and returns a function of (step, rank)."""
+    driver = request.config.getoption("--driver") or build / "tests/parity/driver"
+    environment = {
+        "MILLRACE_CUDA_DIR": str(build / "libexec/millrace"),
+        "OMP_WAIT_POLICY": "passive",
+        **os.environ,
+    }
+    folders = (tmp_path / str(number) for number in itertools.count())
+
+    def run(case, overrides=None):
+        folder = next(folders)
+        folder.mkdir()
+        settings = {
+            "run.device": request.config.getoption("--device"),
+            "run.precision": "fp32",
+            "run.ranks": 1,
+            "run.threads": 1,
+            "data.train": "unused",
+            **case.settings,
+            **(overrides or {}),
+        }
+        if case.model is not None and "model.weights" not in settings:
+            save_file(case.model.state_dict(), folder / "weights.safetensors")
+            settings["model.weights"] = "weights.safetensors"
+        (folder / "run.toml").write_text(
+            "".join(f"{key} = {toml(value)}\n" for key, value in settings.items())
+        )
+        save_file(case.samples, folder / "samples.safetensors", {"classes": str(case.classes)})
+        command = [driver, folder / "run.toml", folder / "samples.safetensors", folder]
+        subprocess.run(command, check=True, env=environment, timeout=DRIVER_SECONDS)
+        return lambda step, rank=0: Results(load_file(folder / f"{step}.{rank}.safetensors"))
+
+    yield run
+    shutil.rmtree(tmp_path)  # the deep models leave gigabytes
