@@ -22,6 +22,13 @@ typedef struct {
     void *scratch;
 } ConvolutionData;
 
+/* Whether it has no depth to speak of. */
+static inline bool convolution_is_flat(const Convolution *conv)
+{
+    return conv->x.size[AXIS_DEPTH] == 1 && conv->window.kernel[AXIS_DEPTH] == 1 &&
+           conv->window.padding[AXIS_DEPTH] == 0;
+}
+
 static inline int convolution_taps(const Convolution *conv)
 {
     return conv->window.kernel[0] * conv->window.kernel[1] * conv->window.kernel[2];

@@ -107,9 +107,7 @@ void library_version(char *text, size_t size)
 /* oneDNN has more kernels for two axes than for three. */
 static int first_axis(const Convolution *conv)
 {
-    bool flat = conv->x.size[AXIS_DEPTH] == 1 && conv->y.size[AXIS_DEPTH] == 1 &&
-                conv->window.kernel[AXIS_DEPTH] == 1 && conv->window.padding[AXIS_DEPTH] == 0;
-    return flat ? AXIS_HEIGHT : AXIS_DEPTH;
+    return convolution_is_flat(conv) ? AXIS_HEIGHT : AXIS_DEPTH;
 }
 
 /* Appends the spatial axes in use to the `rank` that `dims` has, and returns the new rank. */

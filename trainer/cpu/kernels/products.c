@@ -2,8 +2,10 @@
  *
  * Operands are widened to fp32 unless oneDNN has a fast kernel for their type. One last pass adds the bias
  * and the residual, activates and rounds. */
+#include "base/memory.h"
 #include "trainer/cpu/kernels/grid.h"
 #include "trainer/cpu/kernels/kernels.h"
+#include "trainer/cpu/kernels/methods.h"
 #include "trainer/ops/activation.h"
 
 /* ---- The last pass ---- */
@@ -122,6 +124,17 @@ static Staging stage(const Call *call, bool widen, Scratch *scratch)
     return staging;
 }
 
+/* NULL leaves the convolution to oneDNN. */
+static const Method *method_for(const Convolution *conv)
+{
+    static const Method *const best_first[] = {&depthwise_method, &winograd_method, &winograd_weights_method,
+                                               &unfolded_method, &unfolded_weights_method};
+    for (size_t i = 0; i < COUNT_OF(best_first); i++)
+        if (best_first[i]->suits(conv))
+            return best_first[i];
+    return NULL;
+}
+
 /* Sets the job's plan, or leaves it NULL if oneDNN has no fast kernel. */
 static void plan_with_library(Library *library, Job *job, bool widen)
 {
@@ -135,9 +148,20 @@ static void plan_with_library(Library *library, Job *job, bool widen)
 
 Status prepare_conv(Library *library, Job *job)
 {
-    plan_with_library(library, job, false);
-    if (!job->plan)
-        plan_with_library(library, job, true);
+    if (operand_in_role(&job->call, ROLE_X)->type != DTYPE_F32)
+        plan_with_library(library, job, false);
+    if (job->plan)
+        return STATUS_OK;
+    Convolution conv = convolution_of(&job->call);
+    const Method *method = method_for(&conv);
+    if (method) {
+        Scratch scratch = {0};
+        stage(&job->call, true, &scratch);
+        method->run(&conv, &(ConvolutionData){0}, &scratch);
+        job->scratch_bytes = scratch.used;
+        return STATUS_OK;
+    }
+    plan_with_library(library, job, true);
     return job->plan ? STATUS_OK
                      : FAIL(STATUS_FAILED, "oneDNN has no fast kernel for a %s", op_name(job->call.op));
 }
@@ -146,13 +170,17 @@ Status run_conv(const Job *job)
 {
     const Call *call = &job->call;
     Scratch scratch = {job->scratch, 0};
-    Staging staging = stage(call, library_wants_fp32(job->plan), &scratch);
+    Staging staging = stage(call, !job->plan || library_wants_fp32(job->plan), &scratch);
     for (int role = 0; role < ROLES; role++)
         if (role != directions[call->op].result)
             tensor_convert(operand_in_role(call, role), &staging.tensors[role]);
     ConvolutionData data = {staging.tensors[ROLE_X].data, staging.tensors[ROLE_W].data,
                             staging.tensors[ROLE_Y].data, scratch_take(&scratch, 0)};
-    TRY(library_convolve(job->plan, &data));
+    Convolution conv = convolution_of(call);
+    if (job->plan)
+        TRY(library_convolve(job->plan, &data));
+    else
+        method_for(&conv)->run(&conv, &data, &scratch);
     finish_run(&staging.finish);
     return STATUS_OK;
 }

@@ -69,6 +69,29 @@ void sum_rows(const float *values, int64_t rows, int64_t stride, int count, floa
 }
 
 typedef struct {
+    const float *values;
+    int64_t parts;
+    int64_t count;
+    float *totals;
+} Parts;
+
+static void sum_parts_task(const void *context, int64_t task)
+{
+    const Parts *parts = context;
+    int64_t offset = task * SPAN_CAPACITY;
+    sum_rows(parts->values + offset, parts->parts, parts->count,
+             (int)lesser(SPAN_CAPACITY, parts->count - offset), parts->totals + offset);
+}
+
+void sum_parts(const float *values, int64_t parts, int64_t count, float *totals)
+{
+    if (parts * count <= PARALLEL_GRAIN)
+        sum_rows(values, parts, count, (int)count, totals);
+    else
+        parallel_for(divide_up(count, SPAN_CAPACITY), sum_parts_task, &(Parts){values, parts, count, totals});
+}
+
+typedef struct {
     const Tensor *from;
     const Tensor *to;
 } Conversion;
@@ -94,11 +117,17 @@ void tensor_convert(const Tensor *from, const Tensor *to)
         span_for_all(tensor_count(to), convert_span, &(Conversion){from, to});
 }
 
-float *scratch_take(Scratch *scratch, int64_t floats)
+void *scratch_take_bytes(Scratch *scratch, size_t bytes)
 {
-    float *piece = scratch->memory ? (float *)(void *)(scratch->memory + scratch->used) : NULL;
-    scratch->used += round_up((size_t)floats * sizeof(float), TENSOR_ALIGNMENT);
+    void *piece = scratch->memory ? scratch->memory + scratch->used : NULL;
+    scratch->used += round_up(bytes, TENSOR_ALIGNMENT);
     return piece;
+}
+
+PerThread scratch_per_thread(Scratch *scratch, int64_t floats)
+{
+    int64_t stride = (int64_t)round_up((size_t)floats, TENSOR_ALIGNMENT / sizeof(float));
+    return (PerThread){scratch_take(scratch, stride * parallel_threads()), stride};
 }
 
 Tensor scratch_widened(Scratch *scratch, const Tensor *tensor)

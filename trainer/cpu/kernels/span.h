@@ -81,6 +81,9 @@ void span_for_all(int64_t count, SpanFunction *function, const void *context);
 /* totals = the sum, in order, of `rows` > 0 runs of `count` values that lie `stride` apart. */
 void sum_rows(const float *values, int64_t rows, int64_t stride, int count, float *totals);
 
+/* The same for `parts` whole arrays that lie one after another, on all threads. */
+void sum_parts(const float *values, int64_t parts, int64_t count, float *totals);
+
 /* to = from, converted. */
 void tensor_convert(const Tensor *from, const Tensor *to);
 
@@ -90,7 +93,25 @@ typedef struct {
     size_t used;
 } Scratch;
 
-float *scratch_take(Scratch *scratch, int64_t floats);
+void *scratch_take_bytes(Scratch *scratch, size_t bytes);
+
+static inline float *scratch_take(Scratch *scratch, int64_t floats)
+{
+    return scratch_take_bytes(scratch, (size_t)floats * sizeof(float));
+}
+
+/* Room of one size for each thread. */
+typedef struct {
+    float *values;
+    int64_t stride;
+} PerThread;
+
+PerThread scratch_per_thread(Scratch *scratch, int64_t floats);
+
+static inline float *per_thread_own(PerThread room)
+{
+    return room.values + parallel_thread() * room.stride;
+}
 
 /* The tensor itself if it is fp32, otherwise room for it in fp32. */
 Tensor scratch_widened(Scratch *scratch, const Tensor *tensor);

@@ -20,10 +20,18 @@ enum { LANES = 4 };
 /* For functions whose constant arguments must shape the code that they become. */
 #define INLINE static inline __attribute__((always_inline))
 /* For loops of constant length over values that should live in registers. */
-#define UNROLLED _Pragma("GCC unroll 16")
+#define FOR_UNROLLED(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
 
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef float UnalignedVector __attribute__((vector_size(sizeof(Vector)), aligned(sizeof(float))));
+
+/* Room for `count` elements, rounded up to an odd number of cache lines. Arrays that lie that far apart do
+ * not compete for the same sets of the cache. */
+static inline int64_t padded_stride(int64_t count)
+{
+    const int64_t line = 64 / sizeof(float);
+    return ((count + line - 1) / line | 1) * line;
+}
 
 INLINE Vector vector_load(const float *from)
 {

@@ -1,0 +1,359 @@
+/* 3 x 3 convolutions of stride 1 by Winograd's algorithm, with up to four times fewer multiplications.
+ *
+ * At each point of the transform the convolution is a plain matrix product. Transformed data is four times as
+ * large as the filters and twice as large as the images, so only the smaller of the two is transformed ahead
+ * and shared; the other is transformed piece by piece, and used while it is still in the cache. */
+#include "trainer/cpu/kernels/gemm.h"
+#include "trainer/cpu/kernels/methods.h"
+#include "trainer/cpu/kernels/transform.h"
+
+/* Below these the transforms cost more than they save. */
+enum { MIN_CHANNELS = 16, MIN_TILES = 8 };
+
+/* Pieces are sized for what a task touches at all points to stay within an L2 cache of 512 KiB. */
+enum {
+    FEW_TILES = 256,
+    TASK_TILES = 4 * TILE_ROWS,
+    CHANNEL_BLOCK = 64,
+    NARROW_BLOCK = PANEL > 32 ? PANEL : 32,
+    TRANSPOSED_ROWS = 16,
+    /* For the weight gradient. */
+    FILTER_BLOCK = 8 * TILE_ROWS,
+    WIDE_BLOCK = 128,
+    STEP_TILES = 32,
+    SLICE_TILES = 256,
+    MAX_SLICES = 32,
+};
+
+static int64_t spectrum_size(const Tiling *tiling, int64_t rows, int64_t columns)
+{
+    return tiling->points * spectrum_stride(rows, columns);
+}
+
+static bool winograd_applies(const Convolution *conv)
+{
+    static const Window window = {{1, FILTER_SIDE, FILTER_SIDE}, {1, 1, 1}, {0, 1, 1}};
+    return memcmp(&conv->window, &window, sizeof window) == 0 && conv->groups == 1 &&
+           conv->x.channels % LANES == 0 && conv->y.channels % LANES == 0 &&
+           lesser(conv->x.channels, conv->y.channels) >= MIN_CHANNELS &&
+           tiling_of(&conv->x).count >= MIN_TILES;
+}
+
+static bool images_are_smaller(const Convolution *conv, const Tiling *tiling)
+{
+    return tiling->count <= FEW_TILES && tiling->count <= lesser(conv->x.channels, conv->y.channels);
+}
+
+/* The lines of the images that those tiles lie on. */
+static Region region_of_tiles(const Tiling *tiling, Part tiles, const float *images, int channels)
+{
+    int64_t lines[2];
+    for (int i = 0; i < 2; i++) {
+        int64_t strip = divide_up(lesser(tiles.first + i * tiles.count, tiling->count), tiling->across);
+        lines[i] = strip / tiling->down * tiling->height + strip % tiling->down * tiling->side;
+    }
+    int64_t line_size = (int64_t)tiling->width * channels;
+    return (Region){images + lines[0] * line_size, (lines[1] - lines[0]) * line_size};
+}
+
+/* ---- Images transformed ahead: all tiles, in blocks of channels ---- */
+
+typedef struct {
+    const Tiling *tiling;
+    Transform transform;
+    float *images;
+    int channels;
+    int block;
+    float *values;
+} Ahead;
+
+static Ahead ahead_plan(const Tiling *tiling, Transform transform, float *images, int channels, int block,
+                        Scratch *scratch)
+{
+    float *values =
+        scratch_take(scratch, divide_up(channels, block) * spectrum_size(tiling, tiling->count, block));
+    return (Ahead){tiling, transform, images, channels, block, values};
+}
+
+static Spectrum ahead_block(const Ahead *ahead, int64_t index)
+{
+    return (Spectrum){ahead->values +
+                          index * spectrum_size(ahead->tiling, ahead->tiling->count, ahead->block),
+                      (int)ahead->tiling->count, part_of(ahead->channels, ahead->block, index).count};
+}
+
+static void ahead_task(const void *context, int64_t index)
+{
+    const Ahead *ahead = context;
+    transform_tiles(ahead->transform, ahead->tiling, 0,
+                    (Pixels){ahead->images + index * ahead->block, ahead->channels},
+                    ahead_block(ahead, index));
+}
+
+static void ahead_run(const Ahead *ahead)
+{
+    parallel_for(divide_up(ahead->channels, ahead->block), ahead_task, ahead);
+}
+
+/* ---- Forward, and the data gradient, which is the same with the filters flipped and transposed ---- */
+
+typedef struct {
+    Tiling tiling;
+    bool forward;
+    float *in;
+    float *out;
+    float *w;
+    int depth;      /* channels of `in` */
+    int columns;    /* channels of `out` */
+    int block;      /* of columns */
+    float *filters; /* transformed ahead, in blocks of columns */
+    Ahead images;
+    PerThread own_factor;
+    PerThread own_product;
+} Pass;
+
+/* Fills a spectrum [depth, columns] that starts at those two channels. */
+static void filters_to_points(const Pass *pass, int64_t depth, int64_t column, Spectrum spectrum)
+{
+    if (!pass->forward) {
+        int64_t tap = pass->columns;
+        Filters flipped = {pass->w + (depth * FILTER_TAPS + FILTER_TAPS - 1) * tap + column,
+                           FILTER_TAPS * tap, -tap};
+        transform_filters(TRANSFORM_FILTER, &pass->tiling, flipped, spectrum, 0, spectrum.rows);
+        return;
+    }
+    _Alignas(Vector) float transposed[FILTER_TAPS * TRANSPOSED_ROWS * CHANNEL_BLOCK];
+    Filters filters = {transposed, spectrum.columns, TRANSPOSED_ROWS * spectrum.columns};
+    for (int row = 0; row < spectrum.rows; row += TRANSPOSED_ROWS) {
+        int rows = (int)lesser(TRANSPOSED_ROWS, spectrum.rows - row);
+        for (int tap = 0; tap < FILTER_TAPS; tap++)
+            transpose(pass->w + (column * FILTER_TAPS + tap) * pass->depth + depth + row,
+                      FILTER_TAPS * pass->depth, spectrum.columns, rows,
+                      transposed + tap * filters.tap_stride, filters.row_stride);
+        transform_filters(TRANSFORM_FILTER, &pass->tiling, filters, spectrum, row, rows);
+    }
+}
+
+/* c = a times b at every point, or with `transposed`, a's transpose times b. */
+static void multiply_points(const Tiling *tiling, Spectrum a, bool transposed, Spectrum b, Spectrum c,
+                            bool accumulate, Region *upcoming)
+{
+    Gemm product = {.rows = c.rows,
+                    .columns = c.columns,
+                    .depth = b.rows,
+                    .a_row = transposed ? 1 : a.columns,
+                    .a_depth = transposed ? a.columns : 1,
+                    .b_depth = b.columns,
+                    .b_panel = PANEL,
+                    .c_row = c.columns,
+                    .accumulate = accumulate,
+                    .upcoming = upcoming};
+    product.a_tile = TILE_ROWS * product.a_row;
+    for (int point = 0; point < tiling->points; point++) {
+        product.a = spectrum_point(a, point);
+        product.b = spectrum_point(b, point);
+        product.c = spectrum_point(c, point);
+        gemm(&product);
+    }
+}
+
+static Spectrum filter_block(const Pass *pass, int64_t index)
+{
+    return (Spectrum){pass->filters + index * spectrum_size(&pass->tiling, pass->depth, pass->block),
+                      pass->depth, part_of(pass->columns, pass->block, index).count};
+}
+
+static void filter_task(const void *context, int64_t index)
+{
+    const Pass *pass = context;
+    filters_to_points(pass, 0, index * pass->block, filter_block(pass, index));
+}
+
+/* A few tiles, and all their channels. */
+static void tiles_task(const void *context, int64_t task)
+{
+    const Pass *pass = context;
+    Part tiles = part_of(pass->tiling.count, TASK_TILES, task);
+    Spectrum in = {per_thread_own(pass->own_factor), tiles.count, pass->depth};
+    transform_tiles(TRANSFORM_INPUT, &pass->tiling, tiles.first, (Pixels){pass->in, pass->depth}, in);
+    Part next = {tiles.first + tiles.count, tiles.count};
+    Region upcoming[UPCOMING_REGIONS] = {region_of_tiles(&pass->tiling, tiles, pass->out, pass->columns),
+                                         region_of_tiles(&pass->tiling, next, pass->in, pass->depth)};
+    for (int index = 0; index * pass->block < pass->columns; index++) {
+        Spectrum filters = filter_block(pass, index);
+        Spectrum out = {per_thread_own(pass->own_product), tiles.count, filters.columns};
+        multiply_points(&pass->tiling, in, false, filters, out, false, upcoming);
+        transform_tiles(TRANSFORM_OUTPUT, &pass->tiling, tiles.first,
+                        (Pixels){pass->out + index * pass->block, pass->columns}, out);
+    }
+}
+
+/* A few channels of the result, and all their tiles. */
+static void columns_task(const void *context, int64_t task)
+{
+    const Pass *pass = context;
+    Part columns = part_of(pass->columns, pass->block, task);
+    Spectrum out = {per_thread_own(pass->own_product), (int)pass->tiling.count, columns.count};
+    Region upcoming[UPCOMING_REGIONS] = {0};
+    Part next = part_of(pass->columns, pass->block, task + 1);
+    if (pass->forward && next.count > 0)
+        upcoming[0] = (Region){pass->w + next.first * FILTER_TAPS * pass->depth,
+                               next.count * FILTER_TAPS * pass->depth};
+    for (int index = 0; index * pass->images.block < pass->depth; index++) {
+        Spectrum in = ahead_block(&pass->images, index);
+        Spectrum filters = {per_thread_own(pass->own_factor), in.columns, columns.count};
+        filters_to_points(pass, index * pass->images.block, columns.first, filters);
+        multiply_points(&pass->tiling, in, false, filters, out, index > 0, upcoming);
+    }
+    transform_tiles(TRANSFORM_OUTPUT, &pass->tiling, 0, (Pixels){pass->out + columns.first, pass->columns},
+                    out);
+}
+
+static void run_by_tiles(Pass *pass, Scratch *scratch)
+{
+    pass->block = CHANNEL_BLOCK;
+    int64_t blocks = divide_up(pass->columns, pass->block);
+    pass->filters = scratch_take(scratch, blocks * spectrum_size(&pass->tiling, pass->depth, pass->block));
+    pass->own_factor = scratch_per_thread(scratch, spectrum_size(&pass->tiling, TASK_TILES, pass->depth));
+    pass->own_product = scratch_per_thread(scratch, spectrum_size(&pass->tiling, TASK_TILES, pass->block));
+    if (!scratch->memory)
+        return;
+    parallel_for(blocks, filter_task, pass);
+    parallel_for(divide_up(pass->tiling.count, TASK_TILES), tiles_task, pass);
+}
+
+static void run_by_columns(Pass *pass, Scratch *scratch)
+{
+    pass->block = NARROW_BLOCK;
+    pass->images = ahead_plan(&pass->tiling, TRANSFORM_INPUT, pass->in, pass->depth, CHANNEL_BLOCK, scratch);
+    pass->own_factor =
+        scratch_per_thread(scratch, spectrum_size(&pass->tiling, pass->images.block, pass->block));
+    pass->own_product =
+        scratch_per_thread(scratch, spectrum_size(&pass->tiling, pass->tiling.count, pass->block));
+    if (!scratch->memory)
+        return;
+    ahead_run(&pass->images);
+    parallel_for(divide_up(pass->columns, pass->block), columns_task, pass);
+}
+
+static bool pass_suits(const Convolution *conv)
+{
+    return conv->op != OP_CONV_BACKWARD_WEIGHTS && winograd_applies(conv);
+}
+
+static void pass_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
+{
+    bool forward = conv->op == OP_CONV;
+    Pass pass = {.tiling = tiling_of(&conv->x),
+                 .forward = forward,
+                 .in = forward ? data->x : data->y,
+                 .out = forward ? data->y : data->x,
+                 .w = data->w,
+                 .depth = forward ? conv->x.channels : conv->y.channels,
+                 .columns = forward ? conv->y.channels : conv->x.channels};
+    if (images_are_smaller(conv, &pass.tiling))
+        run_by_columns(&pass, scratch);
+    else
+        run_by_tiles(&pass, scratch);
+}
+
+const Method winograd_method = {pass_suits, pass_run};
+
+/* ---- The weight gradient: at each point, the transpose of dy times x, summed over slices of the tiles ----
+ */
+
+typedef struct {
+    Tiling tiling;
+    Ahead dy; /* these two have no values unless there is just one slice, of few tiles */
+    Ahead x;
+    int64_t slice_tiles;
+    int step_tiles;
+    float *slices; /* a whole gradient for each */
+    PerThread own_dy;
+    PerThread own_x;
+    PerThread own_sums;
+} Gradient;
+
+static Spectrum spectrum_for(const Ahead *source, int64_t index, Part tiles, PerThread room)
+{
+    if (source->values)
+        return ahead_block(source, index);
+    Part channels = part_of(source->channels, source->block, index);
+    Spectrum spectrum = {per_thread_own(room), tiles.count, channels.count};
+    transform_tiles(source->transform, source->tiling, tiles.first,
+                    (Pixels){source->images + channels.first, source->channels}, spectrum);
+    return spectrum;
+}
+
+static void gradient_task(const void *context, int64_t task)
+{
+    const Gradient *gradient = context;
+    int64_t x_blocks = divide_up(gradient->x.channels, gradient->x.block);
+    int64_t dy_blocks = divide_up(gradient->dy.channels, gradient->dy.block);
+    int64_t x_index = task % x_blocks;
+    int64_t dy_index = task / x_blocks % dy_blocks;
+    int64_t slice_index = task / x_blocks / dy_blocks;
+    Part filters = part_of(gradient->dy.channels, gradient->dy.block, dy_index);
+    Part channels = part_of(gradient->x.channels, gradient->x.block, x_index);
+    Part slice = part_of(gradient->tiling.count, gradient->slice_tiles, slice_index);
+
+    Spectrum sums = {per_thread_own(gradient->own_sums), filters.count, channels.count};
+    for (int done = 0; done < slice.count; done += gradient->step_tiles) {
+        Part tiles = {slice.first + done, (int)lesser(gradient->step_tiles, slice.count - done)};
+        Part next = {tiles.first + tiles.count, tiles.count};
+        Region upcoming[UPCOMING_REGIONS] = {
+            region_of_tiles(&gradient->tiling, next, gradient->dy.images, gradient->dy.channels),
+            region_of_tiles(&gradient->tiling, next, gradient->x.images, gradient->x.channels)};
+        multiply_points(&gradient->tiling, spectrum_for(&gradient->dy, dy_index, tiles, gradient->own_dy),
+                        true, spectrum_for(&gradient->x, x_index, tiles, gradient->own_x), sums, done > 0,
+                        upcoming);
+    }
+    int64_t tap = gradient->x.channels;
+    float *dw = gradient->slices + (slice_index * gradient->dy.channels + filters.first) * FILTER_TAPS * tap;
+    transform_filters(TRANSFORM_FILTER_GRADIENT, &gradient->tiling,
+                      (Filters){dw + channels.first, FILTER_TAPS * tap, tap}, sums, 0, sums.rows);
+}
+
+static bool gradient_suits(const Convolution *conv)
+{
+    return conv->op == OP_CONV_BACKWARD_WEIGHTS && winograd_applies(conv);
+}
+
+static void gradient_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
+{
+    Gradient gradient = {.tiling = tiling_of(&conv->x)};
+    const Tiling *tiling = &gradient.tiling;
+    bool ahead = images_are_smaller(conv, tiling);
+    if (ahead) {
+        gradient.dy =
+            ahead_plan(tiling, TRANSFORM_OUTPUT_GRADIENT, data->y, conv->y.channels, FILTER_BLOCK, scratch);
+        gradient.x = ahead_plan(tiling, TRANSFORM_INPUT, data->x, conv->x.channels, NARROW_BLOCK, scratch);
+        gradient.slice_tiles = gradient.step_tiles = (int)tiling->count;
+    } else {
+        gradient.dy = (Ahead){tiling, TRANSFORM_OUTPUT_GRADIENT, data->y, conv->y.channels, WIDE_BLOCK, NULL};
+        gradient.x = (Ahead){tiling, TRANSFORM_INPUT, data->x, conv->x.channels, WIDE_BLOCK, NULL};
+        gradient.step_tiles = STEP_TILES;
+        gradient.slice_tiles = slice_size(tiling->count, SLICE_TILES, MAX_SLICES);
+        gradient.own_dy =
+            scratch_per_thread(scratch, spectrum_size(tiling, gradient.step_tiles, gradient.dy.block));
+        gradient.own_x =
+            scratch_per_thread(scratch, spectrum_size(tiling, gradient.step_tiles, gradient.x.block));
+    }
+    int64_t slices = divide_up(tiling->count, gradient.slice_tiles);
+    gradient.own_sums =
+        scratch_per_thread(scratch, spectrum_size(tiling, gradient.dy.block, gradient.x.block));
+    gradient.slices = slices > 1 ? scratch_take(scratch, slices * convolution_weights(conv)) : data->w;
+    if (!scratch->memory)
+        return;
+    if (ahead) {
+        ahead_run(&gradient.dy);
+        ahead_run(&gradient.x);
+    }
+    int64_t blocks =
+        divide_up(conv->y.channels, gradient.dy.block) * divide_up(conv->x.channels, gradient.x.block);
+    parallel_for(slices * blocks, gradient_task, &gradient);
+    if (slices > 1)
+        sum_parts(gradient.slices, slices, convolution_weights(conv), data->w);
+}
+
+const Method winograd_weights_method = {gradient_suits, gradient_run};
