@@ -136,6 +136,8 @@ struct BackendTable {
 #define CUDA_PLUGIN_FILE "millrace-cuda.so"
 #define CUDA_PLUGIN_ENTRY "millrace_cuda_backend"
 typedef const BackendTable *BackendEntry(void);
+/* If set, ranks may share a card. That is slow, and only for checking them where there is one GPU. */
+#define CUDA_SHARE_VARIABLE "MILLRACE_CUDA_SHARE"
 
 const BackendTable *cpu_backend(void);
 

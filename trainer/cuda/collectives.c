@@ -12,8 +12,6 @@
 #include "trainer/cuda/libraries.h"
 
 #define RENDEZVOUS_KEY "nccl"
-/* If set, ranks may share a card. That is slow, and only for checking them where there is one GPU. */
-#define SHARE_VARIABLE "MILLRACE_CUDA_SHARE"
 
 static const double FAREWELL_SECONDS = 5;
 
@@ -97,7 +95,7 @@ static Status configure(const Gpu *gpu, const Membership *membership)
     unsetenv("NCCL_COMM_ID");             /* this would move the rendezvous */
     if (gpu->options.deterministic)
         setenv("NCCL_ALGO", "Ring", false); /* the algorithm decides the order of each sum */
-    if (getenv(SHARE_VARIABLE)) {
+    if (getenv(CUDA_SHARE_VARIABLE)) {
         /* NCCL refuses two ranks on one card unless it takes them for two machines. */
         char host[32];
         snprintf(host, sizeof host, "millrace-%d", membership->rank);

@@ -191,12 +191,12 @@ static Status play_rank(bool gpu, int rank)
 {
     static const OpKind collectives[] = {OP_ALL_REDUCE, OP_ALL_GATHER, OP_BROADCAST};
     const BackendTable *table = cpu_backend();
-    int devices = 0;
+    int devices = 1;
     if (gpu)
         TRY(cuda_backend_load(&table, &devices));
     Rendezvous rendezvous = {.rank = rank, .paired = true, .peer = STDIN_FILENO};
     Backend *backend = NULL;
-    TRY(selftest_open(table, gpu ? rank : 0, &rendezvous, &backend));
+    TRY(selftest_open(table, rank % devices, &rendezvous, &backend));
 
     float *values = memory_new((1 + RANKS) * ELEMENTS, sizeof *values);
     Status status = STATUS_OK;

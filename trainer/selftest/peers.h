@@ -7,7 +7,7 @@
 /* Another process writes into this device's memory, the way a loader does. */
 Status peers_check_ipc(Backend *backend, int device);
 
-/* Two ranks reduce, gather and broadcast: on GPUs 0 and 1, or on the CPU. */
+/* Two ranks reduce, gather and broadcast: on the first two GPUs, on the only one, or on the CPU. */
 Status peers_check_collectives(bool gpu);
 
 /* Plays a role, talking over standard input, and returns an exit code. */

@@ -170,8 +170,8 @@ static void check_gpu(Report *report, Backend *cpu)
     report_status(report, "CUDA IPC", status, "a second process writes into device memory");
     table->close(suite.backend);
 
-    if (devices < 2)
-        report_skip(report, "NCCL", "there is only one GPU");
+    if (devices < 2 && !getenv(CUDA_SHARE_VARIABLE))
+        report_skip(report, "NCCL", "there is only one GPU; " CUDA_SHARE_VARIABLE "=1 tries two ranks on it");
     else
         report_status(report, "NCCL", peers_check_collectives(true),
                       "two ranks reduce, gather and broadcast");

@@ -1,0 +1,151 @@
+"""Starts Millrace and the peer on one recipe, and reads what each reports."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Settings = dict[str, Any]
+Record = dict[str, Any]
+
+ROOT = Path(__file__).resolve().parents[1]
+PATIENCE_SECONDS = 900
+POLL_SECONDS = 0.1  # times come from the records themselves, so looking rarely costs no accuracy
+
+
+@dataclass
+class Bench:
+    launch: Path
+    python: str
+    data: Path
+    photos: Path
+    work: Path
+    try_compile: bool
+    overrides: Settings  # over every row's own, to try the rows out at small sizes
+
+
+def read_records(path: Path) -> list[Record]:
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in lines if line.startswith("{")]  # libraries print too
+
+
+class Process:
+    """A process group whose records, one JSON object a line, appear in a file."""
+
+    def __init__(self, words: list[Any], folder: Path, records: Path | None = None, **variables: str) -> None:
+        with (
+            tempfile.NamedTemporaryFile(dir=folder, suffix=".out", delete=False) as output,
+            tempfile.NamedTemporaryFile(dir=folder, suffix=".err", delete=False) as errors,
+        ):
+            self.output, self.errors = Path(output.name), Path(errors.name)
+            self.path = records or self.output
+            self.started = time.time()
+            self.popen = subprocess.Popen(
+                [str(word) for word in words],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=errors,
+                env=os.environ | variables,
+                start_new_session=True,
+            )
+
+    def __enter__(self) -> "Process":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.popen.pid, signal.SIGKILL)
+        self.popen.wait()
+
+    def failure(self, what: str) -> RuntimeError:
+        tail = (self.output.read_text() + self.errors.read_text())[-2000:]
+        return RuntimeError(f"{self.popen.args!r} {what}:\n{tail}")
+
+    def finish(self) -> list[Record]:
+        with self:
+            if self.popen.wait() != 0:
+                raise self.failure(f"exited with {self.popen.returncode}")
+        return read_records(self.path)
+
+    def wait_for(self, wanted: Callable[[Record], bool]) -> Record:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            over = self.popen.poll() is not None or time.monotonic() > deadline
+            for record in read_records(self.path):
+                if wanted(record):
+                    return record
+            if over:
+                raise self.failure("did not get that far")
+            time.sleep(POLL_SECONDS)
+
+    def wait_for_step(self, step: int) -> Record:
+        return self.wait_for(lambda record: record.get("step", 0) >= step)
+
+    def memory_mb(self) -> float:
+        """The proportional set size of the process and its descendants."""
+        kilobytes, pids = 0, [str(self.popen.pid)]
+        for pid in pids:
+            for thread in Path(f"/proc/{pid}/task").iterdir():
+                with contextlib.suppress(FileNotFoundError):
+                    pids.extend((thread / "children").read_text().split())
+            lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+            kilobytes += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+        return kilobytes * 1024 / 1e6
+
+
+def set_options(settings: Settings) -> list[str]:
+    texts = {key: json.dumps(value) if isinstance(value, bool) else value for key, value in settings.items()}
+    return [word for key, text in texts.items() for word in ("--set", f"{key}={text}")]
+
+
+class Match:
+    """examples/classify.toml with some settings changed, for both sides to run."""
+
+    def __init__(self, bench: Bench, settings: Settings) -> None:
+        self.bench = bench
+        self.folder = Path(tempfile.mkdtemp(dir=bench.work))
+        self.run = self.folder / "run"
+        self.checkpoint = self.folder / "peer.pt"
+        self.recipe = self.folder / "recipe.toml"
+
+        # One step makes Millrace write out the settings in force, from which both sides then work.
+        data = {"data.train": bench.data / "train", "data.val": bench.data / "val"}
+        everything = {"run.device": "cpu", "run.dir": self.run} | data | settings | bench.overrides
+        words = [bench.launch, ROOT / "examples/classify.toml", *set_options(everything), "--stop-at", 1]
+        Process(words, self.folder, self.run / "metrics.jsonl").finish()
+        shutil.copy(self.run / "run.toml", self.recipe)
+
+    def ours(self, *words: Any) -> Process:
+        """A new run."""
+        shutil.rmtree(self.run, ignore_errors=True)
+        return Process([self.bench.launch, self.recipe, *words], self.folder, self.run / "metrics.jsonl")
+
+    def ask(self, command: str) -> Record:
+        words: list[str | Path] = [self.bench.launch, command, self.recipe, "--json"]
+        answer: Record = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
+        return answer
+
+    def peer(self, mode: str, *words: Any, **variables: str) -> Process:
+        command = [self.bench.python, ROOT / "bench/peer.py", mode, self.recipe, *words]
+        return Process(command, self.folder, None, **variables)
+
+    def peer_speed(self, mode: str, *words: Any) -> float:
+        return float(self.peer(mode, *words).finish()[-1]["samples_per_s"])
+
+
+@contextlib.contextmanager
+def on_one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)

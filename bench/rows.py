@@ -1,0 +1,239 @@
+"""The benchmarks. Each prepares its match and returns measures; a measure's two sides are run in turn."""
+
+import os
+import signal
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from contestants import Bench, Match, Process, Record, on_one_core
+
+# A run that is cut short by the benchmark, and reports every step.
+ENDLESS = {"run.steps": 1_000_000, "log.every_steps": 1, "validate.every_steps": 1_000_000}
+WARM_UP_STEPS = 2
+TIMED_STEPS = 4
+TUNING_STEPS = 12
+
+
+@dataclass
+class Line:
+    title: str
+    higher_is_better: bool = False
+
+
+@dataclass
+class Measure:
+    """Each side gives one figure for each line."""
+
+    lines: list[Line]
+    ours: Callable[[], list[float]]
+    peer: Callable[[], list[float]]
+    note: str = ""
+
+
+def has_fast_bf16() -> bool:
+    return bool({"avx512_bf16", "amx_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+
+
+def pace(process: Process, steps: int) -> float:
+    """Steps a second, after the warm-up."""
+    with process:
+        last, first = process.wait_for_step(WARM_UP_STEPS + steps), process.wait_for_step(WARM_UP_STEPS)
+    return float((last["step"] - first["step"]) / (last["time"] - first["time"]))
+
+
+def fastest(candidates: list[list[Any]], speed: Callable[[list[Any]], float]) -> list[Any]:
+    if len(candidates) == 1:
+        return candidates[0]
+    speeds = [speed(words) for words in candidates]
+    for words, result in zip(candidates, speeds, strict=True):
+        print(f"  tuning the peer: {result:.3g} with", *words, file=sys.stderr)
+    return candidates[speeds.index(max(speeds))]
+
+
+def tune_peer(match: Match) -> list[Any]:
+    """Tries precisions, then worker counts, then torch.compile, keeping the best of each."""
+
+    def speed(words: list[Any]) -> float:
+        return pace(match.peer("train", "--set", "log.every_steps=1", *words), TUNING_STEPS)
+
+    cores = len(os.sched_getaffinity(0))
+    best = fastest([["--precision", name] for name in ["fp32", "bf16"][: 1 + has_fast_bf16()]], speed)
+    best = fastest([[*best, "--workers", count] for count in sorted({0, 1, cores // 2, cores})], speed)
+    return fastest([best, [*best, "--compile"]][: 1 + match.bench.try_compile], speed)
+
+
+def describe(words: list[Any]) -> str:
+    return "PyTorch with `" + " ".join(map(str, words)) + "`"
+
+
+def end_to_end(bench: Bench) -> Iterator[Measure]:
+    match = Match(bench, {})
+    tuned = tune_peer(match)
+
+    def whole_run(process: Process, tag: str) -> list[float]:
+        records = process.finish()
+        return [time.time() - process.started, [record[tag] for record in records if tag in record][-1]]
+
+    def peer() -> list[float]:
+        match.checkpoint.unlink(missing_ok=True)
+        return whole_run(match.peer("train", *tuned, "--checkpoint", match.checkpoint), "top1")
+
+    lines = [Line("end to end, examples/classify.toml (s)"), Line("its final top-1", higher_is_better=True)]
+    yield Measure(lines, lambda: whole_run(match.ours(), "val/top1"), peer, describe(tuned))
+
+
+def restart(bench: Bench) -> Iterator[Measure]:
+    match = Match(bench, ENDLESS)
+    # With no workers to start, PyTorch reaches its first step soonest.
+    resume = ["--workers", 0, "--checkpoint", match.checkpoint]
+    match.peer("train", *resume, "--stop-at", WARM_UP_STEPS).finish()
+
+    def ours() -> list[float]:
+        with match.ours() as run:
+            run.wait_for_step(WARM_UP_STEPS + TIMED_STEPS)
+            trainer = next(stage for stage in match.ask("status")["stages"] if stage["name"] == "trainer.0")
+            os.kill(trainer["pid"], signal.SIGKILL)
+            killed = time.time()
+            # A new trainer may log the restored step again, with no time spent on it. That does not count.
+            row = run.wait_for(lambda row: row["time"] > killed and row.get("perf/step_ms", 0) > 0)
+            return [row["time"] - killed]
+
+    def peer() -> list[float]:
+        with match.peer("train", *resume) as script:
+            return [script.wait_for_step(1)["time"] - script.started]
+
+    yield Measure([Line("kill -9 to the next finished step, ResNet-18 (s)")], ours, peer)
+
+
+def stall(bench: Bench) -> Iterator[Measure]:
+    """The first two checkpoints of each side touch fresh memory and are left out."""
+    every, kept = 2, range(3, 8)
+    match = Match(bench, ENDLESS | {"checkpoint.every_steps": every})
+
+    def median_of(process: Process, find: Callable[[int], Callable[[Record], bool]], tag: str) -> list[float]:
+        with process:
+            return [statistics.median(process.wait_for(find(every * count))[tag] for count in kept)]
+
+    def ours() -> list[float]:
+        # A row tells of the latest snapshot before it.
+        return median_of(match.ours(), lambda step: lambda row: row["step"] > step, "perf/snapshot_ms")
+
+    def peer() -> list[float]:
+        match.checkpoint.unlink(missing_ok=True)
+        script = match.peer("train", "--checkpoint", match.checkpoint)
+        return median_of(script, lambda step: lambda record: record.get("saved") == step, "save_ms")
+
+    yield Measure([Line("stall for a checkpoint, ResNet-18 (ms)")], ours, peer)
+
+
+def ranks(bench: Bench) -> Iterator[Measure]:
+    share = int(bench.overrides.get("data.batch", 32))
+    match = Match(bench, ENDLESS | {"run.threads": 1, "data.threads": 1, "run.precision": "fp32"})
+
+    def ours(count: int) -> float:
+        run = match.ours("--set", f"run.ranks={count}", "--set", f"data.batch={count * share}")
+        return count * share * pace(run, 2 * TIMED_STEPS)
+
+    def peer(count: int) -> float:
+        meeting = match.folder / f"meeting-{time.time_ns()}"
+        words = ["--threads", 1, "--set", f"data.batch={count * share}", "--rendezvous", f"file://{meeting}"]
+        words += ["--warm-up", WARM_UP_STEPS, "--steps", 2 * TIMED_STEPS]
+        scripts = [
+            match.peer("step", *words, RANK=str(rank), WORLD_SIZE=str(count), GLOO_SOCKET_IFNAME="lo")
+            for rank in range(count)
+        ]
+        with scripts[-1]:
+            return float(scripts[0].finish()[-1]["samples_per_s"])
+
+    def scaling(speed: Callable[[int], float]) -> list[float]:
+        one, two = speed(1), speed(2)
+        return [one, two, two / one]
+
+    titles = [
+        "one one-thread rank, ResNet-18 (samples/s)",
+        "two such ranks (samples/s)",
+        "two ranks over one",
+    ]
+    note = "Millrace's ranks share their cores with its loader; DistributedDataParallel has none"
+    yield Measure(
+        [Line(title, True) for title in titles], partial(scaling, ours), partial(scaling, peer), note
+    )
+
+
+def step_of(bench: Bench, arch: str, precision: str) -> Measure:
+    match = Match(bench, {"model.arch": arch, "data.size": 128, "run.precision": precision})
+
+    def speed(words: list[Any]) -> float:
+        return match.peer_speed("step", "--warm-up", WARM_UP_STEPS, "--steps", TIMED_STEPS, *words)
+
+    eager = ["--precision", precision]
+    tuned = fastest([eager, [*eager, "--compile"]][: 1 + bench.try_compile], speed)
+    return Measure(
+        [Line(f"training step, {arch}, 128 px, {precision} (samples/s)", True)],
+        lambda: [match.ask("bench")["trainer_samples_per_s"]],
+        lambda: [speed(tuned)],
+        describe(tuned) if bench.try_compile else "",
+    )
+
+
+def step(arch: str, bench: Bench) -> Iterator[Measure]:
+    for precision in ["fp32", "bf16"][: 1 + has_fast_bf16()]:
+        yield step_of(bench, arch, precision)
+
+
+def loader(cache: str, bench: Bench) -> Iterator[Measure]:
+    """The model only has to be cheap, as it takes no part."""
+    data = {"data.train": bench.photos, "data.val": bench.photos, "data.size": 224, "data.cache": cache}
+    match = Match(bench, data | {"data.threads": 1, "model.arch": "resnet_small", "model.width": 2})
+
+    def ours() -> list[float]:
+        with on_one_core():
+            return [match.ask("bench")["loader_samples_per_s"]]
+
+    def peer() -> list[float]:
+        with on_one_core():
+            return [match.peer_speed("loader", "--set", "data.cache=off", "--workers", 0, "--steps", 40)]
+
+    source = "no cache" if cache == "off" else "from the decoded cache"
+    note = "" if cache == "off" else "torchvision.io decodes every time"
+    yield Measure([Line(f"loader on one core, 224 px crops, {source} (samples/s)", True)], ours, peer, note)
+
+
+def start_and_memory(bench: Bench) -> Iterator[Measure]:
+    match = Match(bench, ENDLESS | {"data.cache": "off"})
+
+    def observe(process: Process) -> list[float]:
+        with process:
+            first = process.wait_for_step(1)["time"] - process.started
+            sizes = []
+            for count in range(2, 2 + TUNING_STEPS):
+                process.wait_for_step(count)
+                sizes.append(process.memory_mb())
+            return [first, max(sizes)]
+
+    yield Measure(
+        [Line("launch to the first finished step, ResNet-18 (s)"), Line("memory of all processes, PSS (MB)")],
+        lambda: observe(match.ours()),
+        lambda: observe(match.peer("train", "--workers", 0)),
+        "no decoded cache; PyTorch has no workers, which is its quickest start and least memory",
+    )
+
+
+ROWS: dict[str, Callable[[Bench], Iterator[Measure]]] = {
+    "end-to-end": end_to_end,
+    "restart": restart,
+    "stall": stall,
+    "ranks": ranks,
+    "step-resnet18": partial(step, "resnet18"),
+    "step-resnet50": partial(step, "resnet50"),
+    "step-mobilenet": partial(step, "mobilenet_v2"),
+    "loader": partial(loader, "off"),
+    "loader-cached": partial(loader, "auto"),
+    "start": start_and_memory,
+}

@@ -1,0 +1,10 @@
+# Benchmarks beside PyTorch. `python3 bench/run.py --help` describes DATA, ROWS and what BENCH_FLAGS may hold.
+
+PYTHON ?= python3
+ROUNDS ?= 3
+
+.PHONY: bench
+bench: all ## Measure against PyTorch (DATA=folder PYTHON=interpreter [ROWS=... ROUNDS=N PHOTOS=folder])
+	$(if $(DATA),,$(error name a folder that has class folders under train/ and val/, with DATA=...))
+	@$(PYTHON) bench/run.py $(DATA) $(ROWS) --build $(BUILD) --rounds $(ROUNDS) \
+	    $(if $(PHOTOS),--photos $(PHOTOS)) $(BENCH_FLAGS)

@@ -1,0 +1,214 @@
+#!/bin/bash
+# Tries the bundle that it lies in on this machine's GPU, in under eight minutes, and ends with one table.
+#
+#   gpu-check [--cpu | --emulation FOLDER] [CHECK...]
+#
+# The options make a dry run at small sizes, which tests this script and says nothing about a GPU. PYTHON
+# names an interpreter with PyTorch, torchvision, safetensors and scikit-learn; checks that need it are
+# skipped without. Logs go to a new folder within OUT, or within the temporary folder.
+# shellcheck disable=SC2317 # the checks are called by name
+set -uo pipefail
+
+# Name, seconds at most, title. Each is a function check_NAME below, whose last line of output is shown.
+checks="
+selftest    90   launch selftest, with two NCCL ranks
+training    60   a short training in bf16
+resume      45   fp16, stopped and continued, bit for bit
+ranks       45   a training on two NCCL ranks
+multilabel  45   a short multilabel training
+speed       45   ResNet-50, Millrace
+eager       45   ResNet-50, PyTorch eager
+parity      150  parity with PyTorch
+compiled    150  ResNet-50, torch.compile
+"
+BUDGET_SECONDS=460
+SKIPPED=77
+
+here=$(dirname "$(realpath "$0")")
+launch=$here/bin/launch
+: "${PYTHON:=python3}"
+
+# ---- Helpers ----
+
+skip() {
+    echo "$1"
+    exit $SKIPPED
+}
+
+need_pytorch() {
+    "$PYTHON" -c 'import torch, torchvision' || skip "$PYTHON lacks PyTorch or torchvision"
+    [[ $peer_device == cpu ]] || "$PYTHON" -c 'import torch; assert torch.cuda.is_available()' ||
+        skip "this PyTorch sees no GPU"
+}
+
+# Lets so many ranks share the GPUs, if there are fewer of those. NCCL then takes each for a machine of its own.
+share_gpu() {
+    ((gpus >= $1)) || export MILLRACE_CUDA_SHARE=1
+}
+
+# number KEY FILE: the last value of a key in JSON.
+number() {
+    grep -o "\"$1\": *[-0-9.e+]*" "$2" | tail -n 1 | sed 's/.*: *//' | grep .
+}
+
+# train TASK NAME OPTION...: on the task's generated data, into the run folder NAME.
+train() {
+    local task=$1 name=$2
+    shift 2
+    [[ -d $OUT/$task ]] || "$launch" init "$task" "$OUT/$task" || return
+    "$launch" "$OUT/$task/run.toml" --set run.dir="$OUT/$name" --set run.device="$device" --set run.ranks=1 \
+        "${small[@]}" "$@"
+}
+
+# learned NAME TAG FLOOR. A dry run is too short to learn, and only has to log the score.
+learned() {
+    local score
+    score=$(number "$2" "$OUT/$1/metrics.jsonl") || return
+    printf '%s %.3f\n' "$2" "$score"
+    [[ -n $dry_run ]] || awk -v score="$score" -v floor="$3" 'BEGIN { exit !(score >= floor) }'
+}
+
+# One step of the run that the three speeds are taken on; it leaves its settings for the peer.
+prepare_speed() {
+    [[ -f $OUT/speed/metrics.jsonl ]] ||
+        train classify speed --stop-at 1 --set run.precision=bf16 "${timed[@]}"
+}
+
+report_speed() {
+    local speed
+    speed=$(number "$1" "$2") || return
+    printf '%.0f samples/s' "$speed"
+    if [[ $2 != "$OUT/speed.json" && -s $OUT/speed.json ]]; then
+        awk -v ours="$(number trainer_samples_per_s "$OUT/speed.json")" -v theirs="$speed" \
+            'BEGIN { printf "; Millrace is %.2f times as fast", ours / theirs }'
+    fi
+    echo
+}
+
+peer_speed() {
+    local name=$1
+    shift
+    need_pytorch
+    prepare_speed || return
+    "$PYTHON" "$here/bench/peer.py" step "$OUT/speed" --device "$peer_device" --precision bf16 "${peer_steps[@]}" \
+        "$@" >"$OUT/$name.json" && report_speed samples_per_s "$OUT/$name.json"
+}
+
+# ---- The checks ----
+
+check_selftest() {
+    share_gpu 2
+    "$launch" selftest
+}
+
+check_training() {
+    train classify training --set run.precision=bf16 && learned training val/top1 0.8
+}
+
+check_resume() {
+    local settings=(--set run.steps=12)
+    [[ $device == cpu ]] || settings+=(--set run.precision=fp16)
+    train classify whole "${settings[@]}" && train classify parts "${settings[@]}" --stop-at 5 &&
+        train classify parts "${settings[@]}" || return
+    "$launch" export "$OUT/whole" "$OUT/whole.safetensors" --checkpoint last &&
+        "$launch" export "$OUT/parts" "$OUT/parts.safetensors" --checkpoint last &&
+        cmp "$OUT/whole.safetensors" "$OUT/parts.safetensors" && echo "12 steps equal 5 and 7"
+}
+
+check_ranks() {
+    share_gpu 2
+    train classify ranks --set run.ranks=2 --set model.sync_bn=true && learned ranks val/top1 0.8
+}
+
+check_multilabel() {
+    train multilabel tags && learned tags val/map_class 0.7
+}
+
+check_speed() {
+    prepare_speed && "$launch" bench "$OUT/speed" --json >"$OUT/speed.json" &&
+        report_speed trainer_samples_per_s "$OUT/speed.json"
+}
+
+check_eager() {
+    peer_speed eager
+}
+
+check_compiled() {
+    peer_speed compiled --compile
+}
+
+check_parity() {
+    need_pytorch
+    share_gpu 3
+    "$PYTHON" -c 'import pytest' || export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$here/python
+    MILLRACE_BUILD=$here "$PYTHON" -m pytest "$here/tests/parity" --quiet -p no:cacheprovider \
+        --basetemp "$OUT/parity" --device "$device" ${dry_run:+-k resnet_small}
+}
+
+# ---- Running them ----
+
+choose_target() {
+    device=cuda peer_device=cuda small=() peer_steps=(--warm-up 10 --steps 40)
+    timed=(--set model.arch=resnet50 --set data.size=224 --set data.batch=256)
+    label="speeds at 224 px, bf16, batch 256"
+    if [[ -n $dry_run ]]; then
+        [[ $dry_run == emulation ]] || device=cpu
+        peer_device=cpu peer_steps=(--warm-up 1 --steps 2)
+        small=(--set run.steps=4 --set data.size=16 --set data.batch=8 --set model.width=8)
+        timed=(--set model.arch=resnet18)
+        label="DRY RUN on the $dry_run, with no GPU: the speeds are of ResNet-18 at 16 px, and mean nothing"
+    fi
+    probe=$("$here/libexec/millrace/trainer" --probe) || exit
+    gpus=$(number devices <(echo "$probe"))
+}
+
+# Each check is this script again, so that `timeout` can end it with everything that it started.
+run_check() {
+    local name=$1 limit=$2 title=$3 start=$SECONDS result detail
+    limit=$((limit < BUDGET_SECONDS - start ? limit : BUDGET_SECONDS - start))
+    echo "$title ..." >&2
+    if ((limit <= 0)); then
+        result=FAILED detail="no time was left"
+    else
+        GPU_CHECK_ONE=$name timeout --kill-after=5 "$limit" "$0" </dev/null >"$OUT/$name.log" 2>&1
+        local code=$?
+        detail=$(tail -n 1 "$OUT/$name.log" | cut -c 1-120)
+        case $code in
+        0) result=ok ;;
+        "$SKIPPED") result=skipped ;;
+        124 | 137) result=FAILED detail="took more than $limit s" ;;
+        *) result=FAILED ;;
+        esac
+    fi
+    echo "| $title | $result | $((SECONDS - start)) | ${detail//|//} |"
+}
+
+case ${1:-} in
+--cpu) export GPU_CHECK_DRY_RUN=CPU && shift ;;
+--emulation)
+    MILLRACE_CUDA_DIR=$(realpath -e "${2:?name the folder of the emulation}") || exit 2
+    export GPU_CHECK_DRY_RUN=emulation MILLRACE_CUDA_DIR
+    shift 2
+    ;;
+-*) sed -n '2,/^# shellcheck/{/shellcheck/!s/^# \?//p}' "$0" && exit 2 ;;
+esac
+dry_run=${GPU_CHECK_DRY_RUN:-}
+choose_target
+if [[ -n ${GPU_CHECK_ONE:-} ]]; then
+    "check_$GPU_CHECK_ONE"
+    exit
+fi
+
+for name; do
+    declare -F "check_$name" >/dev/null || { echo "there is no check called $name" >&2 && exit 2; }
+done
+[[ $device == cpu ]] || ((gpus > 0)) || skip "Nothing was checked, as there is no GPU: $probe"
+mkdir -p "${OUT:=${TMPDIR:-/tmp}}" && OUT=$(mktemp -d "$(realpath "$OUT")/gpu-check-XXXXXX") || exit
+export OUT PYTHON
+table=$(while read -r name limit title; do
+    [[ -n $name && ($# == 0 || " $* " == *" $name "*) ]] && run_check "$name" "$limit" "$title"
+done <<<"$checks")
+card=$([[ -n $dry_run ]] || nvidia-smi --query-gpu=name,driver_version --format=csv,noheader 2>/dev/null | head -n 1)
+printf '\n%s; %s\nLogs: %s\n\n' "$("$launch" --version)${card:+ on $card}" "$label" "$OUT"
+printf '| Check | Result | Seconds | Detail |\n| --- | --- | --- | --- |\n%s\n' "$table" | tee "$OUT/table.md"
+[[ $table != *"| FAILED |"* ]]
