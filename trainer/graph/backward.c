@@ -20,8 +20,8 @@ static Value part_under(Value x, Value term)
 {
     if (!term || x == x->root)
         return term;
-    size_t offset = x->offset * value_bytes(term) / value_bytes(x->root);
-    return value_view(term, offset, term->type, x->shape);
+    assert(x->offset == 0 || x->type == term->type);
+    return value_view(term, x->offset, term->type, x->shape);
 }
 
 static void sum_terms(Value root)
