@@ -22,7 +22,7 @@ static Status list_split(Catalog *catalog, Split split, const char *path)
     TRY(loader_task(catalog->settings->run.task)->list(catalog, path));
     if (catalog->samples[split].count == 0)
         return FAIL(STATUS_BAD_INPUT, "%s holds no samples; check %s", path, split_keys[split]);
-    catalog->classes_fixed = true;
+    catalog_fix_classes(catalog);
     return STATUS_OK;
 }
 

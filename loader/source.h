@@ -14,6 +14,7 @@ typedef struct {
     Index index;
     Cache cache; /* keyed by file */
     BadSamples bad;
+    _Atomic bool has_lost_files;
 } Source;
 
 /* Builds the index if no earlier loader has. The cache is off until source_open_cache. */

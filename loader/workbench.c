@@ -32,8 +32,9 @@ static Status judge_missing(const Workbench *bench)
     const char *root = index_root(&bench->source->index, bench->file);
     if (!folder_exists(root))
         return FAIL(STATUS_FAILED, "the folder %s is no longer there", root);
-    if (bench->source->brief->mode == MODE_TRAIN)
+    if (bench->source->brief->mode == MODE_TRAIN && !bench->source->has_lost_files)
         stage_notice("a file has vanished from the data, so this run can no longer be replayed exactly");
+    bench->source->has_lost_files = true;
     return FAIL(STATUS_DAMAGED, "the file has vanished");
 }
 

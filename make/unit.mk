@@ -20,3 +20,4 @@ LOADER_DRIVER := $(BUILD)/tests/drivers/loader
 $(LOADER_DRIVER): $(BUILD)/obj/tests/drivers/loader.o $(call objects,tests/support/loader_rig.c) \
     $(call archive,loader) $(COMMON_ARCHIVES)
 	$(call link,$(loader_LIBS))
+TEST_PRODUCTS += $(LOADER_DRIVER)

@@ -12,6 +12,7 @@ cc              build-essential         program:${CC%% *}       a C compiler
 c++             g++                     program:${CXX%% *}      a C++ compiler
 -lcmocka        libcmocka-dev           header:cmocka.h         cmocka
 -lcsv           libcsv-dev              header:csv.h            libcsv
+-lutf8proc      libutf8proc-dev         header:utf8proc.h       utf8proc
 -ldnnl          libdnnl-dev             header:dnnl.h           oneDNN
 -lgloo          libgloo-dev             header:gloo/context.h   Gloo
 -ljansson       libjansson-dev          header:jansson.h        Jansson

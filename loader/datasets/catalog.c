@@ -2,9 +2,10 @@
 #include "loader/datasets/catalog.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/memory.h"
+#include "ipc/stage.h"
+#include "loader/datasets/spelling.h"
 
 /* A name that differs from exactly one class in nothing but its case is that class. */
 static Status find_fixed_class(const Names *classes, const char *name, int32_t *number)
@@ -13,12 +14,16 @@ static Status find_fixed_class(const Names *classes, const char *name, int32_t *
     if (*number >= 0)
         return STATUS_OK;
     int alike = 0;
+    char *wanted = spelling_of(name, SPELLING_CASELESS);
     for (int i = 0; i < classes->count; i++) {
-        if (strcasecmp(classes->items[i], name) == 0) {
+        char *known = spelling_of(classes->items[i], SPELLING_CASELESS);
+        if (strcmp(known, wanted) == 0) {
             *number = i;
             alike++;
         }
+        free(known);
     }
+    free(wanted);
     if (alike == 1)
         return STATUS_OK;
     const char *nearest = text_nearest(name, (const char *const *)classes->items, (size_t)classes->count);
@@ -31,15 +36,33 @@ static Status find_fixed_class(const Names *classes, const char *name, int32_t *
 
 Status catalog_class(Catalog *catalog, const char *name, int32_t *number)
 {
-    char *escaped = text_is_utf8(name, strlen(name)) ? NULL : text_printable(name);
-    const char *valid = escaped ? escaped : name;
+    char *valid =
+        text_is_utf8(name, strlen(name)) ? spelling_of(name, SPELLING_COMPOSED) : text_printable(name);
     Status status = STATUS_OK;
     if (catalog->classes_fixed)
         status = find_fixed_class(&catalog->classes, valid, number);
     else
         *number = names_add(&catalog->classes, valid);
-    free(escaped);
+    free(valid);
     return status;
+}
+
+void catalog_fix_classes(Catalog *catalog)
+{
+    /* They may be meant, as "a" and "A" are among letters, so they are not merged. */
+    Names seen = {0};
+    for (int i = 0; !catalog->classes_fixed && i == seen.count && i < catalog->classes.count; i++) {
+        char *key = spelling_of(catalog->classes.items[i], SPELLING_CASELESS);
+        for (size_t end = strlen(key); end > 1 && (key[end - 1] == '.' || key[end - 1] == ' ');)
+            key[--end] = '\0';
+        int twin = names_add(&seen, key);
+        if (twin != i)
+            stage_notice("\"%s\" and \"%s\" are two classes; if they are meant to be one, spell them alike",
+                         catalog->classes.items[twin], catalog->classes.items[i]);
+        free(key);
+    }
+    names_free(&seen);
+    catalog->classes_fixed = true;
 }
 
 static uint64_t store(Catalog *catalog, const void *data, size_t bytes)

@@ -30,6 +30,9 @@ typedef struct {
  * to whose message the caller adds the place. */
 Status catalog_class(Catalog *catalog, const char *name, int32_t *number);
 
+/* Admits no more classes, and warns if two look like one. */
+void catalog_fix_classes(Catalog *catalog);
+
 /* The folder that the names from here on are relative to. */
 void catalog_set_root(Catalog *catalog, const char *root);
 

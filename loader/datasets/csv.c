@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "ipc/stage.h"
 #include "loader/datasets/sheet.h"
+#include "loader/datasets/spelling.h"
 #include "loader/datasets/tags.h"
 
 typedef struct {
@@ -28,13 +29,27 @@ typedef struct {
 
 /* ---- One column of words ---- */
 
-/* A spreadsheet that has met an empty cell writes the class 3 as 3.0. */
-static void drop_zero_fraction(Text *word)
+/* Once a column has had an empty cell, pandas writes the class 3 as 3.0. Names such as 007 and 1,000 stay. */
+static void plain_number(Text *word)
 {
-    size_t digits = strspn(word->data, "0123456789");
-    const char *rest = word->data + digits;
-    if (digits > 0 && (rest[0] == '.' || rest[0] == ',') && rest[1] && !rest[1 + strspn(rest + 1, "0")])
-        text_truncate(word, digits);
+    long number = 0;
+    bool formatted = strchr(word->data, '.') || strstr(word->data, "E+") ||
+                     (strchr(word->data, ',') && !strstr(word->data, ",000"));
+    if (formatted && spelling_whole_number(word->data, &number)) {
+        text_truncate(word, 0);
+        text_add(word, "%ld", number);
+    }
+}
+
+/* What programs write where a value is missing. */
+static bool is_missing(const char *word)
+{
+    static const char *const marks[] = {"nan",  "NaN",     "n/a",   "N/A",    "<NA>",
+                                        "#N/A", "#DIV/0!", "#REF!", "#VALUE!"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (strcmp(word, marks[i]) == 0)
+            return true;
+    return false;
 }
 
 static Status add_word(Labels *labels, const char *word, size_t length)
@@ -50,7 +65,9 @@ static Status add_word(Labels *labels, const char *word, size_t length)
     text_add_bytes(&labels->word, word, length);
     if (strpbrk(labels->word.data, "\r\n"))
         return FAIL(STATUS_BAD_INPUT, "the label runs over several lines; look for a stray quote");
-    drop_zero_fraction(&labels->word);
+    if (is_missing(labels->word.data))
+        return STATUS_OK;
+    plain_number(&labels->word);
     int32_t number = 0;
     TRY(catalog_class(labels->catalog, labels->word.data, &number));
     tags_add(&labels->row, 0, number);
@@ -77,7 +94,7 @@ static const char *choose_tag_separators(Sheet *sheet, int column)
     for (sheet_rewind(sheet); sheet_next(sheet);)
         if (strpbrk(sheet->cells[column], punctuation))
             return punctuation;
-    return " ";
+    return " \t";
 }
 
 /* New classes are numbered by their names, not by the order of the rows. */
@@ -127,15 +144,13 @@ static Status add_flag_column(Labels *labels, int column)
 {
     const char *heading = labels->sheet.header[column];
     const int *flags = labels->flags[column];
-    if (flags[FLAG_OTHER] > flags[FLAG_NO] + flags[FLAG_YES] + flags[FLAG_MINUS_ONE] && heading[0] &&
-        flags[FLAG_NO] + flags[FLAG_YES] == 0) {
+    if (!heading[0])
+        return FAIL(STATUS_BAD_INPUT, "the columns of labels have no header; add one that names them");
+    if (flags[FLAG_OTHER] > 0 && flags[FLAG_NO] + flags[FLAG_YES] == 0) {
         stage_notice("%s: column \"%s\" holds no 0 or 1, and is not taken as a class",
                      path_brief(labels->sheet.path), heading);
         return STATUS_OK;
     }
-    if (!heading[0])
-        return FAIL(STATUS_BAD_INPUT,
-                    "there are several columns of labels and no header; add one that names them");
     int32_t *number = &labels->classes[column];
     TRY(catalog_class(labels->catalog, heading, number));
     if (labels->has_column[*number])

@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "ipc/stage.h"
 #include "loader/datasets/folders.h"
+#include "loader/datasets/spelling.h"
 #include "loader/datasets/walk.h"
 
 enum { TRIAL_NAMES = 64 };
@@ -39,10 +40,13 @@ static void finder_free(Finder *finder)
     free(finder->matches);
 }
 
-static void strip_extension(char *name)
+/* The caller frees it. */
+static char *key_of(const char *path)
 {
-    if (folders_is_image_name(name))
-        name[strlen(name) - strlen(path_extension(name))] = '\0';
+    char *key = spelling_of(path, SPELLING_PLAIN);
+    if (folders_is_image_name(key))
+        key[strlen(key) - strlen(path_extension(key))] = '\0';
+    return key;
 }
 
 static const char *after_slash(const char *path)
@@ -57,8 +61,9 @@ static Status remember_image(void *context, const char *path, const char *name)
     if (!folders_is_image_name(path))
         return STATUS_OK;
     Match match = {.image = names_add(&finder->images, name), .rival = -1};
-    char *stem = path_join(path_name(finder->root), name);
-    strip_extension(stem);
+    char *rooted = path_join(path_name(finder->root), name);
+    char *stem = key_of(rooted);
+    free(rooted);
     for (const char *key = stem; key; key = after_slash(key), match.depth++) {
         int known = finder->keys.count;
         int number = names_add(&finder->keys, key);
@@ -78,30 +83,33 @@ static bool is_absolute(const char *name)
     return name[0] == '/' || (isalpha((unsigned char)name[0]) && name[1] == ':');
 }
 
-/* `name` is overwritten. */
-static Status search(Finder *finder, char *name, const Match **match)
+static Status search(Finder *finder, const char *name, const Match **match)
 {
     if (!finder->searched)
         TRY(walk_files(finder->root, remember_image, finder));
     finder->searched = true;
-    strip_extension(name);
+    char *stem = key_of(name);
     bool foreign = is_absolute(name);
     *match = NULL;
-    for (const char *key = name; key && !*match; key = foreign ? after_slash(key) : NULL) {
+    for (const char *key = stem; key && !*match; key = foreign ? after_slash(key) : NULL) {
         int number = names_find(&finder->keys, key);
         *match = number >= 0 ? &finder->matches[number] : NULL;
     }
+    free(stem);
     return STATUS_OK;
 }
 
-/* With forward slashes and no "./" in front. The caller frees it. */
+/* With forward slashes, no spaces around it and no "./" in front. The caller frees it. */
 static char *tidy_name(const char *written)
 {
+    written += strspn(written, " ");
     while (written[0] == '.' && (written[1] == '/' || written[1] == '\\'))
         written += 2;
     char *name = string_copy(written);
     for (char *at = name; (at = strchr(at, '\\'));)
         *at = '/';
+    for (size_t end = strlen(name); end > 0 && name[end - 1] == ' ';)
+        name[--end] = '\0';
     return name;
 }
 
@@ -113,17 +121,27 @@ static bool exists_in(const char *root, const char *name)
     return exists;
 }
 
+static bool has_other_spellings(const char *name)
+{
+    while (isgraph((unsigned char)*name))
+        name++;
+    return *name != '\0';
+}
+
 static Status find_one(Finder *finder, const char *list, Mention *mention)
 {
     char *name = tidy_name(mention->name);
     const Match *match = NULL;
     Status status = STATUS_OK;
-    /* Where names are exact, a search for a missing one could only turn up some other picture. */
+    /* Where names are exact, a file of the same name in a deeper folder is some other picture. */
+    bool whole = finder->exact && folders_is_image_name(name);
     if (exists_in(finder->root, name))
         mention->found = string_copy(name[0] == '/' ? path_within(name, finder->root) : name);
-    else if (!finder->exact || !folders_is_image_name(name))
+    else if (!whole || has_other_spellings(name))
         status = search(finder, name, &match);
     free(name);
+    if (match && whole && match->depth > 1)
+        return STATUS_OK;
     if (match && match->rival >= 0)
         return FAIL(STATUS_BAD_INPUT, "%s:%d: \"%s\" could be %s or %s in %s; write the whole name", list,
                     mention->line, mention->name, finder->images.items[match->image],

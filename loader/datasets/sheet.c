@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "loader/datasets/folders.h"
+#include "loader/datasets/spelling.h"
 
 enum { MAX_TITLE_ROWS = 20, HEADING_BYTES = 32, SCORE_OF_IMAGE_NAME = 100 };
 
@@ -44,19 +45,16 @@ Flag sheet_flag(const char *cell)
         const char *word;
         Flag flag;
     } words[] = {
-        {"0", FLAG_NO},     {"1", FLAG_YES},    {"", FLAG_BLANK},    {"-1", FLAG_MINUS_ONE},
-        {"false", FLAG_NO}, {"true", FLAG_YES}, {"no", FLAG_NO},     {"yes", FLAG_YES},
-        {"n", FLAG_NO},     {"y", FLAG_YES},    {"falsch", FLAG_NO}, {"wahr", FLAG_YES},
-        {"faux", FLAG_NO},  {"vrai", FLAG_YES}, {"x", FLAG_YES},     {"+1", FLAG_YES},
+        {"0", FLAG_NO},      {"1", FLAG_YES},    {"", FLAG_BLANK},  {"x", FLAG_YES},    {"false", FLAG_NO},
+        {"true", FLAG_YES},  {"no", FLAG_NO},    {"yes", FLAG_YES}, {"n", FLAG_NO},     {"y", FLAG_YES},
+        {"falsch", FLAG_NO}, {"wahr", FLAG_YES}, {"faux", FLAG_NO}, {"vrai", FLAG_YES},
     };
-    /* "1.0" and "1,00" are 1. */
-    size_t length = strcspn(cell, ".,");
-    if (cell[length] && (length == 0 || cell[length + 1 + strspn(cell + length + 1, "0")]))
-        return FLAG_OTHER;
     for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (strncasecmp(cell, words[i].word, length) == 0 && words[i].word[length] == '\0')
+        if (strcasecmp(cell, words[i].word) == 0)
             return words[i].flag;
-    return FLAG_OTHER;
+    static const Flag by_value[] = {FLAG_MINUS_ONE, FLAG_NO, FLAG_YES};
+    long number = 0;
+    return spelling_whole_number(cell, &number) && labs(number) <= 1 ? by_value[number + 1] : FLAG_OTHER;
 }
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "loader/datasets/table.h"
 
 #include <csv.h>
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -19,23 +20,14 @@ typedef struct {
     bool in_row;
 } Parse;
 
-/* A space, a tab or a no-break space at the start of `text`: how many bytes it takes. */
-static size_t space_bytes(const char *text, size_t bytes)
-{
-    if (bytes >= 2 && memcmp(text, "\xc2\xa0", 2) == 0)
-        return 2;
-    return bytes >= 1 && (text[0] == ' ' || text[0] == '\t');
-}
-
 static void on_cell(void *data, size_t bytes, void *context)
 {
     Parse *parse = context;
     const char *text = data ? data : "";
-    for (size_t space = 0; (space = space_bytes(text, bytes)) > 0; bytes -= space)
-        text += space;
-    while (bytes > 0 &&
-           (space_bytes(text + bytes - 1, 1) || (bytes > 1 && space_bytes(text + bytes - 2, 2) == 2)))
-        bytes -= space_bytes(text + bytes - 1, 1) ? 1 : 2;
+    for (; bytes > 0 && isblank((unsigned char)text[0]); bytes--)
+        text++;
+    while (bytes > 0 && isblank((unsigned char)text[bytes - 1]))
+        bytes--;
     text_add_bytes(&parse->table->cells, text, bytes);
     text_add_bytes(&parse->table->cells, "", 1);
     parse->row_cells++;
@@ -69,7 +61,7 @@ static size_t line_bytes(const char *text)
 static int parse_rows(const char *text, char separator, size_t most_rows, Table *table)
 {
     struct csv_parser parser;
-    csv_init(&parser, CSV_STRICT_FINI | CSV_REPALL_NL);
+    csv_init(&parser, CSV_REPALL_NL);
     csv_set_delim(&parser, (unsigned char)separator);
     csv_set_blk_size(&parser, BUFSIZ);
     *table = (Table){0};
@@ -82,6 +74,7 @@ static int parse_rows(const char *text, char separator, size_t most_rows, Table 
         csv_parse(&parser, text, bytes, on_cell, on_row_end, &parse);
         text += bytes;
     }
+    csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI); /* a quote within a cell has been let pass */
     int open_quote = csv_fini(&parser, on_cell, on_row_end, &parse) != 0 ? parse.row.line : 0;
     csv_free(&parser);
     return open_quote;
@@ -115,6 +108,17 @@ static char choose_separator(const char *text)
     return best;
 }
 
+static void replace_no_break_spaces(char *text)
+{
+    char *out = text;
+    for (const char *in = text; *in; in++) {
+        bool no_break = in[0] == '\xc2' && in[1] == '\xa0';
+        *out++ = no_break ? ' ' : *in;
+        in += no_break;
+    }
+    *out = '\0';
+}
+
 static Status parse_text(const char *path, char *text, size_t bytes, Table *table)
 {
     if (strlen(text) != bytes)
@@ -124,6 +128,8 @@ static Status parse_text(const char *path, char *text, size_t bytes, Table *tabl
         memset(text, ' ', strcspn(text, "\r\n"));
     if (bytes > 0 && text[bytes - 1] == '\x1a')
         text[bytes - 1] = '\0';
+
+    replace_no_break_spaces(text);
 
     int open_quote = parse_rows(text, choose_separator(text), SIZE_MAX, table);
     if (open_quote > 0)

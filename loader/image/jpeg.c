@@ -141,6 +141,19 @@ static bool lacks_scans(j_decompress_ptr jpeg)
     return false;
 }
 
+/* With some rare samplings, such as 4:1:0, the library loses its place when it skips rows of a shrunken
+ * image. */
+static bool has_usual_sampling(j_decompress_ptr jpeg)
+{
+    for (const jpeg_component_info *part = jpeg->comp_info; part < jpeg->comp_info + jpeg->num_components;
+         part++) {
+        int blocks = part->h_samp_factor * part->v_samp_factor;
+        if (blocks != 1 && blocks != jpeg->max_h_samp_factor * jpeg->max_v_samp_factor)
+            return false;
+    }
+    return jpeg->max_h_samp_factor <= 2 && jpeg->max_v_samp_factor <= 2;
+}
+
 /* Narrows the decode to the region's columns and their margins, skips the rows above it, and returns what
  * will be decoded. */
 static Region crop(j_decompress_ptr jpeg, Region region)
@@ -190,7 +203,7 @@ static Status read_region(JpegReader *reader, Decoding *decoding, Region region)
         return decoding_truncated();
 
     Region decoded = {0, 0, (int)jpeg->output_width, (int)jpeg->output_height};
-    if (closes_with_end_marker(decoding) && !reader->past_end)
+    if (closes_with_end_marker(decoding) && !reader->past_end && has_usual_sampling(jpeg))
         decoded = crop(jpeg, region);
     size_t stride = (size_t)decoded.width * (size_t)jpeg->output_components;
     TRY(scratch_reserve(&decoding->room, stride * (size_t)decoded.height));

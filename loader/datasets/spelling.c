@@ -1,0 +1,40 @@
+/* Unicode normalisation through utf8proc, and numbers. */
+#include "loader/datasets/spelling.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+#include "base/memory.h"
+
+enum { MAX_NUMBER_BYTES = 32, MAX_WHOLE_NUMBER = 1000 * 1000 * 1000 };
+
+char *spelling_of(const char *name, Spelling spelling)
+{
+    static utf8proc_uint8_t *(*const forms[])(const utf8proc_uint8_t *) = {
+        [SPELLING_COMPOSED] = utf8proc_NFC,
+        [SPELLING_PLAIN] = utf8proc_NFKC,
+        [SPELLING_CASELESS] = utf8proc_NFKC_Casefold,
+    };
+    char *normal = (char *)forms[spelling]((const utf8proc_uint8_t *)name);
+    return normal ? normal : string_copy(name);
+}
+
+bool spelling_whole_number(const char *text, long *number)
+{
+    char copy[MAX_NUMBER_BYTES];
+    size_t length = strspn(text, "0123456789+-.,eE");
+    if (length == 0 || length >= sizeof copy || text[length])
+        return false;
+    memcpy(copy, text, length + 1);
+    char *comma = strchr(copy, ',');
+    if (comma)
+        *comma = '.';
+    char *end = NULL;
+    double value = strtod(copy, &end);
+    if (*end || value != floor(value) || fabs(value) > MAX_WHOLE_NUMBER)
+        return false;
+    *number = (long)value;
+    return true;
+}

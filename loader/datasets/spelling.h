@@ -1,0 +1,19 @@
+/* Names that look alike and differ in their bytes, as when macOS writes an accent apart from its letter. */
+#ifndef LOADER_DATASETS_SPELLING_H
+#define LOADER_DATASETS_SPELLING_H
+
+#include <stdbool.h>
+
+typedef enum {
+    SPELLING_COMPOSED, /* Unicode's NFC */
+    SPELLING_PLAIN,    /* NFKC: wide letters and special spaces become the usual ones too */
+    SPELLING_CASELESS, /* that, without case */
+} Spelling;
+
+/* Bytes that are not UTF-8 are copied as they are. The caller frees it. */
+char *spelling_of(const char *name, Spelling spelling);
+
+/* Whether the text is a whole number, however a spreadsheet has formatted it: 3, 3.0, 3,00 or 3.0E+00. */
+bool spelling_whole_number(const char *text, long *number);
+
+#endif
