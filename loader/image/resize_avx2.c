@@ -6,10 +6,11 @@
 
 #include <immintrin.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define AVX2 __attribute__((target("avx2")))
 
-enum { VECTOR_BYTES = 32, NONE = -1 /* in a shuffle: a zero byte */ };
+enum { VECTOR_BYTES = 32, ROWS_AHEAD = 4, NONE = -1 /* in a shuffle: a zero byte */ };
 
 AVX2 static inline __m256i weight_pair(const int16_t *weights)
 {
@@ -63,8 +64,15 @@ AVX2 static void down(const Filter *filter, int y, Image source, uint8_t *out)
     int count = filter->counts[y];
     /* The last vector overlaps the one before it, so that nothing past the source's row is read. */
     size_t last = bytes - VECTOR_BYTES;
-    for (size_t at = 0; at < last; at += VECTOR_BYTES)
+    /* A cached image comes from main memory, in rows too short for the processor to see what is next. */
+    const uint8_t *ahead =
+        image_at(source, 0, MIN(filter->firsts[y] + count + ROWS_AHEAD, source.height - 1));
+    const uint8_t *before = ahead - (source.height > 1 ? source.stride : 0);
+    for (size_t at = 0; at < last; at += VECTOR_BYTES) {
+        __builtin_prefetch(before + at);
+        __builtin_prefetch(ahead + at);
         _mm256_storeu_si256((__m256i *)(out + at), blend_rows(top + at, source.stride, weights, count));
+    }
     _mm256_storeu_si256((__m256i *)(out + last), blend_rows(top + last, source.stride, weights, count));
 }
 
