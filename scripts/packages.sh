@@ -31,6 +31,8 @@ python          python3-venv            python:3.11             Python 3.11 or l
 ip              iproute2                program:ip              iproute2
 ps              procps                  program:ps              procps
 git             git                     program:git             Git
+clang           clang                   program:clang           Clang
+libfuzzer       libclang-rt-dev         package:libclang-rt-dev libFuzzer
 clang-format    clang-format            program:clang-format    clang-format
 clang-tidy      clang-tidy              program:clang-tidy      clang-tidy
 clang-omp       libomp-dev              package:libomp-dev      LLVM's OpenMP headers

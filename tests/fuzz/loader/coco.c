@@ -1,0 +1,21 @@
+/* COCO's instances JSON. */
+#include "loader/datasets/coco.h"
+
+#include "tests/fuzz/loader/listing.h"
+
+void fuzz_begin(void)
+{
+    make_images();
+    fuzz_seed_text(
+        "{\"images\": [{\"id\": 1, \"file_name\": \"a.jpg\", \"width\": 8, \"height\": 6},\n"
+        "{\"id\": \"two\", \"file_name\": \"x/c\"}], \"annotations\": [\n"
+        "{\"image_id\": 1.0, \"category_id\": 7, \"bbox\": [1, 2.5, 3, 4], \"iscrowd\": 0},\n"
+        "{\"image_id\": \"two\", \"category_id\": 3, \"bbox\": [0, 0, 1e1, 2], \"iscrowd\": true,\n"
+        "\"segmentation\": [[1, 2]]}],\n"
+        "\"categories\": [{\"id\": 7, \"name\": \"c\\u00e4t\"}, {\"id\": 3, \"name\": \"dog\"}]}");
+}
+
+void fuzz_one(const uint8_t *data, size_t bytes)
+{
+    list_twice(coco_list_tags, fuzz_file("data/train.json", data, bytes));
+}

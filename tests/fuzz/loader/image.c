@@ -1,0 +1,113 @@
+/* Image files of every format. A region must be that part of the whole, and get the same verdict. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <jpeglib.h>
+#include <tiffio.h>
+#include <webp/encode.h>
+
+#include "base/png.h"
+#include "loader/image/decoder.h"
+#include "tests/fuzz/fuzz.h"
+
+enum { SIDE = 20, MOST_PIXELS = 1 << 18 };
+
+#define SEED(literal) fuzz_seed(literal, sizeof(literal) - 1)
+/* A BMP of 2 x 2, up to its palette or masks, which take the 16 bytes before the pixels. */
+#define BMP(bits, compression)                                                                  \
+    "BM\0\0\0\0\0\0\0\0\x46\0\0\0\x28\0\0\0\2\0\0\0\2\0\0\0\1\0" bits "\0" compression "\0\0\0" \
+    "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+
+static uint8_t pixels[SIDE * SIDE * 4];
+
+static void seed_jpeg(J_COLOR_SPACE colours, int channels, bool progressive)
+{
+    static const char turned[] = "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0";
+    struct jpeg_error_mgr errors;
+    struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
+    unsigned char *file = NULL;
+    unsigned long bytes = 0;
+    jpeg_create_compress(&jpeg);
+    jpeg_mem_dest(&jpeg, &file, &bytes);
+    jpeg.image_width = jpeg.image_height = SIDE;
+    jpeg.input_components = channels;
+    jpeg.in_color_space = colours;
+    jpeg_set_defaults(&jpeg);
+    if (progressive)
+        jpeg_simple_progression(&jpeg);
+    jpeg_start_compress(&jpeg, TRUE);
+    jpeg_write_marker(&jpeg, JPEG_APP0 + 1, (const JOCTET *)turned, sizeof turned - 1);
+    for (size_t y = 0; y < SIDE; y++)
+        jpeg_write_scanlines(&jpeg, &(JSAMPROW){pixels + y * SIDE}, 1);
+    jpeg_finish_compress(&jpeg);
+    jpeg_destroy_compress(&jpeg);
+    fuzz_seed(file, bytes);
+    free(file);
+}
+
+static void seed_tiff(void)
+{
+    TIFF *tiff = TIFFOpen(fuzz_path("seed.tif"), "w");
+    TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, 2);
+    TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, 2);
+    TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8);
+    TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, IMAGE_CHANNELS);
+    TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_RGB);
+    TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
+    TIFFSetField(tiff, TIFFTAG_ORIENTATION, ORIENTATION_RIGHTTOP);
+    TIFFWriteEncodedStrip(tiff, 0, pixels, (tmsize_t)image_bytes((Extent){2, 2}));
+    TIFFClose(tiff);
+    fuzz_seed_file(fuzz_path("seed.tif"));
+}
+
+void fuzz_begin(void)
+{
+    for (size_t i = 0; i < sizeof pixels; i++)
+        pixels[i] = (uint8_t)(i / 3);
+    seed_jpeg(JCS_RGB, 3, false);
+    seed_jpeg(JCS_GRAYSCALE, 1, true);
+    seed_jpeg(JCS_CMYK, 4, false);
+    seed_tiff();
+    REQUIRE(png_save((PngPicture){pixels, 3, 3, 4}, fuzz_path("seed.png")) == STATUS_OK);
+    fuzz_seed_file(fuzz_path("seed.png"));
+    uint8_t *webp = NULL;
+    size_t bytes = WebPEncodeLosslessRGB(pixels, 3, 3, 3 * IMAGE_CHANNELS, &webp);
+    fuzz_seed(webp, bytes);
+    WebPFree(webp);
+    SEED(BMP("\x08", "\1") "palette of four.\2\1\0\0\0\2\1\0\0\3\1\2\3\0\0\1");
+    SEED(BMP("\x10", "\3") "\0\xf8\0\0\xe0\7\0\0\x1f\0\0\0\0\0\0\0pixels..");
+    SEED("P1 # note\n3 2\n010\n1 1 0\n");
+    SEED("P6 2 1 65535\ntwelve bytes");
+}
+
+static Status read_region(Decoder *decoder, const uint8_t *data, size_t bytes, Region region, Image *image)
+{
+    ImageInfo info;
+    TRY(decoder_open(decoder, data, bytes, &info));
+    return decoder_read(decoder, 1, region, image);
+}
+
+static void compare_with_part(Decoder *decoder, const uint8_t *data, size_t bytes, Extent extent)
+{
+    Decoder *other = decoder_create();
+    Region region = {extent.width / 2, extent.height / 2, (extent.width + 2) / 3, (extent.height + 2) / 3};
+    Image whole;
+    Image part;
+    Status status = decoder_read(decoder, 1, region_whole(extent), &whole);
+    REQUIRE(read_region(other, data, bytes, region, &part) == status);
+    for (int y = 0; status == STATUS_OK && decoder_was_clean(decoder) && y < region.height; y++)
+        REQUIRE(memcmp(image_at(part, 0, y), image_at(whole, region.x, region.y + y),
+                       (size_t)region.width * IMAGE_CHANNELS) == 0);
+    decoder_destroy(other);
+}
+
+void fuzz_one(const uint8_t *data, size_t bytes)
+{
+    Decoder *decoder = decoder_create();
+    ImageInfo info;
+    if (decoder_open(decoder, data, bytes, &info) == STATUS_OK &&
+        info.extent.width * info.extent.height <= MOST_PIXELS)
+        compare_with_part(decoder, data, bytes, info.extent);
+    decoder_destroy(decoder);
+}
