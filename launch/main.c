@@ -15,7 +15,7 @@ typedef struct {
     int most_operands;
     unsigned options;
     const char *summary;
-    const char *details; /* NULL: another program parses the words, and has the help */
+    const char *details;
 } Command;
 
 /* The first is the one that needs no name. */
@@ -52,7 +52,8 @@ static const Command COMMANDS[] = {
      "Write the weights alone, for PyTorch", "FILE is a safetensors file with PyTorch's names and layouts."},
     {"bench", command_bench, "RUN", 1, 1, WITH(SET) | WITH(JSON), "Time the loader, the trainer and both",
      "Says which of them limits the run. Writes nothing."},
-    {"selftest", command_selftest, "", 0, 0, 0, "Check that this machine works, its GPUs too", NULL},
+    {"selftest", command_selftest, "", 0, 0, 0, "Check that this machine works, its GPUs too",
+     "Tries io_uring and shared memory, each GPU operation against the CPU, CUDA IPC and NCCL."},
 };
 
 static void explain_command(const Command *command)
@@ -118,8 +119,6 @@ static Status run_words(char **words, int count)
         words++;
         count--;
     }
-    if (!command->details)
-        return command->run(&(Arguments){.operands = words, .operand_count = count});
 
     Arguments arguments;
     Status status = arguments_parse(words, count, command->options, &arguments);
