@@ -4,7 +4,7 @@ FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 LINT_C = $(filter %.c %.h %.cpp %.hpp %.cu %.cuh,$(FILES))
 LINT_PYTHON = $(filter %.py,$(FILES))
 LINT_TYPED = $(filter-out tests/%,$(LINT_PYTHON))
-LINT_SHELL = $(filter %.sh %.sbatch .ci/run,$(FILES))
+LINT_SHELL = $(filter %.sh %.bash %.sbatch .ci/run,$(FILES))
 LINT_UNITS = $(filter %.c %.cpp,$(FILES))
 
 .PHONY: lint lint-format lint-tidy lint-layers lint-python lint-shell format

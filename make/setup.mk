@@ -12,7 +12,7 @@ PACKAGES = CC='$(CC)' CXX='$(CXX)' CPPFLAGS='$(CPPFLAGS)' scripts/packages.sh
 setup: ## Install the system packages that the build needs
 	@$(PACKAGES) install $(BUILD_NEEDS)
 
-ifeq ($(filter-out all,$(MAKECMDGOALS)),)
+ifeq ($(filter-out all install,$(MAKECMDGOALS)),)
 ifneq ($(shell $(PACKAGES) check $(BUILD_NEEDS) && echo found),found)
 $(error the build lacks what is listed above; where there is apt, `make setup` installs it)
 endif

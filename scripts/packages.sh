@@ -38,6 +38,7 @@ clang-tidy      clang-tidy              program:clang-tidy      clang-tidy
 clang-omp       libomp-dev              package:libomp-dev      LLVM's OpenMP headers
 shellcheck      shellcheck              program:shellcheck      ShellCheck
 patchelf        patchelf                program:patchelf        PatchELF
+dpkg-dev        dpkg-dev                program:dpkg-shlibdeps  dpkg-dev
 fashion-mnist   dataset-fashion-mnist   folder:${FASHION_MNIST:-/usr/share/datasets/fashion-mnist} \
                 Fashion-MNIST's four .gz files (FASHION_MNIST=DIR says where)
 "
