@@ -6,9 +6,10 @@
 
 #include "base/error.h"
 
-#define RECORD_STATUS "status.json"   /* as `launch status --json`, when the run last started or ended */
-#define RECORD_CHOICES "choices.json" /* {choices, origin}: what "auto" came to mean, and --from's checksum \
-                                       */
+#define RECORD_STATUS "status.json" /* as `launch status --json`, when the run last started or ended */
+#define RECORD_CHOICES                                                                   \
+    "choices.json" /* {choices, origin}: what "auto" came to mean, and --from's checksum \
+                    */
 
 enum { RECORD_FORMAT_VERSION = 1 };
 

@@ -83,9 +83,17 @@ Status run_find(const Arguments *arguments, char folder[PATH_MAX])
         return STATUS_OK;
     SettingsSource source;
     Settings settings;
-    TRY(run_settings(arguments, file, &source, &settings));
-    memcpy(folder, settings.run.dir, PATH_MAX);
-    return STATUS_OK;
+    Status status = run_settings(arguments, file, &source, &settings);
+    if (status == STATUS_OK)
+        memcpy(folder, settings.run.dir, PATH_MAX);
+    /* The file of a live run may be in the middle of an edit, or incomplete without its --set. */
+    bool lost = status != STATUS_OK || !folder_exists(folder);
+    char live[PATH_MAX];
+    if (lost && arguments->override_count == 0 && runtime_find(file, live)) {
+        memcpy(folder, live, PATH_MAX);
+        return STATUS_OK;
+    }
+    return status;
 }
 
 Status run_find_started(const Arguments *arguments, char folder[PATH_MAX])

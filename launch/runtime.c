@@ -13,11 +13,15 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
+#include "launch/lock.h"
 
 #define NAME_PREFIX "millrace-sockets-"
+#define LABEL_FILE "settings"
+#define LABEL_FOLDER "run"
 
 /* A socket's whole path must fit in 107 bytes. */
-enum { PARENT_MAX_BYTES = 60 };
+enum { PARENT_MAX_BYTES = 60, MOST_PARENTS = 3 };
 
 static int open_and_lock(const char *folder, int how)
 {
@@ -41,39 +45,61 @@ void runtime_remove(const char *folder, int descriptor)
     close(descriptor);
 }
 
-/* A launcher locks its folder before it binds, so an unlocked one with a socket has been abandoned. */
-static void remove_if_abandoned(const char *folder)
+/* Not $XDG_RUNTIME_DIR, which is removed at logout from under a detached run. */
+static size_t list_parents(const char *parents[MOST_PARENTS])
+{
+    const char *preferred = getenv("TMPDIR");
+    size_t count = 0;
+    if (preferred && preferred[0] == '/' && strlen(preferred) <= PARENT_MAX_BYTES &&
+        !file_is_same(preferred, "/tmp"))
+        parents[count++] = preferred;
+    parents[count++] = "/tmp";
+    parents[count++] = "/dev/shm";
+    return count;
+}
+
+/* Every user's. */
+static glob_t list_folders(void)
+{
+    const char *parents[MOST_PARENTS];
+    size_t count = list_parents(parents);
+    glob_t found = {0};
+    for (size_t i = 0; i < count; i++) {
+        char *pattern = string_format("%s/" NAME_PREFIX "??????", parents[i]);
+        glob(pattern, GLOB_NOSORT | (i ? GLOB_APPEND : 0), NULL, &found);
+        free(pattern);
+    }
+    return found;
+}
+
+static bool is_ours(const char *folder)
 {
     struct stat info;
-    if (lstat(folder, &info) != 0 || info.st_uid != geteuid())
-        return;
-    char *control = string_format("%s/" RUNTIME_CONTROL, folder);
-    bool bound = lstat(control, &info) == 0 && S_ISSOCK(info.st_mode);
-    free(control);
-    int descriptor = bound ? open_and_lock(folder, LOCK_EX | LOCK_NB) : -1;
-    if (descriptor >= 0)
-        runtime_remove(folder, descriptor);
+    return lstat(folder, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid();
 }
 
-static void sweep(const char *parent)
+/* A launcher locks its folder before it binds, so an unlocked one with a socket has been abandoned. */
+static void remove_abandoned(void)
 {
-    char *pattern = string_format("%s/" NAME_PREFIX "??????", parent);
-    glob_t found = {0};
-    if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
-        for (size_t i = 0; i < found.gl_pathc; i++)
-            remove_if_abandoned(found.gl_pathv[i]);
-    globfree(&found);
-    free(pattern);
+    glob_t folders = list_folders();
+    for (size_t i = 0; i < folders.gl_pathc; i++) {
+        const char *folder = folders.gl_pathv[i];
+        char *control = path_join(folder, RUNTIME_CONTROL);
+        int descriptor =
+            is_ours(folder) && file_exists(control) ? open_and_lock(folder, LOCK_EX | LOCK_NB) : -1;
+        if (descriptor >= 0)
+            runtime_remove(folder, descriptor);
+        free(control);
+    }
+    globfree(&folders);
 }
 
-/* Not $XDG_RUNTIME_DIR, which is removed at logout from under a detached run. */
 Status runtime_create(char folder[PATH_MAX], int *descriptor)
 {
-    const char *parents[] = {getenv("TMPDIR"), "/tmp", "/dev/shm"};
-    for (size_t i = 0; i < COUNT_OF(parents); i++) {
-        if (!parents[i] || parents[i][0] != '/' || strlen(parents[i]) > PARENT_MAX_BYTES)
-            continue;
-        sweep(parents[i]);
+    remove_abandoned();
+    const char *parents[MOST_PARENTS];
+    size_t count = list_parents(parents);
+    for (size_t i = 0; i < count; i++) {
         snprintf(folder, PATH_MAX, "%s/" NAME_PREFIX "XXXXXX", parents[i]);
         if (!mkdtemp(folder))
             continue;
@@ -83,6 +109,35 @@ Status runtime_create(char folder[PATH_MAX], int *descriptor)
         rmdir(folder);
     }
     return FAIL_ERRNO(errno, "cannot make a folder for sockets; set TMPDIR to a short, writable path");
+}
+
+void runtime_label(int descriptor, const char *file, const char *run_folder)
+{
+    char *absolute = path_absolute(file, NULL);
+    if (symlinkat(run_folder, descriptor, LABEL_FOLDER) != 0 ||
+        symlinkat(absolute, descriptor, LABEL_FILE) != 0)
+        unlinkat(descriptor, LABEL_FOLDER, 0);
+    free(absolute);
+}
+
+bool runtime_find(const char *file, char run_folder[PATH_MAX])
+{
+    glob_t folders = list_folders();
+    int matches = 0;
+    for (size_t i = 0; i < folders.gl_pathc; i++) {
+        char *source = path_join(folders.gl_pathv[i], LABEL_FILE);
+        char *target = path_join(folders.gl_pathv[i], LABEL_FOLDER);
+        char found[PATH_MAX];
+        if (is_ours(folders.gl_pathv[i]) && file_is_same(source, file) && realpath(target, found) &&
+            lock_is_held(found, NULL)) {
+            memcpy(run_folder, found, sizeof found);
+            matches++;
+        }
+        free(source);
+        free(target);
+    }
+    globfree(&folders);
+    return matches == 1;
 }
 
 char *runtime_endpoint(const char *folder)

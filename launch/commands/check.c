@@ -77,7 +77,7 @@ static Status print_data(const Job *job)
         output_line("Picture  %s", path_brief(control_text(result, "picture")));
 
     double allowed = job->brief.settings.data.max_bad_fraction;
-    if ((double)json_array_size(bad) > allowed * (double)(dataset->train_samples + dataset->val_samples))
+    if (json_is_true(json_object_get(result, "too_many_bad")))
         return FAIL(STATUS_BAD_INPUT,
                     "more samples are bad than data.max_bad_fraction (%g) allows; mend or remove them",
                     allowed);

@@ -87,8 +87,10 @@ static Status set_up(Supervisor *self)
     TRY(resources_choose(self));
     stages_create(self);
     TRY(open_control(self));
-    if (supervisor_writes(self))
+    if (supervisor_writes(self)) {
         TRY(folder_survey(self));
+        runtime_label(self->runtime, self->job->file, self->settings->run.dir);
+    }
     TRY(segments_create(self));
     TRY(nodes_open(self));
     return catch_signals(self);

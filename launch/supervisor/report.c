@@ -75,13 +75,18 @@ static void take_scalar(const json_t *scalars, const char *tag, double *value)
         *value = json_number_value(json_object_get(scalars, tag));
 }
 
+static bool is_count(const char *tag)
+{
+    return strcmp(tag, "val/samples") == 0 || strcmp(tag, "val/left_out") == 0;
+}
+
 static void show_scores(int64_t step, int64_t epoch, json_t *scalars)
 {
     Text scores = {0};
     const char *tag;
     json_t *value;
     json_object_foreach (scalars, tag, value)
-        if (strncmp(tag, "val/", strlen("val/")) == 0 && strcmp(tag, "val/samples") != 0)
+        if (strncmp(tag, "val/", strlen("val/")) == 0 && !is_count(tag))
             text_add(&scores, "  %s %.4f", tag, json_number_value(value));
     if (scores.length)
         console_line("step %" PRId64 "  epoch %" PRId64 "%s", step, epoch, scores.data);

@@ -278,7 +278,7 @@ static void enter(Supervisor *self, RunState state)
 {
     self->state = state;
     self->entered_at = self->now;
-    console_log("the run is %s", STATES[state].name);
+    console_log("state: %s", STATES[state].name);
     if (STATES[state].enter)
         STATES[state].enter(self);
 }

@@ -1,0 +1,107 @@
+"""Giving the same command again, --stop-at, --fresh and --from, and what may change in between."""
+
+import os
+import shutil
+
+import pytest
+from harness import Run, assert_same_tensors, launch, make_class_folders
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory, dataset) -> Run:
+    """Twenty steps in one go."""
+    data = {"data.train": dataset / "train", "data.val": dataset / "val"}
+    run = Run(tmp_path_factory.mktemp("whole"), "whole", data)
+    run.train()
+    return run
+
+
+@pytest.mark.parametrize("pause", [7, 12], ids=["within an epoch", "at an epoch's end"])
+def test_a_pause_changes_nothing(run, whole, pause):
+    run.train("--stop-at", pause)
+    assert (run.status()["state"], run.status()["step"]) == ("stopped", pause)
+    assert f"continuing from step {pause}" in run.train().stdout
+    assert_same_tensors(run.tensors(), whole.tensors())
+    assert_same_tensors(run.tensors("best"), whole.tensors("best"))
+    for tag in ("train/loss", "train/lr", "val/loss"):
+        assert run.series(tag) == whole.series(tag)
+
+
+def test_decode_threads_and_the_cache_change_nothing(run, whole):
+    run.train("--set", "data.threads=4", "--set", "data.cache=off")
+    assert_same_tensors(run.tensors(), whole.tensors())
+
+
+def test_a_finished_run_goes_on_only_when_it_is_lengthened(run, whole):
+    shutil.copytree(whole.folder, run.folder)
+    run.train()
+    assert run.metrics() == whole.metrics()
+    assert "run.steps has changed from 20 to 25" in run.train("--set", "run.steps=25").stderr
+    assert [step for step, _ in run.series("train/loss")] == list(range(1, 26))
+
+
+def test_a_moved_run_folder_continues_where_it_is(run, whole, tmp_path):
+    run.train("--stop-at", 7)
+    run.folder = run.folder.rename(tmp_path / "moved \N{SNOWMAN}")
+    launch(run.folder)
+    assert list((tmp_path / "runs").iterdir()) == []
+    assert_same_tensors(run.tensors(), whole.tensors())
+
+
+def test_fresh_moves_the_old_run_aside(run, whole):
+    shutil.copytree(whole.folder, run.folder)
+    run.train("--fresh", "--set", "data.train=nowhere", expect=2)
+    assert list(run.folder.parent.iterdir()) == [run.folder]
+    run.train("--fresh", "--stop-at", 2)
+    (aside,) = set(run.folder.parent.iterdir()) - {run.folder}
+    assert (aside / "metrics.jsonl").read_bytes() == (whole.folder / "metrics.jsonl").read_bytes()
+    assert run.metadata()["step"] == "2"
+
+
+def test_from_continues_in_a_new_folder(new_run, whole):
+    first, second = new_run("first"), new_run("second")
+    first.train("--stop-at", 7)
+    second.train("--from", first.checkpoint(7), "--stop-at", 10)
+    assert "continuing from step 10" in second.train("--from", first.checkpoint(7)).stdout
+    assert_same_tensors(second.tensors(), whole.tensors())
+    assert second.series("train/loss") == whole.series("train/loss")[7:]
+    assert second.checkpoint("best").exists()
+    assert "--fresh" in first.train("--from", second.checkpoint(), expect=2).stderr
+
+    first.train("--fresh", "--from", first.checkpoint(7))
+    assert_same_tensors(first.tensors(), whole.tensors())
+
+
+def test_a_changed_model_is_refused(run, whole):
+    shutil.copytree(whole.folder, run.folder)
+    run.edit({"model.width": 16})
+    message = run.train(expect=2).stderr
+    assert all(words in message for words in ("run.toml:", "model.width is 16", "with 8", "--fresh"))
+    assert run.status()["state"] == "finished"
+
+
+def test_changed_data_is_noticed(new_run, dataset, tmp_path):
+    data = shutil.copytree(dataset / "train", tmp_path / "data")
+    run = new_run(settings={"data.train": data})
+    run.train("--stop-at", 2)
+
+    data = data.rename(tmp_path / "moved")
+    run.edit({"data.train": data})
+    assert "data set has changed" not in run.train("--stop-at", 3).stderr
+
+    (data / "red" / "000.jpg").unlink()
+    assert "data set has changed" in run.train("--stop-at", 4).stderr
+
+    make_class_folders(data, per_class=2, classes={"grey": (128, 128, 128)})
+    message = run.train(expect=2).stderr
+    assert "classes have changed" in message
+    assert "class 2 is grey now and was red" in message
+    assert run.metadata()["step"] == "4"
+
+
+def test_automatic_threads_are_kept_with_the_run(new_run):
+    run = new_run(settings={"run.threads": None})
+    first = run.start("--stop-at", 2, prefix=("taskset", "--cpu-list", min(os.sched_getaffinity(0))))
+    first.wait()
+    assert "of 1 thread," in first.output()
+    assert "of 1 thread," in run.train("--stop-at", 3).stdout
