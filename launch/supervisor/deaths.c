@@ -132,21 +132,37 @@ void deaths_record_exit(Supervisor *self, Stage *stage)
     free(cause);
 }
 
-/* Makes a stage's message the error: with the place of the setting that it starts with, if it does, and with
- * a held checkpoint under its own name. */
-static void adopt_error(const Supervisor *self, const char *message)
+/* The first key of the settings that the text mentions, or NULL. */
+static const char *mentioned_key(const char *text)
+{
+    const char *first = NULL;
+    const char *key = NULL;
+    for (size_t i = 0; i < SCHEMA.count; i++) {
+        const char *name = SCHEMA.rows[i].key;
+        const char *at = strstr(text, name);
+        bool whole = at && (at == text || at[-1] == ' ') && strchr(" :;,)", at[strlen(name)]);
+        if (whole && (!first || at < first)) {
+            first = at;
+            key = name;
+        }
+    }
+    return key;
+}
+
+/* Makes a stage's message the error, with a held checkpoint under its own name. Bad input gets the place of
+ * the setting that it is about, which only the supervisor knows. */
+static void adopt_error(const Supervisor *self, const char *message, bool bad_input)
 {
     const char *alias = self->brief->checkpoint;
     const char *found = self->job->held_descriptor >= 0 ? strstr(message, alias) : NULL;
     char *text = found ? string_format("%.*s%s%s", (int)(found - message), message, self->job->held_path,
                                        found + strlen(alias))
                        : string_copy(message);
-    char *key = string_format("%.*s", (int)strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_."), text);
-    if (text[strlen(key)] == ':' && schema_find(SCHEMA, key))
-        report_setting(self, STATUS_FAILED, key, "%s", text);
+    const char *key = bad_input ? mentioned_key(text) : NULL;
+    if (key)
+        report_setting(self, STATUS_BAD_INPUT, key, "%s", text);
     else
         error_set("%s", text);
-    free(key);
     free(text);
 }
 
@@ -161,7 +177,7 @@ void deaths_record_failure(Supervisor *self, Stage *stage, const json_t *message
     }
     stage_kill(self, stage);
     stage->life.written_off = true;
-    adopt_error(self, control_text(message, "text"));
+    adopt_error(self, control_text(message, "text"), bad_input);
     const Edit *edit = &self->edit;
     if (edit->applied && edit->changes && !stage->life.worked && stage->life.generation > edit->generation) {
         edit_refuse(self);

@@ -120,9 +120,10 @@ Status folder_survey(Supervisor *self)
     if (ours)
         TRY(take_lock(self));
     Checkpoint *from = NULL;
-    if (self->job->from)
-        TRY(checkpoint_open(self->job->from, &from));
-    Status status = choose_start(self, from);
+    Status status = self->job->from ? checkpoint_open(self->job->from, &from) : STATUS_OK;
+    if (status != STATUS_OK)
+        return FAIL(status == STATUS_DAMAGED ? STATUS_BAD_INPUT : status, "--from: %s", error_message());
+    status = choose_start(self, from);
     if (from)
         checkpoint_close(from);
     return status;

@@ -200,6 +200,10 @@ class Run:
     def tensors(self, which: str | int = "last") -> dict[str, np.ndarray]:
         return load_file(self.checkpoint(which))
 
+    def weights(self) -> dict[str, np.ndarray]:
+        """The last tensors without the bookkeeping, in which a stop may still owe a step's validation."""
+        return {name: value for name, value in self.tensors().items() if not name.startswith("state.")}
+
     def metadata(self, which: str | int = "last") -> dict[str, str]:
         with safe_open(self.checkpoint(which), "numpy") as file:
             return file.metadata()

@@ -29,7 +29,7 @@ def test_version_and_help():
     [
         ([], "usage"),
         (["missing.toml"], "missing.toml: no such file"),
-        (["."], "not a run folder"),
+        ([".."], "not a run folder"),
         (["staus", "run.toml"], '"staus" is no command'),
         (["run.toml", "--frsh"], "unknown option --frsh"),
         (["run.toml", "--json"], "--json does not apply"),
@@ -60,8 +60,7 @@ def test_wrong_usage(run, tmp_path, words, complaint):
         ({"data.val": "nowhere"}, "nowhere"),
         ({"model.weights": "nothing.safetensors"}, "nothing.safetensors"),
         ({"checkpoint.best": "val/top9"}, "val/top9"),
-        ({"data.batch": 2, "run.ranks": 3}, "too few for 3 ranks"),
-        ({"data.batch": 1_000_000, "data.size": 8192}, "memory"),
+        ({"data.batch": 2, "run.ranks": 3}, "run.ranks"),
         ({"run.dir": "."}, "a folder of its own"),
     ],
 )
@@ -74,6 +73,12 @@ def test_wrong_settings_are_located_and_nothing_is_written(new_run, tmp_path, se
     assert complaint in message
     assert list(tmp_path.iterdir()) == [run.file]
     assert run.file.read_text() == before
+
+
+def test_a_run_too_large_for_the_memory_is_refused(new_run):
+    run = new_run(settings={"data.batch": 1_000_000, "data.size": 8192})
+    assert "memory" in run.train(expect=2).stderr
+    assert not run.folder.exists()
 
 
 def test_a_run_leaves_its_folder(run):

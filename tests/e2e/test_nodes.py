@@ -55,9 +55,10 @@ class Pair:
     def assert_undisturbed(self, new_run) -> None:
         """Compares with two ranks on one node that were left in peace."""
         calm = new_run("calm", self.run.settings | {"run.ranks": 2, "run.stall_seconds": None})
-        calm.train("--stop-at", self.run.metadata()["step"])
-        assert_same_tensors(self.run.tensors(), calm.tensors())
-        assert self.run.series("train/loss") == calm.series("train/loss")
+        step = int(self.run.metadata()["step"])
+        calm.train("--stop-at", step)
+        assert_same_tensors(self.run.weights(), calm.weights())
+        assert self.run.series("train/loss")[: step - 1] == calm.series("train/loss")[:-1]
 
 
 def listening_addresses(pids: list[int]) -> set[str]:
@@ -193,7 +194,7 @@ def test_an_edit_reaches_every_node(new_run):
     calm = new_run("calm", ENDLESS | {"run.ranks": 2})
     calm.train("--stop-at", step)
     calm.train("--stop-at", pair.run.metadata()["step"], "--set", "augment.brightness=0.5")
-    assert_same_tensors(pair.run.tensors(), calm.tensors())
+    assert_same_tensors(pair.run.weights(), calm.weights())
 
 
 @pytest.mark.parametrize("victim", [0, 1])

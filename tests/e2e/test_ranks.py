@@ -51,4 +51,4 @@ def test_the_lost_rank_is_named_and_all_start_anew(new_run, victim, blow, verdic
     assert not is_alive(before["trainer.0"]) and not is_alive(before["trainer.1"])
     calm = new_run("calm", settings)
     calm.train("--stop-at", run.metadata()["step"])
-    assert_same_tensors(run.tensors(), calm.tensors())
+    assert_same_tensors(run.weights(), calm.weights())
