@@ -126,11 +126,14 @@ static Status close_step(Training *training)
     return training->leads ? training_log(training, judged) : STATUS_OK;
 }
 
-/* Whether something must look at the weights as they are after this step. */
-static bool needs_weights(const Training *training, int64_t step)
+/* Whether this step must be closed before the next is queued: something looks at the weights as they are
+ * after it, or the next puts a picture into the row of metrics as it is queued. */
+static bool must_settle(const Training *training, int64_t step)
 {
-    return step >= training->last_step || schedule_validates(&training->schedule, step) ||
-           schedule_logs_histograms(&training->schedule, step) || training_wants_snapshot(training, step);
+    const Schedule *schedule = &training->schedule;
+    return step >= training->last_step || schedule_validates(schedule, step) ||
+           schedule_logs_histograms(schedule, step) || training_wants_snapshot(training, step) ||
+           schedule_shows_samples(schedule, step + 1);
 }
 
 /* A rank on its own need not wait for a batch, which may never come, in order to halt. */
@@ -159,7 +162,7 @@ static Status run_steps(Training *training)
             TRY(queue_step(training));
 
         while (training->queued_step - progress->step >
-               (!ready || needs_weights(training, training->queued_step) ? 0 : training->lag)) {
+               (!ready || must_settle(training, training->queued_step) ? 0 : training->lag)) {
             TRY(retire_step(training));
             TRY(close_step(training));
         }

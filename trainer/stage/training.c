@@ -117,7 +117,8 @@ Status training_log(Training *training, bool judged)
         TRY(journal_add_histograms(journal));
     if (judged)
         best_consider(progress, training->best_tag, &journal->row);
-    if (logs || ends_epoch || histograms || judged)
+    /* Nothing may stay in the row, which no snapshot holds. */
+    if (journal->row.bytes > 0)
         TRY(journal_publish(journal, step, schedule_epoch(schedule, step)));
     return STATUS_OK;
 }
