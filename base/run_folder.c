@@ -134,6 +134,22 @@ static Status find_newest(Search *search, const char *folder)
     return STATUS_OK;
 }
 
+/* A damaged `best` would otherwise stand until it is beaten, and come to light when someone wants it. */
+static void check_best(Search *search, const char *folder)
+{
+    Checkpoint *found = search->found;
+    char *path = path_join(folder, RUN_BEST);
+    if (!found || file_is_same(checkpoint_path(found), path)) {
+        free(path);
+        return;
+    }
+    search->found = NULL;
+    try_file(search, path);
+    if (search->found)
+        checkpoint_close(search->found);
+    search->found = found;
+}
+
 /* As far as the disk allows: the run can go on without it. */
 static void tidy(const Search *search, const char *folder)
 {
@@ -149,8 +165,10 @@ Status run_folder_resume(const char *folder, RunFolderNotice *notice, Checkpoint
 {
     Search search = {.notice = notice};
     Status status = find_newest(&search, folder);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
+        check_best(&search, folder);
         tidy(&search, folder);
+    }
     folder_listing_free(&search.damaged);
     *checkpoint = search.found;
     return status;

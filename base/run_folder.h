@@ -25,9 +25,9 @@ typedef void RunFolderNotice(const char *text);
 /* Opens the checkpoint that the run continues from, or gives NULL if the run has none: the newest that
  * verifies among the step files and `last`, and failing those, `best`.
  *
- * Damaged files are then renamed aside and `last` is brought up to date, so the caller holds the run's lock
- * and has no checkpointer running. If there are checkpoints and none verifies, or one cannot be read, that is
- * an error and nothing is touched. `notice` may be NULL. */
+ * Damaged files, `best` included, are then renamed aside and `last` is brought up to date, so the caller
+ * holds the run's lock and has no checkpointer running. If there are checkpoints and none verifies, or one
+ * cannot be read, that is an error and nothing is touched. `notice` may be NULL. */
 Status run_folder_resume(const char *folder, RunFolderNotice *notice, Checkpoint **checkpoint);
 
 /* Opens "best", "last" or the file `choice`; NULL means `best` where there is one, else `last`. "last" is the
