@@ -80,9 +80,14 @@ static Status open_control(Supervisor *self)
     return status;
 }
 
-/* Until its last line a signal simply ends the process, which has started nothing that could be left over. */
+/* Until its last line a signal simply ends the process, which has started nothing that could be left over.
+ * SIGUSR1 asks for no end, and is kept for the loop. */
 static Status set_up(Supervisor *self)
 {
+    sigset_t kept;
+    sigemptyset(&kept);
+    sigaddset(&kept, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &kept, NULL);
     settle_inheritance();
     TRY(resources_choose(self));
     stages_create(self);
