@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import Run, make_class_folders
+from subject import Subject
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -39,3 +40,15 @@ def new_run(tmp_path: Path, dataset: Path) -> Iterator:
 def run(new_run) -> Run:
     """A tiny run of 20 steps, 6 to an epoch, that has not been started."""
     return new_run()
+
+
+@pytest.fixture
+def new_subject(new_run):
+    """Makes endless runs to disturb, with the arguments of new_run."""
+    return lambda name="subject", settings=None: Subject(new_run, name, settings or {})
+
+
+@pytest.fixture
+def subject(new_subject) -> Subject:
+    """An endless run that has not been started."""
+    return new_subject()

@@ -1,0 +1,22 @@
+# The proof of recovery: runs that are killed, stopped and restarted at random must end as an undisturbed one.
+
+FAULTS_LIBRARY := $(BUILD)/tests/chaos/faults.so
+
+# Never instrumented: it is loaded ahead of a sanitizer's own library.
+$(FAULTS_LIBRARY): INSTRUMENT :=
+$(FAULTS_LIBRARY): $(call objects,tests/chaos/faults.c)
+	$(call step,LINK,$@) $(CC) -shared $(LINK_FLAGS) $< -ldl -o $@
+TEST_PRODUCTS += $(FAULTS_LIBRARY)
+
+SEED ?= 1
+CHAOS_COMMAND = MILLRACE_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(VENV)/bin/python tests/chaos/chaos.py --seed $(SEED)
+
+.PHONY: chaos
+chaos: all emulation $(FAULTS_LIBRARY) $(VENV_READY) ## Kill runs at random and compare the results (SEED=N; CHAOS="--help")
+ifdef CHAOS
+	$(CHAOS_COMMAND) $(CHAOS)
+else
+	$(CHAOS_COMMAND) --count 500
+	$(CHAOS_COMMAND) --count 100 --ranks 2
+	$(CHAOS_COMMAND) --count 80 --emulation
+endif

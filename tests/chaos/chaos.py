@@ -1,0 +1,105 @@
+"""Kills, hangs, restarts and stops runs at random, and demands the results of an undisturbed run.
+
+The seed fixes the dice, but not the scheduler: to study a failure, read the folder that it leaves.
+"""
+
+import argparse
+import random
+import shutil
+import tempfile
+import time
+import tomllib
+from pathlib import Path
+
+from faults import Faults
+from harness import BUILD, Run
+from monkey import Monkey, Tally
+from outcome import assert_no_crash, assert_same_outcome, assert_tensorboard_agrees
+from probe import marked_processes
+from recipes import RECIPES
+
+# The periods share no factor, so that logging, validation and checkpoints meet in every combination.
+SETTINGS = {
+    "run.max_restarts": 1000,
+    "run.stall_seconds": 1,
+    "log.every_steps": 3,
+    "log.histograms_every_steps": 101,
+    "validate.every_steps": 10,
+    "checkpoint.every_steps": 13,
+    "checkpoint.keep": 2,
+}
+SLOW_DISK = ("checkpointer write * delay 1", "checkpointer sync * delay 3", "logger sync * delay 3")
+SPARE_DISTURBANCES = 200  # beyond the count, for phases that have not been hit yet
+
+
+def parse(words: list[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=500, help="the least number of disturbances")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--task", choices=RECIPES, default="classify")
+    parser.add_argument("--ranks", type=int, default=1)
+    parser.add_argument("--steps", type=int, default=400, help="of each run")
+    parser.add_argument("--emulation", action="store_true", help="use the emulated GPU, over CUDA IPC")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="VALUE is TOML")
+    return parser.parse_args(words)
+
+
+def settings_of(options: argparse.Namespace, root: Path) -> dict:
+    settings = SETTINGS | {"run.steps": options.steps, "run.ranks": options.ranks}
+    settings |= RECIPES[options.task](root / "data")
+    if options.emulation:
+        settings["run.device"] = "cuda"
+    for key, _, value in (word.partition("=") for word in options.set):
+        settings[key] = tomllib.loads(f"value = {value}")["value"]
+    return settings
+
+
+def disturb(options: argparse.Namespace, root: Path) -> Tally:
+    """Raises AssertionError if a run goes wrong, or a phase was never hit."""
+    settings = settings_of(options, root)
+    faults = Faults(root / "faults")
+    faults.set(*SLOW_DISK)
+    env = {"MILLRACE_CUDA_DIR": BUILD / "emulation", "XDG_CACHE_HOME": root} if options.emulation else {}
+    reference = Run(root, "undisturbed", settings | {"run.stall_seconds": None})
+    reference.train(env=env)
+    env |= faults.environment
+
+    tally = Tally(["loader", *(f"trainer.{rank}" for rank in range(options.ranks)), "logger", "checkpointer"])
+    dice = random.Random(options.seed)
+
+    def wants_more() -> bool:
+        return tally.total() < options.count + (SPARE_DISTURBANCES if tally.missed() else 0)
+
+    runs = 0
+    while wants_more():
+        runs += 1
+        run = Run(root, f"run-{runs}", settings)
+        try:
+            Monkey(run, env, tally, dice).play(wants_more)
+            assert marked_processes("FAULTS", faults.file) == [], "processes are left"
+        finally:
+            run.kill()
+        assert_no_crash(run)
+        assert_same_outcome(run, reference)
+        assert_tensorboard_agrees(run, reference)
+        print(f"run {runs} is identical after {len(run.jobs)} launches; {tally.total()} disturbances so far")
+    print(tally)
+    assert not tally.missed(), f"never hit: {tally.missed()}"
+    return tally
+
+
+def main() -> None:
+    options = parse()
+    root = Path(tempfile.mkdtemp(prefix="millrace-chaos-"))
+    start = time.monotonic()
+    try:
+        disturb(options, root)
+    except BaseException:
+        print(f"The runs, their output and a diary of each are in {root}")
+        raise
+    shutil.rmtree(root)
+    print(f"Passed in {time.monotonic() - start:.0f} s")
+
+
+if __name__ == "__main__":
+    main()

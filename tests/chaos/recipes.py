@@ -1,0 +1,44 @@
+"""The runs that chaos.py disturbs. A task's recipe writes its data under `root` and returns its settings,
+which go over the harness's tiny ones (None removes one). It should use all the state that the task has."""
+
+from pathlib import Path
+
+import numpy as np
+from harness import make_class_folders
+
+# Colours this close keep the score moving, so the best checkpoint changes often and is seldom the last.
+SIMILAR_CLASSES = {"a": (120, 124, 128), "b": (124, 128, 120), "c": (128, 120, 124)}
+
+
+def classify(root: Path) -> dict:
+    make_class_folders(root / "train", per_class=30, seed=1, classes=SIMILAR_CLASSES)
+    make_class_folders(root / "val", per_class=31, seed=2, classes=SIMILAR_CLASSES)
+    (root / "train" / "a" / "empty.jpg").touch()
+    return {
+        "data.train": root / "train",
+        "data.val": root / "val",
+        "data.accumulate": 2,
+        "data.threads": 2,
+        "augment.brightness": 0.1,
+        "model.dropout": 0.1,
+        "checkpoint.best": "val/loss",
+    }
+
+
+def multilabel(root: Path) -> dict:
+    random = np.random.default_rng(0)
+    images = sorted(make_class_folders(root / "images", per_class=50).glob("*/*.jpg"))
+    lines = [
+        f"{path.relative_to(root)},{path.parent.name} {random.choice(['odd', 'even'])}" for path in images
+    ]
+    (root / "tags.csv").write_text("\n".join(["path,tags", *lines]))
+    return {
+        "run.task": "multilabel",
+        "data.train": root / "tags.csv",
+        "data.val_fraction": 0.4,
+        "optimizer.kind": "adamw",
+        "optimizer.lr": 0.002,
+    }
+
+
+RECIPES = {"classify": classify, "multilabel": multilabel}

@@ -1,0 +1,74 @@
+"""A stage that hangs is replaced; one that waits, works or is suspended is not."""
+
+import os
+import signal
+import time
+
+import pytest
+
+STALL = 2
+WATCHED = {"run.stall_seconds": STALL}
+LONG_MS = 1500 * STALL
+
+
+def assert_only_named(subject, *stages):
+    named = [
+        line.partition(" hung")[0].split()[-1]
+        for line in subject.job.output().splitlines()
+        if " hung" in line
+    ]
+    assert sorted(named) == sorted(stages)
+
+
+@pytest.mark.parametrize(
+    ("stage", "waiter", "awaited"),
+    [
+        ("loader", "trainer.0", "loader"),
+        ("logger", "checkpointer", "logger"),
+        ("trainer.1", "trainer.0", "ranks"),
+    ],
+)
+def test_a_hung_stage_is_replaced_and_those_that_wait_for_it_are_not(new_subject, stage, waiter, awaited):
+    ranks = 2 if awaited == "ranks" else 1
+    subject = new_subject(settings=WATCHED | {"run.ranks": ranks, "checkpoint.every_steps": 4})
+    subject.start()
+    pid = subject.signal(stage, signal.SIGSTOP)
+    subject.job.until(lambda: subject.run.stage(waiter).get("waits_for") == awaited, f"{waiter} to wait")
+    subject.await_successor(stage, pid)
+    assert_only_named(subject, stage)
+    assert subject.restarts() == ({stage: 1, waiter: 1} if ranks > 1 else {stage: 1})
+    subject.assert_unharmed()
+
+
+def test_a_slow_disk_is_reported_but_a_stage_that_stops_on_it_is_replaced(new_subject):
+    subject = new_subject(settings=WATCHED)
+    subject.inject("checkpointer sync * hold 0")
+    subject.start().wait_for_output("checkpointer has been waiting for a disk")
+    subject.advance(5)
+    assert subject.restarts() == {}
+    subject.await_successor("checkpointer", subject.signal("checkpointer", signal.SIGSTOP))
+    assert_only_named(subject, "checkpointer")
+    subject.assert_unharmed()
+
+
+def test_a_slow_plan_and_a_long_validation_are_no_hangs(new_subject):
+    subject = new_subject(settings=WATCHED | {"data.reader": "pread"})
+    subject.inject(f'trainer send *"describe"* spin {LONG_MS}', "loader open */val/*.jpg hold 0")
+    job = subject.start(until_step=6)
+    job.until(lambda: subject.run.stage("trainer.0")["phase"] == "validating", "a validation")
+    time.sleep(LONG_MS / 1000)
+    assert subject.step() == 6
+    subject.inject()
+    subject.advance(2)
+    assert subject.restarts() == {}
+
+
+def test_suspending_the_whole_run_is_no_hang(new_subject):
+    subject = new_subject(settings=WATCHED)
+    job = subject.start()
+    os.killpg(job.pid, signal.SIGSTOP)
+    time.sleep(LONG_MS / 1000)
+    os.killpg(job.pid, signal.SIGCONT)
+    subject.advance(30)
+    assert subject.restarts() == {}
+    subject.assert_unharmed()

@@ -1,0 +1,96 @@
+"""Signals to the launcher, and to every process of a run at once."""
+
+import os
+import signal
+import time
+
+import pytest
+from harness import wait_for
+
+SLOW_DISK = "checkpointer rename *step-* hold 0"
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["launcher", "everything"])
+def test_ending_signals_checkpoint_and_exit_75(subject, send):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        job = subject.start(until_step=max(subject.saved_steps(), default=0) + 2)
+        reached = subject.step()
+        send(job.pid, number)
+        job.wait(expect=75)
+        saved = subject.saved_steps()[-1]
+        assert saved >= reached
+        assert saved - 1 <= subject.run.metrics()[-1]["step"] <= saved, "a step was made and not saved"
+        assert f"ended by {number.name} with a checkpoint of step {saved}" in job.output()
+        assert subject.run.status()["state"] == "stopped"
+        assert subject.restarts() == {}
+        assert subject.processes() == []
+    subject.assert_unharmed()
+
+
+def test_a_signal_during_validation_does_not_wait_for_it(new_subject):
+    subject = new_subject(settings={"data.reader": "pread"})
+    subject.inject("loader open */val/*.jpg hold 0")
+    job = subject.start(until_step=6)
+    job.until(lambda: subject.run.stage("trainer.0")["phase"] == "validating", "a validation")
+    os.kill(job.pid, signal.SIGTERM)
+    job.until(lambda: subject.saved_steps() == [6], "the checkpoint")
+    subject.inject()
+    job.wait(expect=75)
+    assert subject.run.series("val/loss") == []
+    subject.assert_unharmed()
+
+
+def test_a_second_interrupt_ends_at_once(subject):
+    job = subject.start()
+    subject.inject(SLOW_DISK)
+    os.killpg(job.pid, signal.SIGINT)
+    job.wait_for_output("Ctrl-C again ends at once")
+    time.sleep(0.2)  # two that come together are taken for one
+    os.killpg(job.pid, signal.SIGINT)
+    job.wait(expect=1)
+    assert subject.processes() == []
+    assert subject.saved_steps() == []
+    subject.assert_unharmed()
+
+
+def test_a_stop_waits_for_a_slow_disk_however_often_it_is_asked(subject):
+    job = subject.start()
+    subject.inject(SLOW_DISK)
+    os.killpg(job.pid, signal.SIGTERM)
+    job.until(lambda: subject.run.status()["phase"] == "draining", "the ranks to stop")
+    os.killpg(job.pid, signal.SIGTERM)
+    assert subject.run.status()["phase"] == "draining"
+    subject.inject()
+    job.wait(expect=75)
+    assert subject.saved_steps()[-1] >= 8
+
+
+def test_a_stop_that_outlasts_its_grace_does_not_claim_a_checkpoint(new_subject):
+    subject = new_subject(settings={"run.grace_seconds": 1})
+    job = subject.start()
+    subject.inject(SLOW_DISK)
+    os.kill(job.pid, signal.SIGTERM)
+    job.wait(expect=1)
+    assert "run.grace_seconds" in job.output()
+    wait_for(lambda: not subject.processes(), "the stages to end")
+
+
+def test_usr1_saves_and_goes_on(subject):
+    job = subject.start()
+    for saves, send in enumerate((os.kill, os.killpg), start=1):
+        reached = subject.step()
+        send(job.pid, signal.SIGUSR1)
+        job.until(lambda saves=saves: len(subject.saved_steps()) == saves, "a checkpoint")
+        assert subject.saved_steps()[-1] >= reached
+        subject.advance(3)
+    assert subject.restarts() == {}
+    subject.assert_unharmed()
+
+
+def test_stages_leave_ending_signals_to_the_launcher(subject):
+    subject.start()
+    for stage in subject.run.status()["stages"]:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1):
+            os.kill(stage["pid"], number)
+    subject.advance(15)
+    assert subject.restarts() == {}
