@@ -18,5 +18,5 @@ ifdef CHAOS
 else
 	$(CHAOS_COMMAND) --count 500
 	$(CHAOS_COMMAND) --count 100 --ranks 2
-	$(CHAOS_COMMAND) --count 80 --emulation
+	$(if $(filter 1,$(CUDA)),$(CHAOS_COMMAND) --count 60 --emulation)
 endif

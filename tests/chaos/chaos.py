@@ -12,10 +12,10 @@ import tomllib
 from pathlib import Path
 
 from faults import Faults
-from harness import BUILD, Run
+from harness import BUILD, Job, Run
 from monkey import Monkey, Tally
 from outcome import assert_no_crash, assert_same_outcome, assert_tensorboard_agrees
-from probe import marked_processes
+from probe import marked_processes, read_proc, stage_pids
 from recipes import RECIPES
 
 # The periods share no factor, so that logging, validation and checkpoints meet in every combination.
@@ -54,6 +54,10 @@ def settings_of(options: argparse.Namespace, root: Path) -> dict:
     return settings
 
 
+def copies_to_device(job: Job) -> bool:
+    return "millrace-cuda-ipc.so" in read_proc(stage_pids(job.pid).get("loader", 0), "maps")
+
+
 def disturb(options: argparse.Namespace, root: Path) -> Tally:
     """Raises AssertionError if a run goes wrong, or a phase was never hit."""
     settings = settings_of(options, root)
@@ -61,7 +65,10 @@ def disturb(options: argparse.Namespace, root: Path) -> Tally:
     faults.set(*SLOW_DISK)
     env = {"MILLRACE_CUDA_DIR": BUILD / "emulation", "XDG_CACHE_HOME": root} if options.emulation else {}
     reference = Run(root, "undisturbed", settings | {"run.stall_seconds": None})
-    reference.train(env=env)
+    job = reference.start(env=env)
+    if options.emulation:
+        job.until(lambda: copies_to_device(job), "the loader to use CUDA IPC")
+    job.wait()
     env |= faults.environment
 
     tally = Tally(["loader", *(f"trainer.{rank}" for rank in range(options.ranks)), "logger", "checkpointer"])
