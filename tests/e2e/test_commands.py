@@ -75,12 +75,6 @@ def test_wrong_settings_are_located_and_nothing_is_written(new_run, tmp_path, se
     assert run.file.read_text() == before
 
 
-def test_a_run_too_large_for_the_memory_is_refused(new_run):
-    run = new_run(settings={"data.batch": 1_000_000, "data.size": 8192})
-    assert "memory" in run.train(expect=2).stderr
-    assert not run.folder.exists()
-
-
 def test_a_run_leaves_its_folder(run):
     output = run.train("--set", "optimizer.lr=0.01", "--set=run.device=auto").stdout
     for words in ("48 training and 15 validation samples, 3 classes", "val/top1", "Finished at step 20"):

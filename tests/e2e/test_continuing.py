@@ -1,10 +1,13 @@
 """Giving the same command again, --stop-at, --fresh and --from, and what may change in between."""
 
 import os
+import re
 import shutil
 
+import numpy as np
 import pytest
 from harness import Run, assert_same_tensors, launch, make_class_folders
+from outcome import assert_same_outcome, assert_tensorboard_agrees
 
 
 @pytest.fixture(scope="module")
@@ -16,15 +19,33 @@ def whole(tmp_path_factory, dataset) -> Run:
     return run
 
 
-@pytest.mark.parametrize("pause", [7, 12], ids=["within an epoch", "at an epoch's end"])
-def test_a_pause_changes_nothing(run, whole, pause):
-    run.train("--stop-at", pause)
-    assert (run.status()["state"], run.status()["step"]) == ("stopped", pause)
-    assert f"continuing from step {pause}" in run.train().stdout
-    assert_same_tensors(run.tensors(), whole.tensors())
-    assert_same_tensors(run.tensors("best"), whole.tensors("best"))
-    for tag in ("train/loss", "train/lr", "val/loss"):
-        assert run.series(tag) == whole.series(tag)
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_a_run_in_pieces_equals_a_whole_one(new_run, optimizer):
+    settings = {"optimizer.kind": optimizer, "model.dropout": 0.2, "log.every_steps": 5}
+    whole, pieces = new_run("whole", settings), new_run("pieces", settings)
+    whole.train()
+    for step in (1, 7, 12, 19):  # 12 ends an epoch
+        pieces.train("--stop-at", step)
+        assert (pieces.status()["state"], pieces.metadata()["step"]) == ("stopped", str(step))
+    assert "continuing from step 19" in pieces.train().stdout
+    pieces.train()
+    assert_same_outcome(pieces, whole)
+    assert_tensorboard_agrees(pieces, whole)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_divergence_stops_the_run_and_replaces_no_checkpoint(new_run, ranks):
+    run = new_run(
+        settings={"run.ranks": ranks, "run.steps": 100, "checkpoint.keep": 1, "validate.every_steps": 50}
+    )
+    run.train("--stop-at", 7)
+    before = run.checkpoint().read_bytes()
+    done = run.train("--set", "optimizer.lr=1e9", expect=1)
+    assert re.search(r"not finite at step \d+, first in \S+", done.stderr)
+    assert run.checkpoint().read_bytes() == before
+    assert all(np.isfinite(tensor).all() for tensor in run.tensors().values())
+    assert not any(stage["restarts"] for stage in run.status()["stages"])
+    run.train()
 
 
 def test_decode_threads_and_the_cache_change_nothing(run, whole):

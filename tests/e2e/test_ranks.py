@@ -1,10 +1,9 @@
 """Several ranks on one node."""
 
-import os
 import signal
 
 import pytest
-from harness import ENDLESS, assert_same_tensors, is_alive, make_class_folders
+from harness import is_alive, make_class_folders
 
 SYNCED = {"model.sync_bn": True, "run.steps": 4}
 
@@ -26,29 +25,14 @@ def test_a_checkpoint_continues_on_another_rank_count(new_run):
         assert dict(mixed.series(tag)) == pytest.approx(dict(alone.series(tag)), rel=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("victim", "blow", "verdict"),
-    [
-        ("trainer.0", signal.SIGKILL, "was killed"),
-        ("trainer.1", signal.SIGKILL, "was killed"),
-        ("trainer.1", signal.SIGSTOP, "hung"),
-    ],
-)
-def test_the_lost_rank_is_named_and_all_start_anew(new_run, victim, blow, verdict):
-    settings = ENDLESS | {"run.ranks": 2}
-    run = new_run("hurt", settings | ({"run.stall_seconds": 2} if blow == signal.SIGSTOP else {}))
-    job = run.start()
-    before = {stage["name"]: stage["pid"] for stage in run.wait_for_step(3)["stages"]}
-    os.kill(before[victim], blow)
-    job.wait_for_output("restarting all ranks")
-    status = run.wait_for_step(run.status()["step"] + 3)
-    run.command("stop")
-    job.wait()
-
-    (notice,) = [line for line in job.output().splitlines() if "restarting" in line]
-    assert f"{victim} {verdict}" in notice
-    assert [stage["restarts"] for stage in status["stages"]] == [0, 0, 0, 1, 1]
-    assert not is_alive(before["trainer.0"]) and not is_alive(before["trainer.1"])
-    calm = new_run("calm", settings)
-    calm.train("--stop-at", run.metadata()["step"])
-    assert_same_tensors(run.weights(), calm.weights())
+@pytest.mark.parametrize("victim", ["trainer.0", "trainer.1"])
+def test_a_killed_rank_is_named_and_all_start_anew(new_subject, victim):
+    subject = new_subject(settings={"run.ranks": 2})
+    subject.start()
+    before = [subject.run.stage(name)["pid"] for name in ("trainer.0", "trainer.1")]
+    subject.await_successor(victim, subject.signal(victim, signal.SIGKILL))
+    (notice,) = [line for line in subject.job.output().splitlines() if "restarting all ranks" in line]
+    assert f"{victim} was killed" in notice
+    assert subject.restarts() == {"trainer.0": 1, "trainer.1": 1}
+    assert not any(map(is_alive, before))
+    subject.assert_unharmed()

@@ -44,16 +44,6 @@ def test_curves_neither_double_back_nor_vanish_after_a_long_rollback(subject):
     assert_tensorboard_agrees(subject.run, subject.reference)
 
 
-def test_a_killed_rank_is_named_and_all_ranks_start_anew(new_subject):
-    subject = new_subject(settings={"run.ranks": 2})
-    subject.start()
-    subject.await_successor("trainer.1", subject.signal("trainer.1", signal.SIGKILL))
-    assert "trainer.1 was killed" in subject.job.output()
-    assert "trainer.0" not in subject.job.output()
-    assert subject.restarts() == {"trainer.0": 1, "trainer.1": 1}
-    subject.assert_unharmed()
-
-
 def test_a_trainer_that_keeps_dying_at_one_step_ends_the_run(new_subject):
     subject = new_subject(settings={"run.max_restarts": 3})
     subject.inject('trainer send *"step":15,*"progress"* die 1')
