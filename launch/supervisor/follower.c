@@ -116,6 +116,7 @@ static void take_relay(Supervisor *self, const json_t *relay)
 
 static void take_end(Supervisor *self, const json_t *message)
 {
+    nodes_tell_leader(self, control_message("bye", "{}"));
     self->nodes->admitted = false;
     self->complete = json_is_true(json_object_get(message, "complete"));
     self->step = self->durable_step = control_integer(message, "step");

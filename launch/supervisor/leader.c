@@ -167,11 +167,17 @@ static void take_beat(Supervisor *self, int node, const json_t *message)
     control_send(nodes->link.socket, &member->peer, beat(self, true));
 }
 
-void leader_receive(Supervisor *self, const ControlPeer *peer, const json_t *message)
+int leader_find_member(const Supervisor *self, const ControlPeer *peer)
 {
     int node = self->job->cluster.nodes - 1;
     while (node > 0 && !control_same_peer(&self->nodes->members[node].peer, peer))
         node--;
+    return node;
+}
+
+void leader_receive(Supervisor *self, const ControlPeer *peer, const json_t *message)
+{
+    int node = leader_find_member(self, peer);
     if (node == 0) {
         if (control_is(message, "beat"))
             consider(self, peer, message);
@@ -186,6 +192,8 @@ void leader_receive(Supervisor *self, const ControlPeer *peer, const json_t *mes
     } else if (control_is(message, "save")) {
         requests_save_for_signal(self);
     } else if (control_is(message, "end")) {
+        control_send(self->nodes->link.socket, peer, control_message("bye", "{}"));
+        self->nodes->members[node] = (Member){.heard_at = self->now};
         nodes_take_failure(self, node, message);
     }
 }

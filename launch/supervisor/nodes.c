@@ -10,6 +10,7 @@
 enum { MESSAGES_PER_TURN = 1024 };
 static const double LONGEST_SILENCE_SECONDS = 10;
 static const double SHORTEST_SILENCE_SECONDS = 2;
+static const double FAREWELL_LOOK_SECONDS = 0.1;
 
 double nodes_silence(const Supervisor *self)
 {
@@ -49,6 +50,33 @@ void nodes_take_failure(Supervisor *self, int node, const json_t *message)
     states_fail(self, known ? (Status)status : STATUS_FAILED);
 }
 
+static bool has_company(const Supervisor *self)
+{
+    for (int node = 1; !supervisor_follows(self) && node < self->job->cluster.nodes; node++)
+        if (self->nodes->members[node].peer.bytes)
+            return true;
+    return nodes_led(self);
+}
+
+/* A connection that closes takes unread messages with it, and a node that missed the end would wait out
+ * run.rejoin_seconds. */
+static void await_farewells(Supervisor *self)
+{
+    Nodes *nodes = self->nodes;
+    bool follows = supervisor_follows(self);
+    double deadline = clock_now() + nodes_silence(self);
+    while (has_company(self) && clock_now() < deadline) {
+        ControlPeer peer;
+        json_t *message = control_receive(nodes->link.socket, follows ? NULL : &peer, FAREWELL_LOOK_SECONDS);
+        bool leaves = message && (control_is(message, "bye") || control_is(message, "end"));
+        if (leaves && follows)
+            nodes->admitted = false;
+        else if (leaves)
+            nodes->members[leader_find_member(self, &peer)] = (Member){0};
+        json_decref(message);
+    }
+}
+
 void nodes_close(Supervisor *self)
 {
     Nodes *nodes = self->nodes;
@@ -61,6 +89,7 @@ void nodes_close(Supervisor *self)
         nodes_tell_leader(self, end);
     else
         leader_broadcast(self, end);
+    await_farewells(self);
     link_close(&nodes->link);
     json_decref(nodes->blame);
     free(nodes->members);

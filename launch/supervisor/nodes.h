@@ -10,7 +10,8 @@
  *            <- refused {text}
  *   follower -> save {}; notice {text}
  *   either   -> relay {round, row, message}               choose, post and fetch, and their answers
- *   either   -> end {status, text, complete, step} */
+ *   either   -> end {status, text, complete, step}
+ *            <- bye {} */
 #ifndef LAUNCH_SUPERVISOR_NODES_H
 #define LAUNCH_SUPERVISOR_NODES_H
 
@@ -22,7 +23,7 @@ enum { NODES_POLL_ITEMS = 2 };
 
 Status nodes_open(Supervisor *self);
 
-/* Tells the others how the run has ended here. */
+/* Tells the others how the run has ended here, and waits a while for them to confirm it. */
 void nodes_close(Supervisor *self);
 
 /* Fills in what to wait on, and returns how many items that took. */

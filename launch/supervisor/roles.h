@@ -42,6 +42,8 @@ bool nodes_is_local(const char *key);
 /* Acts on the other side's `end`. */
 void nodes_take_failure(Supervisor *self, int node, const json_t *message);
 
+/* The node that a peer was admitted as, or 0. */
+int leader_find_member(const Supervisor *self, const ControlPeer *peer);
 void leader_receive(Supervisor *self, const ControlPeer *peer, const json_t *message);
 void leader_tend(Supervisor *self);
 void leader_assemble(Supervisor *self);

@@ -61,20 +61,20 @@ class Pair:
         assert self.run.series("train/loss")[: step - 1] == calm.series("train/loss")[:-1]
 
 
-def listening_addresses(pids: list[int]) -> set[str]:
-    """As /proc writes them, without the port."""
+def tcp_addresses(pids: list[int]) -> set[str]:
+    """The local ends of these processes' sockets, as /proc writes them, without the port."""
     sockets = {link.readlink().name for pid in pids for link in Path(f"/proc/{pid}/fd").iterdir()}
     tables = [path for path in (Path("/proc/net/tcp"), Path("/proc/net/tcp6")) if path.exists()]
     rows = [line.split() for table in tables for line in table.read_text().splitlines()[1:]]
-    return {row[1].split(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}
+    return {row[1].split(":")[0] for row in rows if f"socket:[{row[9]}]" in sockets}
 
 
-def test_one_node_listens_on_loopback_at_most(new_run):
+def test_one_node_keeps_to_loopback(new_run):
     run = new_run(settings=ENDLESS | {"run.ranks": 2, "validate.every_epochs": 0})
     job = run.start()
     ranks = [stage["pid"] for stage in run.wait_for_step(1)["stages"] if stage["name"].startswith("trainer")]
-    assert listening_addresses([job.pid]) == set()
-    assert listening_addresses(ranks) == {"0100007F"}
+    assert tcp_addresses([job.pid]) == set()
+    assert tcp_addresses(ranks) == {"0100007F"}
 
 
 @pytest.mark.parametrize("first", [0, 1])
