@@ -24,6 +24,7 @@
 enum { DEFAULT_COLUMNS = 80, BAR_LEAST_COLUMNS = 10, BAR_MOST_COLUMNS = 30, VERDICT_BYTES = 8192 };
 static const double REDRAW_SECONDS = 0.1;
 static const double PLAIN_LINE_SECONDS = 5;
+static const double BARE_LINE_SECONDS = 30; /* for one without a loss, while no step is logged */
 
 static struct {
     bool bar_drawn;
@@ -166,18 +167,25 @@ static void draw_bar(const Progress *progress)
     free(words);
 }
 
+static void print_progress(Progress progress)
+{
+    if (!progress.fresh)
+        progress.loss = progress.samples_per_s = NAN;
+    char *words = progress_words(&progress, SIZE_MAX);
+    console_line("%s", words);
+    free(words);
+}
+
 void console_progress(const Progress *progress)
 {
     bool terminal = is_terminal(stdout);
-    if (clock_now() - console.progress_shown < (terminal ? REDRAW_SECONDS : PLAIN_LINE_SECONDS))
+    double line_seconds = progress->fresh ? PLAIN_LINE_SECONDS : BARE_LINE_SECONDS;
+    if (clock_now() - console.progress_shown < (terminal ? REDRAW_SECONDS : line_seconds))
         return;
-    if (!terminal) {
-        char *words = progress_words(progress, SIZE_MAX);
-        console_line("%s", words);
-        free(words);
-    } else if (tcgetpgrp(STDOUT_FILENO) == getpgrp()) { /* a background job leaves the prompt alone */
+    if (!terminal)
+        print_progress(*progress);
+    else if (tcgetpgrp(STDOUT_FILENO) == getpgrp()) /* a background job leaves the prompt alone */
         draw_bar(progress);
-    }
     console.progress_shown = clock_now();
 }
 

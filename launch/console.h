@@ -16,6 +16,7 @@ typedef struct {
     double loss; /* NaN if unknown, as are the next two */
     double samples_per_s;
     double seconds_left;
+    bool fresh; /* the loss and the speed were logged at this very step */
 } Progress;
 
 /* To standard output. */
@@ -28,7 +29,8 @@ void console_notice_text(const char *text);
 /* To the log alone. */
 void console_log(const char *format, ...) PRINTF_LIKE(1);
 
-/* Redraws the bar, or prints a line if the last was a while ago. */
+/* Redraws the bar, or prints a line if the last was a while ago. A line holds no figure of an earlier step.
+ */
 void console_progress(const Progress *progress);
 
 /* Everything said so far, and from now on, is also appended to this file. */

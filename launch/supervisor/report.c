@@ -114,6 +114,7 @@ void report_progress(Supervisor *self, const json_t *message)
     take_scalar(scalars, "train/loss", &self->pace.progress.loss);
     take_scalar(scalars, "perf/samples_per_s", &self->pace.progress.samples_per_s);
     Progress progress = current_progress(self, control_integer(message, "step"));
+    progress.fresh = json_object_get(scalars, "train/loss") != NULL;
     console_progress(&progress);
     show_scores(progress.step, control_integer(message, "epoch"), scalars);
 }

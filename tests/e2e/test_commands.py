@@ -166,3 +166,17 @@ def test_the_progress_bar_fits_the_terminal(run, columns, no_color):
     assert all(len(bar) < columns for bar in bars)
     assert any("samples/s" in bar and bar.startswith("[") for bar in bars) == (columns == 120)
     assert ("\x1b[36m" in shown) == (columns == 120 and not no_color)
+
+
+def test_piped_lines_hold_the_loss_of_their_own_step_and_no_counts(new_subject):
+    subject = new_subject(settings={"log.every_steps": 1000, "validate.every_steps": 4})
+    job = subject.start()
+    job.until(lambda: re.search(r"^step \d+/", job.output(), re.MULTILINE), "a line of progress")
+    assert "val/top1" in job.output() and "val/left_out" not in job.output()
+
+    subject.run.edit({"log.every_steps": 7})
+    subject.run.command("restart", "trainer")
+    pattern = r"^step (\d+)/\d+  loss (\S+)"
+    step, loss = job.until(lambda: re.search(pattern, job.output(), re.MULTILINE), "a loss").groups()
+    subject.run.command("stop")
+    assert loss == f"{dict(subject.run.series('train/loss'))[int(step)]:.4f}"

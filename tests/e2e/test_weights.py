@@ -122,6 +122,7 @@ def test_other_mismatches_are_listed(new_run, weights, tmp_path):
     weights |= {"conv1.weight": np.zeros((8, 3, 7, 7), np.float32), "extra.weight": np.zeros(1, np.float32)}
     save_file(weights, tmp_path / "w.safetensors")
     message = new_run(settings={"model.weights": "w.safetensors"}).train(expect=2).stderr
+    assert message.count("model.weights") == 1
     assert "conv1.weight: [8, 3, 7, 7] in the file, [8, 3, 3, 3] in the model" in message
     assert "bn1.bias: missing from the file" in message
     assert "extra.weight: not in the model" in message
