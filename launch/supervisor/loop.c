@@ -123,6 +123,7 @@ static void gather_facts(Supervisor *self)
     for (int row = 0; row < self->stage_count; row++)
         child_read(&self->stages[row].child);
     nodes_tend(self);
+    segments_tend(self);
     watch_board(self);
 }
 
@@ -172,13 +173,14 @@ static void conclude(Supervisor *self)
     report_ending(self);
 }
 
-/* Whoever has asked for a stop may launch again as soon as the answer comes, so the lock goes first. */
+/* Whoever has asked for a stop may launch again as soon as the answer comes, so the port and the lock go
+ * first. */
 static void tear_down(Supervisor *self)
 {
     stages_destroy(self);
+    nodes_close(self);
     lock_release(&self->folder.lock);
     requests_conclude(self);
-    nodes_close(self);
     if (self->control)
         zmq_close(self->control);
     if (self->context)

@@ -16,6 +16,9 @@ enum {
     STAGE_RESERVE = 64 << 20, /* for a process's code, stacks and small allocations */
 };
 
+/* A large process takes a while from its kill to its exit. */
+static const double OOM_MEMORY_SECONDS = 20;
+
 static int64_t count_oom_kills(void)
 {
     static const char KEY[] = "oom_kill ";
@@ -37,7 +40,7 @@ static bool has_rings(const Supervisor *self)
 Status segments_create(Supervisor *self)
 {
     Descriptors *descriptors = &self->brief->descriptors;
-    self->segments.oom_kills = count_oom_kills();
+    self->segments.oom_kills = self->segments.oom_kills_seen = count_oom_kills();
     TRY(segment_create("board", &descriptors->board));
     TRY(board_format(descriptors->board));
     TRY(board_open(descriptors->board, &self->board));
@@ -206,11 +209,21 @@ Status segments_prepare_loader(Supervisor *self)
     return STATUS_OK;
 }
 
+void segments_tend(Supervisor *self)
+{
+    Segments *segments = &self->segments;
+    if (self->now - segments->oom_kills_seen_at < OOM_MEMORY_SECONDS)
+        return;
+    segments->oom_kills = segments->oom_kills_seen;
+    segments->oom_kills_seen = count_oom_kills();
+    segments->oom_kills_seen_at = self->now;
+}
+
 bool segments_relieve(Supervisor *self)
 {
     Segments *segments = &self->segments;
     int64_t before = segments->oom_kills;
-    segments->oom_kills = count_oom_kills();
+    segments->oom_kills = segments->oom_kills_seen = count_oom_kills();
     if (segments->oom_kills == before)
         return false;
     struct stat cache = {0};

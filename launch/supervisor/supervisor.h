@@ -73,6 +73,7 @@ typedef struct {
     double cpu_seconds;
     double heard_at;
     bool slow_disk_reported;
+    bool silence_reported;
 } Life;
 
 /* Deaths without progress. */
@@ -104,7 +105,9 @@ typedef struct {
 
 typedef struct {
     int64_t spare_bytes; /* what the budget leaves for the cache */
-    int64_t oom_kills;
+    int64_t oom_kills;   /* the machine's count, of those that explain no death to come */
+    int64_t oom_kills_seen;
+    double oom_kills_seen_at;
     bool cache_stale; /* to be emptied before the next loader starts */
     bool rings_stale; /* to be sized anew, when the loader and the ranks are down */
     Ring rings[BOARD_MAX_RANKS][SPLIT_COUNT];
@@ -183,7 +186,8 @@ typedef struct {
     int64_t step;
     int64_t highest_step;
     int64_t durable_step;
-    double flowing_at; /* when the ranks were last seen to do more than wait for each other */
+    double flowing_at;   /* when the ranks were last seen to do more than wait for each other */
+    double unblocked_at; /* and when none of them waited */
     Pace pace;
 
     bool complete;   /* the schedule's end has been reached */
@@ -340,10 +344,11 @@ Status segments_prepare_loader(Supervisor *self);
 int64_t segments_cache_bytes(const Supervisor *self);
 Descriptors segments_for(const Supervisor *self, int row);
 
-/* Gives up half of the cache if the kernel has killed for memory since the last call, and says whether it
- * has.
- */
+/* Says whether the kernel has lately killed for memory, and if so gives up half of the cache. */
 bool segments_relieve(Supervisor *self);
+
+/* Forgets such kills once they are old: the count is the whole machine's, so they were a neighbour's. */
+void segments_tend(Supervisor *self);
 
 /* ---- folder.c: the run folder ---- */
 

@@ -8,6 +8,14 @@
  * share of a core is at work. */
 static const double BUSY_SHARE = 0.02;
 
+/* Naming a suspect does no harm, and so need not wait for run.stall_seconds. */
+static const double SUSPECT_SECONDS = 5;
+
+static bool is_stopped(char condition)
+{
+    return condition == 'T' || condition == 't';
+}
+
 static void follow_step(Supervisor *self)
 {
     const Life *life = &self->stages[ROW_TRAINER].life;
@@ -26,7 +34,7 @@ static bool is_excused(const Supervisor *self, Stage *stage, BoardEntry entry)
 {
     Life *life = &stage->life;
     char condition = child_condition(&stage->child);
-    if (condition == 'T' || condition == 't')
+    if (is_stopped(condition))
         return false;
     if (life->state == STAGE_GREETED || life->state == STAGE_DESCRIBED)
         return true;
@@ -44,6 +52,21 @@ static bool is_excused(const Supervisor *self, Stage *stage, BoardEntry entry)
     return !life->worked && used > BUSY_SHARE * self->settings->run.stall_seconds;
 }
 
+static void name_suspect(const Supervisor *self, Stage *stage)
+{
+    Life *life = &stage->life;
+    if (life->silence_reported || self->now - life->heard_at <= SUSPECT_SECONDS)
+        return;
+    bool stopped = is_stopped(child_condition(&stage->child));
+    bool awaited = stage->row >= ROW_TRAINER && self->brief->local_ranks > 1 &&
+                   self->now - self->unblocked_at > SUSPECT_SECONDS;
+    life->silence_reported = stopped || awaited;
+    if (life->silence_reported)
+        console_notice("%s %s; if it stays so for %g s (run.stall_seconds), it is replaced", stage->name,
+                       stopped ? "is suspended" : "is silent while other ranks wait",
+                       self->settings->run.stall_seconds);
+}
+
 static void watch_stage(Supervisor *self, Stage *stage)
 {
     Life *life = &stage->life;
@@ -54,9 +77,9 @@ static void watch_stage(Supervisor *self, Stage *stage)
         life->slow_disk_reported = false;
     }
     double stall_seconds = self->settings->run.stall_seconds;
-    if (self->now - life->heard_at <= stall_seconds)
-        return;
-    if (is_excused(self, stage, entry)) {
+    if (self->now - life->heard_at <= stall_seconds) {
+        name_suspect(self, stage);
+    } else if (is_excused(self, stage, entry)) {
         life->heard_at = self->now;
     } else if (life->done || life->dismissed) {
         stage_kill(self, stage);
@@ -67,18 +90,31 @@ static void watch_stage(Supervisor *self, Stage *stage)
     }
 }
 
-/* On a GPU, a collective that never completes shows as a training step that the device never finishes. */
+/* On a GPU, a collective that never completes shows as work that the device never finishes. Only validation
+ * may keep a device busy for long without a step. */
 static bool waits_for_ranks(const Supervisor *self, const Stage *stage)
 {
     BoardEntry entry = board_read(&self->board, stage->row);
-    return stage->life.state == STAGE_READY && !stage->life.written_off &&
-           (entry.wait == WAIT_RANKS || (entry.wait == WAIT_DEVICE && entry.phase == PHASE_WORKING));
+    bool started = stage->life.state == STAGE_STARTED || stage->life.state == STAGE_READY;
+    return started && !stage->life.written_off &&
+           (entry.wait == WAIT_RANKS || (entry.wait == WAIT_DEVICE && entry.phase != PHASE_VALIDATING));
 }
 
 /* Twice the stall, so that a rank that hangs is named before those that wait for it. */
 bool watch_deadlocked(const Supervisor *self)
 {
     return self->now - self->flowing_at > 2 * self->settings->run.stall_seconds;
+}
+
+static void follow_waits(Supervisor *self)
+{
+    int waiting = 0;
+    for (int row = ROW_TRAINER; row < self->stage_count; row++)
+        waiting += waits_for_ranks(self, &self->stages[row]);
+    if (waiting == 0)
+        self->unblocked_at = self->now;
+    if (waiting < self->brief->local_ranks)
+        self->flowing_at = self->now;
 }
 
 void watch_board(Supervisor *self)
@@ -88,10 +124,13 @@ void watch_board(Supervisor *self)
         Stage *stage = &self->stages[row];
         if (stage->child.pid && !stage->life.written_off)
             watch_stage(self, stage);
-        if (row >= ROW_TRAINER && !waits_for_ranks(self, stage))
-            self->flowing_at = self->now;
     }
-    if (watch_deadlocked(self) && nodes_deadlocked(self))
-        deaths_record(self, &self->stages[ROW_TRAINER], BLAME_DIED,
-                      "hung: every rank waits for another or for its device");
+    follow_waits(self);
+    if (!watch_deadlocked(self) || !nodes_deadlocked(self))
+        return;
+    Stage *first = &self->stages[ROW_TRAINER];
+    bool connecting = !first->life.worked && self->brief->ranks > 1;
+    deaths_record(self, first, BLAME_DIED,
+                  connecting ? "hung: the ranks cannot connect, and a firewall may be between them"
+                             : "hung: every rank waits for another or for its device");
 }

@@ -16,13 +16,17 @@ from outcome import assert_same_checkpoint, assert_tensorboard_agrees
 OFTEN = {"checkpoint.every_steps": 4, "checkpoint.keep": 1000}
 
 
-def on_tmpfs(folder: Path | str, size: str) -> tuple:
-    """A prefix for `launch`, which then alone sees a small file system at `folder`."""
+def with_mount(what: str, where: Path | str) -> tuple:
+    """A prefix for `launch`, which then alone sees this mount."""
     prefix = ("unshare", "--map-root-user", "--mount", "sh", "-c")
-    prefix += (f'mount -t tmpfs -o size={size} none "$0" && exec "$@"', folder)
+    prefix += (f'mount {what} "$0" && exec "$@"', where)
     if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
         pytest.skip("this machine allows no mount namespace")
     return prefix
+
+
+def on_tmpfs(folder: Path | str, size: str) -> tuple:
+    return with_mount(f"-t tmpfs -o size={size} none", folder)
 
 
 def flip_a_byte(file: Path) -> None:
@@ -200,3 +204,29 @@ def test_memory_that_cannot_be_had_is_refused_with_both_figures(new_run):
     run = new_run(settings={"data.batch": 100_000, "data.accumulate": 1, "data.size": 1024})
     assert re.search(r"needs [\d.]+ TB .* and [\d.]+ [MGT]B is (free|available)", run.train(expect=2).stderr)
     assert not run.folder.exists()
+
+
+def test_data_that_cannot_be_read_is_retried_and_never_replaced(new_subject):
+    subject = new_subject(settings={"data.cache": "off", "data.reader": "pread", "run.max_restarts": 0})
+    job = subject.start()
+    subject.inject(f"loader read *.jpg fail {errno.EIO}")
+    job.wait(expect=1)
+    assert re.search(rf"\.jpg.*{os.strerror(errno.EIO)}", job.output())
+    assert "bad sample" not in job.output()
+    assert subject.saved_steps()[-1] >= 6
+    subject.assert_unharmed()
+
+
+def test_the_cache_is_halved_after_a_kill_for_memory(new_subject, tmp_path):
+    counters = tmp_path / "vmstat"
+    counters.write_text("oom_kill 3\n")
+    subject = new_subject(settings={"data.cache": "64MB"})
+    job = subject.start(prefix=with_mount(f"--bind {counters}", "/proc/vmstat"))
+    counters.write_text("oom_kill 4\n")
+    subject.await_successor("trainer.0", subject.signal("trainer.0", signal.SIGKILL))
+    assert "trainer.0 was killed for want of memory" in job.output()
+    assert re.search(r"the cache is emptied and cut to 3\d(\.\d)? MB", job.output())
+    subject.advance(3)
+    subject.await_successor("trainer.0", subject.signal("trainer.0", signal.SIGKILL))
+    assert "trainer.0 was killed by signal 9" in job.output()
+    subject.assert_unharmed()

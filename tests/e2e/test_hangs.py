@@ -72,3 +72,27 @@ def test_suspending_the_whole_run_is_no_hang(new_subject):
     subject.advance(30)
     assert subject.restarts() == {}
     subject.assert_unharmed()
+
+
+def test_suspects_are_named_long_before_they_are_replaced(new_subject):
+    subject = new_subject(settings={"run.ranks": 2, "run.stall_seconds": 1000})
+    job = subject.start()
+    pid = subject.signal("logger", signal.SIGSTOP)
+    subject.inject('trainer send *"progress"* hold 0')  # only rank 0 sends that
+    job.wait_for_output("logger is suspended")
+    job.wait_for_output("trainer.0 is silent while other ranks wait")
+    assert "trainer.1" not in job.output()
+    os.kill(pid, signal.SIGCONT)
+    subject.inject()
+    subject.advance(3)
+    assert subject.restarts() == {}
+
+
+def test_a_rank_that_hangs_without_being_suspended_is_named(new_subject):
+    subject = new_subject(settings=WATCHED | {"run.ranks": 2})
+    job = subject.start()
+    subject.inject('trainer send *"progress"* hold 0')
+    job.wait_for_output("trainer.0 hung: no sign of life")
+    subject.inject()
+    subject.advance(3)
+    subject.assert_unharmed()
