@@ -126,3 +126,12 @@ def test_automatic_threads_are_kept_with_the_run(new_run):
     first.wait()
     assert "of 1 thread," in first.output()
     assert "of 1 thread," in run.train("--stop-at", 3).stdout
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_a_choice_that_cannot_be_kept_is_pointed_out(new_run):
+    run = new_run(settings={"run.threads": None})
+    run.train("--stop-at", 2)
+    job = run.start("--stop-at", 3, prefix=("taskset", "--cpu-list", min(os.sched_getaffinity(0))))
+    job.wait()
+    assert re.search(r"began with \d+ compute threads a rank, and there are cores for 1", job.output())

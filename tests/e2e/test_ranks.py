@@ -20,7 +20,7 @@ def test_a_checkpoint_continues_on_another_rank_count(new_run):
     alone, mixed = new_run("alone", SYNCED), new_run("mixed", SYNCED)
     alone.train()
     mixed.train("--stop-at", 2, "--set", "run.ranks=2")
-    mixed.train("--set", "run.ranks=3")
+    assert "the same samples in the same order" in mixed.train("--set", "run.ranks=3").stderr
     for tag in ("train/loss", "val/loss"):
         assert dict(mixed.series(tag)) == pytest.approx(dict(alone.series(tag)), rel=1e-3)
 
