@@ -64,6 +64,8 @@ void report_summary(const Supervisor *self)
     console_line("Device  %s, %s, %s, %d decode thread%s", control_text(self->description, "device"),
                  control_text(self->description, "precision"), workers.data, decoders, plural(decoders));
     text_free(&workers);
+    if (self->no_gpu[0])
+        console_line("No GPU  %s", self->no_gpu);
     console_line("Steps   %s of %" PRId64 " samples, %s to an epoch",
                  text_count(described(self, "total_steps")).text, settings->data.batch,
                  text_count(described(self, "epoch_steps")).text);

@@ -46,7 +46,7 @@ static Status probe(json_t **found)
     return status;
 }
 
-static Status count_devices(const Supervisor *self, int64_t *devices)
+static Status count_devices(Supervisor *self, int64_t *devices)
 {
     DeviceKind wanted = self->settings->run.device;
     if (wanted == DEVICE_CPU)
@@ -60,7 +60,7 @@ static Status count_devices(const Supervisor *self, int64_t *devices)
                                 "run.device is \"cuda\", but no GPU can be used: %s",
                                 control_text(found, "reason"));
     else if (*devices == 0)
-        console_log("no GPU: %s", control_text(found, "reason"));
+        snprintf(self->no_gpu, sizeof self->no_gpu, "%s", control_text(found, "reason"));
     json_decref(found);
     return status;
 }

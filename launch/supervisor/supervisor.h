@@ -183,6 +183,7 @@ typedef struct {
     bool sized;          /* the segments have been sized */
     bool begun;          /* all stages have been ready at once */
     json_t *description; /* the first local rank's */
+    char no_gpu[256];    /* why run.device = "auto" came to mean the CPU */
     int64_t step;
     int64_t highest_step;
     int64_t durable_step;

@@ -80,8 +80,7 @@ static const Attribute *attribute(const Description *description, cudnnBackendAt
     for (int i = 0; i < description->count; i++)
         if (description->attributes[i].name == name)
             return &description->attributes[i];
-    require(false, "a cuDNN descriptor lacks an attribute");
-    abort();
+    violation("a cuDNN descriptor lacks an attribute");
 }
 
 static const Description *child(const Description *description, cudnnBackendAttributeName_t name)
@@ -164,7 +163,7 @@ static int64_t list_engines(const Description *heuristic, int64_t room, Descript
     return count;
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor,
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
                                        cudnnBackendAttributeName_t attributeName,
                                        cudnnBackendAttributeType_t attributeType,
                                        int64_t requestedElementCount, int64_t *elementCount,

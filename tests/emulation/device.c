@@ -21,10 +21,8 @@ void emulation_unlock(const int *locked)
     pthread_mutex_unlock(&lock);
 }
 
-void require(bool condition, const char *message)
+void violation(const char *message)
 {
-    if (condition)
-        return;
     fprintf(stderr, "CUDA emulation: %s\n", message);
     abort();
 }

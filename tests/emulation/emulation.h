@@ -20,8 +20,13 @@ enum { POISON_BYTE = 0xff, MAX_ARGUMENT_BYTES = 1024 };
 int emulation_lock(void);
 void emulation_unlock(const int *locked);
 
-/* Aborts with the message unless `condition` holds. */
-void require(bool condition, const char *message);
+_Noreturn void violation(const char *message);
+
+static inline void require(bool condition, const char *message)
+{
+    if (!condition)
+        violation(message);
+}
 
 /* Whether MILLRACE_EMULATION_FAULT asks for this one. */
 bool fault(const char *name);

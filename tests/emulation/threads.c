@@ -10,6 +10,7 @@
 #include "tests/emulation/emulation.h"
 
 enum { MAX_THREADS = 1024, MAX_BLOCK_DEPTH = 64, MAX_GRID_SIDE = 65535, STACK_BYTES = 256 << 10 };
+enum { CACHE_LINE_BYTES = 64, STAGGERS = 64 };
 
 typedef struct {
     uint3 grid_size;
@@ -51,6 +52,8 @@ UNINSTRUMENTED static void jump(Fiber *to)
     context.uc_stack.ss_sp =
         mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(context.uc_stack.ss_sp != MAP_FAILED, "cannot map a stack");
+    /* Stacks that began at the same place in a page would evict each other from the cache. */
+    context.uc_stack.ss_size -= (size_t)(to - fibers) % STAGGERS * CACHE_LINE_BYTES;
     makecontext(&context, fiber_main, 0);
     setcontext(&context);
 }

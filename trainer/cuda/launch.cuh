@@ -112,19 +112,26 @@ DEVICE float merge(float a, float b)
     return a + b;
 }
 
-/* Gives every thread of a block of THREADS the merger of all their totals, taken in a fixed tree. */
+/* Gives every thread of a block of THREADS the merger of all their totals, taken in a fixed order. */
 template <typename Total> DEVICE Total merge_block(Total own)
 {
+    constexpr unsigned GROUPS = 16;
     __shared__ Total totals[THREADS];
+    __shared__ Total all;
     totals[threadIdx.x] = own;
     __syncthreads();
-    for (unsigned reach = THREADS / 2; reach > 0; reach /= 2) {
-        if (threadIdx.x < reach)
-            totals[threadIdx.x] = merge(totals[threadIdx.x], totals[threadIdx.x + reach]);
-        __syncthreads();
+    if (threadIdx.x < GROUPS) {
+        for (unsigned other = threadIdx.x + GROUPS; other < THREADS; other += GROUPS)
+            own = merge(own, totals[other]);
+        totals[threadIdx.x] = own;
     }
-    Total all = totals[0];
-    __syncthreads(); /* before the next call writes there */
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        for (unsigned group = 1; group < GROUPS; group++)
+            own = merge(own, totals[group]);
+        all = own;
+    }
+    __syncthreads();
     return all;
 }
 

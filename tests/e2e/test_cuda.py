@@ -1,0 +1,200 @@
+"""Whole runs with the CUDA backend, on the host emulation of tests/emulation/. No GPU takes part."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import BUILD, ENDLESS, Run, assert_same_tensors, launch
+from safetensors.numpy import save_file
+
+EMULATION = BUILD / "emulation"
+STEPS = 8
+ON_CUDA = {"run.device": "cuda", "run.ranks": 1, "run.steps": STEPS}
+
+pytestmark = pytest.mark.skipif(
+    not (EMULATION / "millrace-cuda.so").exists(),
+    reason="`make emulation` has not built it; that needs the CUDA Toolkit, cuDNN and NCCL",
+)
+
+
+@pytest.fixture(scope="session")
+def emulated(tmp_path_factory):
+    """The environment of a run. Its cache is shared, so the self-test runs once for each precision."""
+    return {"MILLRACE_CUDA_DIR": EMULATION, "XDG_CACHE_HOME": tmp_path_factory.mktemp("cache")}
+
+
+@pytest.fixture(scope="session")
+def plain(tmp_path_factory, dataset, emulated):
+    """A finished run with every default: CUDA IPC and graphs."""
+    data = {"data.train": dataset / "train", "data.val": dataset / "val"}
+    run = Run(tmp_path_factory.mktemp("plain"), "plain", data | ON_CUDA)
+    run.output = printed(run.train(env=emulated))
+    return run
+
+
+def printed(done) -> str:
+    return done.stdout + done.stderr
+
+
+def broken(environment: dict, fault: str) -> dict:
+    return environment | {"MILLRACE_EMULATION_FAULT": fault}
+
+
+def assert_agree(ours: Run, theirs: Run) -> None:
+    """To within the rounding of fp32."""
+    for tag in ("train/loss", "val/loss"):
+        assert ours.series(tag)
+        np.testing.assert_allclose(ours.series(tag), theirs.series(tag), rtol=1e-4)
+    expected = theirs.tensors()
+    for name, tensor in ours.tensors().items():
+        if name.startswith("model."):
+            assert np.linalg.norm(tensor - expected[name]) <= 1e-4 * np.linalg.norm(expected[name]), name
+
+
+def test_a_run_matches_the_cpu(new_run, plain):
+    assert "CUDA emulation" in plain.output
+    assert "failed" not in plain.output
+    on_cpu = new_run("cpu", {"run.steps": STEPS})
+    on_cpu.train()
+    assert_agree(plain, on_cpu)
+
+
+@pytest.mark.parametrize("setting", [{"data.transport": "shm"}, {"run.cuda_graphs": False}], ids=str)
+def test_transport_and_graphs_change_no_bit(new_run, plain, emulated, setting):
+    run = new_run("other", ON_CUDA | setting)
+    run.train(env=emulated)
+    assert_same_tensors(run.tensors(), plain.tensors())
+
+
+@pytest.mark.parametrize("transport", ["auto", "shm"])
+def test_only_cuda_ipc_puts_the_loader_on_the_device(new_run, emulated, transport):
+    run = new_run("run", ON_CUDA | ENDLESS | {"data.transport": transport})
+    run.start(env=emulated)
+    run.wait_for_step(2)
+    maps = Path(f"/proc/{run.stage('loader')['pid']}/maps").read_text()
+    assert ("memfd:device" in maps) == (transport == "auto")
+
+
+@pytest.mark.parametrize(
+    ("fault", "notice"),
+    [("export", "as CUDA IPC failed"), ("import", "uploads its batches itself"), ("pin", "")],
+)
+def test_a_refused_transport_falls_back(new_run, plain, emulated, fault, notice):
+    run = new_run("run", ON_CUDA)
+    assert notice in printed(run.train(env=broken(emulated, fault)))
+    assert_same_tensors(run.tensors(), plain.tensors())
+
+
+def test_the_first_run_turns_off_graphs_that_fail(new_run, plain, emulated, tmp_path):
+    run = new_run("run", ON_CUDA)
+    done = run.train(env=broken(emulated, "graph") | {"XDG_CACHE_HOME": tmp_path / "cache"})
+    assert "CUDA graphs failed" in printed(done)
+    assert_same_tensors(run.tensors(), plain.tensors())
+
+
+def test_a_run_without_its_stream_waits_goes_wrong(new_run, plain, emulated):
+    run = new_run("run", ON_CUDA | {"data.transport": "shm", "run.max_restarts": 0})
+    done = run.train(env=broken(emulated, "wait"), expect=None)
+    assert done.returncode == 1 or run.series("train/loss") != plain.series("train/loss")
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_resume_is_bit_exact(new_run, emulated, precision):
+    settings = ON_CUDA | {"run.precision": precision, "schedule.kind": "constant", "schedule.warmup_steps": 2}
+    whole = new_run("whole", settings)
+    whole.train(env=emulated)
+    halves = new_run("halves", settings | {"run.steps": 3})
+    halves.train(env=emulated)
+    halves.edit({"run.steps": STEPS})
+    halves.train(env=emulated)
+    assert_same_tensors(halves.tensors(), whole.tensors())
+    assert halves.series("train/loss") == whole.series("train/loss")
+    assert "cudnn" in "".join(whole.metadata().values())  # the engines that were chosen
+
+
+def test_fp16_skips_an_overflow_and_keeps_the_scale(new_run, emulated, plain, tmp_path):
+    # The stem's weight gradient grows as its weights shrink, and the first loss scale takes it beyond fp16.
+    start = plain.tensors()
+    weights = {name[len("model.") :]: start[name] for name in start if name.startswith("model.")}
+    weights["conv1.weight"] /= 100
+    save_file(weights, tmp_path / "faint.safetensors")
+    settings = ON_CUDA | {"run.precision": "fp16", "model.weights": tmp_path / "faint.safetensors"}
+    run = new_run("run", settings | {"run.steps": 1})
+    run.train(env=emulated)
+    first = run.tensors()
+    assert first["state.updates"] == 0
+    assert first["state.loss_scale"] == 2**15
+    assert_same_tensors({name: first[f"model.{name}"] for name in weights}, weights)
+
+    run.edit({"run.steps": 12})
+    run.train(env=emulated)
+    last = run.tensors()
+    skipped = 12 - last["state.updates"]
+    assert 1 <= skipped < 12
+    assert last["state.loss_scale"] == 2.0 ** (16 - skipped)
+    assert all(np.isfinite(tensor).all() for tensor in last.values())
+
+
+def test_out_of_memory_names_an_accumulation_that_fits(new_run, emulated, plain):
+    small = emulated | {"MILLRACE_EMULATION_MIB": 96}
+    run = new_run("run", ON_CUDA | {"run.steps": 1, "data.size": 128, "data.batch": 48, "data.val": None})
+    output = printed(run.train(env=small, expect=2))
+    assert re.search(r"the plan needs .* is free", output)
+    run.edit({"data.accumulate": int(re.search(r"data.accumulate = (\d+) would fit", output)[1])})
+    run.train(env=small)
+
+
+@pytest.mark.parametrize(
+    ("variables", "reason"),
+    [
+        ({"MILLRACE_EMULATION_DEVICES": 0}, "the NVIDIA driver shows no GPU"),
+        ({"MILLRACE_EMULATION_DRIVER": 0}, "no NVIDIA driver is installed"),
+        ({"MILLRACE_EMULATION_DRIVER": 11080}, "supports CUDA 11.8"),
+        ({"MILLRACE_EMULATION_ARCHITECTURE": 75}, "compute capability 7.5"),
+        ({"MILLRACE_CUDA_DIR": "/dev/null"}, "this build has no CUDA support"),
+    ],
+)
+def test_cuda_without_a_gpu_says_why(new_run, emulated, variables, reason):
+    done = new_run("run", ON_CUDA).train(env=emulated | variables, expect=2)
+    assert re.search(f"no GPU can be used: .*{reason}", printed(done))
+
+
+def test_auto_takes_a_gpu_or_says_why_not(new_run, emulated):
+    settings = ON_CUDA | {"run.device": "auto", "run.steps": 1}
+    assert "CUDA emulation" in printed(new_run("with", settings).train(env=emulated))
+    output = printed(new_run("without", settings).train(env=emulated | {"MILLRACE_EMULATION_DEVICES": 0}))
+    assert "CUDA emulation" not in output
+    assert output.count("shows no GPU") == 1
+
+
+def test_two_ranks_match_the_cpu_and_survive_a_kill(new_run, emulated):
+    two = {"run.ranks": 2, "model.sync_bn": True, "data.accumulate": 2}
+    on_cpu = new_run("cpu", two | {"run.steps": STEPS})
+    on_cpu.train()
+    short = new_run("short", ON_CUDA | two)
+    short.train(env=emulated)
+    assert_agree(short, on_cpu)
+
+    steady = ON_CUDA | two | ENDLESS | {"schedule.warmup_steps": 2, "data.val": None}
+    killed = new_run("killed", steady)
+    job = killed.start(env=emulated)
+    step = killed.wait_for_step(3)["step"]
+    os.kill(killed.stage("trainer.1")["pid"], signal.SIGKILL)
+    job.until(lambda: killed.stage("trainer.1")["restarts"] == 1, "the restart")
+    killed.wait_for_step(step + 3)
+    killed.command("stop")
+    job.wait(None)
+    assert "trainer.1" in job.output()
+
+    unbroken = new_run("unbroken", steady)
+    unbroken.train("--stop-at", killed.status()["step"], env=emulated)
+    assert_same_tensors(killed.tensors(), unbroken.tensors())
+
+
+def test_selftest_passes(emulated):
+    output = printed(launch("selftest", env=emulated))
+    assert "CUDA emulation" in output
+    assert "0 failed, 0 skipped" in output
