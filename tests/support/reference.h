@@ -14,6 +14,7 @@ double reference_activate(Activation activation, double x);
 
 Reference reference_conv, reference_conv_backward_data, reference_conv_backward_weights, reference_matmul;
 Reference reference_max_pool, reference_max_pool_backward;
+Reference reference_resize, reference_mask_loss;
 Reference reference_softmax_loss, reference_bce_loss, reference_two_way_loss;
 Reference reference_sum_squares, reference_step_control, reference_optimize;
 

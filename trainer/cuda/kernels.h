@@ -32,6 +32,10 @@ GpuRun gpu_norm_backward_sums, gpu_norm_backward_apply;
 GpuPrepare gpu_spatial_sum_prepare;
 GpuRun gpu_max_pool, gpu_max_pool_backward, gpu_spatial_sum, gpu_spatial_scale;
 
+/* resize.cu, for both directions, and mask_loss.cu */
+GpuPrepare gpu_mask_loss_prepare;
+GpuRun gpu_resize, gpu_mask_loss;
+
 /* loss.cu */
 GpuPrepare gpu_two_way_loss_prepare;
 GpuRun gpu_softmax_loss, gpu_bce_loss, gpu_two_way_loss;

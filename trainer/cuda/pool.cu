@@ -1,6 +1,5 @@
 /* Max pooling. In both directions a thread gathers one pack of the result, so nothing is added atomically. */
-#include "trainer/cuda/launch.cuh"
-#include "trainer/ops/window.h"
+#include "trainer/cuda/site.cuh"
 
 namespace
 {
@@ -14,25 +13,6 @@ struct Pool {
     void *argmax;
 };
 
-/* The pack of a volume that falls to this thread. */
-template <typename P> struct Site {
-    int64_t at;
-    Place place;
-    int channel;
-
-    DEVICE explicit Site(const Volume &volume)
-        : at(thread_index() * P::WIDTH), place(volume_place(&volume, at / volume.channels)),
-          channel(static_cast<int>(at % volume.channels))
-    {
-    }
-
-    /* The same sample and channels at a position of the other volume. */
-    DEVICE int64_t in(const Volume &other, int d, int h, int w) const
-    {
-        return volume_row(&other, place.sample, d, h, w) * other.channels + channel;
-    }
-};
-
 /* The place of an input position within the window of an output position. */
 DEVICE uint32_t tap_of(const Window &window, const int (&in)[SPATIAL_AXES], const int (&out)[SPATIAL_AXES])
 {
@@ -40,14 +20,6 @@ DEVICE uint32_t tap_of(const Window &window, const int (&in)[SPATIAL_AXES], cons
     EACH (axis, SPATIAL_AXES)
         offset[axis] = in[axis] - window_origin(&window, axis, out[axis]);
     return static_cast<uint32_t>(window_tap(&window, offset[0], offset[1], offset[2]));
-}
-
-template <typename Visit> DEVICE void visit_box(const Reach (&reach)[SPATIAL_AXES], Visit visit)
-{
-    for (int d = reach[AXIS_DEPTH].first; d < reach[AXIS_DEPTH].end; d++)
-        for (int h = reach[AXIS_HEIGHT].first; h < reach[AXIS_HEIGHT].end; h++)
-            for (int w = reach[AXIS_WIDTH].first; w < reach[AXIS_WIDTH].end; w++)
-                visit(d, h, w);
 }
 
 template <typename P> __global__ void __launch_bounds__(THREADS) forward_kernel(Pool pool)

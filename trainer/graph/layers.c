@@ -18,15 +18,39 @@ static int spatial_axes(Value x)
     return x->shape.rank - 2;
 }
 
-static Window window_over(Value x, int kernel, int stride)
+static Window window_over(Value x, Conv options)
 {
     Window window = {.kernel = {1, 1, 1}, .stride = {1, 1, 1}};
+    int stride = options.stride ? options.stride : 1;
     for (int axis = SPATIAL_AXES - spatial_axes(x); axis < SPATIAL_AXES; axis++) {
-        window.kernel[axis] = kernel;
-        window.stride[axis] = stride;
-        window.padding[axis] = (kernel - 1) / 2;
+        window.kernel[axis] = options.kernels[axis] ? options.kernels[axis] : options.kernel;
+        window.stride[axis] = options.strides[axis] ? options.strides[axis] : stride;
+        window.padding[axis] = (window.kernel[axis] - 1) / 2;
     }
     return window;
+}
+
+typedef struct {
+    char text[3 * sizeof "-2147483648"];
+} Sides;
+
+/* "3" if x's axes all have that, otherwise "1x3x3". */
+static Sides sides_text(Value x, const int sides[SPATIAL_AXES])
+{
+    Sides written;
+    if (spatial_axes(x) == SPATIAL_AXES && (sides[0] != sides[1] || sides[1] != sides[2]))
+        snprintf(written.text, sizeof written.text, "%dx%dx%d", sides[0], sides[1], sides[2]);
+    else if (sides[1] != sides[2])
+        snprintf(written.text, sizeof written.text, "%dx%d", sides[1], sides[2]);
+    else
+        snprintf(written.text, sizeof written.text, "%d", sides[2]);
+    return written;
+}
+
+static void begin_window_layer(Scope layer, const char *kind, Value x, const Window *window)
+{
+    layer_begin(layer, "%s %s, stride %s", kind, sides_text(x, window->kernel).text,
+                sides_text(x, window->stride).text);
 }
 
 static Value window_output(Scope layer, Value x, const Window *window, int64_t channels)
@@ -59,13 +83,13 @@ static void default_inits(Shape shape, bool he, Init *weight, Init *bias)
 Value conv(Scope layer, Value x, Conv options)
 {
     Graph *graph = x->graph;
-    int stride = options.stride ? options.stride : 1;
+    Window window = window_over(x, options);
     int groups = options.groups ? options.groups : 1;
-    layer_begin(layer, "%sconv %d, stride %d", groups > 1 ? "grouped " : "", options.kernel, stride);
+    begin_window_layer(layer, groups > 1 ? "grouped conv" : "conv", x, &window);
 
     Shape shape = {.rank = x->shape.rank, .dims = {options.out, value_channels(x) / groups}};
     for (int axis = 2; axis < shape.rank; axis++)
-        shape.dims[axis] = options.kernel;
+        shape.dims[axis] = window.kernel[SPATIAL_AXES - shape.rank + axis];
     Init weight_init = {0};
     Init bias_init = {0};
     default_inits(shape, layer.he_filters, &weight_init, &bias_init);
@@ -74,7 +98,7 @@ Value conv(Scope layer, Value x, Conv options)
     if (!graph->options.casts_weights)
         w = cast(w, x->type);
 
-    ConvParams params = {.window = window_over(x, options.kernel, stride), .groups = groups};
+    ConvParams params = {.window = window, .groups = groups};
     Value y = window_output(layer, x, &params.window, options.out);
     EMIT(graph, OP_CONV, .params.conv = params,
          .operands = {[CONV_X] = x, [CONV_W] = w, [CONV_BIAS] = bias, [CONV_Y] = y});
@@ -257,10 +281,26 @@ Value drop_samples(Scope layer, Value x, double rate)
 
 Value max_pool(Scope layer, Value x, int kernel, int stride)
 {
-    layer_begin(layer, "max pool %d, stride %d", kernel, stride);
-    Window window = window_over(x, kernel, stride);
+    return max_pool_like(layer, x, (Conv){.kernel = kernel, .stride = stride});
+}
+
+Value max_pool_like(Scope layer, Value x, Conv options)
+{
+    Window window = window_over(x, options);
+    begin_window_layer(layer, "max pool", x, &window);
     Value y = window_output(layer, x, &window, value_channels(x));
     EMIT(x->graph, OP_MAX_POOL, .params.pool = window, .operands = {[MAX_POOL_X] = x, [MAX_POOL_Y] = y});
+    return layer_end(y);
+}
+
+Value resize(Scope layer, Value x, Shape like, Interpolation interpolation)
+{
+    layer_begin(layer, "resize, %s", interpolation == INTERPOLATE_LINEAR ? "linear" : "nearest");
+    like.dims[0] = x->shape.dims[0];
+    like.dims[like.rank - 1] = value_channels(x);
+    Value y = value_new(x->graph, x->type, like);
+    EMIT(x->graph, OP_RESIZE, .params.interpolation = interpolation,
+         .operands = {[RESIZE_FROM] = x, [RESIZE_TO] = y});
     return layer_end(y);
 }
 
@@ -331,6 +371,21 @@ Value binary_cross_entropy(Value logits, Value targets)
     Value loss = begin_loss(logits, "binary cross-entropy", logits->shape);
     EMIT(logits->graph, OP_BCE_LOSS,
          .operands = {[BCE_LOSS_LOGITS] = logits, [BCE_LOSS_TARGETS] = targets, [BCE_LOSS_LOSS] = loss});
+    return loss;
+}
+
+Value mask_loss(Value logits, Value truth, double hardest, Value *overlap)
+{
+    const int64_t *dims = logits->shape.dims;
+    int64_t pixels = value_count(logits) / (dims[0] * dims[1]);
+    Shape frames = SHAPE(dims[0], dims[1], pixels);
+    Value loss = begin_loss(logits, "binary cross-entropy", SHAPE(dims[0], dims[1]));
+    *overlap = value_new(logits->graph, DTYPE_F32, SHAPE(dims[0]));
+    EMIT(logits->graph, OP_MASK_LOSS, .params.kept_pixels = (int)fmax(1, hardest * (double)pixels),
+         .operands = {[MASK_LOSS_LOGITS] = reshape(logits, frames),
+                      [MASK_LOSS_TRUTH] = reshape(truth, frames),
+                      [MASK_LOSS_LOSS] = loss,
+                      [MASK_LOSS_OVERLAP] = *overlap});
     return loss;
 }
 

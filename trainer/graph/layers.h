@@ -58,6 +58,9 @@ typedef struct {
     int stride;
     int groups;
     bool bias;
+    /* By depth, height and width, for those axes that differ from `kernel` and `stride`. */
+    int kernels[SPATIAL_AXES];
+    int strides[SPATIAL_AXES];
 } Conv;
 
 typedef struct {
@@ -84,6 +87,11 @@ Value stop_gradient(Value x);
 
 /* Padded like a convolution. */
 Value max_pool(Scope layer, Value x, int kernel, int stride);
+/* The same with the window of a convolution, which may differ by axis. */
+Value max_pool_like(Scope layer, Value x, Conv options);
+
+/* To the spatial axes of `like`, a shape of x's rank. */
+Value resize(Scope layer, Value x, Shape like, Interpolation interpolation);
 
 /* The mean over the spatial axes: fp32 [N, C]. */
 Value global_mean(Scope layer, Value x);
@@ -103,6 +111,8 @@ Value gather_rows(Value x, float padding);
 /* By sample. `*hits` gets 1 for each sample that is classified correctly. */
 Value cross_entropy(Value logits, Value labels, LossParams params, Value *hits);
 Value binary_cross_entropy(Value logits, Value targets);
+/* By frame, of clips [N, frames, ...] and over the `hardest` part of each frame's pixels. */
+Value mask_loss(Value logits, Value truth, double hardest, Value *overlap);
 Value two_way_loss(Value logits, Value targets, LossParams params);
 
 #endif

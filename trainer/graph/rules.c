@@ -108,6 +108,15 @@ static void max_pool_rule(Backward *backward, Node *node)
     gradient_add(backward, node->operands[MAX_POOL_X], dx);
 }
 
+static void resize_rule(Backward *backward, Node *node)
+{
+    Value dy = gradient_of(node->operands[RESIZE_TO]);
+    Value dx = value_like(node->operands[RESIZE_FROM]);
+    EMIT(backward->graph, OP_RESIZE_BACKWARD, .params = node->params,
+         .operands = {[RESIZE_FROM] = dy, [RESIZE_TO] = dx});
+    gradient_add(backward, node->operands[RESIZE_FROM], dx);
+}
+
 /* ---- Convolution and matrix products ---- */
 
 static void add_bias_gradient(Backward *backward, Value bias, Value dy)
@@ -232,7 +241,8 @@ static void norm_rule(Backward *backward, Node *node)
 
 /* ---- Losses and collectives ---- */
 
-_Static_assert((int)BCE_LOSS_SLOPE == SOFTMAX_LOSS_SLOPE && (int)TWO_WAY_LOSS_SLOPE == SOFTMAX_LOSS_SLOPE,
+_Static_assert((int)BCE_LOSS_SLOPE == SOFTMAX_LOSS_SLOPE && (int)MASK_LOSS_SLOPE == SOFTMAX_LOSS_SLOPE &&
+                   (int)TWO_WAY_LOSS_SLOPE == SOFTMAX_LOSS_SLOPE,
                "the losses have their operands in one order");
 
 /* Each element of a loss comes from its own run of logits. */
@@ -271,10 +281,12 @@ GradientRule gradient_rule(OpKind op)
         [OP_MATMUL] = matmul_rule,
         [OP_NORM_APPLY] = norm_rule,
         [OP_MAX_POOL] = max_pool_rule,
+        [OP_RESIZE] = resize_rule,
         [OP_SPATIAL_SUM] = spatial_sum_rule,
         [OP_SPATIAL_SCALE] = spatial_scale_rule,
         [OP_SOFTMAX_LOSS] = loss_rule,
         [OP_BCE_LOSS] = loss_rule,
+        [OP_MASK_LOSS] = loss_rule,
         [OP_TWO_WAY_LOSS] = loss_rule,
         [OP_ALL_GATHER] = all_gather_rule,
     };

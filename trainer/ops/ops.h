@@ -8,6 +8,7 @@
 #define TRAINER_OPS_OPS_H
 
 #include "base/dtype.h"
+#include "base/mask.h"
 #include "base/settings.h"
 
 enum { TENSOR_ALIGNMENT = 256, OP_MAX_OPERANDS = 10, SPATIAL_AXES = 3 };
@@ -40,10 +41,13 @@ typedef enum {
     OP_NORM_FOLD,
     OP_MAX_POOL,
     OP_MAX_POOL_BACKWARD,
+    OP_RESIZE,
+    OP_RESIZE_BACKWARD,
     OP_SPATIAL_SUM,
     OP_SPATIAL_SCALE,
     OP_SOFTMAX_LOSS,
     OP_BCE_LOSS,
+    OP_MASK_LOSS,
     OP_TWO_WAY_LOSS,
     OP_SUM_SQUARES,
     OP_STEP_CONTROL,
@@ -203,6 +207,11 @@ enum { NORM_FOLD_W, NORM_FOLD_BIAS, NORM_FOLD_COEFFICIENTS, NORM_FOLD_FOLDED_W, 
 enum { MAX_POOL_X, MAX_POOL_Y, MAX_POOL_ARGMAX };
 enum { MAX_POOL_BACKWARD_DY, MAX_POOL_BACKWARD_ARGMAX, MAX_POOL_BACKWARD_DX };
 
+/* to = from with its spatial axes resized, as by PyTorch's interpolate without align_corners, in fp32 or T.
+ * The backward operation takes dy to dx. No side exceeds 32,767. */
+enum { RESIZE_FROM, RESIZE_TO };
+typedef enum { INTERPOLATE_NEAREST, INTERPOLATE_LINEAR } Interpolation;
+
 /* These two are each other's backward. Both see their large operands as [N, S, C], whatever their shapes,
  * and between them serve global pooling, channel gates, bias gradients and loss means. */
 typedef struct {
@@ -235,6 +244,11 @@ enum { SOFTMAX_LOSS_LOGITS, SOFTMAX_LOSS_LABELS, SOFTMAX_LOSS_LOSS, SOFTMAX_LOSS
 
 /* Binary cross-entropy with logits, element by element; targets are fp32, and a negative one gives zeros. */
 enum { BCE_LOSS_LOGITS, BCE_LOSS_TARGETS, BCE_LOSS_LOSS, BCE_LOSS_SLOPE };
+
+/* Of logits and truth (u8 MaskValue) [N, frames, pixels]: loss [N, frames] is the mean of each frame's
+ * `kept_pixels` greatest binary cross-entropies, equal ones sharing the last places, and an ignored pixel's
+ * being 0. overlap [N] is the intersection over union of logit > 0 and the object, or 1 if both are empty. */
+enum { MASK_LOSS_LOGITS, MASK_LOSS_TRUTH, MASK_LOSS_LOSS, MASK_LOSS_SLOPE, MASK_LOSS_OVERLAP };
 
 /* The two-way multi-label loss (Kobayashi, CVPR 2023) of logits and fp32 targets [N, K], as loss [1]: the
  * mean over rows that have a positive, plus the same over columns. Negative targets take no part. */
@@ -312,6 +326,8 @@ typedef union {
     MatmulParams matmul;
     NormParams norm;
     Window pool;
+    Interpolation interpolation; /* OP_RESIZE* */
+    int kept_pixels;             /* OP_MASK_LOSS */
     SpatialParams spatial;
     LossParams loss;
     OptimizerParams optimizer;

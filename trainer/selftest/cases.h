@@ -80,6 +80,7 @@ extern const Case element_cases[];
 extern const Case product_cases[];
 extern const Case norm_cases[];
 extern const Case pool_cases[];
+extern const Case dense_cases[];
 extern const Case loss_cases[];
 extern const Case update_cases[];
 

@@ -37,6 +37,14 @@ Status prepare_spatial_sum(Library *library, Job *job);
 Status run_spatial_sum(const Job *job);
 Status run_spatial_scale(const Job *job);
 
+/* resize.c, for both directions */
+Status prepare_resize(Library *library, Job *job);
+Status run_resize(const Job *job);
+
+/* mask_loss.c */
+Status prepare_mask_loss(Library *library, Job *job);
+Status run_mask_loss(const Job *job);
+
 /* loss.c */
 Status run_softmax_loss(const Job *job);
 Status run_bce_loss(const Job *job);
