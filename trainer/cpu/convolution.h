@@ -29,6 +29,12 @@ static inline bool convolution_is_flat(const Convolution *conv)
            conv->window.padding[AXIS_DEPTH] == 0;
 }
 
+/* For these oneDNN has nothing better than a matrix product for each channel, in any precision. */
+static inline bool convolution_is_deep_depthwise(const Convolution *conv)
+{
+    return !convolution_is_flat(conv) && conv->groups > 1 && conv->groups == conv->x.channels;
+}
+
 static inline int convolution_taps(const Convolution *conv)
 {
     return conv->window.kernel[0] * conv->window.kernel[1] * conv->window.kernel[2];

@@ -1,11 +1,11 @@
-/* 2D convolutions whose groups fit within a vector: depthwise ones, and ResNeXt's groups of 4 or 8.
+/* Convolutions whose groups fit within a vector: depthwise ones, and ResNeXt's groups of 4 or 8.
  *
  * Each lane is a channel. Lane l of x meets lane l ^ m of y for every member m of a group, so a group needs
  * one product for each member and tap, but only one exchange of lanes for each member. */
 #include "base/memory.h"
 #include "trainer/cpu/kernels/methods.h"
 
-enum { MAX_SUMS = 8, DEPTHWISE_VECTORS = 4, MAX_SLICES = 64 };
+enum { MAX_SUMS = 8, DEPTHWISE_VECTORS = 4, MAX_SLICES = 64, MAX_ROWS = 64 };
 
 /* Along one axis, what one position meets in the other image: `count` successive positions from `first`. */
 typedef struct {
@@ -28,16 +28,22 @@ typedef struct {
     float *weights; /* [taps, channels / LANES, members, LANES]; for the weight gradient, one for each task */
 } Walk;
 
-/* The pixels and taps that one pixel of the centre meets. Strides are in elements. */
+/* A line of the other image that a line of the centre meets, and the line of taps that joins them. */
 typedef struct {
-    float *centre;
     const float *other;
     float *weights;
-    int rows;
+} Row;
+
+/* The pixels and taps that one pixel of the centre meets: the same columns of each row. Offsets and strides
+ * are in elements. */
+typedef struct {
+    float *centre;
+    Row rows[MAX_ROWS];
+    int row_count;
     int columns;
-    int64_t other_row;
+    int64_t other_first;
     int64_t other_column;
-    int64_t weights_row;
+    int64_t weights_first;
     int64_t weights_column;
 } Neighbours;
 
@@ -61,13 +67,12 @@ INLINE Vector exchange_lanes(Vector vector, int member)
 INLINE void gather(int members, int vectors, const Neighbours *near, int c)
 {
     Vector sums[MAX_SUMS] = {0};
-    for (int row = 0; row < near->rows; row++) {
-        const float *other = near->other + row * near->other_row + c;
-        int64_t tap = row * near->weights_row + c * members;
-        for (int n = near->columns; n > 0; n--, other += near->other_column, tap += near->weights_column)
+    for (const Row *row = near->rows; row < near->rows + near->row_count; row++) {
+        const float *other = row->other + near->other_first + c;
+        const float *w = row->weights + near->weights_first + c * members;
+        for (int n = near->columns; n > 0; n--, other += near->other_column, w += near->weights_column)
             FOR_UNROLLED (int i = 0; i < vectors * members; i++)
-                sums[i] +=
-                    vector_load(other + i / members * LANES) * vector_load(near->weights + tap + i * LANES);
+                sums[i] += vector_load(other + i / members * LANES) * vector_load(w + i * LANES);
     }
     FOR_UNROLLED (int i = 0; i < vectors; i++) {
         Vector total = sums[i * members];
@@ -83,10 +88,14 @@ INLINE void scatter(int members, int vectors, const Neighbours *near, int c)
     Vector dy[MAX_SUMS];
     FOR_UNROLLED (int i = 0; i < vectors * members; i++)
         dy[i] = exchange_lanes(vector_load(near->centre + c + i / members * LANES), i % members);
-    for (int row = 0; row < near->rows; row++) {
-        const float *other = near->other + row * near->other_row + c;
-        float *dw = near->weights + row * near->weights_row + c * members;
-        for (int n = near->columns; n > 0; n--, other += near->other_column, dw += near->weights_column)
+    /* Copies, or the stores below might for all the compiler knows change them. */
+    const int columns = near->columns;
+    const int64_t other_column = near->other_column;
+    const int64_t weights_column = near->weights_column;
+    for (const Row *row = near->rows; row < near->rows + near->row_count; row++) {
+        const float *other = row->other + near->other_first + c;
+        float *dw = row->weights + near->weights_first + c * members;
+        for (int n = columns; n > 0; n--, other += other_column, dw += weights_column)
             FOR_UNROLLED (int i = 0; i < vectors * members; i++)
                 vector_store(dw + i * LANES,
                              vector_load(dw + i * LANES) + vector_load(other + i / members * LANES) * dy[i]);
@@ -101,38 +110,69 @@ INLINE void visit(bool gradient, int members, int vectors, const Neighbours *nea
         gather(members, vectors, near, c);
 }
 
+/* The same for the channels of a depthwise convolution that do not fill a vector. */
+static void visit_rest(bool gradient, const Neighbours *near, int first, int end)
+{
+    float *centre = near->centre;
+    if (!gradient)
+        memset(centre + first, 0, (size_t)(end - first) * sizeof(float));
+    for (const Row *row = near->rows; row < near->rows + near->row_count; row++)
+        for (int n = 0; n < near->columns; n++) {
+            const float *other = row->other + near->other_first + n * near->other_column + first;
+            float *weights = row->weights + near->weights_first + n * near->weights_column + first;
+            float *sums = gradient ? weights : centre + first;
+            const float *factors = gradient ? centre + first : weights;
+            FOR_EACH (i, end - first)
+                sums[i] += other[i] * factors[i];
+        }
+}
+
+static void find_rows(const Walk *walk, float *weights, int64_t line, Neighbours *near)
+{
+    const int channels = walk->centre->channels;
+    Place place = volume_place(walk->centre, line * walk->centre->size[AXIS_WIDTH]);
+    Contact deep = walk->contacts[AXIS_DEPTH][place.at[AXIS_DEPTH]];
+    Contact down = walk->contacts[AXIS_HEIGHT][place.at[AXIS_HEIGHT]];
+    near->row_count = 0;
+    for (int d = 0; d < deep.count; d++)
+        for (int h = 0; h < down.count; h++) {
+            int64_t pixel = volume_row(walk->other, place.sample, deep.first + d, down.first + h, 0);
+            int64_t tap = window_tap(&walk->conv->window, deep.tap + d * walk->tap_steps[AXIS_DEPTH],
+                                     down.tap + h * walk->tap_steps[AXIS_HEIGHT], 0);
+            near->rows[near->row_count++] =
+                (Row){walk->other_values + pixel * channels, weights + tap * channels * walk->members};
+        }
+}
+
 INLINE void walk_line(bool gradient, int members, const Walk *walk, float *weights, int64_t line)
 {
     const int vectors = members == 1 ? DEPTHWISE_VECTORS : 1;
     const int channels = walk->centre->channels;
     const int width = walk->centre->size[AXIS_WIDTH];
     const int64_t tap_size = (int64_t)channels * members;
-    const int64_t tap_row = walk->conv->window.kernel[AXIS_WIDTH] * tap_size;
-    const Contact down = walk->contacts[AXIS_HEIGHT][line % walk->centre->size[AXIS_HEIGHT]];
-    const int sample = (int)(line / walk->centre->size[AXIS_HEIGHT]);
-    const float *other = walk->other_values + volume_row(walk->other, sample, 0, down.first, 0) * channels;
-    Neighbours near = {.centre = walk->centre_values + line * width * channels,
-                       .rows = down.count,
-                       .other_row = (int64_t)walk->other->size[AXIS_WIDTH] * channels,
-                       .other_column = channels,
-                       .weights_row = walk->tap_steps[AXIS_HEIGHT] * tap_row,
-                       .weights_column = walk->tap_steps[AXIS_WIDTH] * tap_size};
+    Neighbours near;
+    near.centre = walk->centre_values + line * width * channels;
+    near.other_column = channels;
+    near.weights_column = walk->tap_steps[AXIS_WIDTH] * tap_size;
+    find_rows(walk, weights, line, &near);
     for (int w = 0; w < width; w++, near.centre += channels) {
         Contact across = walk->contacts[AXIS_WIDTH][w];
         near.columns = across.count;
-        near.other = other + (int64_t)across.first * channels;
-        near.weights = weights + down.tap * tap_row + across.tap * tap_size;
+        near.other_first = (int64_t)across.first * channels;
+        near.weights_first = across.tap * tap_size;
         int c = 0;
         for (; c + vectors * LANES <= channels; c += vectors * LANES)
             visit(gradient, members, vectors, &near, c);
-        for (; c < channels; c += LANES)
+        for (; c + LANES <= channels; c += LANES)
             visit(gradient, members, 1, &near, c);
+        if (c < channels)
+            visit_rest(gradient, &near, c, channels);
     }
 }
 
 static int64_t walk_lines(const Walk *walk)
 {
-    return (int64_t)walk->centre->samples * walk->centre->size[AXIS_HEIGHT];
+    return volume_rows(walk->centre) / walk->centre->size[AXIS_WIDTH];
 }
 
 static void walk_task(const void *context, int64_t task)
@@ -178,7 +218,7 @@ static void rearrange(const Walk *walk, float *w, float *arranged)
     int members = walk->members;
     for (int tap = 0; tap < taps; tap++)
         for (int first = 0; first < walk->centre->channels; first += LANES)
-            for (int i = 0; i < members * LANES; i++, arranged++) {
+            for (int i = 0; i < members * lesser(LANES, walk->centre->channels - first); i++, arranged++) {
                 int own = first + i % LANES;
                 int partner = own ^ (i / LANES);
                 int filter = op == OP_CONV_BACKWARD_DATA ? own : partner;
@@ -194,9 +234,12 @@ static void rearrange(const Walk *walk, float *w, float *arranged)
 static bool depthwise_suits(const Convolution *conv)
 {
     int members = conv->x.channels / conv->groups;
-    return convolution_is_flat(conv) && conv->groups > 1 && conv->x.channels == conv->y.channels &&
-           conv->x.channels % LANES == 0 && (members == 1 || members == 4 || members == MAX_SUMS) &&
-           members <= LANES;
+    if (conv->groups == 1 || conv->x.channels != conv->y.channels ||
+        conv->window.kernel[AXIS_DEPTH] * conv->window.kernel[AXIS_HEIGHT] > MAX_ROWS)
+        return false;
+    return convolution_is_deep_depthwise(conv) ||
+           (conv->x.channels % LANES == 0 && (members == 1 || members == 4 || members == MAX_SUMS) &&
+            members <= LANES);
 }
 
 static void depthwise_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
@@ -215,12 +258,12 @@ static void depthwise_run(const Convolution *conv, const ConvolutionData *data, 
     int64_t tasks = divide_up(walk_lines(&walk), walk.task_lines);
     float *arranged = scratch_take(scratch, convolution_weights(conv));
     walk.weights = gradient ? scratch_take(scratch, tasks * convolution_weights(conv)) : arranged;
-    for (int axis = AXIS_HEIGHT; axis <= AXIS_WIDTH; axis++)
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
         walk.contacts[axis] = scratch_take_bytes(scratch, walk.centre->size[axis] * sizeof(Contact));
     if (!scratch->memory)
         return;
-    find_contacts(&walk, AXIS_HEIGHT);
-    find_contacts(&walk, AXIS_WIDTH);
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        find_contacts(&walk, axis);
     if (!gradient)
         rearrange(&walk, data->w, arranged);
     parallel_for(tasks, walk_task, &walk);

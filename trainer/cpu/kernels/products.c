@@ -148,11 +148,11 @@ static void plan_with_library(Library *library, Job *job, bool widen)
 
 Status prepare_conv(Library *library, Job *job)
 {
-    if (operand_in_role(&job->call, ROLE_X)->type != DTYPE_F32)
+    Convolution conv = convolution_of(&job->call);
+    if (operand_in_role(&job->call, ROLE_X)->type != DTYPE_F32 && !convolution_is_deep_depthwise(&conv))
         plan_with_library(library, job, false);
     if (job->plan)
         return STATUS_OK;
-    Convolution conv = convolution_of(&job->call);
     const Method *method = method_for(&conv);
     if (method) {
         Scratch scratch = {0};

@@ -194,13 +194,13 @@ INLINE void transform_patch(Transform transform, int tile, bool whole, Patch pat
 }
 
 INLINE void tiles_loop(Transform transform, int tile, const Tiling *tiling, int64_t first, Pixels pixels,
-                       Spectrum spectrum)
+                       Spectrum spectrum, Reach rows)
 {
     const int side = patch_side(transform, tile);
     const int margin = transform == TRANSFORM_INPUT ? 1 : 0;
     const Volume tiles = {.size = {1, tiling->down, tiling->across}};
     Place place = volume_place(&tiles, first);
-    for (int row = 0; row < spectrum.rows; row++, place_advance(&tiles, &place)) {
+    for (int row = rows.first; row < rows.end; row++, place_advance(&tiles, &place)) {
         int top = place.at[AXIS_HEIGHT] * tile - margin;
         int left = place.at[AXIS_WIDTH] * tile - margin;
         Patch patch = {.values = pixels.values,
@@ -217,13 +217,15 @@ INLINE void tiles_loop(Transform transform, int tile, const Tiling *tiling, int6
     }
 }
 
-void transform_tiles(Transform transform, const Tiling *tiling, int64_t first, Pixels pixels,
+void transform_tiles(Transform transform, const Tiling *tiling, int64_t first, int planes, Pixels pixels,
                      Spectrum spectrum)
 {
-    FOR_UNROLLED (int kind = TRANSFORM_INPUT; kind <= TRANSFORM_OUTPUT_GRADIENT; kind++)
-        FOR_UNROLLED (int tile = SMALL_TILE; tile <= LARGE_TILE; tile++)
-            if (kind == (int)transform && tile == tiling->side)
-                tiles_loop(kind, tile, tiling, first, pixels, spectrum);
+    int tiles = spectrum.rows / planes;
+    for (int row = 0; row < spectrum.rows; row += tiles, first += tiling->down * tiling->across)
+        FOR_UNROLLED (int kind = TRANSFORM_INPUT; kind <= TRANSFORM_OUTPUT_GRADIENT; kind++)
+            FOR_UNROLLED (int tile = SMALL_TILE; tile <= LARGE_TILE; tile++)
+                if (kind == (int)transform && tile == tiling->side)
+                    tiles_loop(kind, tile, tiling, first, pixels, spectrum, (Reach){row, row + tiles});
 }
 
 void transform_filters(Transform transform, const Tiling *tiling, Filters filters, Spectrum spectrum,

@@ -54,8 +54,9 @@ typedef struct {
     int64_t stride; /* between pixels */
 } Pixels;
 
-/* One of the first three transforms, with a row of the spectrum for each tile from `first` on. */
-void transform_tiles(Transform transform, const Tiling *tiling, int64_t first, Pixels pixels,
+/* One of the first three transforms, with a row of the spectrum for each tile from `first` on. The rows are
+ * shared evenly among `planes` successive images, which each give the tiles at the same places. */
+void transform_tiles(Transform transform, const Tiling *tiling, int64_t first, int planes, Pixels pixels,
                      Spectrum spectrum);
 
 /* Filters whose channels, the spectrum's columns, are adjacent. Strides may be negative. */

@@ -2,7 +2,12 @@
  *
  * At each point of the transform the convolution is a plain matrix product. Transformed data is four times as
  * large as the filters and twice as large as the images, so only the smaller of the two is transformed ahead
- * and shared; the other is transformed piece by piece, and used while it is still in the cache. */
+ * and shared; the other is transformed piece by piece, and used while it is still in the cache.
+ *
+ * A 3 x 3 x 3 filter is three such layers. Each plane of a clip is transformed once, and meets each layer at
+ * the points. */
+#include <stdlib.h>
+
 #include "trainer/cpu/kernels/gemm.h"
 #include "trainer/cpu/kernels/methods.h"
 #include "trainer/cpu/kernels/transform.h"
@@ -23,6 +28,8 @@ enum {
     STEP_TILES = 32,
     SLICE_TILES = 256,
     MAX_SLICES = 32,
+    /* For filters with depth: the rows of a spectrum, over all planes, that a task aims at. */
+    DEEP_ROWS = 8 * TILE_ROWS,
 };
 
 static int64_t spectrum_size(const Tiling *tiling, int64_t rows, int64_t columns)
@@ -32,16 +39,19 @@ static int64_t spectrum_size(const Tiling *tiling, int64_t rows, int64_t columns
 
 static bool winograd_applies(const Convolution *conv)
 {
-    static const Window window = {{1, FILTER_SIDE, FILTER_SIDE}, {1, 1, 1}, {0, 1, 1}};
-    return memcmp(&conv->window, &window, sizeof window) == 0 && conv->groups == 1 &&
-           conv->x.channels % LANES == 0 && conv->y.channels % LANES == 0 &&
+    static const Window flat = {{1, FILTER_SIDE, FILTER_SIDE}, {1, 1, 1}, {0, 1, 1}};
+    static const Window deep = {{FILTER_SIDE, FILTER_SIDE, FILTER_SIDE}, {1, 1, 1}, {1, 1, 1}};
+    return (memcmp(&conv->window, &flat, sizeof flat) == 0 ||
+            memcmp(&conv->window, &deep, sizeof deep) == 0) &&
+           conv->groups == 1 && conv->x.channels % LANES == 0 && conv->y.channels % LANES == 0 &&
            lesser(conv->x.channels, conv->y.channels) >= MIN_CHANNELS &&
            tiling_of(&conv->x).count >= MIN_TILES;
 }
 
 static bool images_are_smaller(const Convolution *conv, const Tiling *tiling)
 {
-    return tiling->count <= FEW_TILES && tiling->count <= lesser(conv->x.channels, conv->y.channels);
+    return conv->window.kernel[AXIS_DEPTH] == 1 && tiling->count <= FEW_TILES &&
+           tiling->count <= lesser(conv->x.channels, conv->y.channels);
 }
 
 /* The lines of the images that those tiles lie on. */
@@ -54,6 +64,54 @@ static Region region_of_tiles(const Tiling *tiling, Part tiles, const float *ima
     }
     int64_t line_size = (int64_t)tiling->width * channels;
     return (Region){images + lines[0] * line_size, (lines[1] - lines[0]) * line_size};
+}
+
+/* ---- Stacks: the planes that a filter's layers join. For a flat filter, the batch is one plane. ---- */
+
+typedef struct {
+    int layers;
+    int planes;
+    int64_t plane_tiles;
+    int step; /* tiles of each plane that are worked on together */
+    int64_t steps_each;
+    int64_t steps;
+} Stacks;
+
+static Stacks stacks_of(const Convolution *conv, const Tiling *tiling, int flat_step)
+{
+    Stacks stacks = {conv->window.kernel[AXIS_DEPTH], 1, tiling->count, .step = flat_step};
+    if (stacks.layers > 1) {
+        stacks.planes = conv->x.size[AXIS_DEPTH];
+        stacks.plane_tiles = (int64_t)tiling->down * tiling->across;
+        stacks.step = (int)divide_up(DEEP_ROWS, stacks.planes);
+    }
+    stacks.steps_each = divide_up(stacks.plane_tiles, stacks.step);
+    stacks.steps = tiling->count / (stacks.planes * stacks.plane_tiles) * stacks.steps_each;
+    return stacks;
+}
+
+/* A step's tiles in the first of its planes. */
+static Part step_tiles(const Stacks *stacks, int64_t index)
+{
+    Part tiles = part_of(stacks->plane_tiles, stacks->step, index % stacks->steps_each);
+    tiles.first += index / stacks->steps_each * stacks->planes * stacks->plane_tiles;
+    return tiles;
+}
+
+/* The rows of a step's spectra that one layer joins: `count` of them, from these two on. */
+typedef struct {
+    int layer;
+    int input;
+    int output;
+    int count;
+} Meeting;
+
+/* The middle layer, which meets every row, has the first turn. */
+static Meeting meeting_of(const Stacks *stacks, int rows, int turn)
+{
+    int layer = (turn + stacks->layers / 2) % stacks->layers;
+    int shift = (layer - stacks->layers / 2) * (rows / stacks->planes);
+    return (Meeting){layer, (int)greater(shift, 0), (int)greater(-shift, 0), rows - abs(shift)};
 }
 
 /* ---- Images transformed ahead: all tiles, in blocks of channels ---- */
@@ -85,7 +143,7 @@ static Spectrum ahead_block(const Ahead *ahead, int64_t index)
 static void ahead_task(const void *context, int64_t index)
 {
     const Ahead *ahead = context;
-    transform_tiles(ahead->transform, ahead->tiling, 0,
+    transform_tiles(ahead->transform, ahead->tiling, 0, 1,
                     (Pixels){ahead->images + index * ahead->block, ahead->channels},
                     ahead_block(ahead, index));
 }
@@ -99,6 +157,7 @@ static void ahead_run(const Ahead *ahead)
 
 typedef struct {
     Tiling tiling;
+    Stacks stacks;
     bool forward;
     float *in;
     float *out;
@@ -112,78 +171,88 @@ typedef struct {
     PerThread own_product;
 } Pass;
 
-/* Fills a spectrum [depth, columns] that starts at those two channels. */
-static void filters_to_points(const Pass *pass, int64_t depth, int64_t column, Spectrum spectrum)
+/* Fills one layer of a spectrum [layers * depth, columns] that starts at those two channels. */
+static void layer_to_points(const Pass *pass, int layer, int64_t depth, int64_t column, Spectrum spectrum)
 {
+    int taps = pass->stacks.layers * FILTER_TAPS;
+    int layer_rows = spectrum.rows / pass->stacks.layers;
     if (!pass->forward) {
         int64_t tap = pass->columns;
-        Filters flipped = {pass->w + (depth * FILTER_TAPS + FILTER_TAPS - 1) * tap + column,
-                           FILTER_TAPS * tap, -tap};
-        transform_filters(TRANSFORM_FILTER, &pass->tiling, flipped, spectrum, 0, spectrum.rows);
+        Filters flipped = {pass->w + (depth * taps + taps - 1 - layer * FILTER_TAPS) * tap + column,
+                           taps * tap, -tap};
+        transform_filters(TRANSFORM_FILTER, &pass->tiling, flipped, spectrum, layer * layer_rows, layer_rows);
         return;
     }
     _Alignas(Vector) float transposed[FILTER_TAPS * TRANSPOSED_ROWS * CHANNEL_BLOCK];
     Filters filters = {transposed, spectrum.columns, TRANSPOSED_ROWS * spectrum.columns};
-    for (int row = 0; row < spectrum.rows; row += TRANSPOSED_ROWS) {
-        int rows = (int)lesser(TRANSPOSED_ROWS, spectrum.rows - row);
+    for (int row = 0; row < layer_rows; row += TRANSPOSED_ROWS) {
+        int rows = (int)lesser(TRANSPOSED_ROWS, layer_rows - row);
         for (int tap = 0; tap < FILTER_TAPS; tap++)
-            transpose(pass->w + (column * FILTER_TAPS + tap) * pass->depth + depth + row,
-                      FILTER_TAPS * pass->depth, spectrum.columns, rows,
-                      transposed + tap * filters.tap_stride, filters.row_stride);
-        transform_filters(TRANSFORM_FILTER, &pass->tiling, filters, spectrum, row, rows);
+            transpose(pass->w + (column * taps + layer * FILTER_TAPS + tap) * pass->depth + depth + row,
+                      taps * pass->depth, spectrum.columns, rows, transposed + tap * filters.tap_stride,
+                      filters.row_stride);
+        transform_filters(TRANSFORM_FILTER, &pass->tiling, filters, spectrum, layer * layer_rows + row, rows);
     }
 }
 
-/* c = a times b at every point, or with `transposed`, a's transpose times b. */
-static void multiply_points(const Tiling *tiling, Spectrum a, bool transposed, Spectrum b, Spectrum c,
-                            bool accumulate, Region *upcoming)
+/* out = in times the filters at every point, summed over the layers. */
+static void multiply_points(const Pass *pass, Spectrum in, Spectrum filters, Spectrum out, bool accumulate,
+                            Region *upcoming)
 {
-    Gemm product = {.rows = c.rows,
-                    .columns = c.columns,
-                    .depth = b.rows,
-                    .a_row = transposed ? 1 : a.columns,
-                    .a_depth = transposed ? a.columns : 1,
-                    .b_depth = b.columns,
+    Gemm product = {.columns = out.columns,
+                    .depth = in.columns,
+                    .a_row = in.columns,
+                    .a_depth = 1,
+                    .a_tile = TILE_ROWS * in.columns,
+                    .b_depth = filters.columns,
                     .b_panel = PANEL,
-                    .c_row = c.columns,
-                    .accumulate = accumulate,
+                    .c_row = out.columns,
                     .upcoming = upcoming};
-    product.a_tile = TILE_ROWS * product.a_row;
-    for (int point = 0; point < tiling->points; point++) {
-        product.a = spectrum_point(a, point);
-        product.b = spectrum_point(b, point);
-        product.c = spectrum_point(c, point);
-        gemm(&product);
-    }
+    Meeting meetings[FILTER_SIDE];
+    for (int turn = 0; turn < pass->stacks.layers; turn++)
+        meetings[turn] = meeting_of(&pass->stacks, in.rows, turn);
+    for (int point = 0; point < pass->tiling.points; point++)
+        for (int turn = 0; turn < pass->stacks.layers; turn++) {
+            product.rows = meetings[turn].count;
+            product.a = spectrum_point(in, point) + meetings[turn].input * in.columns;
+            product.b = spectrum_point(filters, point) + meetings[turn].layer * in.columns * filters.columns;
+            product.c = spectrum_point(out, point) + meetings[turn].output * out.columns;
+            product.accumulate = accumulate || turn > 0;
+            gemm(&product);
+        }
 }
 
 static Spectrum filter_block(const Pass *pass, int64_t index)
 {
-    return (Spectrum){pass->filters + index * spectrum_size(&pass->tiling, pass->depth, pass->block),
-                      pass->depth, part_of(pass->columns, pass->block, index).count};
+    int rows = pass->stacks.layers * pass->depth;
+    return (Spectrum){pass->filters + index * spectrum_size(&pass->tiling, rows, pass->block), rows,
+                      part_of(pass->columns, pass->block, index).count};
 }
 
-static void filter_task(const void *context, int64_t index)
+static void filter_task(const void *context, int64_t task)
 {
     const Pass *pass = context;
-    filters_to_points(pass, 0, index * pass->block, filter_block(pass, index));
+    int64_t index = task / pass->stacks.layers;
+    layer_to_points(pass, (int)(task % pass->stacks.layers), 0, index * pass->block,
+                    filter_block(pass, index));
 }
 
 /* A few tiles, and all their channels. */
 static void tiles_task(const void *context, int64_t task)
 {
     const Pass *pass = context;
-    Part tiles = part_of(pass->tiling.count, TASK_TILES, task);
-    Spectrum in = {per_thread_own(pass->own_factor), tiles.count, pass->depth};
-    transform_tiles(TRANSFORM_INPUT, &pass->tiling, tiles.first, (Pixels){pass->in, pass->depth}, in);
+    int planes = pass->stacks.planes;
+    Part tiles = step_tiles(&pass->stacks, task);
+    Spectrum in = {per_thread_own(pass->own_factor), planes * tiles.count, pass->depth};
+    transform_tiles(TRANSFORM_INPUT, &pass->tiling, tiles.first, planes, (Pixels){pass->in, pass->depth}, in);
     Part next = {tiles.first + tiles.count, tiles.count};
     Region upcoming[UPCOMING_REGIONS] = {region_of_tiles(&pass->tiling, tiles, pass->out, pass->columns),
                                          region_of_tiles(&pass->tiling, next, pass->in, pass->depth)};
     for (int index = 0; index * pass->block < pass->columns; index++) {
         Spectrum filters = filter_block(pass, index);
-        Spectrum out = {per_thread_own(pass->own_product), tiles.count, filters.columns};
-        multiply_points(&pass->tiling, in, false, filters, out, false, upcoming);
-        transform_tiles(TRANSFORM_OUTPUT, &pass->tiling, tiles.first,
+        Spectrum out = {per_thread_own(pass->own_product), in.rows, filters.columns};
+        multiply_points(pass, in, filters, out, false, upcoming);
+        transform_tiles(TRANSFORM_OUTPUT, &pass->tiling, tiles.first, planes,
                         (Pixels){pass->out + index * pass->block, pass->columns}, out);
     }
 }
@@ -202,10 +271,10 @@ static void columns_task(const void *context, int64_t task)
     for (int index = 0; index * pass->images.block < pass->depth; index++) {
         Spectrum in = ahead_block(&pass->images, index);
         Spectrum filters = {per_thread_own(pass->own_factor), in.columns, columns.count};
-        filters_to_points(pass, index * pass->images.block, columns.first, filters);
-        multiply_points(&pass->tiling, in, false, filters, out, index > 0, upcoming);
+        layer_to_points(pass, 0, index * pass->images.block, columns.first, filters);
+        multiply_points(pass, in, filters, out, index > 0, upcoming);
     }
-    transform_tiles(TRANSFORM_OUTPUT, &pass->tiling, 0, (Pixels){pass->out + columns.first, pass->columns},
+    transform_tiles(TRANSFORM_OUTPUT, &pass->tiling, 0, 1, (Pixels){pass->out + columns.first, pass->columns},
                     out);
 }
 
@@ -213,13 +282,16 @@ static void run_by_tiles(Pass *pass, Scratch *scratch)
 {
     pass->block = CHANNEL_BLOCK;
     int64_t blocks = divide_up(pass->columns, pass->block);
-    pass->filters = scratch_take(scratch, blocks * spectrum_size(&pass->tiling, pass->depth, pass->block));
-    pass->own_factor = scratch_per_thread(scratch, spectrum_size(&pass->tiling, TASK_TILES, pass->depth));
-    pass->own_product = scratch_per_thread(scratch, spectrum_size(&pass->tiling, TASK_TILES, pass->block));
+    const Stacks *stacks = &pass->stacks;
+    int rows = stacks->planes * stacks->step;
+    pass->filters = scratch_take(
+        scratch, blocks * spectrum_size(&pass->tiling, stacks->layers * pass->depth, pass->block));
+    pass->own_factor = scratch_per_thread(scratch, spectrum_size(&pass->tiling, rows, pass->depth));
+    pass->own_product = scratch_per_thread(scratch, spectrum_size(&pass->tiling, rows, pass->block));
     if (!scratch->memory)
         return;
-    parallel_for(blocks, filter_task, pass);
-    parallel_for(divide_up(pass->tiling.count, TASK_TILES), tiles_task, pass);
+    parallel_for(blocks * stacks->layers, filter_task, pass);
+    parallel_for(stacks->steps, tiles_task, pass);
 }
 
 static void run_by_columns(Pass *pass, Scratch *scratch)
@@ -251,6 +323,7 @@ static void pass_run(const Convolution *conv, const ConvolutionData *data, Scrat
                  .w = data->w,
                  .depth = forward ? conv->x.channels : conv->y.channels,
                  .columns = forward ? conv->y.channels : conv->x.channels};
+    pass.stacks = stacks_of(conv, &pass.tiling, TASK_TILES);
     if (images_are_smaller(conv, &pass.tiling))
         run_by_columns(&pass, scratch);
     else
@@ -266,23 +339,48 @@ typedef struct {
     Tiling tiling;
     Ahead dy; /* these two have no values unless there is just one slice, of few tiles */
     Ahead x;
-    int64_t slice_tiles;
-    int step_tiles;
+    Stacks stacks;
+    int64_t slice_steps;
     float *slices; /* a whole gradient for each */
     PerThread own_dy;
     PerThread own_x;
     PerThread own_sums;
 } Gradient;
 
-static Spectrum spectrum_for(const Ahead *source, int64_t index, Part tiles, PerThread room)
+static Spectrum spectrum_for(const Ahead *source, int64_t index, Part tiles, int planes, PerThread room)
 {
     if (source->values)
         return ahead_block(source, index);
     Part channels = part_of(source->channels, source->block, index);
-    Spectrum spectrum = {per_thread_own(room), tiles.count, channels.count};
-    transform_tiles(source->transform, source->tiling, tiles.first,
+    Spectrum spectrum = {per_thread_own(room), planes * tiles.count, channels.count};
+    transform_tiles(source->transform, source->tiling, tiles.first, planes,
                     (Pixels){source->images + channels.first, source->channels}, spectrum);
     return spectrum;
+}
+
+/* sums [layers * filters, channels] = dy's transpose times x at every point. */
+static void correlate_points(const Gradient *gradient, Spectrum dy, Spectrum x, Spectrum sums,
+                             bool accumulate, Region *upcoming)
+{
+    Gemm product = {.rows = dy.columns,
+                    .columns = x.columns,
+                    .a_row = 1,
+                    .a_depth = dy.columns,
+                    .a_tile = TILE_ROWS,
+                    .b_depth = x.columns,
+                    .b_panel = PANEL,
+                    .c_row = x.columns,
+                    .accumulate = accumulate,
+                    .upcoming = upcoming};
+    for (int point = 0; point < gradient->tiling.points; point++)
+        for (int turn = 0; turn < gradient->stacks.layers; turn++) {
+            Meeting meeting = meeting_of(&gradient->stacks, x.rows, turn);
+            product.depth = meeting.count;
+            product.a = spectrum_point(dy, point) + meeting.output * dy.columns;
+            product.b = spectrum_point(x, point) + meeting.input * x.columns;
+            product.c = spectrum_point(sums, point) + meeting.layer * dy.columns * x.columns;
+            gemm(&product);
+        }
 }
 
 static void gradient_task(const void *context, int64_t task)
@@ -295,23 +393,28 @@ static void gradient_task(const void *context, int64_t task)
     int64_t slice_index = task / x_blocks / dy_blocks;
     Part filters = part_of(gradient->dy.channels, gradient->dy.block, dy_index);
     Part channels = part_of(gradient->x.channels, gradient->x.block, x_index);
-    Part slice = part_of(gradient->tiling.count, gradient->slice_tiles, slice_index);
+    const Stacks *stacks = &gradient->stacks;
+    Part slice = part_of(stacks->steps, gradient->slice_steps, slice_index);
 
-    Spectrum sums = {per_thread_own(gradient->own_sums), filters.count, channels.count};
-    for (int done = 0; done < slice.count; done += gradient->step_tiles) {
-        Part tiles = {slice.first + done, (int)lesser(gradient->step_tiles, slice.count - done)};
+    Spectrum sums = {per_thread_own(gradient->own_sums), stacks->layers * filters.count, channels.count};
+    for (int step = 0; step < slice.count; step++) {
+        Part tiles = step_tiles(stacks, slice.first + step);
         Part next = {tiles.first + tiles.count, tiles.count};
         Region upcoming[UPCOMING_REGIONS] = {
             region_of_tiles(&gradient->tiling, next, gradient->dy.images, gradient->dy.channels),
             region_of_tiles(&gradient->tiling, next, gradient->x.images, gradient->x.channels)};
-        multiply_points(&gradient->tiling, spectrum_for(&gradient->dy, dy_index, tiles, gradient->own_dy),
-                        true, spectrum_for(&gradient->x, x_index, tiles, gradient->own_x), sums, done > 0,
-                        upcoming);
+        correlate_points(gradient,
+                         spectrum_for(&gradient->dy, dy_index, tiles, stacks->planes, gradient->own_dy),
+                         spectrum_for(&gradient->x, x_index, tiles, stacks->planes, gradient->own_x), sums,
+                         step > 0, upcoming);
     }
     int64_t tap = gradient->x.channels;
-    float *dw = gradient->slices + (slice_index * gradient->dy.channels + filters.first) * FILTER_TAPS * tap;
-    transform_filters(TRANSFORM_FILTER_GRADIENT, &gradient->tiling,
-                      (Filters){dw + channels.first, FILTER_TAPS * tap, tap}, sums, 0, sums.rows);
+    int64_t filter = tap * FILTER_TAPS * stacks->layers;
+    float *dw =
+        gradient->slices + (slice_index * gradient->dy.channels + filters.first) * filter + channels.first;
+    for (int layer = 0; layer < stacks->layers; layer++, dw += FILTER_TAPS * tap)
+        transform_filters(TRANSFORM_FILTER_GRADIENT, &gradient->tiling, (Filters){dw, filter, tap}, sums,
+                          layer * filters.count, filters.count);
 }
 
 static bool gradient_suits(const Convolution *conv)
@@ -324,24 +427,23 @@ static void gradient_run(const Convolution *conv, const ConvolutionData *data, S
     Gradient gradient = {.tiling = tiling_of(&conv->x)};
     const Tiling *tiling = &gradient.tiling;
     bool ahead = images_are_smaller(conv, tiling);
+    gradient.stacks = stacks_of(conv, tiling, ahead ? (int)tiling->count : STEP_TILES);
+    const Stacks *stacks = &gradient.stacks;
+    int rows = stacks->planes * stacks->step;
+    gradient.slice_steps = slice_size(stacks->steps, divide_up(SLICE_TILES, rows), MAX_SLICES);
     if (ahead) {
         gradient.dy =
             ahead_plan(tiling, TRANSFORM_OUTPUT_GRADIENT, data->y, conv->y.channels, FILTER_BLOCK, scratch);
         gradient.x = ahead_plan(tiling, TRANSFORM_INPUT, data->x, conv->x.channels, NARROW_BLOCK, scratch);
-        gradient.slice_tiles = gradient.step_tiles = (int)tiling->count;
     } else {
         gradient.dy = (Ahead){tiling, TRANSFORM_OUTPUT_GRADIENT, data->y, conv->y.channels, WIDE_BLOCK, NULL};
         gradient.x = (Ahead){tiling, TRANSFORM_INPUT, data->x, conv->x.channels, WIDE_BLOCK, NULL};
-        gradient.step_tiles = STEP_TILES;
-        gradient.slice_tiles = slice_size(tiling->count, SLICE_TILES, MAX_SLICES);
-        gradient.own_dy =
-            scratch_per_thread(scratch, spectrum_size(tiling, gradient.step_tiles, gradient.dy.block));
-        gradient.own_x =
-            scratch_per_thread(scratch, spectrum_size(tiling, gradient.step_tiles, gradient.x.block));
+        gradient.own_dy = scratch_per_thread(scratch, spectrum_size(tiling, rows, gradient.dy.block));
+        gradient.own_x = scratch_per_thread(scratch, spectrum_size(tiling, rows, gradient.x.block));
     }
-    int64_t slices = divide_up(tiling->count, gradient.slice_tiles);
-    gradient.own_sums =
-        scratch_per_thread(scratch, spectrum_size(tiling, gradient.dy.block, gradient.x.block));
+    int64_t slices = divide_up(stacks->steps, gradient.slice_steps);
+    gradient.own_sums = scratch_per_thread(
+        scratch, spectrum_size(tiling, stacks->layers * gradient.dy.block, gradient.x.block));
     gradient.slices = slices > 1 ? scratch_take(scratch, slices * convolution_weights(conv)) : data->w;
     if (!scratch->memory)
         return;
