@@ -68,8 +68,14 @@ static void settle_inheritance(void)
 static Status open_control(Supervisor *self)
 {
     TRY(runtime_create(self->brief->runtime_dir, &self->runtime));
+    /* ZeroMQ's threads start with the first socket, and block signals only once they get to run. Until then
+     * one that is meant for the loop would reach them, and end the process. */
+    sigset_t handled = handled_signals();
+    sigset_t before;
+    sigprocmask(SIG_BLOCK, &handled, &before);
     self->context = zmq_ctx_new();
     self->control = control_socket(self->context, ZMQ_ROUTER);
+    sigprocmask(SIG_SETMASK, &before, NULL);
     if (!self->control)
         return STATUS_FAILED;
     char *endpoint = runtime_endpoint(self->brief->runtime_dir);
