@@ -1,0 +1,33 @@
+#!/bin/bash
+# Trains under Slurm, and goes on after a pre-emption or the time limit. `launch` must be on the PATH.
+#
+#   sbatch examples/slurm.sbatch run.toml [--set KEY=VALUE]...
+#
+#SBATCH --job-name=millrace
+#SBATCH --nodes=2
+#SBATCH --gpus-per-node=8
+#SBATCH --time=04:00:00
+#
+# Each node's `launch` starts a rank for every GPU, and shares out the cores itself.
+#SBATCH --ntasks-per-node=1
+#SBATCH --exclusive
+#
+# The warning before the time limit has to outlast run.grace_seconds.
+#SBATCH --signal=TERM@180
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+INTERRUPTED=75
+
+# That warning reaches only `launch`. A TERM for this shell means that Slurm is ending the job, and has
+# decided for itself whether to queue it again.
+ended_by_slurm=false
+trap 'ended_by_slurm=true' TERM
+
+srun --cpu-bind=none --kill-on-bad-exit=0 launch "$@"
+code=$?
+
+if ((code == INTERRUPTED)) && ! $ended_by_slurm; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit $code
