@@ -1,5 +1,6 @@
 """What it means for a disturbed run to have ended as an undisturbed one."""
 
+import json
 import re
 
 from harness import Run, assert_same_tensors
@@ -23,11 +24,17 @@ def scores(run: Run) -> list[dict]:
     ]
 
 
+def choices(run: Run) -> dict:
+    return json.loads((run.folder / "choices.json").read_text())["choices"]
+
+
 def assert_same_checkpoint(run: Run, reference: Run, which: str | int) -> None:
     assert_same_tensors(run.tensors(which), reference.tensors(which))
     ours, theirs = run.metadata(which), reference.metadata(which)
-    for key in (ours.keys() | theirs.keys()) - OWN_METADATA:
+    for key in (ours.keys() | theirs.keys()) - OWN_METADATA - {"choices"}:
         assert ours.get(key) == theirs.get(key), f"{key} of the checkpoint {which}"
+    # Rank 0 learns of the other ranks' choices only when it starts, so it may know more after a restart.
+    assert json.loads(ours["choices"]).items() <= choices(run).items()
 
 
 def assert_same_outcome(run: Run, reference: Run) -> None:
@@ -35,6 +42,7 @@ def assert_same_outcome(run: Run, reference: Run) -> None:
     for row, expected in zip(ours, theirs, strict=False):
         assert row == expected, f"metrics.jsonl has\n{row}\nin place of\n{expected}"
     assert len(ours) == len(theirs) > 0, "rows of metrics.jsonl"
+    assert choices(run) == choices(reference)
     assert_same_checkpoint(run, reference, "last")
     assert_same_checkpoint(run, reference, "best")
     assert list(run.folder.rglob("*.tmp")) == [], "unfinished files are left"

@@ -14,7 +14,8 @@ PACE = 'trainer send *"progress"* delay 8'
 
 
 class Subject:
-    def __init__(self, new_run: Callable[..., Run], name: str, settings: dict):
+    def __init__(self, new_run: Callable[..., Run], name: str, settings: dict, env: dict):
+        self.env = env
         self.run = new_run(name, ENDLESS | settings)
         self.reference = new_run(f"{name}-undisturbed", ENDLESS | settings | {"run.stall_seconds": None})
         self.faults = Faults(self.run.file.with_suffix(".faults"))
@@ -29,7 +30,7 @@ class Subject:
         self.faults.set(PACE, *rules)
 
     def start(self, *words, until_step: int | None = 8, **options) -> Job:
-        job = self.run.start(*words, env=self.faults.environment, **options)
+        job = self.run.start(*words, env=self.env | self.faults.environment, **options)
         if until_step is not None:
             self.run.wait_for_step(until_step)
         return job
@@ -78,8 +79,8 @@ class Subject:
             self.job.wait()
         wait_for(lambda: not self.processes(), "the last process to end")
         end = max([6, *(row["step"] for row in self.run.metrics()), *self.saved_steps()]) + 1
-        reference = self.reference.start("--stop-at", end)
-        self.run.start("--stop-at", end).wait()
+        reference = self.reference.start("--stop-at", end, env=self.env)
+        self.run.start("--stop-at", end, env=self.env).wait()
         reference.wait()
         assert_no_crash(self.run)
         assert_same_outcome(self.run, self.reference)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from harness import Run, make_class_folders
+from harness import BUILD, Run, make_class_folders
 from subject import Subject
 
 
@@ -19,6 +19,14 @@ def dataset(tmp_path_factory: pytest.TempPathFactory) -> Path:
     make_class_folders(root / "train", per_class=16, seed=1)
     make_class_folders(root / "val", per_class=5, seed=2)
     return root
+
+
+@pytest.fixture(scope="session")
+def emulation(tmp_path_factory: pytest.TempPathFactory) -> dict:
+    """The environment in which run.device = "cuda" means the host emulation."""
+    if not (BUILD / "emulation" / "millrace-cuda.so").exists():
+        pytest.skip("the CUDA emulation has not been built")
+    return {"MILLRACE_CUDA_DIR": BUILD / "emulation", "XDG_CACHE_HOME": tmp_path_factory.mktemp("cache")}
 
 
 @pytest.fixture
@@ -44,8 +52,8 @@ def run(new_run) -> Run:
 
 @pytest.fixture
 def new_subject(new_run):
-    """Makes endless runs to disturb, with the arguments of new_run."""
-    return lambda name="subject", settings=None: Subject(new_run, name, settings or {})
+    """Makes endless runs to disturb, with the arguments of new_run and an environment."""
+    return lambda name="subject", settings=None, env=None: Subject(new_run, name, settings or {}, env or {})
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
-"""A short round of `make chaos`."""
+"""A short round of `make chaos`, and longer ones over every task and on the emulation."""
 
 import pytest
 from chaos import disturb, parse
+from recipes import RECIPES
 
 
 def test_random_disturbances_change_nothing(tmp_path):
@@ -9,8 +10,23 @@ def test_random_disturbances_change_nothing(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "options", [["--task", "multilabel"], ["--ranks", "3", "--set", "model.sync_bn=true"]]
-)
-def test_random_disturbances_change_nothing_in_other_runs(tmp_path, options):
-    disturb(parse(["--count", "100", *options]), tmp_path)
+@pytest.mark.parametrize("task", RECIPES)
+def test_every_task_on_three_ranks(tmp_path, task):
+    disturb(parse(["--count", "60", "--task", task, "--ranks", "3", "--set", "model.sync_bn=true"]), tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("emulation")
+def test_two_nccl_ranks_in_fp16(tmp_path):
+    words = [
+        "--count",
+        "60",
+        "--steps",
+        "150",
+        "--emulation",
+        "--ranks",
+        "2",
+        "--set",
+        'run.precision="fp16"',
+    ]
+    disturb(parse(words), tmp_path)

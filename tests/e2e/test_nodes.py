@@ -222,6 +222,13 @@ def test_a_node_that_stays_away_ends_the_run_with_a_checkpoint(new_run):
     pair.assert_undisturbed(new_run)
 
 
+def test_the_other_nodes_give_up_on_a_leader_that_stays_away(new_run):
+    leader, follower = Pair(new_run(settings=WATCHFUL | {"run.rejoin_seconds": 5})).start_both()
+    leader.kill()
+    follower.wait(75)
+    assert "gave up after run.rejoin_seconds (5) on node 0" in follower.output()
+
+
 @pytest.fixture
 def namespaces():
     """Two network namespaces, joined only to each other by the interface `wire`."""

@@ -25,14 +25,27 @@ def test_a_checkpoint_continues_on_another_rank_count(new_run):
         assert dict(mixed.series(tag)) == pytest.approx(dict(alone.series(tag)), rel=1e-3)
 
 
-@pytest.mark.parametrize("victim", ["trainer.0", "trainer.1"])
-def test_a_killed_rank_is_named_and_all_start_anew(new_subject, victim):
-    subject = new_subject(settings={"run.ranks": 2})
+@pytest.mark.parametrize(
+    ("device", "victim"), [("cpu", "trainer.0"), ("cpu", "trainer.1"), ("cuda", "trainer.1")]
+)
+def test_a_killed_rank_is_named_and_all_start_anew(request, new_subject, device, victim):
+    """Under NCCL the survivor gets no error, and under CUDA IPC the loader has to go with the ranks."""
+    env = request.getfixturevalue("emulation") if device == "cuda" else {}
+    subject = new_subject(settings={"run.ranks": 2, "run.device": device}, env=env)
     subject.start()
     before = [subject.run.stage(name)["pid"] for name in ("trainer.0", "trainer.1")]
     subject.await_successor(victim, subject.signal(victim, signal.SIGKILL))
     (notice,) = [line for line in subject.job.output().splitlines() if "restarting all ranks" in line]
     assert f"{victim} was killed" in notice
-    assert subject.restarts() == {"trainer.0": 1, "trainer.1": 1}
+    assert subject.restarts() == {"trainer.0": 1, "trainer.1": 1} | ({"loader": 1} if env else {})
     assert not any(map(is_alive, before))
     subject.assert_unharmed()
+
+
+def test_ranks_that_cannot_connect_do_not_wait_for_good(new_run, emulation):
+    run = new_run(settings={"run.ranks": 2, "run.device": "cuda", "run.max_restarts": 0})
+    run.train(
+        "--stop-at", 1, env=emulation
+    )  # the first launch tests the device, which is no time to be strict
+    env = emulation | {"MILLRACE_EMULATION_FAULT": "firewall"}
+    assert "cannot connect" in run.train("--set", "run.stall_seconds=2", env=env, expect=1).stderr

@@ -156,11 +156,12 @@ def footprint(launcher: int) -> dict[str, int]:
 
 @pytest.mark.long
 def test_memory_and_descriptors_stay_flat_over_200_restarts(new_subject):
-    subject = new_subject(settings={"run.max_restarts": 1000})
+    # ZeroMQ uses little of each buffer, so the heap would take hundreds of restarts to become resident.
+    subject = new_subject(settings={"run.max_restarts": 1000}, env={"MALLOC_PERTURB_": 85})
     job = subject.start()
     stages = ("loader", "trainer.0", "logger", "checkpointer")
     footprints = []
-    for round_number in range(55):
+    for round_number in range(65):
         for stage in stages:
             pid = subject.run.stage(stage)["pid"]
             if round_number % 2:
@@ -171,14 +172,15 @@ def test_memory_and_descriptors_stay_flat_over_200_restarts(new_subject):
             assert not is_alive(pid)
         subject.advance(8)
         footprints.append(footprint(job.pid))
-    assert subject.restarts() == dict.fromkeys(stages, 55)
+    assert subject.restarts() == dict.fromkeys(stages, 65)
 
-    # A sample may catch a command's connection or a file being read, so the least of several counts.
+    # Fifty rounds lie between these. A sample may catch a command's connection or a file being read, so
+    # the least of several counts.
     early, late = (
-        {key: min(f[key] for f in part) for key in part[0]} for part in (footprints[2:7], footprints[-5:])
+        {key: min(f[key] for f in part) for key in part[0]} for part in (footprints[10:15], footprints[-5:])
     )
     growth = {key: late[key] - early[key] for key in early}
     leaked = growth.pop("private KiB")
     assert growth == dict.fromkeys(growth, 0)
-    assert leaked < 256 or os.environ.get("MILLRACE_SANITIZE"), "a sanitizer keeps what is freed"
+    assert leaked < 128 or os.environ.get("MILLRACE_SANITIZE"), "a sanitizer keeps what is freed"
     subject.assert_unharmed()

@@ -147,7 +147,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError)
         comm->pending.comm = NULL;
     }
     bool ready = !comm->pending.comm && all_reach(comm, offsetof(Desk, joined), 1);
-    *asyncError = ready ? ncclSuccess : ncclInProgress;
+    *asyncError = ready && !fault("firewall") ? ncclSuccess : ncclInProgress;
     if (fault("network"))
         *asyncError = ncclRemoteError;
     return ncclSuccess;
