@@ -99,8 +99,11 @@ static Status read_header(Safetensors *file)
     if (file->bytes < sizeof length)
         return FAIL(STATUS_DAMAGED, "it has only %" PRIu64 " bytes", file->bytes);
     TRY(file_read_at(file->descriptor, &length, sizeof length, 0, file->path));
-    if (length > SAFETENSORS_MOST_HEADER_BYTES || length > file->bytes - sizeof length)
+    if (length > file->bytes - sizeof length)
         return FAIL(STATUS_DAMAGED, "it does not start with the length of a header that fits in it");
+    if (length > SAFETENSORS_MOST_HEADER_BYTES)
+        return FAIL(STATUS_DAMAGED, "its header is over the format's limit of %d bytes",
+                    SAFETENSORS_MOST_HEADER_BYTES);
     file->header_bytes = sizeof length + length;
     file->header = calloc(file->header_bytes + 1, 1);
     if (!file->header)

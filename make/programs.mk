@@ -10,7 +10,7 @@ checkpointer_FOLDERS := checkpointer
 
 COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lstdc++ -ldl -lm
 launch_LIBS := -ljpeg
-loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lyajl -lcsv -lutf8proc
+loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lcsv -lutf8proc
 trainer_LIBS := -luring -ldnnl -lgloo -fopenmp
 
 # The colour loops are left to the compiler to vectorise.

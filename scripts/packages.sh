@@ -14,6 +14,7 @@ c++             g++                     program:${CXX%% *}      a C++ compiler
 -lcsv           libcsv-dev              header:csv.h            libcsv
 -lutf8proc      libutf8proc-dev         header:utf8proc.h       utf8proc
 -ldnnl          libdnnl-dev             header:dnnl.h           oneDNN
+-lgif           libgif-dev              header:gif_lib.h        giflib
 -lgloo          libgloo-dev             header:gloo/context.h   Gloo
 -ljansson       libjansson-dev          header:jansson.h        Jansson
 -ljpeg          libjpeg-dev             header:jpeglib.h        libjpeg-turbo

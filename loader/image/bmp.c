@@ -87,7 +87,7 @@ static Status read_header(Decoding *decoding, Bitmap *bitmap)
     bitmap->pixel_bytes = decoding->bytes - offset;
     read_colours(decoding, header_bytes, bitmap);
     decoding->orientation.mirror_y = height > 0;
-    return decoding_allocate(decoding, width, llabs(height));
+    return decoding_set_extent(decoding, width, llabs(height));
 }
 
 static const uint8_t *palette_colour(const Bitmap *bitmap, const uint8_t *indices, size_t x)
@@ -107,12 +107,14 @@ static void unpack_masked(const Bitmap *bitmap, const uint8_t *in, uint8_t *out)
     }
 }
 
-static Status read_rows(const Bitmap *bitmap, Image image)
+static Status read_rows(const Bitmap *bitmap, Decoding *decoding)
 {
-    size_t row_bytes = ((size_t)image.width * bitmap->bits + 7) / 8;
+    size_t row_bytes = ((size_t)decoding->extent.width * bitmap->bits + 7) / 8;
     size_t stride = (row_bytes + 3) / 4 * 4;
-    if (stride * (size_t)(image.height - 1) + row_bytes > bitmap->pixel_bytes)
+    if (stride * (size_t)(decoding->extent.height - 1) + row_bytes > bitmap->pixel_bytes)
         return decoding_truncated();
+    TRY(decoding_allocate(decoding, decoding->extent.width, decoding->extent.height));
+    Image image = decoding->image;
     for (int y = 0; y < image.height; y++) {
         const uint8_t *row = bitmap->pixels + (size_t)y * stride;
         for (int x = 0; x < image.width; x++) {
@@ -136,8 +138,10 @@ static void paint_run(const Bitmap *bitmap, Image row, int *x, const uint8_t *in
         memcpy(image_at(row, *x, 0), palette_colour(bitmap, indices, i % period), IMAGE_CHANNELS);
 }
 
-static Status read_runs(const Bitmap *bitmap, Image image)
+static Status read_runs(const Bitmap *bitmap, Decoding *decoding)
 {
+    TRY(decoding_allocate(decoding, decoding->extent.width, decoding->extent.height));
+    Image image = decoding->image;
     for (size_t i = 0; i < (size_t)image.width * (size_t)image.height; i++)
         memcpy(image.pixels + i * IMAGE_CHANNELS, bitmap->palette[0], IMAGE_CHANNELS);
     int x = 0;
@@ -172,5 +176,5 @@ Status decode_bmp(Decoding *decoding)
     Bitmap bitmap = {0};
     TRY(read_header(decoding, &bitmap));
     bool runs = bitmap.compression == RUNS_OF_8_BITS || bitmap.compression == RUNS_OF_4_BITS;
-    return runs ? read_runs(&bitmap, decoding->image) : read_rows(&bitmap, decoding->image);
+    return runs ? read_runs(&bitmap, decoding) : read_rows(&bitmap, decoding);
 }

@@ -25,6 +25,7 @@ static const Format formats[] = {
     {SIGNATURE("II+\0"), decode_tiff},
     {SIGNATURE("MM\0+"), decode_tiff},
     {SIGNATURE("BM"), decode_bmp},
+    {SIGNATURE("GIF8?a"), decode_gif},
     {SIGNATURE("P1"), decode_pnm},
     {SIGNATURE("P2"), decode_pnm},
     {SIGNATURE("P3"), decode_pnm},
@@ -108,7 +109,7 @@ Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageIn
         return FAIL(STATUS_DAMAGED, "the file is empty");
     const Format *format = find_format(data, bytes);
     if (!format)
-        return FAIL(STATUS_DAMAGED, "it is not a JPEG, PNG, WebP, TIFF, BMP or PNM image");
+        return FAIL(STATUS_DAMAGED, "it is not a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM image");
 
     Decoding *decoding = &decoder->decoding;
     *decoding = (Decoding){.data = data, .bytes = bytes, .room = decoding->room};

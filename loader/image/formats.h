@@ -31,6 +31,7 @@ Status decode_png(Decoding *decoding);
 Status decode_webp(Decoding *decoding);
 Status decode_tiff(Decoding *decoding);
 Status decode_bmp(Decoding *decoding);
+Status decode_gif(Decoding *decoding);
 Status decode_pnm(Decoding *decoding);
 
 /* JPEG is decoded in two steps, because a small or shrunken part of it costs less than the whole. */

@@ -4,9 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* More spare room than this is given back, or one panorama would in time swell every thread. */
+enum { MOST_SPARE_BYTES = 64 << 20 };
+
 Status scratch_reserve(Scratch *scratch, size_t bytes)
 {
-    if (scratch->memory && bytes <= scratch->bytes)
+    if (scratch->memory && bytes <= scratch->bytes && scratch->bytes - bytes <= bytes + MOST_SPARE_BYTES)
         return STATUS_OK;
     free(scratch->memory);
     scratch->bytes = bytes + bytes / 4 + 1;

@@ -36,7 +36,7 @@ typedef struct {
     size_t bytes;
 } Scratch;
 
-/* The contents are lost when it grows. */
+/* The contents may be lost. */
 Status scratch_reserve(Scratch *scratch, size_t bytes);
 
 /* A dense image that lies in `scratch`. */

@@ -4,6 +4,7 @@
  * same verdict. So a file that closes with its end marker is taken as whole, and faults within its compressed
  * pixels are passed over, as other readers do. Any other file is decoded to its last row, and is truncated if
  * the data runs out first. */
+#include <limits.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -98,6 +99,14 @@ static Orientation find_orientation(jpeg_saved_marker_ptr marker)
     return (Orientation){0};
 }
 
+/* Huffman coding spends at least a bit on each block. Without this, a damaged header could claim a gigabyte.
+ */
+static bool is_too_short(j_decompress_ptr jpeg, size_t bytes)
+{
+    size_t blocks = (size_t)jpeg->comp_info[0].width_in_blocks * jpeg->comp_info[0].height_in_blocks;
+    return !jpeg->arith_code && blocks / CHAR_BIT > bytes;
+}
+
 Status jpeg_reader_open(JpegReader *reader, Decoding *decoding)
 {
     /* A reused object would lend one file's tables to the next that lacks its own. */
@@ -119,7 +128,8 @@ Status jpeg_reader_open(JpegReader *reader, Decoding *decoding)
     jpeg_save_markers(jpeg, MARKER_EXIF, UINT16_MAX);
     jpeg_read_header(jpeg, TRUE);
     decoding->orientation = find_orientation(jpeg->marker_list);
-    return decoding_set_extent(decoding, jpeg->image_width, jpeg->image_height);
+    TRY(decoding_set_extent(decoding, jpeg->image_width, jpeg->image_height));
+    return is_too_short(jpeg, decoding->bytes) ? decoding_truncated() : STATUS_OK;
 }
 
 static bool closes_with_end_marker(const Decoding *decoding)

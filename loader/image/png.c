@@ -3,8 +3,16 @@
 #include <png.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "loader/image/formats.h"
+
+enum {
+    SIGNATURE_BYTES = 8,
+    CHUNK_HEAD_BYTES = 8,   /* its length and its name */
+    CHUNK_FRAME_BYTES = 12, /* those and its checksum */
+    DEFLATE_MOST_GAIN = 1032,
+};
 
 typedef struct {
     Decoding *decoding;
@@ -44,19 +52,33 @@ static void on_read(png_structp png, png_bytep out, size_t bytes)
     input->offset += bytes;
 }
 
+/* libpng would find one that follows the pixels only by checking the rest of the file, which may be missing.
+ */
+static Orientation find_orientation(const Decoding *decoding)
+{
+    for (size_t at = SIGNATURE_BYTES, bytes = 0; at + CHUNK_FRAME_BYTES <= decoding->bytes;
+         at += CHUNK_FRAME_BYTES + bytes) {
+        const uint8_t *chunk = decoding->data + at;
+        bytes = MIN(png_get_uint_32(chunk), decoding->bytes - at - CHUNK_FRAME_BYTES);
+        if (memcmp(chunk + sizeof(png_uint_32), "eXIf", 4) == 0)
+            return orientation_from_exif(chunk + CHUNK_HEAD_BYTES, bytes);
+    }
+    return (Orientation){0};
+}
+
 static Status read_image(png_structp png, png_infop info, Decoding *decoding)
 {
-    /* Of the ancillary chunks only eXIf matters, and others may be large or compressed. */
+    /* Ancillary chunks may be large or compressed. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
-    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(png, info);
-    TRY(decoding_allocate(decoding, png_get_image_width(png, info), png_get_image_height(png, info)));
-
-    png_bytep exif = NULL;
-    png_uint_32 exif_bytes = 0;
-    if (png_get_eXIf_1(png, info, &exif_bytes, &exif))
-        decoding->orientation = orientation_from_exif(exif, exif_bytes);
+    png_uint_32 width = png_get_image_width(png, info);
+    png_uint_32 height = png_get_image_height(png, info);
+    TRY(decoding_set_extent(decoding, width, height));
+    if (png_get_rowbytes(png, info) * height / DEFLATE_MOST_GAIN > decoding->bytes)
+        return decoding_truncated();
+    TRY(decoding_allocate(decoding, width, height));
+    decoding->orientation = find_orientation(decoding);
 
     png_set_expand(png);
     png_set_strip_16(png);

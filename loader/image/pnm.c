@@ -80,11 +80,13 @@ Status decode_pnm(Decoding *decoding)
         TRY(read_number(&pnm, MAX_DIGITS, &pnm.white));
     if (pnm.white < 1 || pnm.white > UINT16_MAX)
         return FAIL(STATUS_DAMAGED, "invalid PNM (its largest value is not from 1 to %d)", UINT16_MAX);
-    TRY(decoding_allocate(decoding, width, height));
+    TRY(decoding_set_extent(decoding, width, height));
 
-    if (pnm.binary && (size_t)(pnm.end - pnm.at) <= binary_row_bytes(&pnm, (size_t)width) * (size_t)height)
+    /* One white space ends a binary header, and text is never the shorter form. */
+    if ((size_t)(pnm.end - pnm.at) < pnm.binary + binary_row_bytes(&pnm, (size_t)width) * (size_t)height)
         return decoding_truncated();
-    pnm.at += pnm.binary; /* one white space ends the header */
+    pnm.at += pnm.binary;
+    TRY(decoding_allocate(decoding, width, height));
     for (int y = 0; y < height; y++)
         TRY(read_row(&pnm, image_at(decoding->image, 0, y), (size_t)width));
     return STATUS_OK;

@@ -2,7 +2,9 @@
 
 import io
 import json
+import struct
 import subprocess
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,15 @@ def photo(width: int, height: int, seed: int = 0) -> Image.Image:
     coarse = Image.fromarray(random.integers(0, 256, (5, 6, 3), dtype=np.uint8))
     smooth = np.asarray(coarse.resize((width, height), Image.Resampling.BICUBIC))
     return Image.fromarray(np.clip(smooth + random.normal(0, 8, smooth.shape), 0, 255).astype(np.uint8))
+
+
+def bmp(bits: int, compression: int, extra: bytes, pixels: bytes, height: int = 2, width: int = 6) -> bytes:
+    header = struct.pack("<IiiHHIIiiII", 40, width, height, 1, bits, compression, 0, 0, 0, len(extra) // 4, 0)
+    return b"BM" + struct.pack("<III", 0, 0, 54 + len(extra)) + header + extra + pixels
+
+
+def png_chunk(name: bytes, contents: bytes) -> bytes:
+    return struct.pack(">I", len(contents)) + name + contents + struct.pack(">I", zlib.crc32(name + contents))
 
 
 class Data:

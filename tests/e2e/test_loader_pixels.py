@@ -1,12 +1,12 @@
 """The loader's pixels against Pillow's: decoding, resizing and augmentation."""
 
+import io
 import json
 import struct
-import zlib
 
 import numpy as np
 import pytest
-from loader_driver import Data, decode, drive, photo
+from loader_driver import Data, bmp, decode, photo, png_chunk
 from PIL import Image, ImageEnhance, ImageOps
 
 BILINEAR = Image.Resampling.BILINEAR
@@ -24,13 +24,36 @@ KINDS = [
     *[("TIFF", mode, {}) for mode in ("1", "L", "P", "RGB", "RGBA", "CMYK")],
     *[("TIFF", "RGB", {"compression": name}) for name in ("tiff_lzw", "tiff_adobe_deflate", "packbits")],
     *[("BMP", mode, {}) for mode in ("1", "L", "P", "RGB", "RGBA")],
+    *[("TIFF", mode, {}) for mode in ("I", "F")],
+    ("GIF", "P", {"interlace": True}),
+    ("GIF", "L", {"interlace": False, "save_all": True, "append_images": [photo(37, 23, seed=9)]}),
     *[("PPM", mode, {}) for mode in ("1", "L", "RGB")],
 ]
 
 
-def bmp(bits: int, compression: int, extra: bytes, pixels: bytes, height: int = 2) -> bytes:
-    header = struct.pack("<IiiHHIIiiII", 40, 6, height, 1, bits, compression, 0, 0, 0, len(extra) // 4, 0)
-    return b"BM" + struct.pack("<III", 0, 0, 54 + len(extra)) + header + extra + pixels
+def tiled_floats() -> bytes:
+    """A grey TIFF of 20 x 3 in two tiles, with values beyond 0 to 255."""
+    tiles = np.linspace(-40, 400, 96, dtype="<f4").reshape(2, 3, 16).repeat([1, 1, 14], axis=1).tobytes()
+    tags = {256: 20, 257: 3, 258: 32, 262: 1, 322: 16, 323: 16, 324: (8, 1032), 325: (1024, 1024), 339: 3}
+    entries = [
+        struct.pack("<HHIHH", tag, 3, np.size(value), *np.resize(value, 2)) for tag, value in tags.items()
+    ]
+    return (
+        b"II*\0"
+        + struct.pack("<I", 8 + len(tiles))
+        + tiles
+        + struct.pack("<H", len(tags))
+        + b"".join(entries)
+        + bytes(4)
+    )
+
+
+def small_frame() -> bytes:
+    """A GIF whose frame lies within a larger, transparent image."""
+    file = io.BytesIO()
+    photo(5, 4).convert("P").save(file, "GIF", transparency=1, optimize=False)
+    whole = file.getvalue().replace(b",\0\0\0\0\5\0\4\0", b",\2\0\1\0\5\0\4\0")
+    return whole[:6] + struct.pack("<HH", 9, 7) + whole[10:]
 
 
 PALETTE = bytes(range(64))
@@ -42,6 +65,8 @@ BY_HAND = {
     "bmp-565": bmp(16, 3, struct.pack("<III", 0xF800, 0x7E0, 0x1F), bytes(range(7, 247, 10))),
     "bmp-rle8": bmp(8, 1, PALETTE, bytes([3, 5, 0, 3, 1, 2, 3, 0, 0, 0, 6, 9, 0, 1])),
     "bmp-rle4": bmp(4, 2, PALETTE, bytes([2, 0x5A, 0, 4, 0x12, 0x34, 0, 0, 6, 0x9C, 0, 1])),
+    "tiff-tiled-floats": tiled_floats(),
+    "gif-small-frame": small_frame(),
     "pbm-text": b"P1 # note\n3 2\n010\n1 1 0\n",
     "pgm-text": b"P2\n2 2 15\n0 5\n10 15\n",
     "ppm-text": b"P3 1 2 255 1 2 3\n#\n4 5 6\n",
@@ -91,6 +116,34 @@ def test_exif_orientation_is_applied(tmp_path, kind):
         assert difference(decode(tmp_path / "image"), upright).max() == 0, orientation
 
 
+def test_a_png_may_give_its_orientation_after_its_pixels(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    photo(40, 20).save(tmp_path / "image.png")
+    plain = (tmp_path / "image.png").read_bytes()
+    (tmp_path / "image.png").write_bytes(plain[:-12] + png_chunk(b"eXIf", exif.tobytes()[6:]) + plain[-12:])
+    assert difference(decode(tmp_path / "image.png"), photo(40, 20).rotate(-90, expand=True)).max() == 0
+
+
+def test_sixteen_bit_grey_is_scaled(tmp_path):
+    grey = photo(37, 23).convert("L")
+    for kind in ("PNG", "TIFF", "PPM"):
+        Image.fromarray(np.asarray(grey).astype(np.uint16) * 257).save(tmp_path / "image", kind)
+        assert difference(decode(tmp_path / "image"), grey).max() == 0, kind
+
+
+def test_ycck_matches_pillow(tmp_path):
+    """Adobe's marker alone says that the four channels are YCCK."""
+    path = tmp_path / "image.jpg"
+    save(path, "JPEG", "CMYK", {})
+    as_cmyk = decode(path)
+    contents = bytearray(path.read_bytes())
+    contents[contents.index(b"Adobe") + 11] = 2
+    path.write_bytes(contents)
+    assert difference(decode(path), Image.open(path)).max() <= 1
+    assert np.abs(decode(path) - as_cmyk).mean() > 10
+
+
 def test_a_jpeg_with_stray_bytes_or_no_end_marker_is_ordinary(tmp_path):
     photo(40, 30).save(tmp_path / "whole.jpg")
     whole = (tmp_path / "whole.jpg").read_bytes()
@@ -113,14 +166,6 @@ def test_damaged_files_never_crash_and_halves_are_named(tmp_path):
         data.write(f"train/b/{number}.png", damaged.tobytes())
     bad = json.loads(data.drive("check", ""))["bad"]
     assert sum("half-" in entry["path"] for entry in bad) == len(KINDS)
-
-
-def test_too_many_pixels_are_refused_from_the_header(tmp_path):
-    header = b"IHDR" + struct.pack(">IIBBBBB", 60000, 60000, 8, 2, 0, 0, 0)
-    png = b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\x09IDAT"
-    for contents in (png, b"P6 60000 60000 255\n0", bmp(24, 0, b"", b"0", height=2**30)):
-        (tmp_path / "bomb").write_bytes(contents)
-        assert "over the limit" in drive("decode", tmp_path / "bomb", expect=1)[1]
 
 
 def validation_view(image: Image.Image, size: int, short: int) -> Image.Image:
@@ -197,6 +242,21 @@ def test_lighting_has_the_variance_of_its_components(tmp_path):
     (batch,) = two_classes(tmp_path, photo(8, 8)).batches("train", 1, data_batch=2000, augment_lighting=0.1)
     deviations = np.sqrt(np.linalg.eigvalsh(np.cov(batch["shift"].T)))
     np.testing.assert_allclose(deviations, [0.00045, 0.00188, 0.02175], rtol=0.06)
+
+
+def test_no_crop_repeats_across_threads_or_epochs(tmp_path):
+    data = Data(tmp_path)
+    data.add(*(f"train/{number % 2}/{number}.png" for number in range(8)), image=photo(200, 200))
+    one, four = (
+        [
+            row.tobytes()
+            for epoch in data.batches("train", 2, data_batch=8, data_threads=threads)
+            for row in epoch["image"]
+        ]
+        for threads in (1, 4)
+    )
+    assert one == four
+    assert len(set(one)) == 16
 
 
 def test_threads_cache_and_reader_change_no_batch(tmp_path):

@@ -46,17 +46,17 @@ static void seed_jpeg(J_COLOR_SPACE colours, int channels, bool progressive)
     free(file);
 }
 
-static void seed_tiff(void)
+static void seed_tiff(int bits, int channels, int photometric)
 {
     TIFF *tiff = TIFFOpen(fuzz_path("seed.tif"), "w");
     TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, 2);
     TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, 2);
-    TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8);
-    TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, IMAGE_CHANNELS);
-    TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_RGB);
+    TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, bits);
+    TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, channels);
+    TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, photometric);
     TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
     TIFFSetField(tiff, TIFFTAG_ORIENTATION, ORIENTATION_RIGHTTOP);
-    TIFFWriteEncodedStrip(tiff, 0, pixels, (tmsize_t)image_bytes((Extent){2, 2}));
+    TIFFWriteEncodedStrip(tiff, 0, pixels, TIFFStripSize(tiff));
     TIFFClose(tiff);
     fuzz_seed_file(fuzz_path("seed.tif"));
 }
@@ -68,7 +68,8 @@ void fuzz_begin(void)
     seed_jpeg(JCS_RGB, 3, false);
     seed_jpeg(JCS_GRAYSCALE, 1, true);
     seed_jpeg(JCS_CMYK, 4, false);
-    seed_tiff();
+    seed_tiff(8, 3, PHOTOMETRIC_RGB);
+    seed_tiff(32, 1, PHOTOMETRIC_MINISBLACK);
     REQUIRE(png_save((PngPicture){pixels, 3, 3, 4}, fuzz_path("seed.png")) == STATUS_OK);
     fuzz_seed_file(fuzz_path("seed.png"));
     uint8_t *webp = NULL;
@@ -77,6 +78,7 @@ void fuzz_begin(void)
     WebPFree(webp);
     SEED(BMP("\x08", "\1") "palette of four.\2\1\0\0\0\2\1\0\0\3\1\2\3\0\0\1");
     SEED(BMP("\x10", "\3") "\0\xf8\0\0\xe0\7\0\0\x1f\0\0\0\0\0\0\0pixels..");
+    SEED("GIF89a\2\0\2\0\x80\0\0\0\0\0red!\xf9\4\1\0\0\1\0,\0\0\0\0\1\0\1\0\x40\2\2D\1\0;");
     SEED("P1 # note\n3 2\n010\n1 1 0\n");
     SEED("P6 2 1 65535\ntwelve bytes");
 }
