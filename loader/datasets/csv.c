@@ -97,6 +97,30 @@ static const char *choose_tag_separators(Sheet *sheet, int column)
     return " \t";
 }
 
+static bool is_made_of_classes(const Names *classes, const char *name)
+{
+    char *words = string_copy(name);
+    char *rest = words;
+    bool all = strchr(name, ' ') != NULL;
+    while (all && rest)
+        all = names_find(classes, strsep(&rest, " ")) >= 0;
+    free(words);
+    return all;
+}
+
+/* One comma in a column of tags that spaces part turns every other cell into a single tag. */
+static void warn_of_unsplit_tags(const Labels *labels)
+{
+    const Names *classes = &labels->catalog->classes;
+    for (int i = 0; !labels->single && i < classes->count; i++) {
+        if (is_made_of_classes(classes, classes->items[i])) {
+            stage_notice("%s: \"%s\" is taken as one tag; if it is several, part all tags in the same way",
+                         path_brief(labels->sheet.path), classes->items[i]);
+            return;
+        }
+    }
+}
+
 /* New classes are numbered by their names, not by the order of the rows. */
 static Status prepare_words(Labels *labels)
 {
@@ -107,6 +131,7 @@ static Status prepare_words(Labels *labels)
     for (sheet_rewind(sheet); sheet_next(sheet); labels->row.count = 0)
         TRY(read_words(labels));
     names_sort(&labels->catalog->classes);
+    warn_of_unsplit_tags(labels);
     return STATUS_OK;
 }
 

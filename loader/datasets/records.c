@@ -11,7 +11,7 @@
 #include "base/memory.h"
 #include "ipc/stage.h"
 
-enum { CHUNK_BYTES = 1 << 20, MAX_RECODED_BYTES = 1000 * 1000 * 1000 };
+enum { CHUNK_BYTES = 1 << 20, MAX_RECODED_BYTES = 1000 * 1000 * 1000, EXCERPT_BYTES = 40 };
 
 /* How many objects and arrays are open around each thing. */
 enum { DEPTH_OF_SECTIONS = 1, DEPTH_OF_FIELDS = 3 };
@@ -138,13 +138,18 @@ static int on_close(void *context)
     return false;
 }
 
+/* Such files are often a single line, so the message quotes the text that leads up to the fault. */
 static Status judge(Stream *stream, yajl_status result, size_t offset)
 {
     if (result != yajl_status_error)
         return result == yajl_status_ok ? STATUS_OK : STATUS_BAD_INPUT;
     char *reason = (char *)yajl_get_error(stream->parser, false, NULL, 0);
-    error_set("%s:%d: it is not valid JSON (%.*s); export it again", stream->path, line_at(stream, offset),
-              (int)strcspn(reason, ".\n"), reason);
+    size_t start = offset;
+    while (start > 0 && offset - start < EXCERPT_BYTES && stream->chunk[start - 1] != '\n')
+        start--;
+    error_set("%s:%d: it is not valid JSON (%.*s) at `%.*s`; export it again", stream->path,
+              line_at(stream, offset), (int)strcspn(reason, ".\n"), reason, (int)(offset - start),
+              stream->chunk + start);
     yajl_free_error(stream->parser, (unsigned char *)reason);
     return STATUS_BAD_INPUT;
 }

@@ -47,6 +47,16 @@ def test_a_class_name_that_is_not_utf8_is_escaped(data):
     assert data.batches("train", 1)[0]["bad"] == 0
 
 
+def test_a_class_that_validation_lacks_shifts_no_other(data):
+    data.add(
+        *(f"train/{name}/1.png" for name in "abc"),
+        "val/.ipynb_checkpoints/1.png",
+        "val/a/1.png",
+        "val/c/1.png",
+    )
+    assert data.labels("val", data_val="val") == {"a/1.png": ["a"], "c/1.png": ["c"]}
+
+
 def test_validation_classes_are_matched_by_name(data):
     data.add("train/apple/1.png", "train/bean/1.png", "train/crème/1.png", "val/Apple/1.png")
     data.add(unicodedata.normalize("NFD", "val/crème/1.png"))
@@ -195,6 +205,12 @@ def test_classes_that_look_alike_are_pointed_out(pictures):
     assert '"Cat" and "cat" are two classes' in pictures.messages
 
 
+def test_tags_that_are_parted_in_two_ways_are_pointed_out(pictures):
+    pictures.write("labels.csv", "image,tags\na,cat dog\nb,dog;cat;hot dog\n")
+    pictures.index(run_task="multilabel", data_train="labels.csv")
+    assert '"cat dog" is taken as one tag' in pictures.messages
+
+
 # ---- COCO ----
 
 COCO = {"run_task": "multilabel", "data_train": "annotations/instances_train2017.json"}
@@ -235,9 +251,10 @@ def test_coco_gives_the_annotated_images(data, encoding, folder, padding):
         ('{"images": [], "annotations": []}', 'has no "categories"'),
         ("\n" * 2_000_000 + '{"images": [}', ".json:2000001: it is not valid JSON"),
         (json.dumps(instances())[:-30], "it is not valid JSON"),
+        (json.dumps(instances(info={"area": float("nan")})), '{"area": '),
         ("[" * 100_000, "nested more than 100 deep"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_wrong_json_is_explained(data, text, message):
     data.write(COCO["data_train"], text)
