@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #define NAP_SECONDS 0.04
 
@@ -193,9 +194,11 @@ bool stage_should_finish(void)
 
 __attribute__((format(printf, 1, 0))) static void log_line(const char *format, va_list arguments, bool notice)
 {
-    char *text = NULL;
-    if (vasprintf(&text, format, arguments) < 0)
+    char *raw = NULL;
+    if (vasprintf(&raw, format, arguments) < 0)
         return;
+    char *text = text_printable_lines(raw);
+    free(raw);
     char when[32];
     struct tm calendar;
     time_t now = time(NULL);

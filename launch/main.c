@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "launch/commands/commands.h"
+#include "launch/commands/output.h"
 
 typedef struct {
     const char *name;
@@ -136,6 +137,6 @@ int main(int argc, char **argv)
     if (fflush(stdout) != 0 && errno != EPIPE && status == STATUS_OK)
         status = FAIL_ERRNO(errno, "cannot write to standard output");
     if (status != STATUS_OK)
-        fprintf(stderr, "launch: %s\n", error_message());
+        output_complaint(error_message());
     return status == STATUS_INTERRUPTED ? EXIT_SIGNALLED : error_exit_code(status);
 }

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "ipc/stage.h"
 
 enum {
@@ -76,7 +77,9 @@ Status bad_samples_add(BadSamples *bad, Split split, int64_t sample, const char 
     pthread_mutex_lock(&bad->lock);
     if (names_find(&bad->seen[split], number) < 0) {
         names_add(&bad->seen[split], number);
-        report(bad, split, path, reason);
+        char *shown = text_printable(path);
+        report(bad, split, shown, reason);
+        free(shown);
     }
     Status status = judge(bad, split);
     pthread_mutex_unlock(&bad->lock);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "ipc/stage.h"
 #include "loader/preview.h"
 #include "loader/tasks/task.h"
@@ -78,8 +79,10 @@ static json_t *list_faults(Check *check, bool *too_many)
         Split split = i < source->index.dataset.train_samples ? SPLIT_TRAIN : SPLIT_VAL;
         *too_many |= ++counts[split] > source->bad.allowed[split];
         char *path = index_path(&source->index, fault->file);
-        json_array_append_new(list, json_pack("{so so}", "path", control_string(path), "reason",
-                                              control_string(fault->reason)));
+        char *shown = text_printable(path);
+        json_array_append_new(list,
+                              json_pack("{ss so}", "path", shown, "reason", control_string(fault->reason)));
+        free(shown);
         free(path);
         free(fault->reason);
         free(fault);

@@ -51,7 +51,9 @@ static void print_classes(const Dataset *dataset, const json_t *counts)
     for (int number = 0; number < dataset->class_count; number++) {
         int64_t count = json_integer_value(json_array_get(counts, (size_t)number));
         if (number < CLASSES_SHOWN || count == 0) {
-            output_line("  %9s  %s", text_count(count).text, dataset->classes[number]);
+            char *name = text_printable(dataset->classes[number]);
+            printf("  %9s  %s\n", text_count(count).text, name);
+            free(name);
             shown++;
         }
     }

@@ -9,12 +9,8 @@
 #include "base/run_folder.h"
 #include "base/safetensors.h"
 #include "launch/commands/commands.h"
+#include "launch/commands/output.h"
 #include "launch/run.h"
-
-static void warn(const char *text)
-{
-    fprintf(stderr, "launch: %s\n", text);
-}
 
 /* An earlier export may be replaced, and so may the empty file that mktemp leaves. Nothing else may. */
 static Status check_replaceable(const char *path)
@@ -39,8 +35,8 @@ static Status write_weights(const Checkpoint *checkpoint, const char *path)
     free(folder);
     TRY(status);
     TRY(weights_export(checkpoint, path));
-    printf("Wrote %s: the weights of step %" PRId64 ", from %s\n", path, checkpoint_step(checkpoint),
-           path_brief(checkpoint_path(checkpoint)));
+    output_line("Wrote %s: the weights of step %" PRId64 ", from %s", path, checkpoint_step(checkpoint),
+                path_brief(checkpoint_path(checkpoint)));
     return STATUS_OK;
 }
 
@@ -51,7 +47,7 @@ Status command_export(const Arguments *arguments)
     TRY(run_find(arguments, folder));
     TRY(check_replaceable(path));
     Checkpoint *checkpoint = NULL;
-    TRY(run_folder_choose(folder, arguments->options[OPTION_CHECKPOINT], warn, &checkpoint));
+    TRY(run_folder_choose(folder, arguments->options[OPTION_CHECKPOINT], output_complaint, &checkpoint));
     Status status = write_weights(checkpoint, path);
     checkpoint_close(checkpoint);
     return status;

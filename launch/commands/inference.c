@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/run_folder.h"
+#include "base/text.h"
 #include "ipc/control.h"
 #include "launch/commands/commands.h"
 #include "launch/commands/output.h"
@@ -114,8 +115,11 @@ static void print_scores(const Job *job, json_t *by_class)
         printf("\n%s by class\n", name);
         const char *label;
         json_t *score;
-        json_object_foreach (value, label, score)
-            output_line("  %-22s %10.4f", label, output_number(value, label));
+        json_object_foreach (value, label, score) {
+            char *printable = text_printable(label);
+            printf("  %-22s %10.4f\n", printable, output_number(value, label));
+            free(printable);
+        }
     }
 }
 

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/setting_value.h"
 #include "launch/commands/commands.h"
+#include "launch/commands/output.h"
 #include "launch/init/init.h"
 
 enum { COMMENT_COLUMN = 28, FEW_SAMPLES = 1000 };
@@ -120,15 +121,15 @@ static void report(const Init *init)
 {
     const Settings *settings = &init->settings;
     const char *file = path_brief(init->file);
-    printf("Wrote %s%s\n  training:   %s\n", file, init->generated ? " and a small generated data set" : "",
-           path_brief(settings->data.train));
+    output_line("Wrote %s%s\n  training:   %s", file,
+                init->generated ? " and a small generated data set" : "", path_brief(settings->data.train));
     if (settings->data.val[0])
-        printf("  validation: %s\n", path_brief(settings->data.val));
+        output_line("  validation: %s", path_brief(settings->data.val));
     else
         printf("  validation: %.0f%% of the training data\n", 100 * settings->data.val_fraction);
     printf("  model:      %s at %d px\n", settings->model.arch, (int)settings->data.size[0]);
     const char *quote = strpbrk(file, " \"$&()*;<>?[]\\`|") ? "'" : "";
-    printf("Next: launch check %s%s%s, then launch %s%s%s\n", quote, file, quote, quote, file, quote);
+    output_line("Next: launch check %s%s%s, then launch %s%s%s", quote, file, quote, quote, file, quote);
 }
 
 static Status run_init(Init *init, const char *task, const char *data)

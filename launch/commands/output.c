@@ -23,6 +23,13 @@ void output_line(const char *format, ...)
     free(raw);
 }
 
+void output_complaint(const char *message)
+{
+    char *printable = text_printable_lines(message);
+    fprintf(stderr, "launch: %s\n", printable);
+    free(printable);
+}
+
 void output_json(const json_t *value)
 {
     json_dumpf(value, stdout, 0);

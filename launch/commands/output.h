@@ -9,6 +9,9 @@
 /* A line that may hold names from the user's data, made safe for a terminal. */
 void output_line(const char *format, ...) PRINTF_LIKE(1);
 
+/* A line of standard error, after the program's name. */
+void output_complaint(const char *message);
+
 /* On one line. */
 void output_json(const json_t *value);
 

@@ -12,8 +12,9 @@
 
 static void print_progress(const char *folder, const json_t *status)
 {
-    printf("%s: %s, step %" PRId64, path_brief(folder), control_text(status, "state"),
-           control_integer(status, "step"));
+    char *name = text_printable(path_brief(folder));
+    printf("%s: %s, step %" PRId64, name, control_text(status, "state"), control_integer(status, "step"));
+    free(name);
     if (control_integer(status, "total_steps"))
         printf(" of %" PRId64, control_integer(status, "total_steps"));
     if (json_object_get(status, "loss"))

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "ipc/control.h"
 #include "launch/commands/commands.h"
+#include "launch/commands/output.h"
 #include "launch/run.h"
 
 static Status ask(const char *folder, json_t *request, json_t **answer)
@@ -38,8 +39,8 @@ Status command_stop(const Arguments *arguments)
         if (live && json_object_get(answer, "reason") && !json_object_get(answer, "checkpoint_step"))
             status = FAIL(STATUS_FAILED, "%s", control_text(answer, "reason"));
         else
-            printf("%s is not running: it %s at step %" PRId64 ".\n", path_brief(folder),
-                   control_text(answer, "state"), control_integer(answer, "step"));
+            output_line("%s is not running: it %s at step %" PRId64 ".", path_brief(folder),
+                        control_text(answer, "state"), control_integer(answer, "step"));
     }
     json_decref(answer);
     return status;

@@ -226,11 +226,8 @@ Status job_run(Job *job)
     tear_down(self);
 
     status = self->status;
-    if (self->failure) {
-        char *printable = text_printable_lines(self->failure);
-        error_set("%s", printable);
-        free(printable);
-    }
+    if (self->failure)
+        error_set("%s", self->failure);
     free(self->failure);
     free(self);
     return status;

@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import shutil
+import signal
 import struct
 import subprocess
 import termios
@@ -166,6 +167,22 @@ def test_the_progress_bar_fits_the_terminal(run, columns, no_color):
     assert all(len(bar) < columns for bar in bars)
     assert any("samples/s" in bar and bar.startswith("[") for bar in bars) == (columns == 120)
     assert ("\x1b[36m" in shown) == (columns == 120 and not no_color)
+
+
+def test_a_dumb_terminal_gets_plain_lines(run):
+    shown = on_a_terminal(run, 80, {"TERM": "dumb"})
+    assert "Finished at step 20" in shown and "\x1b" not in shown
+
+
+def test_a_pipe_that_nobody_reads_stops_no_run_and_draws_no_complaint(run):
+    unread, pipe = os.pipe()
+    os.close(unread)
+    for command in ("train", "tail", "status", "eval"):
+        words = [LAUNCH, command, run.file]
+        done = subprocess.run(words, stdout=pipe, stderr=subprocess.PIPE, env=environment())
+        assert done.returncode in (0, -signal.SIGPIPE) and done.stderr == b"", command
+    os.close(pipe)
+    assert run.status()["state"] == "finished"
 
 
 def test_piped_lines_hold_the_loss_of_their_own_step_and_no_counts(new_subject):
