@@ -58,25 +58,40 @@ static void draw_step(const Dataset *dataset, int64_t step, int ranks, Draw *dra
     assert_int_equal(count, settings.data.batch);
 }
 
+/* An epoch of any shape, dealt to any ranks, uses no sample twice, and is the epoch of one rank. */
+static void check_random_epoch(Random *random)
+{
+    enum { MOST_BATCH = 24, MOST_SAMPLES = 200, MOST_RANKS = 8, MOST_PARTS = 3 };
+    int64_t batch = settings.data.batch = 1 + (int64_t)random_below(random, MOST_BATCH);
+    Dataset dataset = {.train_samples = batch + (int64_t)random_below(random, MOST_SAMPLES - MOST_BATCH)};
+    settings.run.seed = (int64_t)(random_next(random) >> 1);
+    int64_t steps = dataset.train_samples / batch;
+    int64_t epoch = (int64_t)random_below(random, UINT32_MAX);
+    bool used[MOST_SAMPLES] = {0};
+    for (int64_t step = epoch * steps; step < (epoch + 1) * steps; step++) {
+        Draw alone[MOST_BATCH] = {0};
+        Draw shared[MOST_BATCH] = {0};
+        settings.data.accumulate = 1;
+        draw_step(&dataset, step, 1, alone);
+        settings.data.accumulate = 1 + (int64_t)random_below(random, MOST_PARTS);
+        draw_step(&dataset, step, 1 + (int)random_below(random, MOST_RANKS), shared);
+        for (int64_t i = 0; i < batch; i++) {
+            assert_int_equal(shared[i].epoch, epoch);
+            assert_int_equal(shared[i].sample, alone[i].sample);
+            assert_int_equal(draw_key(&settings, &shared[i], RANDOM_AUGMENT),
+                             draw_key(&settings, &alone[i], RANDOM_AUGMENT));
+            assert_in_range(shared[i].sample, 0, dataset.train_samples - 1);
+            assert_false(used[shared[i].sample]);
+            used[shared[i].sample] = true;
+        }
+    }
+}
+
 static void ranks_and_accumulation_change_no_draw(void **state)
 {
     (void)state;
-    enum { BATCH = 13 };
-    Dataset dataset = {.train_samples = 50};
-    settings.data.batch = BATCH;
-    for (int64_t step = 0; step < 10; step++) {
-        Draw alone[BATCH] = {0};
-        Draw shared[BATCH] = {0};
-        settings.data.accumulate = 1;
-        draw_step(&dataset, step, 1, alone);
-        settings.data.accumulate = 2;
-        draw_step(&dataset, step, 3, shared);
-        for (int i = 0; i < BATCH; i++) {
-            assert_int_equal(alone[i].sample, shared[i].sample);
-            assert_int_equal(draw_key(&settings, &alone[i], RANDOM_AUGMENT),
-                             draw_key(&settings, &shared[i], RANDOM_AUGMENT));
-        }
-    }
+    for (uint64_t trial = 0; trial < 500; trial++)
+        check_random_epoch(&(Random){.key = trial});
 }
 
 static void a_small_data_set_fills_the_batch_evenly(void **state)
