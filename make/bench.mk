@@ -8,3 +8,7 @@ bench: all ## Measure against PyTorch (DATA=folder PYTHON=interpreter [ROWS=... 
 	$(if $(DATA),,$(error name a folder that has class folders under train/ and val/, with DATA=...))
 	@$(PYTHON) bench/run.py $(DATA) $(ROWS) --build $(BUILD) --rounds $(ROUNDS) \
 	    $(if $(PHOTOS),--photos $(PHOTOS)) $(BENCH_FLAGS)
+
+.PHONY: bench-scale
+bench-scale: $(BUILD)/tests/drivers/loader ## Measure the loader on a million files ([ROWS=... ROUNDS=N PHOTOS=folder])
+	@$(PYTHON) bench/scale.py $(ROWS) --build $(BUILD) --rounds $(ROUNDS) $(if $(PHOTOS),--photos $(PHOTOS))

@@ -4,10 +4,14 @@
  *   loader index RUN.toml [key=value]...      the classes and samples, as JSON
  *   loader check PNG RUN.toml [...]           the result of the check, as JSON
  *   loader train|val COUNT RUN.toml [...]     that many batches: for each a line of JSON, then its payload
+ *   loader measure COUNT RUN.toml [...]       the time and memory of indexing and of that many batches, as
+ * JSON
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "ipc/control.h"
 #include "loader/check.h"
@@ -99,6 +103,49 @@ static Status print_batches(LoaderRig *rig, Split split, long count)
     return STATUS_OK;
 }
 
+/* What the process has used so far. Its peak is not getrusage's, which counts the parent that it was forked
+ * from. */
+static json_t *usage(double since)
+{
+    struct rusage used;
+    struct timespec processor;
+    getrusage(RUSAGE_SELF, &used);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &processor);
+    char *status = NULL;
+    if (file_read("/proc/self/status", BUFSIZ, &status, NULL) != STATUS_OK)
+        abort();
+    json_int_t peak = strtoll(strstr(status, "VmHWM:") + strlen("VmHWM:"), NULL, 10) * 1024;
+    json_int_t heap = strtoll(strstr(status, "RssAnon:") + strlen("RssAnon:"), NULL, 10) * 1024;
+    free(status);
+    return json_pack("{sf sf sI sI sI sI}", "seconds", clock_now() - since, "cpu_seconds",
+                     (double)processor.tv_sec + 1e-9 * (double)processor.tv_nsec, "peak_bytes", peak,
+                     "private_bytes", heap, "faults", (json_int_t)used.ru_minflt, "waits",
+                     (json_int_t)used.ru_nvcsw);
+}
+
+/* A line at the start, one with the index, and one after each epoch and the last batch. */
+static Status measure(LoaderRig *rig, long count)
+{
+    double start = clock_now();
+    print_json(usage(start));
+    TRY(rig_start(rig));
+    const Index *index = &rig->source.index;
+    json_t *indexed = usage(start);
+    json_object_update_new(indexed, json_pack("{sI sI}", "index_bytes", (json_int_t)index->segment.bytes,
+                                              "samples", (json_int_t)index->dataset.train_samples));
+    print_json(indexed);
+    Ring *ring = &rig->rings[0][SPLIT_TRAIN];
+    ring_seek(ring, 0);
+    for (long taken = 1; taken <= count; taken++) {
+        RingSlot slot;
+        TRY(rig_take(rig, ring, &slot));
+        ring_release(ring);
+        if (taken == count || taken % batch_epoch_steps(&rig->brief.settings, &index->dataset) == 0)
+            print_json(usage(start));
+    }
+    return STATUS_OK;
+}
+
 static Status print_check(LoaderRig *rig)
 {
     json_t *result = NULL;
@@ -109,6 +156,8 @@ static Status print_check(LoaderRig *rig)
 
 static Status run_rig(LoaderRig *rig, const char *command, const char *argument)
 {
+    if (strcmp(command, "measure") == 0)
+        return measure(rig, strtol(argument, NULL, 10));
     if (strcmp(command, "check") == 0) {
         rig->brief.mode = MODE_CHECK;
         snprintf(rig->brief.output, sizeof rig->brief.output, "%s", argument);
