@@ -105,6 +105,11 @@ int ring_fill(const Ring *ring)
     return fill < (uint64_t)ring->slot_count ? (int)fill : ring->slot_count;
 }
 
+uint64_t ring_released(const Ring *ring)
+{
+    return atomic_load(&ring->header->released);
+}
+
 int64_t ring_next_position(Ring *ring)
 {
     uint64_t wanted = atomic_load_explicit(&ring->header->wanted, memory_order_acquire);

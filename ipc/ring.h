@@ -49,6 +49,9 @@ void ring_close(Ring *ring);
 /* Slots published and not yet released. */
 int ring_fill(const Ring *ring);
 
+/* Slots released, ever. */
+uint64_t ring_released(const Ring *ring);
+
 /* ---- The producer ---- */
 
 /* Reserves the next free slot, for the position that the consumer will want next. Several may be reserved at

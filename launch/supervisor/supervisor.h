@@ -189,6 +189,7 @@ typedef struct {
     int64_t durable_step;
     double flowing_at;   /* when the ranks were last seen to do more than wait for each other */
     double unblocked_at; /* and when none of them waited */
+    uint64_t validated_batches;
     Pace pace;
 
     bool complete;   /* the schedule's end has been reached */

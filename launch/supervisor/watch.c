@@ -90,14 +90,12 @@ static void watch_stage(Supervisor *self, Stage *stage)
     }
 }
 
-/* On a GPU, a collective that never completes shows as work that the device never finishes. Only validation
- * may keep a device busy for long without a step. */
+/* On a GPU, a collective that never completes shows as work that the device never finishes. */
 static bool waits_for_ranks(const Supervisor *self, const Stage *stage)
 {
     BoardEntry entry = board_read(&self->board, stage->row);
     bool started = stage->life.state == STAGE_STARTED || stage->life.state == STAGE_READY;
-    return started && !stage->life.written_off &&
-           (entry.wait == WAIT_RANKS || (entry.wait == WAIT_DEVICE && entry.phase != PHASE_VALIDATING));
+    return started && !stage->life.written_off && (entry.wait == WAIT_RANKS || entry.wait == WAIT_DEVICE);
 }
 
 /* Twice the stall, so that a rank that hangs is named before those that wait for it. */
@@ -106,15 +104,21 @@ bool watch_deadlocked(const Supervisor *self)
     return self->now - self->flowing_at > 2 * self->settings->run.stall_seconds;
 }
 
+/* A validation makes no steps, and shows its progress only by the batches that it uses up. */
 static void follow_waits(Supervisor *self)
 {
     int waiting = 0;
-    for (int row = ROW_TRAINER; row < self->stage_count; row++)
-        waiting += waits_for_ranks(self, &self->stages[row]);
+    uint64_t validated = 0;
+    for (int rank = 0; rank < self->brief->local_ranks; rank++) {
+        const Ring *ring = &self->segments.rings[rank][SPLIT_VAL];
+        validated += ring->header ? ring_released(ring) : 0;
+        waiting += waits_for_ranks(self, &self->stages[ROW_TRAINER + rank]);
+    }
     if (waiting == 0)
         self->unblocked_at = self->now;
-    if (waiting < self->brief->local_ranks)
+    if (waiting < self->brief->local_ranks || validated != self->validated_batches)
         self->flowing_at = self->now;
+    self->validated_batches = validated;
 }
 
 void watch_board(Supervisor *self)

@@ -42,10 +42,11 @@ def test_a_killed_rank_is_named_and_all_start_anew(request, new_subject, device,
     subject.assert_unharmed()
 
 
-def test_ranks_that_cannot_connect_do_not_wait_for_good(new_run, emulation):
+def test_a_network_that_never_answers_does_not_hang_the_run(new_run, emulation):
     run = new_run(settings={"run.ranks": 2, "run.device": "cuda", "run.max_restarts": 0})
-    run.train(
-        "--stop-at", 1, env=emulation
-    )  # the first launch tests the device, which is no time to be strict
-    env = emulation | {"MILLRACE_EMULATION_FAULT": "firewall"}
-    assert "cannot connect" in run.train("--set", "run.stall_seconds=2", env=env, expect=1).stderr
+    run.train("--stop-at", 5, env=emulation)  # the first launch tests the device, and is given time
+    run.edit({"run.stall_seconds": 2})
+    blocked = run.train(env=emulation | {"MILLRACE_EMULATION_FAULT": "firewall"}, expect=1)
+    assert "the ranks cannot connect" in blocked.stderr
+    silenced = run.train(env=emulation | {"MILLRACE_EMULATION_GATHERS": 1}, expect=1)  # until the validation
+    assert "at step 6, trainer.0 hung: every rank waits" in silenced.stderr

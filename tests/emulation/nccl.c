@@ -1,5 +1,6 @@
 /* NCCL between processes, through a memfd of rank 0's. As between real ranks on one machine, a dead peer
  * raises no error: its collective just never ends. Every call is "in progress" until it has been polled. */
+#include <limits.h>
 #include <nccl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -46,6 +47,7 @@ struct ncclComm {
     Collective pending;
     cudaStream_t pending_stream;
     int polls;
+    long gathers; /* after $MILLRACE_EMULATION_GATHERS of them, the network falls silent */
 };
 
 /* Kept to the end, as queued work may still name one that has ended. */
@@ -81,6 +83,10 @@ static bool exchange(void *arguments)
 {
     Collective *collective = arguments;
     ncclComm_t comm = collective->comm;
+    if (comm->desks && comm->gathers > setting("MILLRACE_EMULATION_GATHERS", LONG_MAX)) {
+        clock_sleep(1e-3);
+        return false;
+    }
     while (comm->desks && collective->done < collective->bytes) {
         size_t left = collective->bytes - collective->done;
         size_t bytes = left < PIECE_BYTES ? left : PIECE_BYTES;
@@ -116,6 +122,7 @@ static ncclResult_t begin(Collective collective, cudaStream_t stream)
     comm->pending = collective;
     comm->pending_stream = stream;
     comm->polls = 0;
+    comm->gathers += collective.kind == ALL_GATHER;
     return ncclInProgress;
 }
 
