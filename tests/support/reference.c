@@ -277,6 +277,19 @@ static void change_nothing(const Call *call, double *const v[])
     (void)v;
 }
 
+static void splice(const Call *call, double *const v[])
+{
+    int64_t channels = tensor_channels(&call->operands[SPLICE_Y]);
+    int64_t place = -call->params.first_channel;
+    for (int part = 0; part < SPLICE_PARTS; part++) {
+        int64_t width = v[part] ? tensor_channels(&call->operands[part]) : 0;
+        for (int64_t i = 0; width > 0 && i < count_of(call, part); i++)
+            if (place + i % width >= 0 && place + i % width < channels)
+                v[SPLICE_Y][i / width * channels + place + i % width] = v[part][i];
+        place += width;
+    }
+}
+
 static Reference *const references[OP_COUNT] = {
     [OP_FILL] = fill,
     [OP_COPY] = copy,
@@ -286,6 +299,7 @@ static Reference *const references[OP_COUNT] = {
     [OP_ACTIVATE] = activate,
     [OP_ACTIVATE_BACKWARD] = activate_backward,
     [OP_DROPOUT] = dropout,
+    [OP_SPLICE] = splice,
     [OP_CONV] = reference_conv,
     [OP_CONV_BACKWARD_DATA] = reference_conv_backward_data,
     [OP_CONV_BACKWARD_WEIGHTS] = reference_conv_backward_weights,

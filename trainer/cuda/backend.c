@@ -170,6 +170,7 @@ static const BackendTable table = {
             [OP_ACTIVATE] = {NULL, gpu_activate},
             [OP_ACTIVATE_BACKWARD] = {NULL, gpu_activate_backward},
             [OP_DROPOUT] = {NULL, gpu_dropout},
+            [OP_SPLICE] = {NULL, gpu_splice},
             [OP_CONV] = {gpu_conv_prepare, gpu_conv},
             [OP_CONV_BACKWARD_DATA] = {gpu_conv_prepare, gpu_conv_backward_data},
             [OP_CONV_BACKWARD_WEIGHTS] = {gpu_conv_prepare, gpu_conv_backward_weights},

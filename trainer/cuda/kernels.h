@@ -14,6 +14,9 @@ Status gpu_widen(Backend *backend, const void *x, DType type, const Tensor *y, b
 /* elementwise.cu */
 GpuRun gpu_add, gpu_normalize_input, gpu_activate, gpu_activate_backward, gpu_dropout;
 
+/* splice.cu */
+GpuRun gpu_splice;
+
 /* conv.c, for all three directions, and matmul.c */
 GpuPrepare gpu_conv_prepare;
 GpuRun gpu_conv, gpu_conv_backward_data, gpu_conv_backward_weights, gpu_matmul;

@@ -277,6 +277,35 @@ Value drop_samples(Scope layer, Value x, double rate)
     return drop(layer, x, (DropoutParams){.rate = (float)rate, .whole_samples = true});
 }
 
+/* ---- Along the channels ---- */
+
+static Value splice(const Value *parts, int count, int64_t first, int64_t channels)
+{
+    assert(count <= SPLICE_PARTS);
+    Shape shape = parts[0]->shape;
+    shape.dims[shape.rank - 1] = channels;
+    Node node = {.op = OP_SPLICE, .params.first_channel = (int)first};
+    for (int part = 0; part < count; part++)
+        node.operands[part] = parts[part];
+    node.operands[SPLICE_Y] = value_new(parts[0]->graph, parts[0]->type, shape);
+    return graph_append(parts[0]->graph, &node)->operands[SPLICE_Y];
+}
+
+Value concat(const Value *parts, int count)
+{
+    int64_t channels = 0;
+    for (int part = 0; part < count; part++) {
+        assert(parts[part]->type == parts[0]->type && value_rows(parts[part]) == value_rows(parts[0]));
+        channels += value_channels(parts[part]);
+    }
+    return splice(parts, count, 0, channels);
+}
+
+Value slice_channels(Value x, int64_t first, int64_t count)
+{
+    return first == 0 && count == value_channels(x) ? x : splice(&x, 1, first, count);
+}
+
 /* ---- Pooling ---- */
 
 Value max_pool(Scope layer, Value x, int kernel, int stride)

@@ -85,6 +85,12 @@ Value cast(Value x, DType type);
 Value reshape(Value x, Shape shape);
 Value stop_gradient(Value x);
 
+/* Joins up to SPLICE_PARTS values of one type along the channels. */
+Value concat(const Value *parts, int count);
+
+/* `count` channels from `first` on; zeros where x has none. */
+Value slice_channels(Value x, int64_t first, int64_t count);
+
 /* Padded like a convolution. */
 Value max_pool(Scope layer, Value x, int kernel, int stride);
 /* The same with the window of a convolution, which may differ by axis. */

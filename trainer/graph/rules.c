@@ -54,6 +54,18 @@ static void dropout_rule(Backward *backward, Node *node)
     gradient_add(backward, node->operands[DROPOUT_X], dx);
 }
 
+static void splice_rule(Backward *backward, Node *node)
+{
+    Value dy = gradient_of(node->operands[SPLICE_Y]);
+    int64_t start = -node->params.first_channel;
+    for (int part = 0; part < SPLICE_PARTS && node->operands[part]; part++) {
+        Value x = node->operands[part];
+        if (wants_gradient(x))
+            gradient_add(backward, x, slice_channels(dy, start, value_channels(x)));
+        start += value_channels(x);
+    }
+}
+
 /* ---- Pooling ---- */
 
 /* The gradient of `of` gains the sum over S of x * other?. */
@@ -277,6 +289,7 @@ GradientRule gradient_rule(OpKind op)
         [OP_ADD] = add_rule,
         [OP_ACTIVATE] = activate_rule,
         [OP_DROPOUT] = dropout_rule,
+        [OP_SPLICE] = splice_rule,
         [OP_CONV] = conv_rule,
         [OP_MATMUL] = matmul_rule,
         [OP_NORM_APPLY] = norm_rule,

@@ -31,6 +31,7 @@ static const struct {
                                OVER("dx", BIT(ACTIVATE_BACKWARD_DY) | BIT(ACTIVATE_BACKWARD_X) |
                                               BIT(ACTIVATE_BACKWARD_Y))}},
     [OP_DROPOUT] = {"dropout", {IN("x"), IN("keys"), OVER("y", BIT(DROPOUT_X))}},
+    [OP_SPLICE] = {"splice", {IN("x"), IN("x2"), IN("x3"), IN("x4"), OUT("y")}},
     [OP_CONV] = {"conv", {IN("x"), IN("w"), IN("bias"), IN("residual"), OUT("y")}},
     [OP_CONV_BACKWARD_DATA] = {"conv_backward_data", {IN("dy"), IN("w"), OUT("dx")}},
     [OP_CONV_BACKWARD_WEIGHTS] = {"conv_backward_weights", {IN("x"), IN("dy"), OUT("dw")}},

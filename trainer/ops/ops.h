@@ -29,6 +29,7 @@ typedef enum {
     OP_ACTIVATE,
     OP_ACTIVATE_BACKWARD,
     OP_DROPOUT,
+    OP_SPLICE,
     OP_CONV,
     OP_CONV_BACKWARD_DATA,
     OP_CONV_BACKWARD_WEIGHTS,
@@ -104,6 +105,12 @@ typedef struct {
     uint32_t salt;
     bool whole_samples;
 } DropoutParams;
+
+/* ---- Along the channels ---- */
+
+/* With the channels of x and of up to three more parts laid end to end, y[c] = that[first_channel + c], or 0
+ * beyond either end. So it concatenates, slices and pads, and is its own backward. All fp32 or all T. */
+enum { SPLICE_X, SPLICE_PARTS = 4, SPLICE_Y = SPLICE_PARTS };
 
 /* ---- Convolution and matrix products ---- */
 
@@ -322,6 +329,7 @@ typedef union {
     Activation activation; /* OP_ADD, OP_ACTIVATE* */
     NormalizeParams normalize;
     DropoutParams dropout;
+    int first_channel; /* OP_SPLICE */
     ConvParams conv;
     MatmulParams matmul;
     NormParams norm;

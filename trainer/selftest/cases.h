@@ -77,6 +77,7 @@ typedef struct {
 
 /* One list for each file in cases/. A list ends with a case that has no sizes. */
 extern const Case element_cases[];
+extern const Case splice_cases[];
 extern const Case product_cases[];
 extern const Case norm_cases[];
 extern const Case pool_cases[];

@@ -114,8 +114,10 @@ static Status run_case(Conformance *suite, const Case *source, DType precision, 
 
 Status conformance_check(Conformance *suite, OpKind op, DType precision)
 {
-    static const Case *const lists[] = {element_cases, product_cases, norm_cases,  pool_cases,
-                                        dense_cases,   loss_cases,    update_cases};
+    static const Case *const lists[] = {
+        element_cases, product_cases, norm_cases,   pool_cases,
+        dense_cases,   loss_cases,    update_cases, splice_cases,
+    };
     int earlier_trials = suite->trials;
     Random random = {.key = random_at(op, precision)};
     for (size_t list = 0; list < COUNT_OF(lists); list++)

@@ -10,6 +10,7 @@ const CpuKernel cpu_kernels[OP_COUNT] = {
     [OP_ACTIVATE] = {run_activate, NULL},
     [OP_ACTIVATE_BACKWARD] = {run_activate_backward, NULL},
     [OP_DROPOUT] = {run_dropout, NULL},
+    [OP_SPLICE] = {run_splice, NULL},
     [OP_CONV] = {run_conv, prepare_conv},
     [OP_CONV_BACKWARD_DATA] = {run_conv, prepare_conv},
     [OP_CONV_BACKWARD_WEIGHTS] = {run_conv, prepare_conv},
