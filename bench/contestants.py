@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
+import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,9 +108,9 @@ def set_options(settings: Settings) -> list[str]:
 
 
 class Match:
-    """examples/classify.toml with some settings changed, for both sides to run."""
+    """A task's example with some settings changed, for both sides to run."""
 
-    def __init__(self, bench: Bench, settings: Settings) -> None:
+    def __init__(self, bench: Bench, settings: Settings, task: str = "classify") -> None:
         self.bench = bench
         self.folder = Path(tempfile.mkdtemp(dir=bench.work))
         self.run = self.folder / "run"
@@ -117,11 +118,25 @@ class Match:
         self.recipe = self.folder / "recipe.toml"
 
         # One step makes Millrace write out the settings in force, from which both sides then work.
-        data = {"data.train": bench.data / "train", "data.val": bench.data / "val"}
+        data = self.find_data(task)
         everything = {"run.device": "cpu", "run.dir": self.run} | data | settings | bench.overrides
-        words = [bench.launch, ROOT / "examples/classify.toml", *set_options(everything), "--stop-at", 1]
+        words = [bench.launch, ROOT / f"examples/{task}.toml", *set_options(everything), "--stop-at", 1]
         Process(words, self.folder, self.run / "metrics.jsonl").finish()
         shutil.copy(self.run / "run.toml", self.recipe)
+
+    def find_data(self, task: str) -> Settings:
+        """Only classify has data from the user; the others' steps are timed on what `launch init` makes."""
+        if task == "classify":
+            return {"data.train": self.bench.data / "train", "data.val": self.bench.data / "val"}
+        folder = self.folder / "generated"
+        Process([self.bench.launch, "init", task, folder], self.folder).finish()
+        data = tomllib.loads((folder / "run.toml").read_text())["data"]
+        return {f"data.{split}": folder / data[split] for split in ("train", "val") if split in data}
+
+    def count_classes(self) -> int:
+        with (self.run / "checkpoints/last.safetensors").open("rb") as file:
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        return len(json.loads(header["__metadata__"]["classes"]))
 
     def ours(self, *words: Any) -> Process:
         """A new run."""
@@ -139,6 +154,11 @@ class Match:
 
     def peer_speed(self, mode: str, *words: Any) -> float:
         return float(self.peer(mode, *words).finish()[-1]["samples_per_s"])
+
+    def twin_speed(self, *words: Any) -> float:
+        command = [self.bench.python, ROOT / "bench/twin_step.py", self.recipe, *words]
+        script = Process([*command, "--classes", self.count_classes()], self.folder)
+        return float(script.finish()[-1]["samples_per_s"])
 
 
 @contextlib.contextmanager

@@ -187,6 +187,28 @@ def step(arch: str, bench: Bench) -> Iterator[Measure]:
         yield step_of(bench, arch, precision)
 
 
+def twin_step_of(bench: Bench, task: str, precision: str) -> Measure:
+    match = Match(bench, {"run.precision": precision}, task)
+
+    def speed(words: list[Any]) -> float:
+        return match.twin_speed("--warm-up", WARM_UP_STEPS, "--steps", TUNING_STEPS, *words)
+
+    tuned: list[Any] = ["--precision", precision]
+    for option in ["--channels-first", "--compile"][: 1 + bench.try_compile]:
+        tuned = fastest([tuned, [*tuned, option]], speed)
+    return Measure(
+        [Line(f"training step, examples/{task}.toml, {precision} (samples/s)", True)],
+        lambda: [match.ask("bench")["trainer_samples_per_s"]],
+        lambda: [speed(tuned)],
+        describe(tuned),
+    )
+
+
+def twin_step(task: str, bench: Bench) -> Iterator[Measure]:
+    for precision in ["fp32", "bf16"][: 1 + has_fast_bf16()]:
+        yield twin_step_of(bench, task, precision)
+
+
 def loader(cache: str, bench: Bench) -> Iterator[Measure]:
     """The model only has to be cheap, as it takes no part."""
     data = {"data.train": bench.photos, "data.val": bench.photos, "data.size": 224, "data.cache": cache}
