@@ -13,6 +13,8 @@ typedef void Reference(const Call *call, double *const v[]);
 double reference_activate(Activation activation, double x);
 
 Reference reference_conv, reference_conv_backward_data, reference_conv_backward_weights, reference_matmul;
+Reference reference_map, reference_map_backward, reference_noise, reference_symmetrize;
+Reference reference_density_bits, reference_density_bits_backward;
 Reference reference_max_pool, reference_max_pool_backward;
 Reference reference_resize, reference_mask_loss;
 Reference reference_softmax_loss, reference_bce_loss, reference_two_way_loss;

@@ -81,6 +81,9 @@ void reference_conv_backward_data(const Call *call, double *const v[])
     Slide slide = {&call->params.conv.window, &call->operands[CONV_BACKWARD_DATA_DX],
                    &call->operands[CONV_BACKWARD_DATA_DY]};
     convolve(call, &slide, v[CONV_BACKWARD_DATA_DX], v[CONV_BACKWARD_DATA_W], v[CONV_BACKWARD_DATA_DY]);
+    const Tensor *dx = &call->operands[CONV_BACKWARD_DATA_DX];
+    for (int64_t i = 0; v[CONV_BACKWARD_DATA_BIAS] && i < tensor_count(dx); i++)
+        v[CONV_BACKWARD_DATA_DX][i] += v[CONV_BACKWARD_DATA_BIAS][i % tensor_channels(dx)];
 }
 
 void reference_conv_backward_weights(const Call *call, double *const v[])

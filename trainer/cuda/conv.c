@@ -149,10 +149,10 @@ Status gpu_conv(Backend *backend, const Job *job)
 
 Status gpu_conv_backward_data(Backend *backend, const Job *job)
 {
-    (void)backend;
     const Tensor *operands = job->call.operands;
-    return run_engine(job, operands[CONV_BACKWARD_DATA_DX].data, operands[CONV_BACKWARD_DATA_W].data,
-                      operands[CONV_BACKWARD_DATA_DY].data);
+    const Tensor *dx = &operands[CONV_BACKWARD_DATA_DX];
+    TRY(run_engine(job, dx->data, operands[CONV_BACKWARD_DATA_W].data, operands[CONV_BACKWARD_DATA_DY].data));
+    return gpu_finish_output(backend, dx, &operands[CONV_BACKWARD_DATA_BIAS], &(Tensor){0}, ACTIVATION_NONE);
 }
 
 Status gpu_conv_backward_weights(Backend *backend, const Job *job)

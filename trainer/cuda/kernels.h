@@ -17,6 +17,9 @@ GpuRun gpu_add, gpu_normalize_input, gpu_activate, gpu_activate_backward, gpu_dr
 /* splice.cu */
 GpuRun gpu_splice;
 
+/* map.cu */
+GpuRun gpu_map, gpu_map_backward, gpu_noise, gpu_symmetrize, gpu_density_bits, gpu_density_bits_backward;
+
 /* conv.c, for all three directions, and matmul.c */
 GpuPrepare gpu_conv_prepare;
 GpuRun gpu_conv, gpu_conv_backward_data, gpu_conv_backward_weights, gpu_matmul;

@@ -27,6 +27,9 @@ void gradient_terms(Value y, Value terms[2]);
 /* Adds a term to the gradient of x, if that is wanted. */
 void gradient_add(Backward *backward, Value x, Value term);
 
+/* The same for the sum of several terms, which are the rows of `rows`. */
+void gradient_add_rows(Backward *backward, Value x, Value rows);
+
 /* For operations that can accumulate: where to write a term of x's gradient, with `*adds` set if the
  * operation must add to what is there. A parameter's term goes straight to its place. Pass the result to
  * gradient_add once it has been written. */

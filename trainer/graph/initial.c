@@ -57,6 +57,9 @@ void network_initialize(const Network *network, uint64_t seed, void *block)
         if (init.kind == INIT_CONSTANT) {
             for (int64_t k = 0; k < count; k++)
                 values[k] = init.scale;
+        } else if (init.kind == INIT_GDN) {
+            for (int64_t k = 0; k < count; k++)
+                values[k] = sqrtf(GDN_PEDESTAL + (k % (tensor->shape.dims[0] + 1) == 0 ? init.scale : 0));
         } else {
             uint64_t name = XXH64(tensor->name, strlen(tensor->name), 0);
             draw(init, random_at(random_key(seed, RANDOM_WEIGHTS), name), values, count);

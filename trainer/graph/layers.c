@@ -105,6 +105,34 @@ Value conv(Scope layer, Value x, Conv options)
     return layer_end(y);
 }
 
+/* The data gradient of the convolution that leads from y to x, whose weights are laid out alike. */
+Value conv_transposed(Scope layer, Value x, Conv options)
+{
+    int stride = options.stride ? options.stride : 1;
+    layer_begin(layer, "transposed %d, stride %d", options.kernel, stride);
+    Shape filters = {.rank = x->shape.rank, .dims = {value_channels(x), options.out}};
+    Shape grown = x->shape;
+    for (int axis = 1; axis <= spatial_axes(x); axis++) {
+        filters.dims[axis + 1] = options.kernel;
+        grown.dims[axis] *= stride;
+    }
+    grown.dims[grown.rank - 1] = options.out;
+
+    Init weight_init = {0};
+    Init bias_init = {0};
+    default_inits(filters, false, &weight_init, &bias_init);
+    Value w = parameter(layer, "weight", filters, weight_init);
+    Value bias = options.bias ? parameter(layer, "bias", SHAPE(options.out), bias_init) : NULL;
+    ConvParams params = {.window = window_over(x, options), .groups = 1};
+    Value y = value_new(x->graph, x->type, grown);
+    EMIT(x->graph, OP_CONV_BACKWARD_DATA, .params.conv = params,
+         .operands = {[CONV_BACKWARD_DATA_DY] = x,
+                      [CONV_BACKWARD_DATA_W] = x->graph->options.casts_weights ? w : cast(w, x->type),
+                      [CONV_BACKWARD_DATA_BIAS] = bias,
+                      [CONV_BACKWARD_DATA_DX] = y});
+    return layer_end(y);
+}
+
 Value linear(Scope layer, Value x, Linear options)
 {
     Graph *graph = x->graph;

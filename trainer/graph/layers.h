@@ -72,6 +72,11 @@ typedef struct {
 } Linear;
 
 Value conv(Scope layer, Value x, Conv options);
+
+/* Each spatial axis grows by the stride exactly, which is PyTorch's output_padding of stride - 1. One group, and one kernel and stride for all axes.
+ */
+Value conv_transposed(Scope layer, Value x, Conv options);
+
 Value batch_norm(Scope layer, Value x);
 Value conv_bn(Scope parent, const char *conv_name, const char *norm_name, Value x, Conv options);
 Value linear(Scope layer, Value x, Linear options);

@@ -8,11 +8,15 @@
 #include "base/checkpoint.h"
 #include "trainer/ops/ops.h"
 
+/* GDN stores sqrt(value + this), which keeps the gradient of a value near 0 from vanishing. */
+#define GDN_PEDESTAL 0x1p-10F
+
 typedef enum {
     INIT_DEFAULT,  /* the layer's choice */
     INIT_CONSTANT, /* `scale` itself */
     INIT_UNIFORM,  /* from -scale to scale */
     INIT_NORMAL,   /* with standard deviation `scale` */
+    INIT_GDN,      /* a square matrix: the root of `scale` times the identity plus GDN_PEDESTAL */
 } InitKind;
 
 typedef struct {

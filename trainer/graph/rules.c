@@ -1,6 +1,7 @@
 /* The gradient of each operation, in terms of operations. */
 #include "trainer/graph/backward.h"
 #include "trainer/graph/layers.h"
+#include "trainer/graph/maps.h"
 
 /* ---- Element by element ---- */
 
@@ -131,10 +132,23 @@ static void resize_rule(Backward *backward, Node *node)
 
 /* ---- Convolution and matrix products ---- */
 
-static void add_bias_gradient(Backward *backward, Value bias, Value dy)
+void gradient_add_rows(Backward *backward, Value x, Value rows)
 {
-    add_sum(backward, bias, (SpatialParams){.n = 1, .s = value_rows(dy), .c = value_channels(dy), .scale = 1},
-            dy, NULL);
+    add_sum(backward, x,
+            (SpatialParams){.n = 1, .s = value_rows(rows), .c = value_channels(rows), .scale = 1}, rows,
+            NULL);
+}
+
+static void add_filter_gradient(Backward *backward, Value w, ConvParams params, Value x, Value dy)
+{
+    if (!wants_gradient(w))
+        return;
+    Value dw = gradient_target(backward, w, DTYPE_F32, &params.accumulate);
+    EMIT(
+        backward->graph, OP_CONV_BACKWARD_WEIGHTS, .params.conv = params,
+        .operands = {
+            [CONV_BACKWARD_WEIGHTS_X] = x, [CONV_BACKWARD_WEIGHTS_DY] = dy, [CONV_BACKWARD_WEIGHTS_DW] = dw});
+    gradient_add(backward, w, dw);
 }
 
 /* The weights come first, so that x may die before dx is born. */
@@ -145,21 +159,28 @@ static void conv_rule(Backward *backward, Node *node)
     Value dz = before_activation(node->params.conv.activation, NULL, node->operands[CONV_Y]);
     ConvParams params = {.window = node->params.conv.window, .groups = node->params.conv.groups};
     gradient_add(backward, node->operands[CONV_RESIDUAL], dz);
-    add_bias_gradient(backward, node->operands[CONV_BIAS], dz);
-    if (wants_gradient(w)) {
-        ConvParams weights_params = params;
-        Value dw = gradient_target(backward, w, DTYPE_F32, &weights_params.accumulate);
-        EMIT(backward->graph, OP_CONV_BACKWARD_WEIGHTS, .params.conv = weights_params,
-             .operands = {[CONV_BACKWARD_WEIGHTS_X] = x,
-                          [CONV_BACKWARD_WEIGHTS_DY] = dz,
-                          [CONV_BACKWARD_WEIGHTS_DW] = dw});
-        gradient_add(backward, w, dw);
-    }
+    gradient_add_rows(backward, node->operands[CONV_BIAS], dz);
+    add_filter_gradient(backward, w, params, x, dz);
     if (wants_gradient(x)) {
         Value dx = value_like(x);
         EMIT(backward->graph, OP_CONV_BACKWARD_DATA, .params.conv = params,
              .operands = {
                  [CONV_BACKWARD_DATA_DY] = dz, [CONV_BACKWARD_DATA_W] = w, [CONV_BACKWARD_DATA_DX] = dx});
+        gradient_add(backward, x, dx);
+    }
+}
+
+static void conv_transposed_rule(Backward *backward, Node *node)
+{
+    Value x = node->operands[CONV_BACKWARD_DATA_DY];
+    Value w = node->operands[CONV_BACKWARD_DATA_W];
+    Value dy = gradient_of(node->operands[CONV_BACKWARD_DATA_DX]);
+    gradient_add_rows(backward, node->operands[CONV_BACKWARD_DATA_BIAS], dy);
+    add_filter_gradient(backward, w, node->params.conv, dy, x);
+    if (wants_gradient(x)) {
+        Value dx = value_like(x);
+        EMIT(backward->graph, OP_CONV, .params = node->params,
+             .operands = {[CONV_X] = dy, [CONV_W] = w, [CONV_Y] = dx});
         gradient_add(backward, x, dx);
     }
 }
@@ -193,7 +214,7 @@ static void matmul_rule(Backward *backward, Node *node)
     Factor a = {node->operands[MATMUL_A], node->params.matmul.transpose_a};
     Factor b = {node->operands[MATMUL_B], node->params.matmul.transpose_b};
     Factor dy = {cast(gradient_of(node->operands[MATMUL_Y]), a.value->type), false};
-    add_bias_gradient(backward, node->operands[MATMUL_BIAS], dy.value);
+    gradient_add_rows(backward, node->operands[MATMUL_BIAS], dy.value);
     add_product(backward, b, transpose(a), dy);
     add_product(backward, a, dy, transpose(b));
 }
@@ -290,7 +311,12 @@ GradientRule gradient_rule(OpKind op)
         [OP_ACTIVATE] = activate_rule,
         [OP_DROPOUT] = dropout_rule,
         [OP_SPLICE] = splice_rule,
+        [OP_MAP] = map_rule,
+        [OP_NOISE] = noise_rule,
+        [OP_SYMMETRIZE] = symmetrize_rule,
+        [OP_DENSITY_BITS] = density_bits_rule,
         [OP_CONV] = conv_rule,
+        [OP_CONV_BACKWARD_DATA] = conv_transposed_rule,
         [OP_MATMUL] = matmul_rule,
         [OP_NORM_APPLY] = norm_rule,
         [OP_MAX_POOL] = max_pool_rule,

@@ -30,6 +30,12 @@ typedef enum {
     OP_ACTIVATE_BACKWARD,
     OP_DROPOUT,
     OP_SPLICE,
+    OP_MAP,
+    OP_MAP_BACKWARD,
+    OP_NOISE,
+    OP_SYMMETRIZE,
+    OP_DENSITY_BITS,
+    OP_DENSITY_BITS_BACKWARD,
     OP_CONV,
     OP_CONV_BACKWARD_DATA,
     OP_CONV_BACKWARD_WEIGHTS,
@@ -106,11 +112,79 @@ typedef struct {
     bool whole_samples;
 } DropoutParams;
 
+/* Functions of one element, a, or of two. map.h lists them again, with their arithmetic. */
+typedef enum {
+    MAP_AFFINE, /* scale * a + shift */
+    MAP_ABS,
+    MAP_SQUARE,
+    MAP_ROUND,    /* ties go to even */
+    MAP_AT_LEAST, /* max(a, bound); below the bound, a gradient passes if it would raise a */
+    MAP_SOFTPLUS,
+    MAP_TANH,
+    MAP_SQUARED_DIFFERENCE, /* from here on they take b too */
+    MAP_TIMES_ROOT,         /* a * sqrt(b) */
+    MAP_OVER_ROOT,          /* a / sqrt(b) */
+    MAP_GAUSSIAN_BITS,      /* -log2(1e-6 + the mass of N(0, b^2) between a - 1/2 and a + 1/2) */
+} MapKind;
+
+typedef struct {
+    MapKind kind;
+    float scale;
+    float shift;
+    float bound;
+} MapParams;
+
+PORTABLE bool map_is_binary(MapKind kind)
+{
+    return kind >= MAP_SQUARED_DIFFERENCE;
+}
+
+/* y = f(a, b?), and da? and db? = dy times its derivatives; all fp32 or all T. da may be dy or a, and db b.
+ */
+enum { MAP_A, MAP_B, MAP_Y };
+enum { MAP_BACKWARD_DY, MAP_BACKWARD_A, MAP_BACKWARD_B, MAP_BACKWARD_DA, MAP_BACKWARD_DB };
+
 /* ---- Along the channels ---- */
 
 /* With the channels of x and of up to three more parts laid end to end, y[c] = that[first_channel + c], or 0
  * beyond either end. So it concatenates, slices and pads, and is its own backward. All fp32 or all T. */
 enum { SPLICE_X, SPLICE_PARTS = 4, SPLICE_Y = SPLICE_PARTS };
+
+/* ---- Entropy models, in fp32 ---- */
+
+/* y = x + random_unit(random_at(random_at(keys[n], salt), i)) - 1/2, with keys and i as in dropout. */
+enum { NOISE_X, NOISE_KEYS, NOISE_Y };
+
+/* y = the mean of x [C, C] and its transpose. It is its own backward. */
+enum { SYMMETRIZE_X, SYMMETRIZE_Y };
+
+/* A channel's distribution function F (Ballé et al., ICLR 2018) is the sigmoid of a network of widths 1, 3,
+ * 3, 3, 1. A layer takes v to u = matrix v + bias, and a hidden one that to u + factor * tanh(u). Each of the
+ * three tables has a row for each channel, which holds the layers in order. */
+enum {
+    DENSITY_WIDTH = 3,
+    DENSITY_DEPTH = 3, /* hidden layers */
+    DENSITY_MATRICES = (2 + (DENSITY_DEPTH - 1) * DENSITY_WIDTH) * DENSITY_WIDTH,
+    DENSITY_FACTORS = DENSITY_DEPTH * DENSITY_WIDTH,
+    DENSITY_BIASES = DENSITY_FACTORS + 1,
+    DENSITY_TABLES = 3,
+};
+
+/* y = -log2(1e-6 + F(z + 1/2) - F(z - 1/2)). */
+enum { DENSITY_BITS_Z, DENSITY_BITS_MATRICES, DENSITY_BITS_BIASES, DENSITY_BITS_FACTORS, DENSITY_BITS_Y };
+
+/* Each row of z gets its own gradient of each table, as a row of [rows, the table's size]. */
+enum {
+    DENSITY_BACKWARD_DY,
+    DENSITY_BACKWARD_Z,
+    DENSITY_BACKWARD_MATRICES,
+    DENSITY_BACKWARD_BIASES,
+    DENSITY_BACKWARD_FACTORS,
+    DENSITY_BACKWARD_DZ,
+    DENSITY_BACKWARD_DMATRICES,
+    DENSITY_BACKWARD_DBIASES,
+    DENSITY_BACKWARD_DFACTORS,
+};
 
 /* ---- Convolution and matrix products ---- */
 
@@ -131,7 +205,8 @@ typedef struct {
 
 /* y = activation(conv(x, w) + bias? + residual?), with bias fp32 [K] and residual like y. */
 enum { CONV_X, CONV_W, CONV_BIAS, CONV_RESIDUAL, CONV_Y };
-enum { CONV_BACKWARD_DATA_DY, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DX };
+/* With bias? (fp32 [C]) added to dx, this is also the transposed convolution. */
+enum { CONV_BACKWARD_DATA_DY, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_BIAS, CONV_BACKWARD_DATA_DX };
 /* dw is fp32. */
 enum { CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DY, CONV_BACKWARD_WEIGHTS_DW };
 
@@ -330,6 +405,8 @@ typedef union {
     NormalizeParams normalize;
     DropoutParams dropout;
     int first_channel; /* OP_SPLICE */
+    MapParams map;
+    uint32_t salt; /* OP_NOISE */
     ConvParams conv;
     MatmulParams matmul;
     NormParams norm;

@@ -105,6 +105,12 @@ double content_count(Random *random, const Size *size)
     return (double)random_below(random, 100);
 }
 
+double content_key(Random *random, const Size *size)
+{
+    (void)size;
+    return random_uniform(random, -0x1p62, 0x1p62);
+}
+
 void arrange_activated(const Tensor *y, Activation activation)
 {
     for (int64_t i = 0; tensor_present(y) && i < tensor_count(y); i++) {

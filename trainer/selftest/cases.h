@@ -78,6 +78,7 @@ typedef struct {
 /* One list for each file in cases/. A list ends with a case that has no sizes. */
 extern const Case element_cases[];
 extern const Case splice_cases[];
+extern const Case map_cases[];
 extern const Case product_cases[];
 extern const Case norm_cases[];
 extern const Case pool_cases[];
@@ -106,6 +107,7 @@ Content content_grid;
 Content content_extreme; /* up to 120 either way, where a plain exp overflows */
 Content content_some_nan;
 Content content_byte;
+Content content_key;
 Content content_count; /* a whole number below 100 */
 
 /* Elements of a tensor in host memory, of any type. Writing rounds to nearest. */

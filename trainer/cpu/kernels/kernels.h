@@ -17,6 +17,14 @@ Status run_dropout(const Job *job);
 /* splice.c */
 Status run_splice(const Job *job);
 
+/* map.c */
+Status run_map(const Job *job);
+Status run_map_backward(const Job *job);
+Status run_noise(const Job *job);
+Status run_symmetrize(const Job *job);
+Status run_density_bits(const Job *job);
+Status run_density_bits_backward(const Job *job);
+
 /* products.c */
 Status prepare_conv(Library *library, Job *job);
 Status run_conv(const Job *job);

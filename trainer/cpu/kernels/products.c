@@ -108,7 +108,9 @@ static Staging stage(const Call *call, bool widen, Scratch *scratch)
         staging.finish.bias = call->operands[CONV_BIAS];
         staging.finish.residual = call->operands[CONV_RESIDUAL];
         staging.finish.activation = call->params.conv.activation;
-    } else if (call->op == OP_CONV_BACKWARD_WEIGHTS && call->params.conv.accumulate) {
+    } else if (call->op == OP_CONV_BACKWARD_DATA) {
+        staging.finish.bias = call->operands[CONV_BACKWARD_DATA_BIAS];
+    } else if (call->params.conv.accumulate) {
         staging.finish.residual = staging.finish.y;
     }
     for (int role = 0; role < ROLES; role++) {

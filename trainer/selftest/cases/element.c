@@ -20,12 +20,6 @@ static double content_hard_to_round(Random *random, const Size *size)
     return pick < COUNT_OF(hard) ? hard[pick] : content_smooth(random, size);
 }
 
-static double content_key(Random *random, const Size *size)
-{
-    (void)size;
-    return random_uniform(random, -0x1p62, 0x1p62);
-}
-
 static bool choose_fill(Call *call, const Size *size, int choice)
 {
     (void)size;

@@ -12,6 +12,8 @@ static const Size conv_sizes[] = {
     {  2, 0,  4,  6,  16,  16,  1, WINDOW_2D(3, 1, 1)},
     {  1, 0,  1,  1,   1,   1,  1, WINDOW_2D(1, 1, 0)},
     {  2, 0, 17, 15,   3,  16,  1, WINDOW_2D(7, 2, 3)}, /* a stem */
+    {  2, 0, 12, 16,   3,  16,  1, WINDOW_2D(5, 2, 2)}, /* the two ends of a codec, and its middle */
+    {  1, 0,  8, 12,  16,  24,  1, WINDOW_2D(5, 2, 2)},
     {  3, 0,  9,  9,   1,   8,  1, WINDOW_2D(3, 1, 1)},
     {  2, 0,  8,  7,  24,  40,  1, WINDOW_2D(3, 2, 1)},
     {  3, 0,  5,  5,  67,  37,  1, WINDOW_2D(1, 1, 0)},
@@ -89,6 +91,7 @@ const Case product_cases[] = {
      .rounds_midway = true, .operands = {
         [CONV_BACKWARD_DATA_DY] = {AS_T, "nopqk"},
         [CONV_BACKWARD_DATA_W] = {AS_WEIGHTS, "ktrsg", content_weight},
+        [CONV_BACKWARD_DATA_BIAS] = {AS_F32, "c", .optional = true},
         [CONV_BACKWARD_DATA_DX] = {AS_T, "ndhwc"}}},
 
     {OP_CONV_BACKWARD_WEIGHTS, conv_sizes, .choices = 2, .choose = choose_conv, .tolerance = LIBRARY_TOLERANCE,

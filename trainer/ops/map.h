@@ -1,0 +1,99 @@
+/* The functions of OP_MAP and their slopes, for one element. */
+#ifndef TRAINER_OPS_MAP_H
+#define TRAINER_OPS_MAP_H
+
+#include "trainer/ops/likelihood.h"
+#include "trainer/ops/loss.h"
+
+/* For kernels that make a loop of each function. */
+#define FOR_MAP_KINDS(DO)      \
+    DO(MAP_AFFINE)             \
+    DO(MAP_ABS)                \
+    DO(MAP_SQUARE)             \
+    DO(MAP_ROUND)              \
+    DO(MAP_AT_LEAST)           \
+    DO(MAP_SOFTPLUS)           \
+    DO(MAP_TANH)               \
+    DO(MAP_SQUARED_DIFFERENCE) \
+    DO(MAP_TIMES_ROOT)         \
+    DO(MAP_OVER_ROOT)          \
+    DO(MAP_GAUSSIAN_BITS)
+
+/* `kind` stands apart from `params` so that it can be a constant. */
+PORTABLE float map_apply(MapKind kind, MapParams params, float a, float b)
+{
+    switch (kind) {
+    case MAP_AFFINE:
+        return params.scale * a + params.shift;
+    case MAP_ABS:
+        return fabsf(a);
+    case MAP_SQUARE:
+        return a * a;
+    case MAP_ROUND:
+        return rintf(a);
+    case MAP_AT_LEAST:
+        return a < params.bound ? params.bound : a;
+    case MAP_SOFTPLUS:
+        return softplus(a);
+    case MAP_TANH:
+        return hyperbolic_tangent(a);
+    case MAP_SQUARED_DIFFERENCE:
+        return (a - b) * (a - b);
+    case MAP_TIMES_ROOT:
+        return a * sqrtf(b);
+    case MAP_OVER_ROOT:
+        return a / sqrtf(b);
+    default:
+        return likelihood_bits(gaussian_mass(a, b));
+    }
+}
+
+typedef struct {
+    float a;
+    float b;
+} MapSlopes;
+
+PORTABLE MapSlopes map_slopes(float a, float b)
+{
+    MapSlopes slopes = {a, b};
+    return slopes;
+}
+
+/* dy times the derivatives by a and by b. */
+PORTABLE MapSlopes map_backward(MapKind kind, MapParams params, float dy, float a, float b)
+{
+    switch (kind) {
+    case MAP_AFFINE:
+        return map_slopes(params.scale * dy, 0);
+    case MAP_ABS:
+        return map_slopes(a == 0 ? 0 : copysignf(1, a) * dy, 0);
+    case MAP_SQUARE:
+        return map_slopes(2 * a * dy, 0);
+    case MAP_ROUND:
+        return map_slopes(0, 0);
+    case MAP_AT_LEAST:
+        return map_slopes(a < params.bound && dy > 0 ? 0 : dy, 0);
+    case MAP_SOFTPLUS:
+        return map_slopes(dy * sigmoid(a), 0);
+    case MAP_TANH:
+        return map_slopes(dy * 4 * sigmoid(2 * a) * sigmoid(-2 * a), 0);
+    case MAP_SQUARED_DIFFERENCE:
+        return map_slopes(2 * (a - b) * dy, 2 * (b - a) * dy);
+    case MAP_TIMES_ROOT:
+        return map_slopes(dy * sqrtf(b), dy * a / (2 * sqrtf(b)));
+    case MAP_OVER_ROOT: {
+        float inverse = 1 / sqrtf(b);
+        return map_slopes(dy * inverse, -0.5F * dy * inverse * a * inverse * inverse);
+    }
+    default: {
+        float by_mass = dy * likelihood_bits_slope(gaussian_mass(a, b));
+        float upper = (0.5F - a) / b;
+        float lower = (-0.5F - a) / b;
+        float at_upper = normal_density(upper) / b;
+        float at_lower = normal_density(lower) / b;
+        return map_slopes(by_mass * (at_lower - at_upper), by_mass * (lower * at_lower - upper * at_upper));
+    }
+    }
+}
+
+#endif
