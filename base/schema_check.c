@@ -41,6 +41,17 @@ static bool loss_unfit_for_multilabel(const Settings *settings)
     return settings->run.task == TASK_MULTILABEL && settings->loss.kind == LOSS_CROSS_ENTROPY;
 }
 
+static bool hyperprior_misplaced(const Settings *settings)
+{
+    return (settings->run.task == TASK_COMPRESS) != (strcmp(settings->model.arch, "hyperprior") == 0);
+}
+
+static bool size_unfit_for_compress(const Settings *settings)
+{
+    const int64_t *size = settings->data.size;
+    return settings->run.task == TASK_COMPRESS && (size[0] % CODEC_BLOCK != 0 || size[1] % CODEC_BLOCK != 0);
+}
+
 static bool lacks_milestones(const Settings *settings)
 {
     return settings->schedule.kind == SCHEDULE_MULTISTEP && settings->schedule.milestones.count == 0;
@@ -88,6 +99,9 @@ static const struct {
      "the classify task needs loss.kind = \"cross_entropy\"; for several labels an image, set run.task to "
      "\"multilabel\""},
     {loss_unfit_for_multilabel, "loss.kind", "the multilabel task needs loss.kind = \"two_way\" or \"bce\""},
+    {hyperprior_misplaced, "model.arch",
+     "the compress task, and no other, takes model.arch = \"hyperprior\""},
+    {size_unfit_for_compress, "data.size", "the compress task needs a data.size that is a multiple of 64"},
     {lacks_milestones, "schedule.kind",
      "the multistep schedule needs the epochs at which the rate falls, such as schedule.milestones = [30, "
      "60]"},

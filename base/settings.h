@@ -14,7 +14,7 @@
 
 enum { SETTINGS_NAME_BYTES = 96, SETTINGS_MAX_LIST = 16, SETTINGS_MAX_GROUPS = 15 };
 
-typedef enum { TASK_CLASSIFY, TASK_MULTILABEL, TASK_COUNT } TaskKind;
+typedef enum { TASK_CLASSIFY, TASK_MULTILABEL, TASK_COMPRESS, TASK_COUNT } TaskKind;
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceKind;
 typedef enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16 } Precision;
 typedef enum { TRANSPORT_AUTO, TRANSPORT_SHM } Transport;
@@ -95,6 +95,8 @@ typedef struct {
     int64_t blocks;          /* resnet_small: blocks in each stage */
     double dropout;          /* negative: the architecture's own */
     double stochastic_depth; /* negative: the architecture's own */
+    int64_t latents;         /* hyperprior: channels of y */
+    double gdn_beta;
 } ModelSettings;
 
 typedef struct {
@@ -102,6 +104,7 @@ typedef struct {
     double label_smoothing;
     double positive_temperature; /* two-way loss */
     double negative_temperature;
+    double lambda; /* compress: the weight of distortion against rate */
 } LossSettings;
 
 /* One [[optimizer.group]]. A parameter belongs to the first group with a pattern that matches its name. */
@@ -165,6 +168,15 @@ typedef struct {
     CheckpointSettings checkpoint;
     LogSettings log;
 } Settings;
+
+/* The compress task works on whole blocks of this many pixels a side, and codes images up to these limits. */
+enum { CODEC_BLOCK = 64, CODEC_MAX_SIDE = 32768, CODEC_MAX_PIXELS = 8192 * 8192 };
+
+static inline bool codec_takes(int64_t height, int64_t width)
+{
+    return height > 0 && width > 0 && height <= CODEC_MAX_SIDE && width <= CODEC_MAX_SIDE &&
+           height * width <= CODEC_MAX_PIXELS;
+}
 
 /* Where settings come from: a file, then "key=value" overrides in order. */
 typedef struct {

@@ -61,8 +61,12 @@ int64_t batch_epoch_steps(const Settings *settings, const Dataset *dataset);
  * are the rank's places among that step's `data.batch` samples. */
 Span batch_share(const Settings *settings, int64_t position, int rank, int ranks);
 
-/* The rows of the largest batch that any rank gets. A validation pass gives each rank span_part of the
- * samples, in batches of this size; its ring's positions count batches and go on from pass to pass. */
+/* The rows of the largest training batch that any rank gets. */
 int64_t batch_capacity(const Settings *settings, int ranks);
+
+/* The same for either split: 1 where a task validates on whole samples. A validation pass gives each rank
+ * span_part of the samples, in batches of this size; its ring's positions count batches and go on from pass
+ * to pass. */
+int64_t batch_rows(const Settings *settings, Split split, int ranks);
 
 #endif

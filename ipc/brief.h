@@ -12,7 +12,20 @@ typedef enum {
     MODE_PREDICT, /* the same over `inputs`, with predictions written to the folder `output` */
     MODE_CHECK,   /* the loader decodes everything and draws the picture `output`; the trainer only plans */
     MODE_BENCH,   /* training steps that are timed and thrown away */
+    MODE_ENCODE,  /* the one input is an image, and `output` its coded file */
+    MODE_DECODE,  /* the reverse; the trainer reads the input itself */
 } Mode;
+
+static inline bool mode_takes_inputs(Mode mode)
+{
+    return mode == MODE_PREDICT || mode == MODE_ENCODE || mode == MODE_DECODE;
+}
+
+/* Whether it uses a checkpoint's weights and classes, and no training data. */
+static inline bool mode_infers(Mode mode)
+{
+    return mode == MODE_EVAL || mode_takes_inputs(mode);
+}
 
 /* Inherited descriptors; -1 for one that this stage or mode does not have. */
 typedef struct {

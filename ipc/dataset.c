@@ -17,7 +17,8 @@ json_t *dataset_classes_to_json(const Dataset *dataset)
 
 json_t *dataset_to_json(const Dataset *dataset)
 {
-    return json_pack("{sI sI so sb ss}", "train_samples", (json_int_t)dataset->train_samples, "val_samples",
+    return json_pack("{sI sI sI so sb ss}", "largest_sample", (json_int_t)dataset->largest_sample,
+                     "train_samples", (json_int_t)dataset->train_samples, "val_samples",
                      (json_int_t)dataset->val_samples, "classes", dataset_classes_to_json(dataset),
                      "unlabelled", dataset->unlabelled, "index_hash", dataset->index_hash);
 }
@@ -27,6 +28,7 @@ Status dataset_from_json(const json_t *json, Dataset *dataset)
     *dataset = (Dataset){
         .train_samples = control_integer(json, "train_samples"),
         .val_samples = control_integer(json, "val_samples"),
+        .largest_sample = control_integer(json, "largest_sample"),
         .unlabelled = json_is_true(json_object_get(json, "unlabelled")),
     };
     snprintf(dataset->index_hash, sizeof dataset->index_hash, "%s", control_text(json, "index_hash"));

@@ -11,6 +11,7 @@
 typedef struct {
     int64_t train_samples;
     int64_t val_samples;
+    int64_t largest_sample; /* of validation, where samples are taken whole; in the task's own unit */
     int class_count;
     char **classes;  /* valid UTF-8 */
     bool unlabelled; /* the validation samples are the inputs of `launch predict` */

@@ -51,10 +51,31 @@ static void lay_out_multilabel(const Layout *layout)
     on_device(layout, "target", DTYPE_F32, SHAPE(layout->samples, layout->dataset->class_count));
 }
 
+/* A whole image lies densely at the start of "pixels". "extent" is its height and width, or zeros if it is
+ * left out, and "name" its path within the data. */
+static void lay_out_compress(const Layout *layout)
+{
+    if (layout->training) {
+        lay_out_images(layout);
+        return;
+    }
+    on_host(layout, "pixels", DTYPE_U8, SHAPE(layout->samples, layout->dataset->largest_sample, 3));
+    on_host(layout, "extent", DTYPE_I32, SHAPE(layout->samples, 2));
+    on_host(layout, "name", DTYPE_U8, SHAPE(layout->samples, PATH_MAX));
+}
+
 static void (*const task_layouts[TASK_COUNT])(const Layout *) = {
     [TASK_CLASSIFY] = lay_out_classify,
     [TASK_MULTILABEL] = lay_out_multilabel,
+    [TASK_COMPRESS] = lay_out_compress,
 };
+
+int64_t batch_rows(const Settings *settings, Split split, int ranks)
+{
+    static const bool takes_whole_samples[TASK_COUNT] = {[TASK_COMPRESS] = true};
+    return split == SPLIT_VAL && takes_whole_samples[settings->run.task] ? 1
+                                                                         : batch_capacity(settings, ranks);
+}
 
 /* Gives offsets to the host tensors, or to the others. */
 static void place_tensors(Batch *batch, bool host)

@@ -49,6 +49,12 @@ static const Command COMMANDS[] = {
     {"predict", command_predict, "RUN INPUT...", 2, INT_MAX, WITH(SET) | WITH(CHECKPOINT) | WITH(OUT),
      "Write predictions for files or folders",
      "They go into the folder --out. Uses the checkpoint's settings and classes."},
+    {"encode", command_encode, "RUN IMAGE FILE", 3, 3, WITH(SET) | WITH(CHECKPOINT) | WITH(JSON),
+     "Compress an image with a run of the compress task",
+     "FILE, by custom NAME.mrz, can be decoded on any machine, but only with the same checkpoint."},
+    {"decode", command_decode, "RUN FILE IMAGE", 3, 3, WITH(SET) | WITH(CHECKPOINT) | WITH(JSON),
+     "Turn a file from `launch encode` into a PNG",
+     "A damaged file, or one from another checkpoint, is refused."},
     {"export", command_export, "RUN FILE", 2, 2, WITH(SET) | WITH(CHECKPOINT),
      "Write the weights alone, for PyTorch", "FILE is a safetensors file with PyTorch's names and layouts."},
     {"bench", command_bench, "RUN", 1, 1, WITH(SET) | WITH(JSON), "Time the loader, the trainer and both",
@@ -72,7 +78,7 @@ static void explain_all(void)
          "       launch --version\n\n"
          "RUN is a run.toml or its run folder.\n\nCommands:");
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
-        printf("  %-8s %-13s %s\n", COMMANDS[i].name, COMMANDS[i].operands, COMMANDS[i].summary);
+        printf("  %-8s %-14s %s\n", COMMANDS[i].name, COMMANDS[i].operands, COMMANDS[i].summary);
     puts("\nOptions for training:");
     arguments_explain(COMMANDS[0].options);
     puts("\nExit status: 0 done, 1 failed, 2 wrong usage, settings or data, 75 interrupted with a "

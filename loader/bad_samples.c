@@ -61,7 +61,7 @@ static Status judge(const BadSamples *bad, Split split)
 {
     int count = bad->seen[split].count;
     /* A prediction does not suffer from the other inputs. */
-    if (count <= bad->allowed[split] || bad->mode == MODE_PREDICT)
+    if (count <= bad->allowed[split] || mode_takes_inputs(bad->mode))
         return STATUS_OK;
     return FAIL(STATUS_BAD_INPUT,
                 "at least %d of the %" PRId64 " %s samples are bad, more than data.max_bad_fraction allows; "

@@ -96,7 +96,7 @@ static json_t *count_classes(const Source *source)
     size_t class_count = (size_t)index->dataset.class_count;
     int32_t *classes = memory_new(class_count, sizeof *classes);
     json_int_t *counts = memory_new(class_count, sizeof *counts);
-    for (int64_t i = 0; i < index->sample_counts[SPLIT_TRAIN]; i++) {
+    for (int64_t i = 0; source->task->classes_of && i < index->sample_counts[SPLIT_TRAIN]; i++) {
         for (int left = source->task->classes_of(index, &index->samples[SPLIT_TRAIN][i], classes); left > 0;
              left--)
             counts[classes[left - 1]]++;

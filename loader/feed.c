@@ -14,7 +14,7 @@ Status feed_open(int descriptor, Bell *consumer, Sampler sampler, FeedTuning tun
 {
     *feed = (Feed){.sampler = sampler, .tuning = tuning};
     TRY(ring_open(descriptor, RING_PRODUCER, consumer, &feed->ring));
-    int64_t rows = batch_capacity(sampler.settings, sampler.ranks);
+    int64_t rows = batch_rows(sampler.settings, sampler.split, sampler.ranks);
     if (batch_layout(sampler.settings, sampler.dataset, sampler.split, rows).bytes <=
         feed->ring.payload_bytes)
         return STATUS_OK;

@@ -16,6 +16,7 @@ typedef struct {
     int class_count;
     int64_t sample_counts[SPLIT_COUNT];
     int64_t file_count;
+    int64_t largest_sample;
     size_t heap_bytes;
     uint64_t hash;
 } IndexHeader;
@@ -68,6 +69,7 @@ Status index_write(int descriptor, const Index *draft)
         .class_count = draft->dataset.class_count,
         .sample_counts = {draft->sample_counts[SPLIT_TRAIN], draft->sample_counts[SPLIT_VAL]},
         .file_count = draft->file_count,
+        .largest_sample = draft->dataset.largest_sample,
         .heap_bytes = draft->heap_bytes,
         .hash = hash_contents(draft),
     };
@@ -115,6 +117,7 @@ Status index_open(int descriptor, Index *index)
     *dataset = (Dataset){
         .train_samples = header->sample_counts[SPLIT_TRAIN],
         .val_samples = header->sample_counts[SPLIT_VAL],
+        .largest_sample = header->largest_sample,
         .class_count = header->class_count,
         .classes = memory_new((size_t)header->class_count, sizeof(char *)),
         .unlabelled = header->unlabelled,

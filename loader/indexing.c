@@ -76,7 +76,7 @@ static Status list_validation(Catalog *catalog)
 
 static Status list_for_mode(Catalog *catalog, const Brief *brief)
 {
-    if (brief->mode != MODE_EVAL && brief->mode != MODE_PREDICT)
+    if (!mode_infers(brief->mode))
         return list_training(catalog);
 
     for (int i = 0; i < brief->dataset.class_count; i++)
@@ -91,6 +91,17 @@ static Status list_for_mode(Catalog *catalog, const Brief *brief)
     return STATUS_OK;
 }
 
+static int64_t largest_sample(const Index *index, const LoaderTask *task)
+{
+    int64_t largest = 0;
+    for (int64_t i = 0; task->measure && i < index->sample_counts[SPLIT_VAL]; i++) {
+        int64_t size = task->measure(index, &index->samples[SPLIT_VAL][i]);
+        largest = size > largest ? size : largest;
+        stage_beat();
+    }
+    return largest;
+}
+
 Status indexing_run(const Brief *brief)
 {
     if (index_is_complete(brief->descriptors.index))
@@ -101,7 +112,8 @@ Status indexing_run(const Brief *brief)
     stage_set_wait(WAIT_NONE);
     if (status == STATUS_OK) {
         Index draft = catalog_draft(&catalog);
-        draft.dataset.unlabelled = brief->mode == MODE_PREDICT;
+        draft.dataset.unlabelled = mode_takes_inputs(brief->mode);
+        draft.dataset.largest_sample = largest_sample(&draft, loader_task(brief->settings.run.task));
         status = index_write(brief->descriptors.index, &draft);
     }
     catalog_free(&catalog);

@@ -70,7 +70,7 @@ static void draw_caption(const Preview *preview, const IndexSample *sample, Imag
 static void measure(Preview *preview)
 {
     const Source *source = preview->bench.source;
-    for (int64_t i = 0; i < source->index.sample_counts[SPLIT_TRAIN]; i++) {
+    for (int64_t i = 0; source->task->classes_of && i < source->index.sample_counts[SPLIT_TRAIN]; i++) {
         int count = source->task->classes_of(&source->index, &source->index.samples[SPLIT_TRAIN][i],
                                              preview->classes);
         preview->caption_lines = MAX(preview->caption_lines, MIN(count, MAX_CAPTION_LINES));
@@ -94,7 +94,9 @@ static void draw_grid(Preview *preview, Image picture)
         Region region = {GAP + drawn % COLUMNS * tile.width, GAP + drawn / COLUMNS * tile.height,
                          tile.width - GAP, tile.height - GAP};
         draw_image(preview, image_part(picture, region));
-        draw_caption(preview, &source->index.samples[SPLIT_TRAIN][draw.sample], image_part(picture, region));
+        if (preview->caption_lines > 0)
+            draw_caption(preview, &source->index.samples[SPLIT_TRAIN][draw.sample],
+                         image_part(picture, region));
         drawn++;
     }
 }

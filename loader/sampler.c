@@ -37,7 +37,7 @@ static Deal deal_training(const Sampler *sampler, int64_t position)
 static Deal deal_validation(const Sampler *sampler, int64_t position)
 {
     Span share = span_part((Span){0, sampler->dataset->val_samples}, sampler->ranks, sampler->rank);
-    int64_t capacity = batch_capacity(sampler->settings, sampler->ranks);
+    int64_t capacity = batch_rows(sampler->settings, SPLIT_VAL, sampler->ranks);
     int64_t batches = MAX(1, (share.count + capacity - 1) / capacity);
     int64_t done = position % batches * capacity;
     return (Deal){.places = {share.first + done, MIN(capacity, share.count - done)},

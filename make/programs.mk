@@ -4,17 +4,20 @@ base_FOLDERS := base
 ipc_FOLDERS := ipc
 launch_FOLDERS := launch launch/commands launch/init launch/supervisor
 loader_FOLDERS := loader loader/datasets loader/image loader/tasks
-trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph learner models ops selftest selftest/cases stage tasks)
+trainer_FOLDERS := trainer $(addprefix trainer/,codec cpu graph learner models ops selftest selftest/cases stage tasks)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
 
 COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lstdc++ -ldl -lm
 launch_LIBS := -ljpeg
 loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lcsv -lutf8proc
-trainer_LIBS := -luring -ldnnl -lgloo -fopenmp
+trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -fopenmp
 
 # The colour loops are left to the compiler to vectorise.
 $(BUILD)/obj/loader/image/colour.o: FOLDER_FLAGS = -O3
+
+# Coded files depend on this folder's arithmetic, so the compiler may not fuse or reorder it.
+$(BUILD)/obj/trainer/codec/%.o: FOLDER_FLAGS = -O3 -fopenmp -fno-fast-math -ffp-contract=off
 
 STAGES := loader trainer logger checkpointer
 PARTS := base ipc launch $(STAGES)

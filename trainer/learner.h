@@ -11,8 +11,6 @@
 
 enum { LEARNER_VOTES = 8, LEARNER_MAX_QUEUED_STEPS = 2 };
 
-typedef struct Learner Learner;
-
 typedef struct {
     Backend *backend;
     const Task *task;
@@ -101,8 +99,14 @@ Status learner_begin_inference(Learner *learner);
 /* Fills in the outputs of `inference`, which are valid until the next call. Waits for the device. */
 Status learner_infer(Learner *learner, const void *inputs, Inference *inference);
 
+/* The same for any entry point, and a batch that lies in host memory. */
+Status learner_run(Learner *learner, Entry entry, Inference *inference);
+
 /* The same for the latest batch, also if it was one of training. */
 Status learner_outputs(Learner *learner, Inference *inference);
+
+/* Copies the parameters, and none of the other tensors, to a block that the caller frees in any case. */
+Status learner_fetch_parameters(Learner *learner, StateView *view);
 
 /* Device memory: the latest step's gradients, times its loss scale. Each lies at its parameter's offset in
  * the state, and there are none for parameters that lie beyond `*bytes`, which are frozen. */

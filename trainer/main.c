@@ -8,8 +8,9 @@
 static Status work(const Brief *brief)
 {
     static Status (*const modes[])(Rank *) = {
-        [MODE_TRAIN] = mode_train, [MODE_EVAL] = mode_eval,   [MODE_PREDICT] = mode_predict,
-        [MODE_CHECK] = mode_check, [MODE_BENCH] = mode_bench,
+        [MODE_TRAIN] = mode_train,   [MODE_EVAL] = mode_eval,   [MODE_PREDICT] = mode_predict,
+        [MODE_CHECK] = mode_check,   [MODE_BENCH] = mode_bench, [MODE_ENCODE] = mode_encode,
+        [MODE_DECODE] = mode_decode,
     };
     Rank rank;
     Status status = rank_open(&rank, brief);

@@ -9,5 +9,7 @@ Status mode_eval(Rank *rank);
 Status mode_predict(Rank *rank);
 Status mode_check(Rank *rank);
 Status mode_bench(Rank *rank);
+Status mode_encode(Rank *rank); /* coding.c */
+Status mode_decode(Rank *rank);
 
 #endif

@@ -9,9 +9,17 @@
 enum { TASK_MAX_METERS = 8, TASK_MAX_OUTPUTS = 8 };
 
 typedef struct Graph Graph;
+typedef struct Learner Learner;
 
 /* The named entry points of a network, over one set of parameters. */
-typedef enum { ENTRY_TRAIN, ENTRY_INFER, ENTRY_COUNT } Entry;
+typedef enum {
+    ENTRY_TRAIN,
+    ENTRY_INFER,
+    ENTRY_ANALYSIS, /* the three parts of a codec */
+    ENTRY_ENTROPY,
+    ENTRY_SYNTHESIS,
+    ENTRY_COUNT
+} Entry;
 
 typedef struct {
     const Settings *settings;
@@ -30,7 +38,17 @@ typedef struct {
         Shape shape;
         const float *data;
     } outputs[TASK_MAX_OUTPUTS];
+    const void *findings; /* what a task's own steering made of the batch, in place of outputs */
 } Inference;
+
+/* For a task whose samples take more than one forward pass: `infer` stands in for ENTRY_INFER, and runs the
+ * network as it needs to with learner_run. The state is opened for each pass of inference, while the weights
+ * stand still, and is closed even if opening fails. */
+typedef struct {
+    Status (*open)(const TaskContext *context, Learner *learner, void **state);
+    Status (*infer)(void *state, Inference *inference);
+    void (*close)(void *state);
+} Steering;
 
 /* What a validation pass keeps of its samples, in sample order, as bytes that only the task understands. The
  * ranks' records are joined end to end. */
@@ -52,6 +70,7 @@ typedef struct {
 
     /* Builds an entry point for batches laid out like `batch`. */
     Status (*build)(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch);
+    Steering steering; /* may be left out */
 
     /* Appends the records of a batch's samples, other than those left out. */
     void (*record)(const TaskContext *context, const Inference *inference, Records *records);

@@ -67,7 +67,8 @@ static Status print_data(const Job *job)
     const Dataset *dataset = &job->brief.dataset;
     const json_t *result = job->loader_result;
     const json_t *bad = json_object_get(result, "bad");
-    print_classes(dataset, json_object_get(result, "class_counts"));
+    if (dataset->class_count > 0)
+        print_classes(dataset, json_object_get(result, "class_counts"));
     printf("Data     %s training and %s validation samples; %zu cannot be used\n",
            text_count(dataset->train_samples).text, text_count(dataset->val_samples).text,
            json_array_size(bad));

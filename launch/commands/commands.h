@@ -15,6 +15,8 @@ Status command_stop(const Arguments *arguments);
 Status command_restart(const Arguments *arguments);
 Status command_eval(const Arguments *arguments);
 Status command_predict(const Arguments *arguments);
+Status command_encode(const Arguments *arguments);
+Status command_decode(const Arguments *arguments);
 Status command_export(const Arguments *arguments);
 Status command_bench(const Arguments *arguments);
 Status command_selftest(const Arguments *arguments);

@@ -1,4 +1,5 @@
-/* `launch eval` and `launch predict`: one pass with a checkpoint, under that checkpoint's settings. */
+/* `launch eval`, `predict`, `encode` and `decode`: one pass with a checkpoint, under that checkpoint's
+ * settings. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -112,7 +113,7 @@ static void print_scores(const Job *job, json_t *by_class)
                trivial);
     }
     json_object_foreach (by_class, name, value) {
-        printf("\n%s by class\n", name);
+        printf("\n%s by %s\n", name, job->brief.settings.run.task == TASK_COMPRESS ? "image" : "class");
         const char *label;
         json_t *score;
         json_object_foreach (value, label, score) {
@@ -180,4 +181,63 @@ static Status predict(const Arguments *arguments, Job *job)
 Status command_predict(const Arguments *arguments)
 {
     return job_perform(MODE_PREDICT, predict, arguments);
+}
+
+/* ---- encode and decode ---- */
+
+static Status check_coding_paths(Mode mode, const char *from, const char *to)
+{
+    if (!file_exists(from))
+        return FAIL(STATUS_BAD_INPUT, "%s %s", from,
+                    folder_exists(from) ? "is a folder; name one file, or use `launch predict`"
+                                        : "does not exist");
+    if (folder_exists(to) || file_is_same(from, to))
+        return FAIL(STATUS_BAD_INPUT, "%s is %s; name another file to write", to,
+                    folder_exists(to) ? "a folder" : "the input");
+    if (mode == MODE_DECODE && strcasecmp(path_extension(to), ".png") != 0)
+        return FAIL(STATUS_BAD_INPUT, "decode writes a PNG, so end the name %s in .png", to);
+    /* Swapped or mistyped operands must not cost a photograph. */
+    static const char *const pictures[] = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm"};
+    for (size_t i = 0; mode == MODE_ENCODE && i < COUNT_OF(pictures); i++)
+        if (strcasecmp(path_extension(to), pictures[i]) == 0)
+            return FAIL(STATUS_BAD_INPUT, "encode writes no picture, so end the name %s in .mrz instead", to);
+    char *folder = path_folder(to);
+    Status status =
+        folder_exists(folder) ? STATUS_OK : FAIL(STATUS_BAD_INPUT, "the folder %s does not exist", folder);
+    free(folder);
+    return status;
+}
+
+static Status code(const Arguments *arguments, Job *job)
+{
+    Brief *brief = &job->brief;
+    brief->inputs = arguments->operands + 1;
+    brief->input_count = 1;
+    snprintf(brief->output, sizeof brief->output, "%s", arguments->operands[2]);
+    TRY(check_coding_paths(brief->mode, brief->inputs[0], brief->output));
+    TRY(prepare(arguments, job));
+    if (brief->settings.run.task != TASK_COMPRESS)
+        return FAIL(STATUS_BAD_INPUT, "%s is of the %s task, and only a run of compress is a codec",
+                    path_brief(job->held_path), settings_task_name(brief->settings.run.task));
+    TRY(job_run(job));
+
+    json_t *coded = json_object_get(job->trainer_result, "coded");
+    json_object_set_new(coded, "checkpoint", control_string(job->held_path));
+    if (arguments->options[OPTION_JSON])
+        output_json(coded);
+    else
+        output_line("Wrote %s with %s: %.0f x %.0f pixels in %s bytes, %.4f bits a pixel", brief->output,
+                    path_brief(job->held_path), output_number(coded, "width"), output_number(coded, "height"),
+                    text_count(control_integer(coded, "bytes")).text, output_number(coded, "bpp"));
+    return STATUS_OK;
+}
+
+Status command_encode(const Arguments *arguments)
+{
+    return job_perform(MODE_ENCODE, code, arguments);
+}
+
+Status command_decode(const Arguments *arguments)
+{
+    return job_perform(MODE_DECODE, code, arguments);
 }

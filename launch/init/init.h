@@ -20,6 +20,7 @@ typedef struct {
     /* Where the training data may be within a folder, likeliest first. Letters match in either case, and a
      * final slash asks for a folder of class folders. */
     const char *patterns[INIT_MOST_PATTERNS];
+    bool plain_folders; /* any folder will do there, as the task has no classes */
     /* Writes a small data set into a new folder, so that the patterns find it. */
     Status (*generate)(const char *folder);
     /* Appends TOML lines for the keys whose defaults do not suit the data. */
@@ -39,5 +40,8 @@ void survey_images(const char *folder, int64_t *count, int *short_side);
 /* Pictures of coloured shapes: one each, in class folders; or several each, with CSV files of 0/1 columns. */
 Status shapes_in_folders(const char *folder);
 Status shapes_in_tables(const char *folder);
+
+/* Pictures of several sizes with no labels, in train/ and val/. */
+Status scenes_in_folders(const char *folder);
 
 #endif

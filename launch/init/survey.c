@@ -37,10 +37,12 @@ static size_t shared_folders(const char *folder, const char *other)
 
 /* The first path under `folder` that matches, or NULL. */
 /* NOLINTNEXTLINE(misc-no-recursion): once for each part of the pattern */
-static char *find_match(const char *folder, const char *pattern)
+static char *find_match(const InitTask *task, const char *folder, const char *pattern)
 {
     if (!pattern[0] || strcmp(pattern, "./") == 0)
-        return shared_folders(folder, folder) >= 2 ? string_copy(folder) : NULL;
+        return (task->plain_folders ? folder_exists(folder) : shared_folders(folder, folder) >= 2)
+                   ? string_copy(folder)
+                   : NULL;
     FolderListing listing;
     if (folder_list(folder, &listing) != STATUS_OK)
         return NULL;
@@ -52,7 +54,7 @@ static char *find_match(const char *folder, const char *pattern)
             continue;
         char *path = path_join(folder, listing.names[i]);
         if (slash)
-            found = find_match(path, slash + 1);
+            found = find_match(task, path, slash + 1);
         else if (file_exists(path))
             found = string_copy(path);
         free(path);
@@ -77,15 +79,15 @@ static int count_separators(const char *path)
     return count;
 }
 
-static bool goes_with(const char *train, const char *val)
+static bool goes_with(const InitTask *task, const char *train, const char *val)
 {
     if (folder_exists(train))
-        return shared_folders(val, train) > 0;
+        return task->plain_folders ? folder_exists(val) : shared_folders(val, train) > 0;
     return file_exists(val) && count_separators(val) == count_separators(train);
 }
 
 /* The same path with another word for its last "train". */
-static char *find_validation(const char *train)
+static char *find_validation(const InitTask *task, const char *train)
 {
     static const char *const words[] = {"val",  "Val",  "valid", "Valid",   "validation", "Validation",
                                         "test", "Test", "TEST",  "testing", "Testing"};
@@ -98,7 +100,7 @@ static char *find_validation(const char *train)
         word + strlen(strncasecmp(word, "training", strlen("training")) == 0 ? "training" : "train");
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         char *val = string_format("%.*s%s%s", (int)(word - train), train, words[i], rest);
-        if (goes_with(train, val))
+        if (goes_with(task, train, val))
             return val;
         free(val);
     }
@@ -124,13 +126,13 @@ Status survey_data(const InitTask *task, const char *path, Survey *survey)
     if (!survey->train && !folder_exists(path))
         return FAIL(STATUS_BAD_INPUT, "--data %s does not exist; name %s", path, task->layouts);
     for (size_t i = 0; !survey->train && i < COUNT_OF(task->patterns) && task->patterns[i]; i++)
-        survey->train = find_match(path, task->patterns[i]);
+        survey->train = find_match(task, path, task->patterns[i]);
     if (survey->train)
         look_at_images(survey);
     if (!survey->train || (folder_exists(survey->train) && survey->samples == 0))
         return FAIL(STATUS_BAD_INPUT, "found no training data in %s; --data should name %s", path,
                     task->layouts);
-    survey->val = find_validation(survey->train);
+    survey->val = find_validation(task, survey->train);
     return STATUS_OK;
 }
 

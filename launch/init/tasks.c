@@ -21,6 +21,19 @@ static void fit_classifier(const Survey *survey, Text *toml)
     text_add(toml, "data.batch = %d\n", (int)batch);
 }
 
+/* The published model needs large pictures, and many. */
+static void fit_codec(const Survey *survey, Text *toml)
+{
+    enum { FULL_SIZE = 256, FULL_SAMPLES = 5000 };
+    int size = survey->short_side / CODEC_BLOCK * CODEC_BLOCK;
+    if (size >= FULL_SIZE && survey->samples >= FULL_SAMPLES)
+        text_add(toml, "model.width = 128\nmodel.latents = 192\n");
+    else
+        text_add(toml, "data.size = %d\nmodel.width = 32\nmodel.latents = 48\noptimizer.lr = 1e-3\n",
+                 size > CODEC_BLOCK ? 2 * CODEC_BLOCK : CODEC_BLOCK);
+    text_add(toml, "loss.lambda = 0.01\n");
+}
+
 static const InitTask TASKS[TASK_COUNT] = {
     [TASK_CLASSIFY] = {.layouts =
                            "a folder with a folder of images for each class, or a CSV of paths and labels",
@@ -37,6 +50,12 @@ static const InitTask TASKS[TASK_COUNT] = {
                          .generate = shapes_in_tables,
                          .fit = fit_classifier,
                          .generated = "run.epochs = 5\n"},
+    [TASK_COMPRESS] = {.layouts = "a folder of images",
+                       .patterns = {"train/", "training/", "*train*/", "sequences/", "./"},
+                       .plain_folders = true,
+                       .generate = scenes_in_folders,
+                       .fit = fit_codec,
+                       .generated = "run.epochs = 10\n"},
 };
 
 const InitTask *init_task(TaskKind task)

@@ -47,9 +47,12 @@ void report_summary(const Supervisor *self)
         console_line("Run     %s, continuing from step %" PRId64, path_brief(settings->run.dir), self->step);
     else
         console_line("Run     %s", path_brief(settings->run.dir));
-    console_line("Data    %s training and %s validation samples, %d classes, %" PRId64 " x %" PRId64,
+    char classes[32] = "";
+    if (brief->dataset.class_count > 0)
+        snprintf(classes, sizeof classes, "%d classes, ", brief->dataset.class_count);
+    console_line("Data    %s training and %s validation samples, %s%" PRId64 " x %" PRId64,
                  text_count(brief->dataset.train_samples).text, text_count(brief->dataset.val_samples).text,
-                 brief->dataset.class_count, settings->data.size[0], settings->data.size[1]);
+                 classes, settings->data.size[0], settings->data.size[1]);
     console_line("Model   %s for %s, %s parameters", settings->model.arch,
                  settings_task_name(settings->run.task), text_count(described(self, "parameters")).text);
 

@@ -97,7 +97,7 @@ Descriptors segments_for(const Supervisor *self, int row)
 
 static size_t payload_bytes(const Supervisor *self, Split split)
 {
-    int64_t samples = batch_capacity(self->settings, self->brief->ranks);
+    int64_t samples = batch_rows(self->settings, split, self->brief->ranks);
     return batch_layout(self->settings, &self->brief->dataset, split, samples).bytes;
 }
 

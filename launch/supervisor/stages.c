@@ -147,7 +147,7 @@ static void send_brief(Supervisor *self, Stage *stage)
     brief.descriptors = segments_for(self, stage->row);
     brief.threads = resources_threads(self, stage->row);
     brief.cache_bytes = segments_cache_bytes(self);
-    if (stage->row == ROW_LOADER && brief.mode != MODE_EVAL && brief.mode != MODE_PREDICT)
+    if (stage->row == ROW_LOADER && !mode_infers(brief.mode))
         brief.dataset = (Dataset){0};
     stage_tell(self, stage, brief_to_message(&brief));
     stage->life.state = STAGE_BRIEFED;

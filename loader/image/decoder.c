@@ -88,6 +88,8 @@ Status decoding_set_extent(Decoding *decoding, int64_t width, int64_t height)
 Status decoding_allocate(Decoding *decoding, int64_t width, int64_t height)
 {
     TRY(decoding_set_extent(decoding, width, height));
+    if (decoding->measuring)
+        return STATUS_INTERRUPTED;
     return image_reserve(&decoding->room, decoding->extent, &decoding->image);
 }
 
@@ -118,6 +120,20 @@ Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageIn
     info->extent = orientation_extent(decoding->orientation, decoding->extent);
     info->max_shrink = format->decode ? 1 : JPEG_MAX_SHRINK;
     return STATUS_OK;
+}
+
+Extent decoder_measure(const uint8_t *data, size_t bytes)
+{
+    const Format *format = find_format(data, bytes);
+    Decoding decoding = {.data = data, .bytes = bytes, .measuring = true};
+    if (format && format->decode) {
+        format->decode(&decoding);
+    } else if (format) {
+        JpegReader *reader = jpeg_reader_create();
+        jpeg_reader_open(reader, &decoding);
+        jpeg_reader_destroy(reader);
+    }
+    return decoding.extent;
 }
 
 Status decoder_read(Decoder *decoder, int shrink, Region region, Image *image)

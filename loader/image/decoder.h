@@ -28,6 +28,9 @@ void decoder_destroy(Decoder *decoder);
 /* Whether the first DECODER_SIGNATURE_BYTES of a file are those of a format that we read. */
 bool decoder_recognises(const uint8_t *data, size_t bytes);
 
+/* The size that a file's header gives, before any turn; zeros if it gives none within the limits. */
+Extent decoder_measure(const uint8_t *data, size_t bytes);
+
 /* `data` must stay as it is until the file has been read. */
 Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info);
 

@@ -9,6 +9,7 @@
 typedef struct {
     const uint8_t *data;
     size_t bytes;
+    bool measuring; /* decoding is to stop, as STATUS_INTERRUPTED, once the extent is known */
     Extent extent;
     Orientation orientation;
     Scratch room;

@@ -14,6 +14,9 @@ struct LoaderTask {
     /* Adds one input of `launch predict`, with no annotation. */
     Status (*list_input)(Catalog *catalog, const char *path);
 
+    /* For a task that validates on whole samples: the room that one needs, for Dataset.largest_sample. */
+    int64_t (*measure)(const Index *index, const IndexSample *sample);
+
     /* Says which files `load` will ask for, so that they are read ahead, and returns how many. NULL means the
      * sample's first. */
     int (*choose_files)(const Source *source, const Draw *draw, const IndexSample *sample, int64_t *files);
@@ -24,12 +27,14 @@ struct LoaderTask {
     /* Fills them for a validation sample that is bad. */
     void (*leave_out)(const Source *source, Row row);
 
-    /* For `launch check`: writes the classes that the sample shows, each once, and returns how many. */
+    /* For `launch check`: writes the classes that the sample shows, each once, and returns how many. NULL if
+     * the task has no classes. */
     int (*classes_of)(const Index *index, const IndexSample *sample, int32_t *classes);
 };
 
 extern const LoaderTask classify_loader;
 extern const LoaderTask multilabel_loader;
+extern const LoaderTask compress_loader;
 
 const LoaderTask *loader_task(TaskKind kind);
 

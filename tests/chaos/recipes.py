@@ -41,4 +41,20 @@ def multilabel(root: Path) -> dict:
     }
 
 
-RECIPES = {"classify": classify, "multilabel": multilabel}
+def compress(root: Path) -> dict:
+    make_class_folders(root / "train", per_class=4, seed=1)
+    make_class_folders(root / "val", per_class=1, seed=2)
+    return {
+        "run.task": "compress",
+        "data.train": root / "train",
+        "data.val": root / "val",
+        "data.size": 64,
+        "data.batch": 2,
+        "augment.flip": 0.5,
+        "model.arch": None,
+        "model.latents": 8,
+        "optimizer.lr": 0.002,
+    }
+
+
+RECIPES = {"classify": classify, "multilabel": multilabel, "compress": compress}

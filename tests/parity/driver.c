@@ -9,7 +9,7 @@
  *     inferred, val/...      inference with that state on the first step's samples, and its scores
  *     trivial/val/...        the scores of the trivial baseline
  *     gradient.*, train/...  the step's gradients, times its loss scale, and its report
- *     logits                 of the rank's last micro-batch
+ *     logits, output.*       of the rank's last micro-batch: its first output, and all by name
  *
  * If SAMPLES has "logits", they are scored in place of the network's and nothing is trained. */
 #include <signal.h>
@@ -214,6 +214,10 @@ static Status train(Driver *driver, int64_t step)
     Inference inference = {0};
     TRY(learner_outputs(driver->learner, &inference));
     keep_output(driver, "logits", &inference);
+    for (int i = 0; i < inference.output_count; i++)
+        keep(driver, "output.",
+             (HostTensor){inference.outputs[i].name, DTYPE_F32, inference.outputs[i].shape, false,
+                          (void *)inference.outputs[i].data});
     size_t bytes = 0;
     const void *gradients = learner_gradients(driver->learner, &bytes);
     return keep_block(driver, gradients, bytes, "model.", "gradient.");
@@ -230,7 +234,8 @@ static Status run_steps(Driver *driver)
         /* Before validation, which gives every rank the buffers of rank 0. */
         TRY(keep_block(driver, state->memory, state->bytes, "model.", "model."));
         TRY(keep_block(driver, state->memory, state->bytes, "state.", "state."));
-        TRY(validate(driver));
+        if (!driver->task->steering.infer) /* such a task is compared through the commands */
+            TRY(validate(driver));
         TRY(write_results(driver, step));
     }
     return STATUS_OK;

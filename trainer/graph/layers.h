@@ -73,7 +73,8 @@ typedef struct {
 
 Value conv(Scope layer, Value x, Conv options);
 
-/* Each spatial axis grows by the stride exactly, which is PyTorch's output_padding of stride - 1. One group, and one kernel and stride for all axes.
+/* Each spatial axis grows by the stride exactly, which is PyTorch's output_padding of stride - 1. One group,
+ * and one kernel and stride for all axes.
  */
 Value conv_transposed(Scope layer, Value x, Conv options);
 

@@ -4,23 +4,43 @@
 
 Status learner_begin_inference(Learner *learner)
 {
+    const Steering *steering = &learner->options.task->steering;
     learner->prepared = false;
-    return plan_run(learner, &learner->plans[ROUTINE_SHARE_BUFFERS], PASS_FORWARD);
+    TRY(plan_run(learner, &learner->plans[ROUTINE_SHARE_BUFFERS], PASS_FORWARD));
+    if (learner->steering)
+        steering->close(learner->steering);
+    learner->steering = NULL;
+    return steering->open ? steering->open(&learner->options.context, learner, &learner->steering)
+                          : STATUS_OK;
 }
 
-Status learner_infer(Learner *learner, const void *inputs, Inference *inference)
+static Status run_forward(Learner *learner, Entry entry, CopyDirection from, const void *inputs,
+                          Inference *inference)
 {
-    inference->output_count = 0;
-    if (inference->batch->samples == 0)
-        return STATUS_OK;
     Plan *plan = NULL;
-    TRY(plan_find(learner, ENTRY_INFER, 0, inference->batch, &plan));
-    TRY(plan_load(learner, plan, inputs));
+    TRY(plan_find(learner, entry, 0, inference->batch, &plan));
+    TRY(plan_load(learner, plan, from, inputs));
     if (!learner->prepared)
         TRY(plan_run(learner, plan, PASS_PREPARE));
     learner->prepared = true;
     TRY(plan_run(learner, plan, PASS_FORWARD));
     return learner_outputs(learner, inference);
+}
+
+Status learner_infer(Learner *learner, const void *inputs, Inference *inference)
+{
+    inference->output_count = 0;
+    inference->findings = NULL;
+    if (inference->batch->samples == 0)
+        return STATUS_OK;
+    if (learner->steering)
+        return learner->options.task->steering.infer(learner->steering, inference);
+    return run_forward(learner, ENTRY_INFER, COPY_ON_DEVICE, inputs, inference);
+}
+
+Status learner_run(Learner *learner, Entry entry, Inference *inference)
+{
+    return run_forward(learner, entry, COPY_TO_DEVICE, inference->payload, inference);
 }
 
 Status learner_outputs(Learner *learner, Inference *inference)

@@ -77,6 +77,8 @@ void learner_destroy(Learner *learner)
 {
     if (!learner)
         return;
+    if (learner->steering)
+        learner->options.task->steering.close(learner->steering);
     for (size_t i = 0; i < PLAN_COUNT; i++)
         plan_free(&learner->plans[i]);
     blocks_release(learner);
@@ -108,6 +110,16 @@ const State *learner_state(const Learner *learner)
 void learner_initial_state(const Learner *learner, void *block)
 {
     network_initialize(&learner->network, (uint64_t)learner->options.context.settings->run.seed, block);
+}
+
+Status learner_fetch_parameters(Learner *learner, StateView *view)
+{
+    const State *state = &learner->state;
+    size_t bytes = network_section_bytes(&learner->network, ROLE_TRAINED, ROLE_FROZEN);
+    *view = (StateView){state->tensors, state->tensor_count, malloc(bytes)};
+    if (!view->block)
+        return FAIL(STATUS_FAILED, "there is no memory for %zu bytes of weights", bytes);
+    return backend_copy_now(learner->backend, COPY_TO_HOST, view->block, state->memory, bytes);
 }
 
 const void *learner_gradients(const Learner *learner, size_t *bytes)

@@ -103,12 +103,12 @@ Status learner_plan(Learner *learner, Entry entry, const Batch *batch)
     return STATUS_OK;
 }
 
-Status plan_load(Learner *learner, Plan *plan, const void *inputs)
+Status plan_load(Learner *learner, Plan *plan, CopyDirection from, const void *inputs)
 {
     learner->prepared &= plan == learner->latest;
     learner->latest = plan;
     Tensor place = value_tensor(plan->graph->inputs, learner->blocks);
-    Transfer copy = {LANE_COMPUTE, COPY_ON_DEVICE, place.data, inputs, tensor_bytes(&place)};
+    Transfer copy = {LANE_COMPUTE, from, place.data, inputs, tensor_bytes(&place)};
     return DEVICE(learner, transfer, &copy);
 }
 

@@ -66,6 +66,7 @@ struct Learner {
     float *outputs; /* on the host */
     size_t output_capacity;
     Fence *outputs_done;
+    void *steering; /* the task's */
 };
 
 /* ---- plans.c ---- */
@@ -78,7 +79,7 @@ void plan_free(Plan *plan);
 Status plan_find(Learner *learner, Entry entry, int index, const Batch *batch, Plan **plan);
 
 /* Makes that plan the latest, and queues the copy of the batch to its place. */
-Status plan_load(Learner *learner, Plan *plan, const void *inputs);
+Status plan_load(Learner *learner, Plan *plan, CopyDirection from, const void *inputs);
 
 Status plan_run(Learner *learner, Plan *plan, Pass pass);
 

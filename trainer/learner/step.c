@@ -55,7 +55,7 @@ Status learner_accumulate(Learner *learner, int index, const Batch *batch, const
     TRY(DEVICE(learner, fence_place, marks[MARK_START], LANE_COMPUTE));
     if (index == 0)
         TRY(plan_run(learner, &learner->plans[ROUTINE_SAVE_BUFFERS], PASS_FORWARD));
-    TRY(plan_load(learner, plan, inputs));
+    TRY(plan_load(learner, plan, COPY_ON_DEVICE, inputs));
     TRY(plan_run(learner, plan, PASS_FORWARD));
     TRY(DEVICE(learner, fence_place, marks[MARK_FORWARD], LANE_COMPUTE));
     TRY(plan_run(learner, plan, PASS_BACKWARD));

@@ -15,7 +15,7 @@ enum { METADATA_BYTES = 1 << 20, METADATA_ESCAPE_FACTOR = 8 };
 
 static bool trains(const Brief *brief)
 {
-    return brief->mode != MODE_EVAL && brief->mode != MODE_PREDICT;
+    return !mode_infers(brief->mode);
 }
 
 /* Sums are split by thread, so a run keeps the count that it began with for as long as it has the cores. */
@@ -97,7 +97,7 @@ static Status open_device(Rank *rank)
 Batch rank_layout(const Rank *rank, Split split)
 {
     const TaskContext *context = &rank->context;
-    int64_t samples = batch_capacity(rank->settings, context->ranks);
+    int64_t samples = batch_rows(rank->settings, split, context->ranks);
     if (split == SPLIT_TRAIN) {
         samples = batch_share(rank->settings, 0, context->rank, context->ranks).count;
     } else {

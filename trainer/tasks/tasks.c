@@ -10,6 +10,7 @@ const Task *task_find(TaskKind kind)
     static const Task *const tasks[TASK_COUNT] = {
         [TASK_CLASSIFY] = &classify_task,
         [TASK_MULTILABEL] = &multilabel_task,
+        [TASK_COMPRESS] = &compress_task,
     };
     return tasks[kind];
 }

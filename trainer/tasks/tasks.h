@@ -7,6 +7,7 @@
 
 extern const Task classify_task;
 extern const Task multilabel_task;
+extern const Task compress_task;
 
 LossParams task_loss_params(const TaskContext *context);
 
