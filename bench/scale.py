@@ -1,6 +1,6 @@
 """Measures the loader alone at full scale, and prints a Markdown table. It needs no PyTorch.
 
-index    100,000 and 1,000,000 files in class folders: time and memory
+index    100,000 and 1,000,000 files, in class folders and listed in a CSV file: time and memory
 epochs   the memory of 8 threads over three epochs of the larger
 coco     an instances file of COCO's size, and one of a tenth
 cold     io_uring against pread, on photographs whose pages have been dropped from the cache
@@ -37,7 +37,7 @@ class Meter:
     rounds: int = 3
 
     def measure(self, data: Path, batches: int, **settings: object) -> list[Usage]:
-        """What had been used with the index built, after each epoch, and at the end. data_size is data.size."""
+        """The use so far after indexing, each epoch and the last batch. data_size is data.size."""
         file = self.work / "run.toml"
         file.write_text('run.task = "classify"\ndata.cache = "off"\n')
         words = [
@@ -91,25 +91,32 @@ def coco_file(work: Path, images: int) -> Path:
         )
         for number in range(7 * images):
             file.write(
-                f'{"," if number else ""}{{"segmentation": [{draw.choice(outlines)}], "area": 702.1, "iscrowd": 0, '
+                f'{"," if number else ""}{{"segmentation": [{draw.choice(outlines)}], "area": 702.1, '
                 f'"image_id": {number * 7919 % images}, "bbox": [73.07, 95.93, 38.65, 28.67], '
-                f'"category_id": {draw.randrange(80)}, "id": {number}}}'
+                f'"iscrowd": 0, "category_id": {draw.randrange(80)}, "id": {number}}}'
             )
         file.write("]}")
     return path
 
 
 def describe(usage: Usage) -> str:
-    return f"{usage['seconds']:.2f} s ({usage['cpu_seconds']:.2f} s of CPU), peak {usage['peak_bytes'] / 1e6:.0f} MB"
+    peak = usage["peak_bytes"] / 1e6
+    return f"{usage['seconds']:.2f} s ({usage['cpu_seconds']:.2f} s of CPU), peak {peak:.0f} MB"
 
 
 def index(meter: Meter) -> Iterator[Row]:
     for count in (100_000, 1_000_000):
-        usage = meter.median(class_folders(meter.work, count))
-        yield (
-            f"index of {count:,} files",
-            f"{describe(usage)}, {usage['index_bytes'] / count:.0f} bytes a file",
-        )
+        root = class_folders(meter.work, count)
+        listing = root.with_suffix(".csv")
+        with listing.open("w") as file:
+            for label in os.listdir(root):
+                file.writelines(f"{label}/{name},{label}\n" for name in os.listdir(root / label))
+        for layout, data in (("class folders", root), ("a CSV file", listing)):
+            usage = meter.median(data)
+            yield (
+                f"index of {count:,} files in {layout}",
+                f"{describe(usage)}, {usage['index_bytes'] / count:.0f} bytes a file",
+            )
 
 
 def private_bytes_by_epoch(meter: Meter, count: int) -> list[float]:
@@ -176,7 +183,8 @@ def cold(meter: Meter) -> Iterator[Row]:
             processor = statistics.median(usage["cpu_seconds"] for usage in results)
             yield (
                 f"cold pages to {size} px crops, {name}",
-                f"{statistics.median(rates):,.0f} images/s ({rates[0]:,.0f} to {rates[-1]:,.0f}), {processor * 1e6:.0f} µs of CPU each",
+                f"{statistics.median(rates):,.0f} images/s ({rates[0]:,.0f} to {rates[-1]:,.0f}), "
+                f"{processor * 1e6:.0f} µs of CPU each",
             )
 
 
@@ -186,7 +194,8 @@ def threads(meter: Meter) -> Iterator[Row]:
         usage = per_image(meter, data_size=224, data_threads=count)
         yield (
             f"224 px crops with data.threads = {count}",
-            f"{1 / usage['seconds']:,.0f} images/s; each {usage['cpu_seconds'] * 1e6:.0f} µs of CPU and {usage['faults']:.1f} page faults",
+            f"{1 / usage['seconds']:,.0f} images/s; "
+            f"each {usage['cpu_seconds'] * 1e6:.0f} µs of CPU and {usage['faults']:.1f} page faults",
         )
 
 

@@ -55,4 +55,4 @@ $cuda
 
 lib/ holds other projects' libraries, and licences/ their terms.
 END
-tar --create --exclude=runs examples | tar --extract --directory="$folder"
+tar --create --exclude=runs examples LICENSE | tar --extract --directory="$folder"

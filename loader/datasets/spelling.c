@@ -1,6 +1,7 @@
 /* Unicode normalisation through utf8proc, and numbers. */
 #include "loader/datasets/spelling.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,13 @@
 
 enum { MAX_NUMBER_BYTES = 32, MAX_WHOLE_NUMBER = 1000 * 1000 * 1000 };
 
+static bool is_ascii(const char *name)
+{
+    while (*name && isascii(*name))
+        name++;
+    return !*name;
+}
+
 char *spelling_of(const char *name, Spelling spelling)
 {
     static utf8proc_uint8_t *(*const forms[])(const utf8proc_uint8_t *) = {
@@ -17,6 +25,8 @@ char *spelling_of(const char *name, Spelling spelling)
         [SPELLING_PLAIN] = utf8proc_NFKC,
         [SPELLING_CASELESS] = utf8proc_NFKC_Casefold,
     };
+    if (spelling != SPELLING_CASELESS && is_ascii(name))
+        return string_copy(name);
     char *normal = (char *)forms[spelling]((const utf8proc_uint8_t *)name);
     return normal ? normal : string_copy(name);
 }

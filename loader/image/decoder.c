@@ -100,11 +100,6 @@ void decoding_take_rgba(Decoding *decoding, const uint8_t *rgba)
         memcpy(decoding->image.pixels + i * IMAGE_CHANNELS, rgba + i * (IMAGE_CHANNELS + 1), IMAGE_CHANNELS);
 }
 
-Status decoding_truncated(void)
-{
-    return FAIL(STATUS_DAMAGED, "the file is truncated");
-}
-
 Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info)
 {
     if (bytes == 0)

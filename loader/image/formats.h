@@ -25,7 +25,10 @@ Status decoding_allocate(Decoding *decoding, int64_t width, int64_t height);
 /* Fills that image from pixels of four bytes, dropping the alpha. */
 void decoding_take_rgba(Decoding *decoding, const uint8_t *rgba);
 
-Status decoding_truncated(void);
+static inline Status decoding_truncated(void)
+{
+    return FAIL(STATUS_DAMAGED, "the file is truncated");
+}
 
 /* These decode the whole image. */
 Status decode_png(Decoding *decoding);

@@ -1,14 +1,11 @@
 """The loader's memory on large data, which bench/scale.py generates. The times are left to that."""
 
 import os
-import runpy
-from types import SimpleNamespace
 
 import pytest
-from harness import ROOT
+import scale
 from loader_driver import DRIVER
 
-scale = SimpleNamespace(**runpy.run_path(ROOT / "bench/scale.py"))
 pytestmark = pytest.mark.skipif(
     bool(os.environ.get("MILLRACE_SANITIZE")), reason="sanitizers keep freed memory"
 )
