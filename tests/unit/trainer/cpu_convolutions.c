@@ -34,6 +34,8 @@ static const Layer layers[] = {
     {"few large tiles", 5, {1, 7, 8}, 80, 112, 3, 1, 1, 1},
     {"few small tiles", 11, {1, 3, 2}, 72, 104, 3, 1, 1, 1},
     {"tiles of one pixel", 8, {1, 1, 1}, 16, 16, 3, 1, 1, 1},
+    {"blocks of RGB", 2, {1, 24, 40}, 3, 32, 5, 2, 2, 1},
+    {"blocks, with odd sides", 3, {1, 15, 21}, 20, 48, 5, 2, 2, 1},
     {"stem", 3, {1, 45, 38}, 3, 24, 7, 2, 3, 1},
     {"window wider than the image", 9, {1, 2, 3}, 8, 8, 7, 1, 3, 1},
     {"strided, in blocks of depth and columns", 9, {1, 7, 6}, 72, 264, 3, 2, 1, 1},

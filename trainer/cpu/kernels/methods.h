@@ -16,6 +16,7 @@ typedef struct {
 
 extern const Method winograd_method;
 extern const Method winograd_weights_method;
+extern const Method polyphase_method;
 extern const Method unfolded_method;
 extern const Method unfolded_weights_method;
 extern const Method depthwise_method;

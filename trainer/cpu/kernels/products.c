@@ -130,7 +130,7 @@ static Staging stage(const Call *call, bool widen, Scratch *scratch)
 static const Method *method_for(const Convolution *conv)
 {
     static const Method *const best_first[] = {&depthwise_method, &winograd_method, &winograd_weights_method,
-                                               &unfolded_method, &unfolded_weights_method};
+                                               &polyphase_method, &unfolded_method, &unfolded_weights_method};
     for (size_t i = 0; i < COUNT_OF(best_first); i++)
         if (best_first[i]->suits(conv))
             return best_first[i];
