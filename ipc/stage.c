@@ -270,7 +270,9 @@ static Status receive_brief(const char *endpoint, const char *name, json_int_t g
 
 static Status take_row(const Brief *brief)
 {
-    stage.grace_seconds = (unsigned)brief->settings.run.grace_seconds + 1;
+    /* The writers wait for the ranks, and need time of their own after one that is stuck. */
+    double share = stage.row >= ROW_TRAINER ? 0.5 : 1;
+    stage.grace_seconds = (unsigned)(share * brief->settings.run.grace_seconds) + 1;
     TRY(board_open(brief->descriptors.board, &stage.board));
     TRY(board_claim(&stage.board, stage.row));
     stage_set_phase(PHASE_STARTING);

@@ -1,6 +1,8 @@
 /* What the trainer does with any backend: checking its answers, and waiting for it. */
 #include "trainer/backend.h"
 
+#include <signal.h>
+
 #include "base/clock.h"
 #include "ipc/stage.h"
 
@@ -15,6 +17,10 @@ Status backend_check(const Backend *backend, Status status)
     return status;
 }
 
+/* A collective with a dead rank never ends, and blocks even the freeing of memory. An orphan that has waited
+ * this long does what the supervisor would have done, so that the checkpointer can save and leave. */
+#define ORPHAN_SECONDS 5.0
+
 Status backend_await(Backend *backend, Fence *fence)
 {
     double start = clock_now();
@@ -24,6 +30,8 @@ Status backend_await(Backend *backend, Fence *fence)
         stage_set_wait(passed ? WAIT_NONE : WAIT_DEVICE);
         if (passed)
             return STATUS_OK;
+        if (stage_orphaned() && clock_now() - start > ORPHAN_SECONDS)
+            raise(SIGKILL);
         if (clock_now() - start > SPIN_SECONDS)
             clock_sleep(NAP_SECONDS);
     }

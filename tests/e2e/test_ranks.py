@@ -1,9 +1,10 @@
 """Several ranks on one node."""
 
+import os
 import signal
 
 import pytest
-from harness import is_alive, make_class_folders
+from harness import is_alive, make_class_folders, wait_for
 
 SYNCED = {"model.sync_bn": True, "run.steps": 4}
 
@@ -50,3 +51,15 @@ def test_a_network_that_never_answers_does_not_hang_the_run(new_run, emulation):
     assert "the ranks cannot connect" in blocked.stderr
     silenced = run.train(env=emulation | {"MILLRACE_EMULATION_GATHERS": 1}, expect=1)  # until the validation
     assert "at step 6, trainer.0 hung: every rank waits" in silenced.stderr
+
+
+def test_an_orphan_does_not_wait_for_a_dead_nccl_rank(new_subject, emulation):
+    settings = {"run.ranks": 2, "run.device": "cuda", "run.grace_seconds": 10_000}
+    subject = new_subject(settings=settings, env=emulation)
+    job = subject.start()
+    victim = subject.run.stage("trainer.1")["pid"]
+    os.kill(job.pid, signal.SIGSTOP)
+    os.kill(victim, signal.SIGKILL)
+    job.process.kill()
+    wait_for(lambda: not subject.processes(), "the orphans to end")
+    assert subject.saved_steps()[-1] >= 6

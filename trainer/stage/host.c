@@ -56,11 +56,13 @@ static Status fetch(void *context, const char *key, void **value, size_t *bytes)
     return STATUS_OK;
 }
 
-/* Orphans on rank 0's node go on until it halts them. Elsewhere they have nothing to save. */
+/* Orphans on rank 0's node go on until it halts them. Elsewhere, or before they have begun, they have
+ * nothing to save. */
 static Status waiting(void *context)
 {
     stage_set_wait(WAIT_RANKS);
-    if (stage_orphaned() && ((Host *)context)->brief->first_rank > 0)
+    if (stage_orphaned() && (((Host *)context)->brief->first_rank > 0 ||
+                             board_read(stage_board(), stage_row()).phase == PHASE_STARTING))
         return FAIL(STATUS_INTERRUPTED, "the supervisor has died");
     return STATUS_OK;
 }
