@@ -58,6 +58,17 @@ def copies_to_device(job: Job) -> bool:
     return "millrace-cuda-ipc.so" in read_proc(stage_pids(job.pid).get("loader", 0), "maps")
 
 
+def train_in_peace(run: Run, env: dict) -> None:
+    """It may take any time, since its own launcher notices a hang."""
+    job = run.start(env=env)
+    try:
+        if run.settings["run.device"] == "cuda":
+            job.until(lambda: copies_to_device(job), "the loader to use CUDA IPC")
+        assert job.process.wait() == 0, job.output()
+    finally:
+        run.kill()
+
+
 def disturb(options: argparse.Namespace, root: Path) -> Tally:
     """Raises AssertionError if a run goes wrong, or a phase was never hit."""
     settings = settings_of(options, root)
@@ -65,10 +76,7 @@ def disturb(options: argparse.Namespace, root: Path) -> Tally:
     faults.set(*SLOW_DISK)
     env = {"MILLRACE_CUDA_DIR": BUILD / "emulation", "XDG_CACHE_HOME": root} if options.emulation else {}
     reference = Run(root, "undisturbed", settings | {"run.stall_seconds": None})
-    job = reference.start(env=env)
-    if options.emulation:
-        job.until(lambda: copies_to_device(job), "the loader to use CUDA IPC")
-    job.wait()
+    train_in_peace(reference, env)
     env |= faults.environment
 
     tally = Tally(["loader", *(f"trainer.{rank}" for rank in range(options.ranks)), "logger", "checkpointer"])

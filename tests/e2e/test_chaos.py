@@ -12,7 +12,7 @@ def test_random_disturbances_change_nothing(tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize("task", RECIPES)
 def test_every_task_on_three_ranks(tmp_path, task):
-    disturb(parse(["--count", "60", "--task", task, "--ranks", "3", "--set", "model.sync_bn=true"]), tmp_path)
+    disturb(parse(["--count", "60", "--steps", "150", "--task", task, "--ranks", "3"]), tmp_path)
 
 
 @pytest.mark.long

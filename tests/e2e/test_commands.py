@@ -14,13 +14,13 @@ import termios
 import pytest
 from harness import ENDLESS, LAUNCH, ROOT, environment, is_alive, launch, wait_for
 
-COMMANDS = "train init check status tail save stop restart eval predict export bench selftest".split()
+COMMANDS = "train init check status tail save stop restart eval predict export bench selftest"
 
 
 def test_version_and_help():
     assert re.fullmatch(r"millrace \d+\.\d+\.\d+\n", launch("--version").stdout)
     overview = launch("--help").stdout
-    for command in COMMANDS:
+    for command in COMMANDS.split():
         assert f"\n  {command} " in overview
         assert f"launch {command}" in launch(command, "--help").stdout
 
