@@ -90,10 +90,17 @@ static void parameter_counts_are_torchvisions(void **state)
 static void the_schema_offers_the_models_that_exist(void **state)
 {
     (void)state;
-    const char *const *choices = schema_find(SCHEMA, "model.arch")->choices;
+    const SettingRow *row = schema_find(SCHEMA, "model.arch");
     size_t offered = 0;
-    for (; choices[offered]; offered++)
-        rig_close(rig_open(choices[offered], "", DTYPE_F32, 1));
+    for (const char *const *arch = row->choices; *arch; arch++) {
+        bool of_another_task = false; /* which has it as its default, and builds it in its own tests */
+        for (const SettingDefault *when = row->when; when->key; when++)
+            of_another_task |= strcmp(when->value, *arch) == 0;
+        if (of_another_task)
+            continue;
+        rig_close(rig_open(*arch, "", DTYPE_F32, 1));
+        offered++;
+    }
     assert_non_null(model_at(offered - 1));
     assert_null(model_at(offered));
 }
