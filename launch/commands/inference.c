@@ -1,10 +1,12 @@
 /* `launch eval`, `predict`, `encode` and `decode`: one pass with a checkpoint, under that checkpoint's
  * settings. */
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -187,10 +189,12 @@ Status command_predict(const Arguments *arguments)
 
 static Status check_coding_paths(Mode mode, const char *from, const char *to)
 {
-    if (!file_exists(from))
-        return FAIL(STATUS_BAD_INPUT, "%s %s", from,
-                    folder_exists(from) ? "is a folder; name one file, or use `launch predict`"
-                                        : "does not exist");
+    struct stat facts;
+    if (stat(from, &facts) != 0)
+        return FAIL(STATUS_BAD_INPUT, "cannot read %s: %s", from, strerror(errno));
+    if (!S_ISREG(facts.st_mode))
+        return FAIL(STATUS_BAD_INPUT, "%s is %s; name one ordinary file", from,
+                    S_ISDIR(facts.st_mode) ? "a folder, which `launch predict` takes" : "a device or a pipe");
     if (folder_exists(to) || file_is_same(from, to))
         return FAIL(STATUS_BAD_INPUT, "%s is %s; name another file to write", to,
                     folder_exists(to) ? "a folder" : "the input");

@@ -4,21 +4,16 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/file.h"
 #include "loader/datasets/folders.h"
 #include "loader/tasks/task.h"
 
 /* In pixels. A file that cannot be used needs no room, and is reported when it is loaded. */
 static int64_t measure(const Index *index, const IndexSample *sample)
 {
-    char *path = index_path(index, sample->first_file);
-    char *data = NULL;
-    size_t bytes = 0;
-    Extent extent = {0};
-    if (file_read(path, READER_MAX_FILE_BYTES, &data, &bytes) == STATUS_OK)
-        extent = decoder_measure((const uint8_t *)data, bytes);
-    free(data);
-    free(path);
+    FileRead read = {.path = index_path(index, sample->first_file)};
+    file_read_now(&read);
+    Extent extent = read.error ? (Extent){0} : decoder_measure(read.data, read.bytes);
+    file_read_free(&read);
     return codec_takes(extent.height, extent.width) ? (int64_t)extent.height * extent.width : 0;
 }
 

@@ -149,7 +149,7 @@ typedef struct {
     double figures[FIGURES];
     double grey_error;
     size_t picture_bytes;
-    char name[NAME_BYTES];
+    char name[NAME_BYTES]; /* the end of a longer one */
 } Record;
 
 static const Record *record_after(const Records *records, const Record *record)
@@ -195,9 +195,11 @@ static void record(const TaskContext *context, const Inference *inference, Recor
     Record made = {.grey_error = grey_error(photo)};
     memcpy(made.figures, examiner->figures, sizeof made.figures);
     const char *name = batch_data(inference->batch, inference->payload, "name");
-    char *shown =
-        text_printable(name + strlen(name) - MIN(strlen(name), NAME_BYTES / 4 - 1 + NAME_BYTES / 2));
-    snprintf(made.name, sizeof made.name, "%s", shown);
+    char *shown = text_printable(name);
+    size_t excess = strlen(shown) - MIN(strlen(shown), sizeof made.name - 1);
+    while (!text_is_utf8(shown + excess, strlen(shown + excess)))
+        excess++;
+    snprintf(made.name, sizeof made.name, "%s", shown + excess);
     free(shown);
 
     size_t at = records->bytes;
