@@ -11,6 +11,7 @@ FUZZ_SECONDS ?= 600
 FUZZ ?= $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*/*.c))
 FUZZ_BUILD := $(BUILD)/fuzz
 FUZZ_RUNS := $(addprefix fuzz-run/,$(FUZZ))
+FUZZ_LINK := -fsanitize=fuzzer -fsanitize-link-c++-runtime -fopenmp
 
 # What a part's targets are linked with, where that is not the whole of it.
 fuzzed_code = $(if $($(1)_FUZZED),$(call objects,$($(1)_FUZZED)),$(call archive,$(1)))
@@ -18,13 +19,13 @@ fuzzed_code = $(if $($(1)_FUZZED),$(call objects,$($(1)_FUZZED)),$(call archive,
 define fuzz_rule
 $(BUILD)/$(1)/%.fuzzer: $(BUILD)/obj/tests/fuzz/$(1)/%.o $(BUILD)/obj/tests/fuzz/fuzz.o $(call fuzzed_code,$(1)) \
         $(COMMON_ARCHIVES)
-	$$(call link,-fsanitize=fuzzer -fsanitize-link-c++-runtime $(if $($(1)_FUZZED),,$($(1)_LIBS)))
+	$$(call link,$(FUZZ_LINK) $(if $($(1)_FUZZED),,$($(1)_LIBS)))
 endef
 $(foreach part,$(PARTS),$(eval $(call fuzz_rule,$(part))))
 
 .PHONY: fuzz fuzz-programs $(FUZZ_RUNS)
 fuzz: ## Fuzz each parser for ten minutes (FUZZ="loader/csv ..." FUZZ_SECONDS=N)
-	@$(PACKAGES) install $(BUILD_NEEDS) clang libfuzzer
+	@$(PACKAGES) install $(BUILD_NEEDS) clang clang-omp libfuzzer
 	@$(MAKE) $(PARALLEL) --keep-going $(FUZZ_RUNS)
 
 fuzz-programs:
