@@ -26,7 +26,8 @@ gpu-check-bundle:
 	@$(PACKAGES) install $(BUILD_NEEDS) patchelf python
 	@$(MAKE) $(PARALLEL) all $(PARITY_DRIVER) $(VENV_READY) $(filter emulation,$(DRY_RUN))
 	@scripts/bundle.sh $(BUILD) $(BUILD)/$(CHECK_BUNDLE) $(PRODUCTS) $(PARITY_DRIVER)
-	@cp --parents pyproject.toml bench/peer.py tests/parity/*.py $(BUILD)/$(CHECK_BUNDLE)
+	@cp --parents pyproject.toml bench/peer.py bench/twins/*.py tests/e2e/harness.py tests/parity/*.py \
+	    $(BUILD)/$(CHECK_BUNDLE)
 	@cp scripts/gpu-check.sh $(BUILD)/$(CHECK_BUNDLE)/gpu-check
 	@mkdir $(BUILD)/$(CHECK_BUNDLE)/python
 	@cp -r $(addprefix $(VENV)/lib/python*/site-packages/,$(PYTEST_PARTS)) $(BUILD)/$(CHECK_BUNDLE)/python

@@ -16,6 +16,7 @@ training    60   a short training in bf16
 resume      45   fp16, stopped and continued, bit for bit
 ranks       45   a training on two NCCL ranks
 multilabel  45   a short multilabel training
+compress    60   a short compress training, and a file decoded on the CPU
 speed       45   ResNet-50, Millrace
 eager       45   ResNet-50, PyTorch eager
 parity      150  parity with PyTorch
@@ -122,6 +123,16 @@ check_ranks() {
 
 check_multilabel() {
     train multilabel tags && learned tags val/map_class 0.7
+}
+
+# The CPU must find the latents that the device coded.
+check_compress() {
+    local ours theirs
+    train compress codec --set data.size=64 && learned codec val/psnr 15 || return
+    ours=$("$launch" encode "$OUT/codec" "$OUT/compress/data/val/000.png" "$OUT/000.mrz" --json \
+        --set run.device="$device" | grep -o '"latents": "[0-9a-f]*"') || return
+    theirs=$("$launch" decode "$OUT/codec" "$OUT/000.mrz" "$OUT/000.png" --json --set run.device=cpu) || return
+    [[ $theirs == *"$ours"* ]] && echo "$(learned codec val/psnr 15), and the same latents"
 }
 
 check_speed() {

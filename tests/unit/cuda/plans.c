@@ -76,23 +76,31 @@ static Status prepare(Backend *backend, Job *job)
     return plan_once(&problem);
 }
 
-static void plan_model(const Model *model, DType precision)
+static Settings settings;
+static Dataset dataset = {.train_samples = BATCH, .val_samples = BATCH, .class_count = CLASSES};
+
+/* On a backend that does nothing but plan convolutions. */
+static Learner *open_learner(const char *toml, DType precision)
 {
     static const BackendTable table = {.kernels = {[OP_CONV] = {prepare, NULL},
                                                    [OP_CONV_BACKWARD_DATA] = {prepare, NULL},
                                                    [OP_CONV_BACKWARD_WEIGHTS] = {prepare, NULL}}};
-    static Settings settings;
-    char *text = string_format("model.arch = \"%s\"\ndata.batch = %d\n", model->name, BATCH);
-    ASSERT_OK(settings_parse(text, "test", &settings));
-    free(text);
-    Dataset dataset = {.train_samples = BATCH, .val_samples = BATCH, .class_count = CLASSES};
-    Backend backend = {.table = &table};
+    static Backend backend = {.table = &table};
+    ASSERT_OK(settings_parse(toml, "test", &settings));
     LearnerOptions options = {.backend = &backend,
-                              .task = task_find(TASK_CLASSIFY),
+                              .task = task_find(settings.run.task),
                               .context = {&settings, &dataset, 0, 1},
                               .precision = precision};
     Learner *learner = NULL;
     ASSERT_OK(learner_create(&options, &learner));
+    return learner;
+}
+
+static void plan_model(const Model *model, DType precision)
+{
+    char *text = string_format("model.arch = \"%s\"\ndata.batch = %d\n", model->name, BATCH);
+    Learner *learner = open_learner(text, precision);
+    free(text);
 
     memset(calls, 0, sizeof calls);
     Batch batch = batch_layout(&settings, &dataset, SPLIT_TRAIN, BATCH);
@@ -111,6 +119,19 @@ static void every_model_has_plans(void **state)
 {
     for (size_t i = 0; model_at(i); i++)
         plan_model(model_at(i), *(const DType *)*state);
+}
+
+/* Each in its default model, which is the published one. */
+static void every_other_task_has_plans(void **state)
+{
+    for (TaskKind task = TASK_MULTILABEL + 1; task < TASK_COUNT; task++) {
+        char *text = string_format("run.task = \"%s\"\n", settings_task_name(task));
+        Learner *learner = open_learner(text, *(const DType *)*state);
+        free(text);
+        Batch batch = batch_layout(&settings, &dataset, SPLIT_TRAIN, settings.data.batch);
+        ASSERT_OK(learner_plan(learner, ENTRY_TRAIN, &batch));
+        learner_destroy(learner);
+    }
 }
 
 static void three_dimensions_have_plans(void **state)
@@ -155,6 +176,9 @@ int main(void)
         IN_PRECISION(every_model_has_plans, DTYPE_BF16),
         IN_PRECISION(every_model_has_plans, DTYPE_F16),
         IN_PRECISION(every_model_has_plans, DTYPE_F32),
+        IN_PRECISION(every_other_task_has_plans, DTYPE_BF16),
+        IN_PRECISION(every_other_task_has_plans, DTYPE_F16),
+        IN_PRECISION(every_other_task_has_plans, DTYPE_F32),
         IN_PRECISION(three_dimensions_have_plans, DTYPE_BF16),
         IN_PRECISION(three_dimensions_have_plans, DTYPE_F16),
         IN_PRECISION(three_dimensions_have_plans, DTYPE_F32),
