@@ -15,6 +15,14 @@ typedef struct {
 /* Appends the bytes of the file to `encoded`. */
 Status png_encode(PngPicture picture, Text *encoded);
 
+typedef struct {
+    int count;
+    uint8_t colours[UINT8_MAX + 1][3];
+} PngPalette;
+
+/* The same for a picture whose one channel holds places in the palette, which may also be NULL. */
+Status png_encode_indexed(PngPicture picture, const PngPalette *palette, Text *encoded);
+
 /* Writes the file durably. */
 Status png_save(PngPicture picture, const char *path);
 

@@ -52,6 +52,16 @@ static bool size_unfit_for_compress(const Settings *settings)
     return settings->run.task == TASK_COMPRESS && (size[0] % CODEC_BLOCK != 0 || size[1] % CODEC_BLOCK != 0);
 }
 
+static bool csn_misplaced(const Settings *settings)
+{
+    return (settings->run.task == TASK_SEGMENT) != (strncmp(settings->model.arch, "csn", strlen("csn")) == 0);
+}
+
+static bool clips_never_advance(const Settings *settings)
+{
+    return settings->run.task == TASK_SEGMENT && settings->data.clip_overlap >= settings->data.frames;
+}
+
 static bool lacks_milestones(const Settings *settings)
 {
     return settings->schedule.kind == SCHEDULE_MULTISTEP && settings->schedule.milestones.count == 0;
@@ -102,6 +112,9 @@ static const struct {
     {hyperprior_misplaced, "model.arch",
      "the compress task, and no other, takes model.arch = \"hyperprior\""},
     {size_unfit_for_compress, "data.size", "the compress task needs a data.size that is a multiple of 64"},
+    {csn_misplaced, "model.arch",
+     "the segment task, and no other, takes model.arch = \"csn50\", \"csn152\" or \"csn_small\""},
+    {clips_never_advance, "data.frames", "data.clip_overlap must be less than data.frames; lower it"},
     {lacks_milestones, "schedule.kind",
      "the multistep schedule needs the epochs at which the rate falls, such as schedule.milestones = [30, "
      "60]"},

@@ -14,11 +14,12 @@
 
 enum { SETTINGS_NAME_BYTES = 96, SETTINGS_MAX_LIST = 16, SETTINGS_MAX_GROUPS = 15 };
 
-typedef enum { TASK_CLASSIFY, TASK_MULTILABEL, TASK_COMPRESS, TASK_COUNT } TaskKind;
+typedef enum { TASK_CLASSIFY, TASK_MULTILABEL, TASK_COMPRESS, TASK_SEGMENT, TASK_COUNT } TaskKind;
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceKind;
 typedef enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16 } Precision;
 typedef enum { TRANSPORT_AUTO, TRANSPORT_SHM } Transport;
 typedef enum { READER_AUTO, READER_PREAD } ReaderKind;
+typedef enum { MASK_FRAME_AUTO, MASK_FRAME_STORED } MaskFrame;
 typedef enum { LOSS_CROSS_ENTROPY, LOSS_TWO_WAY, LOSS_BCE } LossKind;
 typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW } OptimizerKind;
 typedef enum { SCHEDULE_CONSTANT, SCHEDULE_COSINE, SCHEDULE_MULTISTEP, SCHEDULE_EXPONENTIAL } ScheduleKind;
@@ -61,6 +62,12 @@ typedef struct {
     double val_fraction;
     int64_t size[2]; /* height, width */
     double crop_fraction;
+    int64_t frames; /* of a clip */
+    int64_t clip_overlap;
+    char masks[SETTINGS_NAME_BYTES];    /* a folder beside that of the frames; empty: by convention */
+    char guidance[SETTINGS_NAME_BYTES]; /* the same; empty: none */
+    int64_t ignore_label;               /* 0: index 255 of a palette */
+    MaskFrame mask_frame;
     int64_t batch;
     int64_t accumulate;
     int64_t samples_per_epoch; /* 0: each sample once; otherwise drawn with replacement */
@@ -79,6 +86,10 @@ typedef struct {
     double crop_aspect[2]; /* least and most, width over height */
     double flip;           /* probability, left to right */
     double flip_vertical;
+    int64_t frame_span;     /* from which a clip's frames are drawn */
+    double motion;          /* of stills, against the published */
+    double channel_shuffle; /* probability */
+    double channel_gain;
     double brightness; /* factors are drawn from 1 - this to 1 + this */
     double contrast;
     double saturation;
@@ -89,10 +100,12 @@ typedef struct {
     char arch[SETTINGS_NAME_BYTES];
     char weights[PATH_MAX]; /* empty: initialise afresh */
     bool sync_bn;
-    bool frozen_bn;          /* norm layers use their stored statistics in training too */
-    NameList freeze;         /* fnmatch patterns of parameters that are not trained */
-    int64_t width;           /* resnet_small: channels of the first stage */
-    int64_t blocks;          /* resnet_small: blocks in each stage */
+    bool frozen_bn;  /* norm layers use their stored statistics in training too */
+    NameList freeze; /* fnmatch patterns of parameters that are not trained */
+    int64_t width;   /* resnet_small: channels of the first stage */
+    int64_t blocks;  /* resnet_small: blocks in each stage */
+    int64_t stem_width;
+    int64_t decoder_width;
     double dropout;          /* negative: the architecture's own */
     double stochastic_depth; /* negative: the architecture's own */
     int64_t latents;         /* hyperprior: channels of y */
@@ -102,6 +115,7 @@ typedef struct {
 typedef struct {
     LossKind kind;
     double label_smoothing;
+    double hardest;              /* the part of each frame's pixels that counts */
     double positive_temperature; /* two-way loss */
     double negative_temperature;
     double lambda; /* compress: the weight of distortion against rate */

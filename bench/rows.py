@@ -256,6 +256,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Measure]]] = {
     "step-resnet50": partial(step, "resnet50"),
     "step-mobilenet": partial(step, "mobilenet_v2"),
     "step-compress": partial(twin_step, "compress"),
+    "step-segment": partial(twin_step, "segment"),
     "loader": partial(loader, "off"),
     "loader-cached": partial(loader, "auto"),
     "start": start_and_memory,

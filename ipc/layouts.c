@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "ipc/batch.h"
+#include "ipc/clip.h"
 
 typedef struct {
     const Settings *settings;
@@ -64,15 +65,32 @@ static void lay_out_compress(const Layout *layout)
     on_host(layout, "name", DTYPE_U8, SHAPE(layout->samples, PATH_MAX));
 }
 
+/* Training clips are padded as in clip.h, and "truth" holds a MaskValue for each pixel. "clip" is a Clip. */
+static void lay_out_segment(const Layout *layout)
+{
+    if (!layout->training) {
+        on_host(layout, "clip", DTYPE_U8, SHAPE(layout->samples, layout->dataset->largest_sample));
+        return;
+    }
+    const DataSettings *data = &layout->settings->data;
+    int64_t height = clip_padded(data->size[0]);
+    int64_t width = clip_padded(data->size[1]);
+    on_device(layout, "image", DTYPE_U8, SHAPE(layout->samples, data->frames, height, width, 3));
+    on_device(layout, "truth", DTYPE_U8, SHAPE(layout->samples, data->frames, height, width));
+    if (data->guidance[0])
+        on_device(layout, "guidance", DTYPE_U8, SHAPE(layout->samples, data->frames, height, width, 1));
+}
+
 static void (*const task_layouts[TASK_COUNT])(const Layout *) = {
     [TASK_CLASSIFY] = lay_out_classify,
     [TASK_MULTILABEL] = lay_out_multilabel,
     [TASK_COMPRESS] = lay_out_compress,
+    [TASK_SEGMENT] = lay_out_segment,
 };
 
 int64_t batch_rows(const Settings *settings, Split split, int ranks)
 {
-    static const bool takes_whole_samples[TASK_COUNT] = {[TASK_COMPRESS] = true};
+    static const bool takes_whole_samples[TASK_COUNT] = {[TASK_COMPRESS] = true, [TASK_SEGMENT] = true};
     return split == SPLIT_VAL && takes_whole_samples[settings->run.task] ? 1
                                                                          : batch_capacity(settings, ranks);
 }

@@ -19,7 +19,7 @@ static Random draws_for(uint64_t key, DrawKind kind)
     return (Random){.key = random_at(key, kind)};
 }
 
-static bool is_augmented(const Settings *settings, Split split)
+bool augment_applies(const Settings *settings, Split split)
 {
     return split == SPLIT_TRAIN && settings->augment.enabled;
 }
@@ -40,7 +40,7 @@ static Extent validation_extent(const DataSettings *data, Extent extent)
  * way, which leaves its pixels close to those of a full decode. */
 static double shrink_limit(const Settings *settings, Split split, Extent extent)
 {
-    if (!is_augmented(settings, split))
+    if (!augment_applies(settings, split))
         return (double)extent.height / validation_extent(&settings->data, extent).height / 2;
     double height = (double)settings->data.size[0];
     double width = (double)settings->data.size[1];
@@ -109,7 +109,7 @@ static ResizePlan plan_validation(const DataSettings *data, ImageSize size, Imag
                         centre_axis(size.decoded.height, resized.height, out.height)};
 }
 
-static void jitter_colour(const AugmentSettings *augment, Image image, uint64_t key)
+void augment_jitter_colour(const AugmentSettings *augment, Image image, uint64_t key)
 {
     struct {
         double strength;
@@ -153,7 +153,7 @@ static void draw_lighting(double deviation, uint64_t key, float shift[IMAGE_CHAN
 Status augment_load_image(Workbench *bench, const Draw *draw, int64_t file, Row row)
 {
     const Settings *settings = bench->source->settings;
-    bool augmented = is_augmented(settings, draw->split);
+    bool augmented = augment_applies(settings, draw->split);
     uint64_t key = draw_key(settings, draw, RANDOM_AUGMENT);
     Image out = row_image(row);
 
@@ -166,7 +166,7 @@ Status augment_load_image(Workbench *bench, const Draw *draw, int64_t file, Row 
     TRY(resize_image(&plan, pixels, out, &bench->scratch));
 
     if (augmented)
-        jitter_colour(&settings->augment, out, key);
+        augment_jitter_colour(&settings->augment, out, key);
     float *shift = row_data(row, "shift");
     if (shift)
         draw_lighting(augmented ? settings->augment.lighting : 0, key, shift);

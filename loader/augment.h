@@ -4,6 +4,11 @@
 
 #include "loader/row.h"
 
+bool augment_applies(const Settings *settings, Split split);
+
+/* Brightness, contrast and saturation, in a random order. `key` is the row's for RANDOM_AUGMENT. */
+void augment_jitter_colour(const AugmentSettings *augment, Image image, uint64_t key);
+
 /* Fills the row's "image", and its "shift" if it has one. */
 Status augment_load_image(Workbench *bench, const Draw *draw, int64_t file, Row row);
 

@@ -42,7 +42,7 @@ static uint64_t hash_contents(const Index *index)
     for (int split = 0; split < SPLIT_COUNT; split++) {
         for (int64_t i = 0; i < index->sample_counts[split]; i++) {
             const IndexSample *sample = &index->samples[split][i];
-            for (int64_t file = 0; file < sample->file_count; file++)
+            for (int64_t file = 0; !index_continues(index, split, i) && file < sample->file_count; file++)
                 hash = hash_text(index->heap + index->files[sample->first_file + file].name, hash);
             hash = XXH3_64bits_withSeed(index_annotation(index, sample), sample->annotation_bytes, hash);
         }

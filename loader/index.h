@@ -51,6 +51,13 @@ static inline const char *index_root(const Index *index, int64_t file)
     return index->heap + index->files[file].root;
 }
 
+/* Whether a sample is a further part of the same files as the one before it. */
+static inline bool index_continues(const Index *index, Split split, int64_t sample)
+{
+    return sample > 0 && sample < index->sample_counts[split] &&
+           index->samples[split][sample].first_file == index->samples[split][sample - 1].first_file;
+}
+
 static inline const void *index_annotation(const Index *index, const IndexSample *sample)
 {
     return index->heap + sample->annotation;

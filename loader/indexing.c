@@ -91,11 +91,25 @@ static Status list_for_mode(Catalog *catalog, const Brief *brief)
     return STATUS_OK;
 }
 
-static int64_t largest_sample(const Index *index, const LoaderTask *task)
+static void divide_samples(Catalog *catalog)
 {
+    const LoaderTask *task = loader_task(catalog->settings->run.task);
+    for (Split split = SPLIT_TRAIN; task->divide && split < SPLIT_COUNT; split++) {
+        SampleList wholes = catalog->samples[split];
+        catalog->samples[split] = (SampleList){0};
+        catalog->split = split;
+        for (size_t i = 0; i < wholes.count; i++)
+            task->divide(catalog, &wholes.items[i], (int64_t)i);
+        free(wholes.items);
+    }
+}
+
+static int64_t largest_sample(const Settings *settings, const Index *index)
+{
+    const LoaderTask *task = loader_task(settings->run.task);
     int64_t largest = 0;
     for (int64_t i = 0; task->measure && i < index->sample_counts[SPLIT_VAL]; i++) {
-        int64_t size = task->measure(index, &index->samples[SPLIT_VAL][i]);
+        int64_t size = task->measure(settings, index, &index->samples[SPLIT_VAL][i]);
         largest = size > largest ? size : largest;
         stage_beat();
     }
@@ -111,9 +125,10 @@ Status indexing_run(const Brief *brief)
     Status status = list_for_mode(&catalog, brief);
     stage_set_wait(WAIT_NONE);
     if (status == STATUS_OK) {
+        divide_samples(&catalog);
         Index draft = catalog_draft(&catalog);
         draft.dataset.unlabelled = mode_takes_inputs(brief->mode);
-        draft.dataset.largest_sample = largest_sample(&draft, loader_task(brief->settings.run.task));
+        draft.dataset.largest_sample = largest_sample(&brief->settings, &draft);
         status = index_write(brief->descriptors.index, &draft);
     }
     catalog_free(&catalog);

@@ -272,8 +272,8 @@ static Status open_feeds(Pool *pool, FeedTuning tuning)
             int descriptor = brief->descriptors.rings[rank][split];
             if (descriptor < 0)
                 continue;
-            Sampler sampler = {&brief->settings, &index->dataset, split, brief->first_rank + rank,
-                               brief->ranks};
+            Sampler sampler = {&brief->settings,         &index->dataset, split,
+                               brief->first_rank + rank, brief->ranks,    index};
             Bell *consumer = stage_board()->rows ? board_bell(stage_board(), ROW_TRAINER + rank) : NULL;
             tuning.in_bursts = brief->device == DEVICE_CPU && split == SPLIT_TRAIN;
             TRY(feed_open(descriptor, consumer, sampler, tuning, &pool->feeds[pool->feed_count]));

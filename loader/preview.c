@@ -41,6 +41,10 @@ static void draw_image(const Preview *preview, Image tile)
             }
         }
     }
+    const LoaderTask *task = preview->bench.source->task;
+    Region picture = {0, 0, image.width * preview->zoom, image.height * preview->zoom};
+    if (task->draw_targets)
+        task->draw_targets(preview->bench.source, preview->row, image_part(tile, picture));
 }
 
 /* A name that the font cannot show is known by its number. */
@@ -84,7 +88,7 @@ static void measure(Preview *preview)
 static void draw_grid(Preview *preview, Image picture)
 {
     const Source *source = preview->bench.source;
-    Sampler sampler = {source->settings, &source->index.dataset, SPLIT_TRAIN, 0, 1};
+    Sampler sampler = {source->settings, &source->index.dataset, SPLIT_TRAIN, .ranks = 1};
     Extent tile = preview->tile;
     memset(picture.pixels, BACKGROUND, (size_t)picture.height * picture.stride);
     for (int place = 0, drawn = 0; place < MAX_TRIES && drawn < COLUMNS * ROWS; place++) {

@@ -21,8 +21,9 @@ void *row_data(Row row, const char *name)
 
 Image row_image(Row row)
 {
-    const int64_t *dims = batch_find(row.batch, "image")->shape.dims;
-    return image_dense(row_data(row, "image"), (Extent){.width = (int)dims[2], .height = (int)dims[1]});
+    const Shape *shape = &batch_find(row.batch, "image")->shape;
+    const int64_t *sides = shape->dims + shape->rank - 3;
+    return image_dense(row_data(row, "image"), (Extent){.width = (int)sides[1], .height = (int)sides[0]});
 }
 
 Status row_load(Workbench *bench, const Draw *draw, Row row)

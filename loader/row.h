@@ -14,7 +14,7 @@ typedef struct {
 /* The row's part of a tensor whose first axis counts samples; NULL if the batch has no such tensor. */
 void *row_data(Row row, const char *name);
 
-/* The row's part of the tensor "image". */
+/* The row's part of the tensor "image"; of a clip, its first frame. */
 Image row_image(Row row);
 
 /* Loads the sample as it is. A failure of the system is tried again for a few seconds. */

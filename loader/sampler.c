@@ -34,9 +34,19 @@ static Deal deal_training(const Sampler *sampler, int64_t position)
     return (Deal){.epoch = step / epoch_steps, .places = places};
 }
 
+/* The nearest place at or after `sample` where the validation data may be cut. */
+static int64_t next_boundary(const Sampler *sampler, int64_t sample)
+{
+    while (sampler->index && index_continues(sampler->index, SPLIT_VAL, sample))
+        sample++;
+    return sample;
+}
+
 static Deal deal_validation(const Sampler *sampler, int64_t position)
 {
-    Span share = span_part((Span){0, sampler->dataset->val_samples}, sampler->ranks, sampler->rank);
+    Span even = span_part((Span){0, sampler->dataset->val_samples}, sampler->ranks, sampler->rank);
+    Span share = {.first = next_boundary(sampler, even.first)};
+    share.count = next_boundary(sampler, even.first + even.count) - share.first;
     int64_t capacity = batch_rows(sampler->settings, SPLIT_VAL, sampler->ranks);
     int64_t batches = MAX(1, (share.count + capacity - 1) / capacity);
     int64_t done = position % batches * capacity;

@@ -6,7 +6,7 @@
 #define LOADER_SAMPLER_H
 
 #include "base/random.h"
-#include "ipc/batch.h"
+#include "loader/index.h"
 
 /* The batches of one ring. */
 typedef struct {
@@ -15,6 +15,7 @@ typedef struct {
     Split split;
     int rank;
     int ranks;
+    const Index *index; /* tells which validation samples belong together; NULL: none */
 } Sampler;
 
 /* One batch: a run of places in an epoch, or in the validation data. */

@@ -24,6 +24,7 @@ void workbench_free(Workbench *bench)
     file_read_free(&bench->own);
     decoder_destroy(bench->decoder);
     free(bench->scratch.memory);
+    free(bench->mask.memory);
 }
 
 /* A file that is missing along with its whole root is more likely unmounted than deleted. */
@@ -107,7 +108,7 @@ Status workbench_open_image(Workbench *bench, int64_t file, Split split, ShrinkL
     bench->shrink = 1;
     while (bench->shrink < info.max_shrink && bench->shrink * 2 <= most)
         bench->shrink *= 2;
-    *size = (ImageSize){info.extent, extent_shrunk(info.extent, bench->shrink)};
+    *size = (ImageSize){info.extent, extent_shrunk(info.extent, bench->shrink), info.orientation};
     bench->whole = (Image){0};
     bool checking = bench->source->brief->mode == MODE_CHECK;
     if (checking || cache_has_room(&bench->source->cache, sizeof *cached + image_bytes(size->decoded)))
@@ -121,4 +122,13 @@ Status workbench_read_image(Workbench *bench, Region region, Image *image)
         return decoder_read(bench->decoder, bench->shrink, region, image);
     *image = image_part(bench->whole, region);
     return STATUS_OK;
+}
+
+Extent workbench_measure_image(const Index *index, int64_t file)
+{
+    FileRead read = {.path = index_path(index, file)};
+    file_read_now(&read);
+    Extent extent = read.error ? (Extent){0} : decoder_measure(read.data, read.bytes);
+    file_read_free(&read);
+    return extent;
 }

@@ -18,6 +18,7 @@ typedef double ShrinkLimit(const Settings *settings, Split split, Extent extent)
 typedef struct {
     Extent full;
     Extent decoded;
+    Orientation orientation; /* that has been applied */
 } ImageSize;
 
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
     int64_t file;         /* the latest one asked for */
     _Atomic bool on_disk; /* the thread is waiting for a file */
     Scratch scratch;      /* for the task */
+    Scratch mask;         /* the latest, unless it is cached */
 
     FileRead own;
     Decoder *decoder;
@@ -45,5 +47,8 @@ Status workbench_open_image(Workbench *bench, int64_t file, Split split, ShrinkL
 
 /* Once for each image opened: a region at the decoded size, not to be written to. */
 Status workbench_read_image(Workbench *bench, Region region, Image *image);
+
+/* While the index is built, before there is a workbench: decoder_measure of a file. */
+Extent workbench_measure_image(const Index *index, int64_t file);
 
 #endif

@@ -114,8 +114,10 @@ static void print_scores(const Job *job, json_t *by_class)
         printf(isnan(trivial) ? "%-24s %10.4f\n" : "%-24s %10.4f %10.4f\n", name, output_number(scores, name),
                trivial);
     }
+    static const char *const parts[TASK_COUNT] = {[TASK_COMPRESS] = "image", [TASK_SEGMENT] = "video"};
+    const char *part = parts[job->brief.settings.run.task];
     json_object_foreach (by_class, name, value) {
-        printf("\n%s by %s\n", name, job->brief.settings.run.task == TASK_COMPRESS ? "image" : "class");
+        printf("\n%s by %s\n", name, part ? part : "class");
         const char *label;
         json_t *score;
         json_object_foreach (value, label, score) {

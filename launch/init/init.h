@@ -2,6 +2,7 @@
 #ifndef LAUNCH_INIT_INIT_H
 #define LAUNCH_INIT_INIT_H
 
+#include "base/png.h"
 #include "base/settings.h"
 #include "base/text.h"
 
@@ -43,5 +44,11 @@ Status shapes_in_tables(const char *folder);
 
 /* Pictures of several sizes with no labels, in train/ and val/. */
 Status scenes_in_folders(const char *folder);
+
+/* Short videos with one moving object each, in the DAVIS layout. */
+Status videos_in_folders(const char *folder);
+
+/* Writes one picture of a generated data set, and any folders above it. Takes over `path`. */
+Status init_save_png(PngPicture picture, char *path);
 
 #endif

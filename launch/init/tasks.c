@@ -34,6 +34,16 @@ static void fit_codec(const Survey *survey, Text *toml)
     text_add(toml, "loss.lambda = 0.01\n");
 }
 
+/* The published network needs a GPU and pretrained weights, so a first run gets the small one. */
+static void fit_segmenter(const Survey *survey, Text *toml)
+{
+    enum { MOST_SIDE = 96 };
+    int side = survey->short_side > 0 && survey->short_side < MOST_SIDE ? survey->short_side : MOST_SIDE;
+    text_add(toml, "data.size = [%d, %d]\ndata.batch = 4\n", side, side * 4 / 3);
+    text_add(toml, "augment.channel_shuffle = 1\naugment.channel_gain = 0.3\n");
+    text_add(toml, "model.arch = 'csn_small'\nmodel.width = 8\noptimizer.lr = 2e-3\n");
+}
+
 static const InitTask TASKS[TASK_COUNT] = {
     [TASK_CLASSIFY] = {.layouts =
                            "a folder with a folder of images for each class, or a CSV of paths and labels",
@@ -56,6 +66,14 @@ static const InitTask TASKS[TASK_COUNT] = {
                        .generate = scenes_in_folders,
                        .fit = fit_codec,
                        .generated = "run.epochs = 10\n"},
+    [TASK_SEGMENT] = {.layouts = "a DAVIS or YouTube-VOS folder, or a list in its ImageSets",
+                      .patterns = {"ImageSets/2017/train.txt", "ImageSets/480p/train.txt",
+                                   "ImageSets/train.txt", "ImageSets/Segmentation/train.txt",
+                                   "ImageSets/*/train.txt", "train/", "./"},
+                      .plain_folders = true,
+                      .generate = videos_in_folders,
+                      .fit = fit_segmenter,
+                      .generated = "run.epochs = 4\n"},
 };
 
 const InitTask *init_task(TaskKind task)

@@ -107,6 +107,15 @@ void catalog_add_file(Catalog *catalog, const char *name)
     samples->items[samples->count - 1].file_count++;
 }
 
+void catalog_add_part(Catalog *catalog, const IndexSample *whole, const void *annotation,
+                      size_t annotation_bytes)
+{
+    IndexSample part = *whole;
+    part.annotation = store(catalog, annotation, annotation_bytes);
+    part.annotation_bytes = (uint32_t)annotation_bytes;
+    sample_list_add(&catalog->samples[catalog->split], part);
+}
+
 Index catalog_draft(const Catalog *catalog)
 {
     Index draft = {

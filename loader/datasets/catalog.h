@@ -42,6 +42,10 @@ void catalog_add(Catalog *catalog, const char *name, const void *annotation, siz
 /* Adds a further file to the latest sample. */
 void catalog_add_file(Catalog *catalog, const char *name);
 
+/* Adds a sample that shares all the files of another. */
+void catalog_add_part(Catalog *catalog, const IndexSample *whole, const void *annotation,
+                      size_t annotation_bytes);
+
 /* A view of the catalog, for index_write. */
 Index catalog_draft(const Catalog *catalog);
 void catalog_free(Catalog *catalog);

@@ -100,7 +100,13 @@ void decoding_take_rgba(Decoding *decoding, const uint8_t *rgba)
         memcpy(decoding->image.pixels + i * IMAGE_CHANNELS, rgba + i * (IMAGE_CHANNELS + 1), IMAGE_CHANNELS);
 }
 
-Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info)
+void decoder_turn(Decoder *decoder, Orientation orientation, ImageInfo *info)
+{
+    decoder->decoding.orientation = info->orientation = orientation;
+    info->extent = orientation_extent(orientation, decoder->decoding.extent);
+}
+
+static Status open_as(Decoder *decoder, const uint8_t *data, size_t bytes, bool as_labels, ImageInfo *info)
 {
     if (bytes == 0)
         return FAIL(STATUS_DAMAGED, "the file is empty");
@@ -109,11 +115,24 @@ Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageIn
         return FAIL(STATUS_DAMAGED, "it is not a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM image");
 
     Decoding *decoding = &decoder->decoding;
-    *decoding = (Decoding){.data = data, .bytes = bytes, .room = decoding->room};
+    *decoding = (Decoding){.data = data, .bytes = bytes, .as_labels = as_labels, .room = decoding->room};
     decoder->format = format;
     TRY(format->decode ? format->decode(decoding) : jpeg_reader_open(decoder->jpeg, decoding));
-    info->extent = orientation_extent(decoding->orientation, decoding->extent);
+    decoder_turn(decoder, decoding->orientation, info);
     info->max_shrink = format->decode ? 1 : JPEG_MAX_SHRINK;
+    return STATUS_OK;
+}
+
+Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info)
+{
+    return open_as(decoder, data, bytes, false, info);
+}
+
+Status decoder_open_labels(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info,
+                           bool *indexed)
+{
+    TRY(open_as(decoder, data, bytes, true, info));
+    *indexed = decoder->decoding.indexed;
     return STATUS_OK;
 }
 

@@ -6,7 +6,7 @@
 #ifndef LOADER_IMAGE_DECODER_H
 #define LOADER_IMAGE_DECODER_H
 
-#include "loader/image/image.h"
+#include "loader/image/orientation.h"
 
 enum {
     DECODER_MAX_PIXELS = 250 * 1000 * 1000,
@@ -20,6 +20,7 @@ typedef struct Decoder Decoder;
 typedef struct {
     Extent extent;  /* upright, at full size */
     int max_shrink; /* it can be decoded at 1 / n, for each power of two n up to this */
+    Orientation orientation;
 } ImageInfo;
 
 Decoder *decoder_create(void);
@@ -33,6 +34,14 @@ Extent decoder_measure(const uint8_t *data, size_t bytes);
 
 /* `data` must stay as it is until the file has been read. */
 Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info);
+
+/* The same for a mask. Where a PNG has a palette of colours (`*indexed`) or 16 bits of grey, each channel of
+ * a pixel is then its label, with 254 for those above 255. */
+Status decoder_open_labels(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info,
+                           bool *indexed);
+
+/* Gives the open image another orientation than its file's. */
+void decoder_turn(Decoder *decoder, Orientation orientation, ImageInfo *info);
 
 /* Once for each decoder_open: a region of the upright image at 1 / `shrink`, which is exactly that part of
  * the whole. The pixels stay until the decoder's next use. */

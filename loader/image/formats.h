@@ -10,6 +10,8 @@ typedef struct {
     const uint8_t *data;
     size_t bytes;
     bool measuring; /* decoding is to stop, as STATUS_INTERRUPTED, once the extent is known */
+    bool as_labels; /* these two as in decoder_open_labels */
+    bool indexed;
     Extent extent;
     Orientation orientation;
     Scratch room;

@@ -66,6 +66,41 @@ static Orientation find_orientation(const Decoding *decoding)
     return (Orientation){0};
 }
 
+/* A palette of nothing but greys is how some programs store a grey image, in any order. */
+static bool has_coloured_palette(png_structp png, png_infop info)
+{
+    png_colorp colours = NULL;
+    int count = 0;
+    if (png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE)
+        png_get_PLTE(png, info, &colours, &count);
+    for (int i = 0; i < count; i++)
+        if (colours[i].red != colours[i].green || colours[i].red != colours[i].blue)
+            return true;
+    return false;
+}
+
+/* The bytes of each label, if the samples are to be read as they are; otherwise 0. */
+static int label_bytes(png_structp png, png_infop info, Decoding *decoding)
+{
+    if (!decoding->as_labels)
+        return 0;
+    decoding->indexed = has_coloured_palette(png, info);
+    bool is_deep_grey =
+        png_get_color_type(png, info) == PNG_COLOR_TYPE_GRAY && png_get_bit_depth(png, info) == 16;
+    return decoding->indexed ? 1 : is_deep_grey ? 2 : 0;
+}
+
+/* The labels lie at the start of each row. */
+static void spread_labels(Image image, int bytes)
+{
+    for (int y = 0; y < image.height; y++)
+        for (int x = image.width - 1; x >= 0; x--) {
+            const uint8_t *label = image_at(image, 0, y) + x * bytes;
+            memset(image_at(image, x, y), bytes > 1 && label[0] ? UINT8_MAX - 1 : label[bytes - 1],
+                   IMAGE_CHANNELS);
+        }
+}
+
 static Status read_image(png_structp png, png_infop info, Decoding *decoding)
 {
     /* Ancillary chunks may be large or compressed. */
@@ -80,15 +115,22 @@ static Status read_image(png_structp png, png_infop info, Decoding *decoding)
     TRY(decoding_allocate(decoding, width, height));
     decoding->orientation = find_orientation(decoding);
 
-    png_set_expand(png);
-    png_set_strip_16(png);
-    png_set_strip_alpha(png);
-    png_set_gray_to_rgb(png);
+    int labels = label_bytes(png, info, decoding);
+    if (labels) {
+        png_set_packing(png);
+    } else {
+        png_set_expand(png);
+        png_set_strip_16(png);
+        png_set_strip_alpha(png);
+        png_set_gray_to_rgb(png);
+    }
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     for (int pass = 0; pass < passes; pass++)
         for (int y = 0; y < decoding->image.height; y++)
             png_read_row(png, image_at(decoding->image, 0, y), NULL);
+    if (labels)
+        spread_labels(decoding->image, labels);
     return STATUS_OK;
 }
 

@@ -8,12 +8,10 @@
 #include "loader/tasks/task.h"
 
 /* In pixels. A file that cannot be used needs no room, and is reported when it is loaded. */
-static int64_t measure(const Index *index, const IndexSample *sample)
+static int64_t measure(const Settings *settings, const Index *index, const IndexSample *sample)
 {
-    FileRead read = {.path = index_path(index, sample->first_file)};
-    file_read_now(&read);
-    Extent extent = read.error ? (Extent){0} : decoder_measure(read.data, read.bytes);
-    file_read_free(&read);
+    (void)settings;
+    Extent extent = workbench_measure_image(index, sample->first_file);
     return codec_takes(extent.height, extent.width) ? (int64_t)extent.height * extent.width : 0;
 }
 

@@ -5,6 +5,7 @@ static const LoaderTask *const tasks[TASK_COUNT] = {
     [TASK_CLASSIFY] = &classify_loader,
     [TASK_MULTILABEL] = &multilabel_loader,
     [TASK_COMPRESS] = &compress_loader,
+    [TASK_SEGMENT] = &segment_loader,
 };
 
 const LoaderTask *loader_task(TaskKind kind)

@@ -14,8 +14,13 @@ struct LoaderTask {
     /* Adds one input of `launch predict`, with no annotation. */
     Status (*list_input)(Catalog *catalog, const char *path);
 
+    /* For a task whose listed samples are too long to load: adds the parts of one, the split's `number`th,
+     * with catalog_add_part. They stay on one side of data.val_fraction, and are validated in order by one
+     * rank. */
+    void (*divide)(Catalog *catalog, const IndexSample *whole, int64_t number);
+
     /* For a task that validates on whole samples: the room that one needs, for Dataset.largest_sample. */
-    int64_t (*measure)(const Index *index, const IndexSample *sample);
+    int64_t (*measure)(const Settings *settings, const Index *index, const IndexSample *sample);
 
     /* Says which files `load` will ask for, so that they are read ahead, and returns how many. NULL means the
      * sample's first. */
@@ -30,11 +35,15 @@ struct LoaderTask {
     /* For `launch check`: writes the classes that the sample shows, each once, and returns how many. NULL if
      * the task has no classes. */
     int (*classes_of)(const Index *index, const IndexSample *sample, int32_t *classes);
+
+    /* For `launch check`: marks a training row's targets on its image, which may be enlarged. May be NULL. */
+    void (*draw_targets)(const Source *source, Row row, Image picture);
 };
 
 extern const LoaderTask classify_loader;
 extern const LoaderTask multilabel_loader;
 extern const LoaderTask compress_loader;
+extern const LoaderTask segment_loader;
 
 const LoaderTask *loader_task(TaskKind kind);
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import make_class_folders
+from videos import make_videos
 
 # Colours this close keep the score moving, so the best checkpoint changes often and is seldom the last.
 SIMILAR_CLASSES = {"a": (120, 124, 128), "b": (124, 128, 120), "c": (128, 120, 124)}
@@ -57,4 +58,9 @@ def compress(root: Path) -> dict:
     }
 
 
-RECIPES = {"classify": classify, "multilabel": multilabel, "compress": compress}
+def segment(root: Path) -> dict:
+    settings = {"model.sync_bn": True, "loss.hardest": 0.25, "augment.channel_gain": 0.2, "data.batch": 4}
+    return make_videos(root) | settings
+
+
+RECIPES = {"classify": classify, "multilabel": multilabel, "compress": compress, "segment": segment}

@@ -50,7 +50,8 @@ Status best_resolve(const Rank *rank, const char **tag)
 
 bool best_is_least(const char *tag)
 {
-    return strstr(tag, "loss") || strstr(tag, "grad_norm") || strstr(tag, "bpp") || strstr(tag, "mse");
+    return strstr(tag, "loss") || strstr(tag, "grad_norm") || strstr(tag, "bpp") || strstr(tag, "mse") ||
+           strstr(tag, "mae");
 }
 
 bool best_needs_validation(const char *tag)

@@ -12,7 +12,7 @@ static size_t picture_bytes(int height, int width)
     return sizeof(MetricPicture) + (size_t)height * (size_t)width * RGB;
 }
 
-static MetricPicture *picture_new(int height, int width)
+MetricPicture *picture_new(int height, int width)
 {
     MetricPicture *picture = memory_new(1, picture_bytes(height, width));
     picture->height = height;
@@ -20,12 +20,12 @@ static MetricPicture *picture_new(int height, int width)
     return picture;
 }
 
-static uint8_t *picture_pixel(MetricPicture *picture, int y, int x)
+uint8_t *picture_pixel(MetricPicture *picture, int y, int x)
 {
     return picture->pixels + ((size_t)y * (size_t)picture->width + (size_t)x) * RGB;
 }
 
-static void picture_add(MetricRow *row, const char *tag, MetricPicture *picture)
+void picture_add(MetricRow *row, const char *tag, MetricPicture *picture)
 {
     metric_row_add(row,
                    &(Metric){METRIC_PICTURE, tag, picture, picture_bytes(picture->height, picture->width)});

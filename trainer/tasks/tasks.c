@@ -11,6 +11,7 @@ const Task *task_find(TaskKind kind)
         [TASK_CLASSIFY] = &classify_task,
         [TASK_MULTILABEL] = &multilabel_task,
         [TASK_COMPRESS] = &compress_task,
+        [TASK_SEGMENT] = &segment_task,
     };
     return tasks[kind];
 }

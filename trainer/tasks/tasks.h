@@ -8,6 +8,7 @@
 extern const Task classify_task;
 extern const Task multilabel_task;
 extern const Task compress_task;
+extern const Task segment_task;
 
 LossParams task_loss_params(const TaskContext *context);
 
@@ -18,6 +19,11 @@ bool task_has_sample(const Inference *inference, int64_t row);
 void task_add_class_score(MetricRow *row, const char *score, const char *class_name, double value);
 
 /* ---- pictures.c ---- */
+
+/* A black picture, which picture_add logs and frees. */
+MetricPicture *picture_new(int height, int width);
+uint8_t *picture_pixel(MetricPicture *picture, int y, int x);
+void picture_add(MetricRow *row, const char *tag, MetricPicture *picture);
 
 /* Adds a grid of the batch's first images, as the network gets them. */
 void pictures_show_images(const TaskContext *context, const Batch *batch, const void *payload,
