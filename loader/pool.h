@@ -22,7 +22,7 @@ typedef struct {
     int64_t batches; /* published by this process */
 } PoolReport;
 
-Status pool_start(Source *source, Pool **pool);
+Status pool_start(Source *source, Pool **started);
 
 /* Sets the threads to whatever the consumers have asked for since the last call. A failure is one that a
  * thread has met, and is final. */

@@ -57,8 +57,8 @@ static Status resolve(Link *link, const Cluster *cluster)
         return FAIL(STATUS_BAD_INPUT, "cannot find the coordinator %s: %s", cluster->host,
                     gai_strerror(error));
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *other = found; other && chosen->ai_family != AF_INET; other = other->ai_next)
-        if (other->ai_family == AF_INET)
+    for (const struct addrinfo *other = found->ai_next; other; other = other->ai_next)
+        if (other->ai_family == AF_INET && chosen->ai_family != AF_INET)
             chosen = other;
     name_address(chosen->ai_addr, chosen->ai_addrlen, link->leader_address);
     find_own_address(link, chosen);

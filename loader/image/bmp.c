@@ -83,8 +83,8 @@ static Status read_header(Decoding *decoding, Bitmap *bitmap)
     if (!is_supported(bitmap))
         return FAIL(STATUS_DAMAGED, "this kind of BMP is not supported (%u bits, compression %u)",
                     bitmap->bits, bitmap->compression);
-    bitmap->pixels = decoding->data + offset;
-    bitmap->pixel_bytes = decoding->bytes - offset;
+    bitmap->pixels += offset;
+    bitmap->pixel_bytes -= offset;
     read_colours(decoding, header_bytes, bitmap);
     decoding->orientation.mirror_y = height > 0;
     return decoding_set_extent(decoding, width, llabs(height));
@@ -173,7 +173,7 @@ static Status read_runs(const Bitmap *bitmap, Decoding *decoding)
 
 Status decode_bmp(Decoding *decoding)
 {
-    Bitmap bitmap = {0};
+    Bitmap bitmap = {.pixels = decoding->data, .pixel_bytes = decoding->bytes};
     TRY(read_header(decoding, &bitmap));
     bool runs = bitmap.compression == RUNS_OF_8_BITS || bitmap.compression == RUNS_OF_4_BITS;
     return runs ? read_runs(&bitmap, decoding) : read_rows(&bitmap, decoding);
