@@ -21,6 +21,7 @@ typedef struct {
     int64_t total;
     Fault **faults; /* by sample; NULL for a good one */
     _Atomic int64_t next;
+    _Atomic int64_t unread;
     atomic_bool interrupted;
 } Check;
 
@@ -40,7 +41,9 @@ static void *check_samples(void *argument)
         Split split = i < dataset->train_samples ? SPLIT_TRAIN : SPLIT_VAL;
         Draw draw = {
             .split = split, .sample = split == SPLIT_TRAIN ? i : i - dataset->train_samples, .place = i};
-        if (row_load(&bench, &draw, (Row){&batches[split], payload, 0}) != STATUS_OK) {
+        Status status = row_load(&bench, &draw, (Row){&batches[split], payload, 0});
+        if (status != STATUS_OK) {
+            check->unread += status != STATUS_DAMAGED;
             check->faults[i] = memory_new(1, sizeof(Fault));
             *check->faults[i] = (Fault){bench.file, string_copy(error_message())};
         }
@@ -127,7 +130,8 @@ Status check_data(Source *source, json_t **result)
         return FAIL(STATUS_INTERRUPTED, "the check was interrupted");
     }
     json_int_t decoded = check.total - (json_int_t)json_array_size(bad);
-    *result = json_pack("{sI so sb so so}", "decoded", decoded, "bad", bad, "too_many_bad", too_many,
-                        "class_counts", count_classes(source), "picture", control_string(picture));
+    *result = json_pack("{sI so sb sI so so}", "decoded", decoded, "bad", bad, "too_many_bad", too_many,
+                        "unread", (json_int_t)check.unread, "class_counts", count_classes(source), "picture",
+                        control_string(picture));
     return STATUS_OK;
 }

@@ -5,8 +5,9 @@
 #include "loader/source.h"
 
 /* Loads every sample as a run would, and draws the brief's `output`. The result is
- * {decoded, bad: [{path, reason}], too_many_bad, class_counts: [training samples of each class], picture},
- * where `decoded` counts the good samples and `too_many_bad` says that the bad ones would stop a run. */
+ * {decoded, bad: [{path, reason}], too_many_bad, unread, class_counts: [training samples of each class],
+ * picture}, where `decoded` counts the good samples and `too_many_bad` says that the bad ones would stop a
+ * run. So would any of the `unread`, which are those for which the system is to blame. */
 Status check_data(Source *source, json_t **result);
 
 #endif

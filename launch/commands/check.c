@@ -79,6 +79,9 @@ static Status print_data(const Job *job)
     if (*control_text(result, "picture"))
         output_line("Picture  %s", path_brief(control_text(result, "picture")));
 
+    if (control_integer(result, "unread") > 0)
+        return FAIL(STATUS_FAILED,
+                    "a run would stop at a file that cannot be read; mend or remove those above");
     double allowed = job->brief.settings.data.max_bad_fraction;
     if (json_is_true(json_object_get(result, "too_many_bad")))
         return FAIL(STATUS_BAD_INPUT,

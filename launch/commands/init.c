@@ -117,6 +117,19 @@ static Status find_data(Init *init, const char *path)
     return STATUS_OK;
 }
 
+/* The caller frees it. */
+static char *as_shell_word(const char *word)
+{
+    if (!strpbrk(word, " !\"#$&'()*;<>?[]\\`{|}~"))
+        return string_copy(word);
+    Text text = {0};
+    text_add(&text, "'");
+    for (; *word; word++)
+        text_add(&text, *word == '\'' ? "%c\\''" : "%c", *word);
+    text_add(&text, "'");
+    return text_take(&text);
+}
+
 static void report(const Init *init)
 {
     const Settings *settings = &init->settings;
@@ -128,8 +141,9 @@ static void report(const Init *init)
     else
         printf("  validation: %.0f%% of the training data\n", 100 * settings->data.val_fraction);
     printf("  model:      %s at %d px\n", settings->model.arch, (int)settings->data.size[0]);
-    const char *quote = strpbrk(file, " \"$&()*;<>?[]\\`|") ? "'" : "";
-    output_line("Next: launch check %s%s%s, then launch %s%s%s", quote, file, quote, quote, file, quote);
+    char *word = as_shell_word(file);
+    output_line("Next: launch check %s, then launch %s", word, word);
+    free(word);
 }
 
 static Status run_init(Init *init, const char *task, const char *data)

@@ -179,7 +179,8 @@ Status folder_open(Supervisor *self)
         TRY(move_aside(self));
     if (self->folder.lock.supervisor < 0) {
         bool taken = lock_marks(folder);
-        TRY(folder_make(folder));
+        if (folder_make(folder) != STATUS_OK)
+            return FAIL(STATUS_FAILED, "%s; set run.dir to where the run may write", error_message());
         TRY(take_lock(self));
         if (taken)
             return FAIL(STATUS_BAD_INPUT, "another launch has just used %s; try again", path_brief(folder));

@@ -1,4 +1,4 @@
-"""`make install`, `make uninstall` and `make deb`, the manual page and the completion."""
+"""`make install`, `make uninstall` and `make deb`, the manual page, the completion, and use without root."""
 
 import os
 import re
@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, DEADLINE, ROOT, environment, launch
+from harness import BUILD, DEADLINE, LAUNCH, ROOT, environment, launch
 
 
 def call(*words, **options) -> str:
@@ -114,3 +114,24 @@ def test_completion(tmp_path, line, offered):
 
 def test_completion_knows_every_command(tmp_path):
     assert complete("", tmp_path) == set(commands())
+
+
+def as_ordinary_user(*words) -> subprocess.CompletedProcess:
+    """Root, too, is held to the files' permissions."""
+    prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    return subprocess.run(
+        [*prefix, LAUNCH, *words], capture_output=True, text=True, env=environment(), timeout=DEADLINE
+    )
+
+
+def test_a_recipe_in_a_folder_that_is_not_ours_is_explained(run):
+    run.folder.parent.mkdir(mode=0o555)
+    assert "Permission denied; set run.dir" in as_ordinary_user(run.file).stderr
+
+
+def test_the_check_fails_on_a_file_that_is_not_ours_as_a_run_would(new_run, dataset, tmp_path):
+    data = shutil.copytree(dataset / "train", tmp_path / "data")
+    (data / "red/000.jpg").chmod(0)
+    done = as_ordinary_user("check", new_run(settings={"data.train": data}).file)
+    assert "000.jpg: it cannot be read: Permission denied" in done.stdout
+    assert done.returncode == 1

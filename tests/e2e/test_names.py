@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import shlex
 
 import pytest
 from harness import Run, launch, make_class_folders
@@ -60,3 +61,8 @@ def test_a_spreadsheet_would_run_no_cell(trained, tmp_path):
     assert [len(row) for row in rows] == [len(header)] * 12
     assert {cell for row in rows for cell in row} >= {"'=1+1", *NAMES} - {"=1+1"}
     assert not any(cell.startswith(("=", "+", "@")) for row in rows for cell in row)
+
+
+def test_the_command_that_init_suggests_can_be_pasted(tmp_path, dataset):
+    said = launch("init", "classify", "it's $HOME", "--data", dataset, cwd=tmp_path).stdout
+    assert shlex.split(said.rpartition("then ")[2]) == ["launch", "it's $HOME/run.toml"]
