@@ -1,4 +1,4 @@
-"""The compress task against its PyTorch twin, the twin against CompressAI, and scores against other programs."""
+"""The compress task against its PyTorch twin and CompressAI, and its scores against other programs."""
 
 import copy
 import csv
@@ -31,7 +31,7 @@ def new_twin():
     twin = Twin({"model": {"width": WIDTH, "latents": LATENTS}, "loss": {"lambda": LAMBDA}})
     for name, value in twin.named_parameters():
         if "gamma" in name or "beta" in name or "prior" in name:
-            value += (0.5 if "prior" in name else 0.05) * torch.randn_like(value)
+            value.add_((0.5 if "prior" in name else 0.05) * torch.randn_like(value))
     twin.prior.matrices -= 0.7
     twin.g_a[6].weight *= 60
     twin.h_a[4].weight *= 20
@@ -146,7 +146,7 @@ def test_a_codec_starts_as_its_twin_does(millrace):
 
 @pytest.fixture(scope="module")
 def compressai():
-    """Its layers and entropy models, without the top module, which imports its data sets and all they need."""
+    """Its layers and entropy models, without the top module, which imports far more."""
     specification = importlib.util.find_spec("compressai")
     if not specification:
         pytest.skip("pip install --no-deps compressai")

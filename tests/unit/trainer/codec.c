@@ -60,7 +60,7 @@ static double *transposed_convolution(ScaleLayer layer, const double *x, int sid
 {
     int grown = side * layer.stride;
     int taps = layer.kernel * layer.kernel;
-    double *y = memory_new((size_t)(grown * grown * layer.out), sizeof *y);
+    double *y = memory_new((size_t)grown * (size_t)grown * (size_t)layer.out, sizeof *y);
     for (int i = 0; i < side * side * layer.in; i++) {
         for (int tap = 0; tap < taps; tap++) {
             int row = i / layer.in / side * layer.stride + tap / layer.kernel - layer.kernel / 2;

@@ -1,7 +1,9 @@
 /* Functions of one or two tensors, element by element, and the small operations of entropy models. */
-#include "trainer/ops/map.h"
+#include <assert.h>
+
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/span.h"
+#include "trainer/ops/map.h"
 
 INLINE void map_values(MapKind kind, MapParams params, const float *a, const float *b, float *y, int count)
 {
@@ -61,6 +63,7 @@ static void map_backward_span(const void *context, Span span)
                            .b = span_read(&operands[MAP_BACKWARD_B], span, &buffers[2]),
                            .da = span_target(&operands[MAP_BACKWARD_DA], span, &buffers[1]),
                            .db = span_target(&operands[MAP_BACKWARD_DB], span, &buffers[2])};
+    assert(spans.dy && spans.a);
     spans.b = spans.b ? spans.b : spans.a;
     switch (call->params.map.kind) {
 #define CASE(kind)                                                      \
