@@ -4,12 +4,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "base/memory.h"
-#include "base/png.h"
 #include "base/random.h"
 
-enum { RGB = 3, LEAST_SIDE = 128, MOST_SIDE = 192, DISCS = 8 };
+enum { RGB = 3, LEAST_SIDE = 128, MOST_SIDE = 192, DISCS = 8, TRAIN_IMAGES = 96, VAL_IMAGES = 6 };
 
 typedef struct {
     double x;
@@ -43,7 +41,8 @@ static void paint_disc(uint8_t *pixels, int height, int width, Disc disc)
     }
 }
 
-static Status save_scene(Random *random, const char *folder, int number)
+/* Takes over `path`. */
+static Status save_scene(Random *random, char *path)
 {
     int height = (int)random_uniform(random, LEAST_SIDE, MOST_SIDE);
     int width = (int)random_uniform(random, LEAST_SIDE, MOST_SIDE);
@@ -52,30 +51,18 @@ static Status save_scene(Random *random, const char *folder, int number)
     for (int i = 0; i < DISCS; i++)
         paint_disc(pixels, height, width, draw_disc(random, 10, 60, 20));
 
-    Text encoded = {0};
-    char *path = string_format("%s/%03d.png", folder, number);
-    Status status = png_encode((PngPicture){pixels, height, width, RGB}, &encoded);
-    if (status == STATUS_OK)
-        status = file_create(path, encoded.data, encoded.length);
-    free(path);
-    text_free(&encoded);
+    Status status = init_save_png((PngPicture){pixels, height, width, RGB}, path);
     free(pixels);
-    return status;
-}
-
-static Status save_split(Random *random, const char *root, const char *name, int images)
-{
-    char *folder = string_format("%s/%s", root, name);
-    Status status = folder_make(folder);
-    for (int number = 0; number < images && status == STATUS_OK; number++)
-        status = save_scene(random, folder, number);
-    free(folder);
     return status;
 }
 
 Status scenes_in_folders(const char *folder)
 {
     Random random = {0};
-    TRY(save_split(&random, folder, "train", 96));
-    return save_split(&random, folder, "val", 6);
+    for (int number = 0; number < TRAIN_IMAGES + VAL_IMAGES; number++) {
+        bool training = number < TRAIN_IMAGES;
+        TRY(save_scene(&random, string_format("%s/%s/%03d.png", folder, training ? "train" : "val",
+                                              training ? number : number - TRAIN_IMAGES)));
+    }
+    return STATUS_OK;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "loader/augment.h"
 #include "loader/datasets/folders.h"
 #include "loader/tasks/task.h"
 
@@ -45,10 +46,11 @@ static Status load_crop(Workbench *bench, const Draw *draw, Extent extent, Image
     Region crop = {.width = MIN(out.width, extent.width), .height = MIN(out.height, extent.height)};
     crop.x = (extent.width - crop.width) / 2;
     crop.y = (extent.height - crop.height) / 2;
+    uint64_t key = draw_key(bench->source->settings, draw, RANDOM_AUGMENT);
     bool flip_x = false;
     bool flip_y = false;
     if (augment->enabled) {
-        Random random = {.key = draw_key(bench->source->settings, draw, RANDOM_AUGMENT)};
+        Random random = {.key = key};
         crop.x = (int)random_below(&random, (uint64_t)(extent.width - crop.width) + 1);
         crop.y = (int)random_below(&random, (uint64_t)(extent.height - crop.height) + 1);
         flip_x = random_uniform(&random, 0, 1) < augment->flip;
@@ -64,6 +66,8 @@ static Status load_crop(Workbench *bench, const Draw *draw, Extent extent, Image
             memcpy(image_at(out, x, y), image_at(pixels, mirrored(x, out.width, flip_x, crop.width), from),
                    IMAGE_CHANNELS);
     }
+    if (augment->enabled)
+        augment_jitter_colour(augment, out, key);
     return STATUS_OK;
 }
 

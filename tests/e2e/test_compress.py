@@ -87,6 +87,10 @@ def test_crops_are_parts_of_the_image_and_small_images_are_mirrored(tmp_path):
         assert np.array_equal(crop[:, ::-1] if flipped else crop, padded[:, left : left + 64])
     assert len(places) > 16 and {flipped for _, flipped in places} == {False, True}
 
+    jittered = data.batches("train", 1, **settings, augment_brightness=0.5)[0]["image"]
+    gains = jittered.mean((1, 2, 3)) / crops.mean((1, 2, 3))
+    assert 0.45 < gains.min() < 0.8 and 1.2 < gains.max() < 1.55
+
 
 @pytest.mark.parametrize("extension", ["png", "jpg", "webp", "tif", "bmp", "ppm"])
 def test_the_largest_image_is_found_in_every_format(tmp_path, extension):
