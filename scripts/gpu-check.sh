@@ -127,12 +127,12 @@ check_multilabel() {
 
 # The CPU must find the latents that the device coded.
 check_compress() {
-    local ours theirs
-    train compress codec --set data.size=64 && learned codec val/psnr 15 || return
+    local score ours theirs
+    train compress codec --set data.size=64 && score=$(learned codec val/psnr 20) || return
     ours=$("$launch" encode "$OUT/codec" "$OUT/compress/data/val/000.png" "$OUT/000.mrz" --json \
         --set run.device="$device" | grep -o '"latents": "[0-9a-f]*"') || return
     theirs=$("$launch" decode "$OUT/codec" "$OUT/000.mrz" "$OUT/000.png" --json --set run.device=cpu) || return
-    [[ $theirs == *"$ours"* ]] && echo "$(learned codec val/psnr 15), and the same latents"
+    [[ $theirs == *"$ours"* ]] && echo "$score, and the same latents"
 }
 
 check_speed() {

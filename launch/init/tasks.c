@@ -30,7 +30,7 @@ static void fit_codec(const Survey *survey, Text *toml)
         text_add(toml, "model.width = 128\nmodel.latents = 192\n");
     else
         text_add(toml, "data.size = %d\nmodel.width = 32\nmodel.latents = 48\noptimizer.lr = 1e-3\n",
-                 size > CODEC_BLOCK ? 2 * CODEC_BLOCK : CODEC_BLOCK);
+                 size > 2 * CODEC_BLOCK ? 2 * CODEC_BLOCK : CODEC_BLOCK);
     text_add(toml, "loss.lambda = 0.01\n");
 }
 
@@ -65,7 +65,7 @@ static const InitTask TASKS[TASK_COUNT] = {
                        .plain_folders = true,
                        .generate = scenes_in_folders,
                        .fit = fit_codec,
-                       .generated = "run.epochs = 10\n"},
+                       .generated = "run.epochs = 40\n"},
     [TASK_SEGMENT] = {.layouts = "a DAVIS or YouTube-VOS folder, or a list in its ImageSets",
                       .patterns = {"ImageSets/2017/train.txt", "ImageSets/480p/train.txt",
                                    "ImageSets/train.txt", "ImageSets/Segmentation/train.txt",
