@@ -60,6 +60,9 @@ const State *learner_state(const Learner *learner);
 /* Writes the state of a new run to `block`, host memory of the state's size. It depends on the seed alone. */
 void learner_initial_state(const Learner *learner, void *block);
 
+/* After other weights have been put into that block: starts their moving averages, if any, at them. */
+void learner_start_averages(const Learner *learner, void *block);
+
 /* For `launch check`, after planning ENTRY_TRAIN: a table of layers, output shapes and parameter counts. The
  * caller frees it. */
 char *learner_describe(const Learner *learner);

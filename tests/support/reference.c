@@ -329,15 +329,27 @@ static Reference *const references[OP_COUNT] = {
     [OP_SUM_SQUARES] = reference_sum_squares,
     [OP_STEP_CONTROL] = reference_step_control,
     [OP_OPTIMIZE] = reference_optimize,
+    [OP_SPARSE_CONV] = reference_sparse_conv,
+    [OP_SPARSE_CONV_WEIGHTS] = reference_sparse_conv_weights,
+    [OP_GATHER] = reference_picking,
+    [OP_SCATTER] = reference_picking,
+    [OP_SEGMENT_MAX] = reference_segment_max,
+    [OP_SEGMENT_MAX_BACKWARD] = reference_segment_max_backward,
+    [OP_UNIT_ROWS] = reference_unit_rows,
+    [OP_UNIT_ROWS_BACKWARD] = reference_unit_rows_backward,
+    [OP_AVERAGE] = reference_average,
+    [OP_ENQUEUE] = reference_enqueue,
     [OP_ALL_REDUCE] = change_nothing,
     [OP_ALL_GATHER] = all_gather,
     [OP_BROADCAST] = change_nothing,
     [OP_COLLECTIVE_WAIT] = change_nothing,
 };
 
-static Status compute(Backend *backend, const Call *call)
+static Status compute(Backend *backend, const Call *whole)
 {
     (void)backend;
+    const Call live = call_live_part(whole);
+    const Call *call = &live;
     if (!references[call->op])
         return FAIL(STATUS_FAILED, "%s has no reference", op_name(call->op));
     double *v[OP_MAX_OPERANDS] = {0};

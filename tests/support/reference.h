@@ -19,5 +19,8 @@ Reference reference_max_pool, reference_max_pool_backward;
 Reference reference_resize, reference_mask_loss;
 Reference reference_softmax_loss, reference_bce_loss, reference_two_way_loss;
 Reference reference_sum_squares, reference_step_control, reference_optimize;
+Reference reference_sparse_conv, reference_sparse_conv_weights, reference_picking;
+Reference reference_segment_max, reference_segment_max_backward;
+Reference reference_unit_rows, reference_unit_rows_backward, reference_average, reference_enqueue;
 
 #endif

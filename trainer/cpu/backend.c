@@ -197,8 +197,11 @@ static Status prepare_kernel(Backend *backend, Job *job)
 static Status run_kernel(Backend *backend, const Job *job)
 {
     const Cpu *cpu = (Cpu *)backend;
+    /* To a kernel, a sparse tensor is a dense one with fewer rows than were prepared for. */
+    Job live = *job;
+    live.call = call_live_part(&job->call);
     unsigned mode = enter(cpu);
-    Status status = cpu->kernels[job->call.op].run(job);
+    Status status = cpu->kernels[job->call.op].run(&live);
     processor_restore_mode(mode);
     return status;
 }

@@ -24,6 +24,12 @@ struct Columns {
     int64_t rows;
     int64_t channels;
     unsigned tiles;
+    const int32_t *live = nullptr; /* of a sparse tensor, whose `rows` are its capacity */
+
+    DEVICE int64_t live_rows() const
+    {
+        return live ? *live : rows;
+    }
 };
 
 struct Tiling {
@@ -51,9 +57,12 @@ Tiling tile(Backend *backend, int64_t samples, int64_t rows, int64_t channels)
              dim3(static_cast<unsigned>(width), static_cast<unsigned>(height))}};
 }
 
-template <typename P, typename Speed> Tiling tile(Backend *backend, const Tensor *tensor)
+template <typename P, typename Speed>
+Tiling tile(Backend *backend, const Tensor *tensor, const int32_t *live = nullptr)
 {
-    return tile<P, Speed>(backend, 1, tensor_rows(tensor), tensor_channels(tensor));
+    Tiling tiling = tile<P, Speed>(backend, 1, tensor_rows(tensor), tensor_channels(tensor));
+    tiling.columns.live = live;
+    return tiling;
 }
 
 /* Reductions go up and the passes that follow them come down, so each starts on what the L2 cache holds. */
@@ -69,6 +78,7 @@ template <typename P> struct Column {
         : all(columns), sample(blockIdx.x / columns.tiles),
           channel(static_cast<int64_t>(blockIdx.x % columns.tiles * blockDim.x + threadIdx.x) * P::WIDTH)
     {
+        all.rows = columns.live_rows();
     }
 
     /* The last tile may reach beyond the channels. */

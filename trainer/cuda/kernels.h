@@ -50,6 +50,12 @@ GpuRun gpu_softmax_loss, gpu_bce_loss, gpu_two_way_loss;
 GpuPrepare gpu_sum_squares_prepare;
 GpuRun gpu_sum_squares, gpu_step_control, gpu_optimize;
 
+/* sparse.cu, rows.cu and contrast.cu */
+GpuPrepare gpu_sparse_conv_weights_prepare, gpu_scatter_prepare;
+GpuRun gpu_sparse_conv, gpu_sparse_conv_weights;
+GpuRun gpu_gather, gpu_scatter, gpu_segment_max, gpu_segment_max_backward;
+GpuRun gpu_unit_rows, gpu_unit_rows_backward, gpu_average, gpu_enqueue;
+
 /* collectives.c */
 GpuRun gpu_collective, gpu_collective_wait;
 

@@ -52,6 +52,13 @@ template <typename Element = void> Element *operand(const Job *job, int index)
     return static_cast<Element *>(job->call.operands[index].data);
 }
 
+/* Where the number of live rows is in device memory; NULL unless the call is on sparse tensors. */
+inline const int32_t *live_count(const Job *job)
+{
+    const Tensor *live = call_live(&job->call);
+    return live && live->data ? static_cast<const int32_t *>(live->data) + tensor_count(live) - 1 : nullptr;
+}
+
 /* Calls `function` with an empty pack of full width for the type. */
 template <typename Function> Status with_type(DType type, Function function)
 {

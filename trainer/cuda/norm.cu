@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(THREADS, MomentsPace::RESIDENT)
 {
     Column<P> column(columns);
     Moments own[P::WIDTH] = {};
-    if (column.exists() && column.first_step() < columns.rows) {
+    if (column.exists() && column.first_step() < column.all.rows) {
         Values<P> pivot = load<P>(x, column.element(UP, column.first_step()));
         Values<P> sum = {};
         Values<P> squares = {};
@@ -53,7 +53,7 @@ template <typename P> struct StoreMoments {
     DEVICE void operator()(int64_t channel, Moments total) const
     {
         total.mean += load<P>(x, channel)[0];
-        total.count = static_cast<float>(columns.rows);
+        total.count = static_cast<float>(columns.live_rows());
         moments_store(moments, columns.channels, channel, total);
     }
 };
@@ -100,11 +100,11 @@ __global__ void __launch_bounds__(THREADS, ApplyPace::RESIDENT) affine_kernel(Co
         });
 }
 
-Status launch_affine(Backend *backend, const Tensor *y, Affine affine)
+Status launch_affine(Backend *backend, const Tensor *y, Affine affine, const int32_t *live = nullptr)
 {
     return with_channels(y->type, tensor_channels(y), [&](auto pack) {
         using P = decltype(pack);
-        Tiling tiling = tile<P, ApplyPace>(backend, y);
+        Tiling tiling = tile<P, ApplyPace>(backend, y, live);
         return launch(backend, affine_kernel<P>, tiling.grid, tiling.columns, affine);
     });
 }
@@ -144,7 +144,7 @@ Status gpu_norm_moments(Backend *backend, const Job *job)
     auto *partials = static_cast<Moments *>(job->scratch);
     return with_channels(x->type, tensor_channels(x), [&](auto pack) {
         using P = decltype(pack);
-        Tiling tiling = tile<P, MomentsPace>(backend, x);
+        Tiling tiling = tile<P, MomentsPace>(backend, x, live_count(job));
         TRY(launch(backend, moments_kernel<P>, tiling.grid, tiling.columns, x->data, partials));
         return merge_slices(
             backend, tiling, partials,
@@ -167,7 +167,8 @@ Status gpu_norm_apply(Backend *backend, const Job *job)
     return launch_affine(backend, y,
                          {operand(job, NORM_APPLY_X), coefficients + COEFFICIENT_SCALE * channels,
                           coefficients + COEFFICIENT_SHIFT * channels, operand(job, NORM_APPLY_RESIDUAL),
-                          y->data, job->call.params.norm.activation});
+                          y->data, job->call.params.norm.activation},
+                         live_count(job));
 }
 
 Status gpu_finish_output(Backend *backend, const Tensor *y, const Tensor *bias, const Tensor *residual,

@@ -84,7 +84,9 @@ Value value_new(Graph *graph, DType type, Shape shape)
 
 Value value_like(Value model)
 {
-    return value_new(model->graph, model->type, model->shape);
+    Value value = value_new(model->graph, model->type, model->shape);
+    value->live = model->live;
+    return value;
 }
 
 Value value_of_variable(Graph *graph, const Variable *variable)
@@ -101,12 +103,20 @@ Value value_of_variable(Graph *graph, const Variable *variable)
     return value;
 }
 
+Value value_of_arrivals(Graph *graph, const Variable *queue)
+{
+    size_t gradients = network_section_bytes(graph->options.network, ROLE_TRAINED, ROLE_TRAINED);
+    return value_at(graph, REGION_LEDGER, sizeof(Ledger) + gradients + queue->arrivals_offset, DTYPE_F32,
+                    SHAPE(queue->arrivals, queue->tensor.shape.dims[1]));
+}
+
 Value value_view(Value x, size_t offset, DType type, Shape shape)
 {
     Value view = value_at(x->graph, x->root->region, (x == x->root ? 0 : x->offset) + offset, type, shape);
     view->root = x->root;
     view->variable = x->variable;
     view->detached = x->detached;
+    view->live = x->live;
     return view;
 }
 

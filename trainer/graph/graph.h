@@ -13,7 +13,7 @@
 typedef enum {
     REGION_ARENA,  /* shared by all graphs, and planned by liveness within each */
     REGION_STATE,  /* the network's variables */
-    REGION_LEDGER, /* a Ledger, then the gradients, laid out like the trained parameters */
+    REGION_LEDGER, /* a Ledger; the gradients, laid out like the trained parameters; what queues await */
     REGION_COUNT
 } Region;
 
@@ -43,6 +43,8 @@ struct Symbol {
     size_t offset;            /* of a view in its root, and of a root in its region */
     const Variable *variable; /* that this is, or is a rounded copy of */
     bool detached;            /* no gradient flows back through this view */
+    Value live;               /* of a sparse tensor: where each cloud's rows end (ops/points.h) */
+    Value reverse;            /* of a sparse convolution's table: the one from its inputs to its outputs */
     Value next;
 
     /* Of roots only. */
@@ -80,6 +82,7 @@ typedef struct {
     char kind[48];
     Shape output;
     int64_t parameters;
+    bool averaged; /* repeats a trained layer, so tables leave it out */
 } Layer;
 
 /* What distinguishes the graphs of one network. */
@@ -153,6 +156,9 @@ Value value_at(Graph *graph, Region region, size_t offset, DType type, Shape sha
 
 /* In memory order, so filters are channels-last. */
 Value value_of_variable(Graph *graph, const Variable *variable);
+
+/* The rows that a queue takes in when the step ends: fp32 [data.batch, its channels]. */
+Value value_of_arrivals(Graph *graph, const Variable *queue);
 
 /* The same memory, from `offset` bytes on, which must keep it aligned. */
 Value value_view(Value x, size_t offset, DType type, Shape shape);

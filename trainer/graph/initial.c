@@ -13,7 +13,7 @@ static void draw_pair(Init init, uint64_t bits, float pair[2])
 {
     float first = random_unit(bits);
     float second = random_unit(bits << 32);
-    if (init.kind == INIT_NORMAL) {
+    if (init.kind != INIT_UNIFORM) {
         float radius = init.scale * sqrtf(-2 * logf(1 - first));
         sincosf(2 * (float)M_PI * second, &pair[0], &pair[1]);
         pair[0] *= radius;
@@ -64,6 +64,9 @@ void network_initialize(const Network *network, uint64_t seed, void *block)
             uint64_t name = XXH64(tensor->name, strlen(tensor->name), 0);
             draw(init, random_at(random_key(seed, RANDOM_WEIGHTS), name), values, count);
         }
+        int64_t width = tensor->shape.dims[1];
+        for (int64_t at = 0; init.kind == INIT_DIRECTION && at < count; at += width)
+            unit_row(init.scale, values + at, values + at, width);
         stage_beat();
     }
 }

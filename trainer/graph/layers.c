@@ -145,7 +145,7 @@ Value linear(Scope layer, Value x, Linear options)
     default_inits(shape, options.as_filter && layer.he_filters, &options.weight, &options.bias);
     Value w =
         reshape(cast(parameter(layer, "weight", shape, options.weight), x->type), SHAPE(options.out, in));
-    Value bias = parameter(layer, "bias", SHAPE(options.out), options.bias);
+    Value bias = options.unbiased ? NULL : parameter(layer, "bias", SHAPE(options.out), options.bias);
     Value y = value_new(graph, x->type, SHAPE(x->shape.dims[0], options.out));
     EMIT(graph, OP_MATMUL, .params.matmul.transpose_b = true,
          .operands = {[MATMUL_A] = x, [MATMUL_B] = w, [MATMUL_BIAS] = bias, [MATMUL_Y] = y});
@@ -178,7 +178,8 @@ static Value batch_moments(Scope layer, Value x)
                    "data.batch or data.size, lower data.accumulate, or set model.%s = true",
                    layer.name, context->ranks > 1 ? "sync_bn" : "frozen_bn");
     Value moments = value_new(graph, DTYPE_F32, SHAPE(MOMENT_ROWS, value_channels(x)));
-    EMIT(graph, OP_NORM_MOMENTS, .operands = {[NORM_MOMENTS_X] = x, [NORM_MOMENTS_MOMENTS] = moments});
+    EMIT(graph, OP_NORM_MOMENTS,
+         .operands = {[NORM_MOMENTS_X] = x, [NORM_MOMENTS_MOMENTS] = moments, [NORM_MOMENTS_LIVE] = x->live});
     return synchronized ? all_gather(moments) : reshape(moments, SHAPE(1, MOMENT_ROWS, value_channels(x)));
 }
 
@@ -206,7 +207,10 @@ Value batch_norm(Scope layer, Value x)
                       [NORM_COEFFICIENTS_BATCHES] = moments ? batches : NULL,
                       [NORM_COEFFICIENTS_COEFFICIENTS] = coefficients});
     EMIT(graph, OP_NORM_APPLY, .params.norm = params,
-         .operands = {[NORM_APPLY_X] = x, [NORM_APPLY_COEFFICIENTS] = coefficients, [NORM_APPLY_Y] = y});
+         .operands = {[NORM_APPLY_X] = x,
+                      [NORM_APPLY_COEFFICIENTS] = coefficients,
+                      [NORM_APPLY_Y] = y,
+                      [NORM_APPLY_LIVE] = x->live});
     return layer_end(y);
 }
 
@@ -247,7 +251,7 @@ static Value rounded_parameter(Value w)
     Graph *graph = w->graph;
     DType type = graph->options.precision;
     if (!graph->rounded) {
-        size_t bytes = network_section_bytes(graph->options.network, ROLE_TRAINED, ROLE_FROZEN);
+        size_t bytes = network_section_bytes(graph->options.network, ROLE_TRAINED, ROLE_AVERAGE);
         Value all = value_at(graph, REGION_STATE, 0, DTYPE_F32, SHAPE((int64_t)(bytes / sizeof(float))));
         graph->rounded = value_new(graph, type, all->shape);
         EMIT(graph, OP_COPY, .operands = {[COPY_X] = all, [COPY_Y] = graph->rounded});
@@ -263,7 +267,7 @@ Value cast(Value x, DType type)
 {
     if (x->type == type)
         return x;
-    if (x->variable && variable_is_parameter(x->variable) && x->type == DTYPE_F32)
+    if (x->variable && x->variable->role <= ROLE_AVERAGE && x->type == DTYPE_F32)
         return rounded_parameter(x);
     Value y = value_new(x->graph, type, x->shape);
     EMIT(x->graph, OP_COPY, .operands = {[COPY_X] = x, [COPY_Y] = y});

@@ -15,9 +15,13 @@ typedef struct {
     bool he_filters;
     float norm_epsilon;
     float norm_momentum;
+    bool averaged; /* layers use the moving average of their parameters, and have buffers of their own */
 } Scope;
 
 Scope scope_root(Graph *graph);
+/* The root of a copy of the network that is not trained. Each step moves it 1 - momentum of the way to the
+ * trained one. */
+Scope scope_averaged(Graph *graph, double momentum);
 Scope scope(Scope parent, const char *format, ...) PRINTF_LIKE(2);
 
 /* Later nodes and parameters belong to this layer, in tables and diagnoses. */
@@ -31,6 +35,10 @@ Value parameter(Scope layer, const char *name, Shape shape, Init init);
 
 /* State that the forward pass updates: fp32, or i64 from 0. */
 Value buffer(Scope layer, const char *name, DType type, Shape shape, Init init);
+
+/* In training: fp32 [length, width], starting as random unit rows. The step's `arrivals`, which each
+ * micro-batch adds to, replace the oldest rows once the weights have been updated. */
+Value queue(Graph *graph, const char *name, int64_t length, Value arrivals);
 
 /* ---- Into and out of the graph ---- */
 
@@ -66,7 +74,8 @@ typedef struct {
 typedef struct {
     int out;
     bool as_filter; /* stored and initialised as a 1x1 convolution */
-    bool head;      /* its size follows the classes, so pretrained weights need not fit it */
+    bool unbiased;
+    bool head; /* its size follows the classes, so pretrained weights need not fit it */
     Init weight;
     Init bias;
 } Linear;

@@ -30,6 +30,11 @@ const Variable *network_declare(Network *network, const Variable *variable)
     assert(!network->arranged);
     Variable *declared = memory_new(1, sizeof *declared);
     *declared = *variable;
+    if (variable->role == ROLE_QUEUE) {
+        declared->arrivals_offset = network->arrivals_bytes;
+        size_t floats = (size_t)(variable->arrivals * variable->tensor.shape.dims[1]);
+        network->arrivals_bytes += round_up(floats * sizeof(float), TENSOR_ALIGNMENT);
+    }
     declared->index = network->variable_count++;
     network->variables = memory_grow(network->variables, &network->variable_capacity, network->variable_count,
                                      sizeof(Variable *));
@@ -135,11 +140,37 @@ Status network_prepare_training(Network *network, const Settings *settings, floa
     return STATUS_OK;
 }
 
+/* Each lies as far from its parameter as the section's start, so that one operation moves them all. Returns
+ * the section's size. */
+static size_t arrange_averages(Network *network)
+{
+    size_t parameter_bytes = network->sections[ROLE_AVERAGE];
+    size_t bytes = 0;
+    for (size_t i = 0; i < network->variable_count; i++) {
+        Variable *variable = network->variables[i];
+        if (variable->role == ROLE_AVERAGE) {
+            variable->tensor.offset = parameter_bytes + variable->followed->tensor.offset;
+            bytes = parameter_bytes;
+        }
+    }
+    return bytes;
+}
+
+void network_start_averages(const Network *network, void *block)
+{
+    memcpy((char *)block + network->sections[ROLE_AVERAGE], block,
+           network_section_bytes(network, ROLE_AVERAGE, ROLE_AVERAGE));
+}
+
 void network_arrange(Network *network)
 {
     size_t end = 0;
     for (Role role = 0; role < ROLE_COUNT; role++) {
         network->sections[role] = end;
+        if (role == ROLE_AVERAGE) {
+            end += arrange_averages(network);
+            continue;
+        }
         for (size_t i = 0; i < network->variable_count; i++) {
             StateTensor *tensor = &network->variables[i]->tensor;
             if (network->variables[i]->role != role)

@@ -17,6 +17,7 @@ typedef enum {
     INIT_UNIFORM,  /* from -scale to scale */
     INIT_NORMAL,   /* with standard deviation `scale` */
     INIT_GDN,      /* a square matrix: the root of `scale` times the identity plus GDN_PEDESTAL */
+    INIT_DIRECTION, /* rows of length `scale`, pointing anywhere */
 } InitKind;
 
 typedef struct {
@@ -28,6 +29,8 @@ typedef struct {
 typedef enum {
     ROLE_TRAINED,
     ROLE_FROZEN,
+    ROLE_AVERAGE,      /* moving averages of the parameters, laid out like them */
+    ROLE_QUEUE,        /* fp32 rows, of which each step replaces the oldest */
     ROLE_OPTIMIZER,    /* the slots, each laid out like the trained parameters, and the loss scale */
     ROLE_BUFFER,       /* fp32, and updated by the forward pass */
     ROLE_BUFFER_COUNT, /* the same, but i64 */
@@ -35,12 +38,15 @@ typedef enum {
     ROLE_COUNT
 } Role;
 
-typedef struct {
+typedef struct Variable {
     StateTensor tensor; /* its name is the checkpoint's */
     Role role;
     Init init;
     int group; /* of the optimizer */
     size_t index;
+    const struct Variable *followed; /* an average's parameter */
+    int64_t arrivals;                /* a queue's new rows in each step */
+    size_t arrivals_offset;          /* where those wait, among all queues' */
 } Variable;
 
 enum { NETWORK_MAX_SLOTS = 2 };
@@ -50,6 +56,8 @@ typedef struct {
     size_t variable_count;
     size_t variable_capacity;
     char head[STATE_NAME_BYTES]; /* as in State */
+    float average_momentum;
+    size_t arrivals_bytes;
 
     bool arranged;
     size_t sections[ROLE_COUNT + 1]; /* where each role starts, and the last one ends */
@@ -62,6 +70,9 @@ typedef struct {
 
 /* What the names of a model's own variables start with. */
 #define NETWORK_MODEL_PREFIX "model."
+/* And those of its moving average, and of queues. Neither is exported. */
+#define NETWORK_AVERAGE_PREFIX "momentum."
+#define NETWORK_QUEUE_PREFIX "queue."
 
 /* NULL if there is none. */
 const Variable *network_find(const Network *network, const char *name);
@@ -74,6 +85,9 @@ void network_arrange(Network *network);
 
 /* Writes every variable's initial value, a function of the seed and its name, and zeros between them. */
 void network_initialize(const Network *network, uint64_t seed, void *block);
+
+/* Starts the moving averages at the parameters that `block` holds. */
+void network_start_averages(const Network *network, void *block);
 
 void network_free(Network *network);
 

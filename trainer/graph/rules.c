@@ -2,6 +2,7 @@
 #include "trainer/graph/backward.h"
 #include "trainer/graph/layers.h"
 #include "trainer/graph/maps.h"
+#include "trainer/graph/points.h"
 
 /* ---- Element by element ---- */
 
@@ -254,7 +255,8 @@ static void norm_rule(Backward *backward, Node *node)
                       [NORM_SUMS_SUMS] = sums,
                       [NORM_SUMS_DGAMMA] = dgamma,
                       [NORM_SUMS_DBETA] = dbeta,
-                      [NORM_SUMS_DZ] = dz});
+                      [NORM_SUMS_DZ] = dz,
+                      [NORM_SUMS_LIVE] = x->live});
     gradient_add(backward, residual, dz ? dz : dy[0]);
     if (!wants_gradient(x))
         return;
@@ -268,7 +270,8 @@ static void norm_rule(Backward *backward, Node *node)
                       [NORM_BACKWARD_X] = x,
                       [NORM_BACKWARD_COEFFICIENTS] = coefficients,
                       [NORM_BACKWARD_SUMS] = sums,
-                      [NORM_BACKWARD_DX] = dx});
+                      [NORM_BACKWARD_DX] = dx,
+                      [NORM_BACKWARD_LIVE] = x->live});
     gradient_add(backward, x, dx);
 }
 
@@ -327,6 +330,10 @@ GradientRule gradient_rule(OpKind op)
         [OP_BCE_LOSS] = loss_rule,
         [OP_MASK_LOSS] = loss_rule,
         [OP_TWO_WAY_LOSS] = loss_rule,
+        [OP_SPARSE_CONV] = sparse_conv_rule,
+        [OP_GATHER] = gather_rule,
+        [OP_SEGMENT_MAX] = segment_max_rule,
+        [OP_UNIT_ROWS] = unit_rows_rule,
         [OP_ALL_GATHER] = all_gather_rule,
     };
     return rules[op];

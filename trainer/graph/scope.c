@@ -11,6 +11,14 @@ Scope scope_root(Graph *graph)
     return (Scope){.graph = graph, .norm_epsilon = 1e-5F, .norm_momentum = 0.1F};
 }
 
+Scope scope_averaged(Graph *graph, double momentum)
+{
+    Scope root = scope_root(graph);
+    root.averaged = true;
+    graph->options.network->average_momentum = (float)momentum;
+    return root;
+}
+
 Scope scope(Scope parent, const char *format, ...)
 {
     Scope child = parent;
@@ -33,6 +41,7 @@ void layer_begin(Scope layer, const char *kind_format, ...)
     Layer *row = &graph->layers[graph->layer];
     *row = (Layer){0};
     memcpy(row->name, layer.name, sizeof row->name);
+    row->averaged = layer.averaged;
     va_list arguments;
     va_start(arguments, kind_format);
     vsnprintf(row->kind, sizeof row->kind, kind_format, arguments);
@@ -45,11 +54,18 @@ Value layer_end(Value y)
     return y;
 }
 
+static const char *prefix_of(Scope layer, Role role)
+{
+    if (role == ROLE_QUEUE)
+        return NETWORK_QUEUE_PREFIX;
+    return layer.averaged && role != ROLE_TRAINED ? NETWORK_AVERAGE_PREFIX : NETWORK_MODEL_PREFIX;
+}
+
 static Value variable(Scope layer, const char *name, Variable *wanted)
 {
     Network *network = layer.graph->options.network;
     StateTensor *tensor = &wanted->tensor;
-    if (snprintf(tensor->name, sizeof tensor->name, NETWORK_MODEL_PREFIX "%s",
+    if (snprintf(tensor->name, sizeof tensor->name, "%s%s", prefix_of(layer, wanted->role),
                  scope(layer, "%s", name).name) >= (int)sizeof tensor->name)
         assert(!"a variable's name is too long");
     const Variable *found = network_find(network, tensor->name);
@@ -62,9 +78,13 @@ static Value variable(Scope layer, const char *name, Variable *wanted)
 
 Value parameter(Scope layer, const char *name, Shape shape, Init init)
 {
-    layer.graph->layers[layer.graph->layer].parameters += shape_count(shape);
     StateTensor tensor = {.type = DTYPE_F32, .shape = shape, .channels_last = shape.rank > 2};
-    return variable(layer, name, &(Variable){.tensor = tensor, .role = ROLE_TRAINED, .init = init});
+    Value own = variable(layer, name, &(Variable){.tensor = tensor, .role = ROLE_TRAINED, .init = init});
+    if (layer.averaged)
+        return variable(layer, name,
+                        &(Variable){.tensor = tensor, .role = ROLE_AVERAGE, .followed = own->variable});
+    layer.graph->layers[layer.graph->layer].parameters += shape_count(shape);
+    return own;
 }
 
 Value buffer(Scope layer, const char *name, DType type, Shape shape, Init init)
@@ -72,6 +92,21 @@ Value buffer(Scope layer, const char *name, DType type, Shape shape, Init init)
     Role role = type == DTYPE_F32 ? ROLE_BUFFER : ROLE_BUFFER_COUNT;
     return variable(layer, name,
                     &(Variable){.tensor = {.type = type, .shape = shape}, .role = role, .init = init});
+}
+
+Value queue(Graph *graph, const char *name, int64_t length, Value arrivals)
+{
+    Variable wanted = {.tensor = {.type = DTYPE_F32, .shape = SHAPE(length, value_channels(arrivals))},
+                       .role = ROLE_QUEUE,
+                       .init = {INIT_DIRECTION, 1},
+                       .arrivals = value_rows(arrivals)};
+    Value rows = variable(scope_root(graph), name, &wanted);
+    Value waiting = value_of_arrivals(graph, rows->variable);
+    if (graph->variant.adds)
+        EMIT(graph, OP_ADD, .operands = {[ADD_A] = waiting, [ADD_B] = arrivals, [ADD_Y] = waiting});
+    else
+        EMIT(graph, OP_COPY, .operands = {[COPY_X] = arrivals, [COPY_Y] = waiting});
+    return rows;
 }
 
 Value input(Graph *graph, const char *name)

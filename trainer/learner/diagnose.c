@@ -31,6 +31,20 @@ static Status check_tensor(Backend *backend, const Tensor *tensor, void *buffer,
     return STATUS_OK;
 }
 
+/* A sparse tensor's dead rows may hold anything. */
+static Status check_value(Learner *learner, Value x, void *buffer, bool *finite)
+{
+    Tensor tensor = value_tensor(x, learner->blocks);
+    if (x->live) {
+        const int32_t *ends = value_tensor(x->live, learner->blocks).data;
+        int32_t rows = 0;
+        TRY(backend_copy_now(learner->backend, COPY_TO_HOST, &rows, ends + value_count(x->live) - 1,
+                             sizeof rows));
+        tensor.shape.dims[0] = rows;
+    }
+    return check_tensor(learner->backend, &tensor, buffer, finite);
+}
+
 static Status run_job(Learner *learner, Job *job)
 {
     Program single = {.backend = learner->backend, .jobs = job, .job_count = 1};
@@ -52,7 +66,7 @@ static Status run_checked(Learner *learner, Plan *plan, void *buffer, const char
         bool finite = true;
         for (int i = 0; i < OP_MAX_OPERANDS && !*layer && !rounds; i++)
             if (node_writes(node, i))
-                TRY(check_tensor(learner->backend, &job->call.operands[i], buffer, &finite));
+                TRY(check_value(learner, node->operands[i], buffer, &finite));
         if (!finite)
             *layer = graph->layers[node->layer].name;
     }

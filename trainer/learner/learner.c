@@ -110,6 +110,12 @@ const State *learner_state(const Learner *learner)
 void learner_initial_state(const Learner *learner, void *block)
 {
     network_initialize(&learner->network, (uint64_t)learner->options.context.settings->run.seed, block);
+    learner_start_averages(learner, block);
+}
+
+void learner_start_averages(const Learner *learner, void *block)
+{
+    network_start_averages(&learner->network, block);
 }
 
 Status learner_fetch_parameters(Learner *learner, StateView *view)
@@ -153,6 +159,7 @@ char *learner_describe(const Learner *learner)
     Text table = {0};
     text_add(&table, "%-*s  %-26s  %-22s  %10s\n", name_width, "layer", "kind", "output", "parameters");
     for (size_t i = 0; i < graph->layer_count; i++)
-        describe_layer(&table, &graph->layers[i], name_width);
+        if (!graph->layers[i].averaged)
+            describe_layer(&table, &graph->layers[i], name_width);
     return text_take(&table);
 }

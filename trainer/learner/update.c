@@ -1,6 +1,7 @@
 /* The routines around the forward and backward pass: the update, and the care of buffers.
  *
- * The ledger's region holds the Ledger, the gradients, a copy of the buffers and the table of groups. */
+ * The ledger's region holds the Ledger, the gradients, the rows that queues await, a copy of the buffers and
+ * the table of groups. */
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -19,9 +20,14 @@ static size_t buffer_bytes(const Network *network)
     return network_section_bytes(network, ROLE_BUFFER, ROLE_BUFFER_COUNT);
 }
 
+static size_t saved_buffers_offset(const Network *network)
+{
+    return sizeof(Ledger) + trained_bytes(network) + network->arrivals_bytes;
+}
+
 static size_t groups_offset(const Network *network)
 {
-    return sizeof(Ledger) + trained_bytes(network) + buffer_bytes(network);
+    return saved_buffers_offset(network) + buffer_bytes(network);
 }
 
 static size_t chunk_count(size_t bytes)
@@ -47,7 +53,7 @@ static Value buffers(Graph *graph)
 static Value saved_buffers(Graph *graph)
 {
     const Network *network = graph->options.network;
-    return floats(graph, REGION_LEDGER, sizeof(Ledger) + trained_bytes(network), buffer_bytes(network));
+    return floats(graph, REGION_LEDGER, saved_buffers_offset(network), buffer_bytes(network));
 }
 
 static Value slot(Graph *graph, int index)
@@ -88,6 +94,27 @@ static void finish_reduction(Graph *graph)
     EMIT(graph, OP_COLLECTIVE_WAIT, .operands = {0});
 }
 
+/* What moves once with each update of the weights: their moving averages, and the queues. */
+static void follow_update(Graph *graph, Value skip)
+{
+    const Network *network = graph->options.network;
+    size_t bytes = network_section_bytes(network, ROLE_AVERAGE, ROLE_AVERAGE);
+    if (bytes > 0)
+        EMIT(graph, OP_AVERAGE, .params.value = network->average_momentum,
+             .operands = {[AVERAGE_X] = floats(graph, REGION_STATE, 0, bytes),
+                          [AVERAGE_SKIP] = skip,
+                          [AVERAGE_Y] = floats(graph, REGION_STATE, network->sections[ROLE_AVERAGE], bytes)});
+    for (size_t i = 0; i < network->variable_count; i++) {
+        const Variable *queue = network->variables[i];
+        if (queue->role == ROLE_QUEUE)
+            EMIT(graph, OP_ENQUEUE,
+                 .operands = {[ENQUEUE_X] = value_of_arrivals(graph, queue),
+                              [ENQUEUE_UPDATES] = value_of_variable(graph, network->updates),
+                              [ENQUEUE_SKIP] = skip,
+                              [ENQUEUE_QUEUE] = value_of_variable(graph, queue)});
+    }
+}
+
 static void build_update(Graph *graph)
 {
     const Network *network = graph->options.network;
@@ -96,6 +123,7 @@ static void build_update(Graph *graph)
     Value gradients = floats(graph, REGION_LEDGER, sizeof(Ledger), bytes);
     Value loss_scale = value_of_variable(graph, network->loss_scale);
     Value control = LEDGER(graph, control, CONTROL_COUNT);
+    Value skip = value_view(control, CONTROL_SKIP * sizeof(float), DTYPE_F32, SHAPE(1));
     Value squares = LEDGER(graph, squares, 1);
     Value groups =
         value_at(graph, REGION_LEDGER, groups_offset(network), DTYPE_U8, SHAPE((int64_t)chunk_count(bytes)));
@@ -119,12 +147,10 @@ static void build_update(Graph *graph)
                       [OPTIMIZE_WEIGHTS] = floats(graph, REGION_STATE, 0, bytes),
                       [OPTIMIZE_SLOT_1] = slot(graph, 0),
                       [OPTIMIZE_SLOT_2] = slot(graph, 1)});
+    follow_update(graph, skip);
     if (buffer_bytes(network) > 0)
-        EMIT(
-            graph, OP_COPY,
-            .operands = {[COPY_X] = saved_buffers(graph),
-                         [COPY_WHEN] = value_view(control, CONTROL_SKIP * sizeof(float), DTYPE_F32, SHAPE(1)),
-                         [COPY_Y] = buffers(graph)});
+        EMIT(graph, OP_COPY,
+             .operands = {[COPY_X] = saved_buffers(graph), [COPY_WHEN] = skip, [COPY_Y] = buffers(graph)});
 }
 
 /* The forward pass updates the buffers before anyone knows whether the step will be skipped. */

@@ -46,20 +46,20 @@ static const struct {
     [OP_CONV_BACKWARD_DATA] = {"conv_backward_data", {IN("dy"), IN("w"), IN("bias"), OUT("dx")}},
     [OP_CONV_BACKWARD_WEIGHTS] = {"conv_backward_weights", {IN("x"), IN("dy"), OUT("dw")}},
     [OP_MATMUL] = {"matmul", {IN("a"), IN("b"), IN("bias"), OUT("y")}},
-    [OP_NORM_MOMENTS] = {"norm_moments", {IN("x"), OUT("moments")}},
+    [OP_NORM_MOMENTS] = {"norm_moments", {IN("x"), OUT("moments"), IN("live")}},
     [OP_NORM_COEFFICIENTS] = {"norm_coefficients",
                               {IN("moments"), IN("gamma"), IN("beta"), BOTH("running_mean"),
                                BOTH("running_var"), BOTH("batches"), OUT("coefficients")}},
     [OP_NORM_APPLY] = {"norm_apply",
                        {IN("x"), IN("coefficients"), IN("residual"),
-                        OVER("y", BIT(NORM_APPLY_X) | BIT(NORM_APPLY_RESIDUAL))}},
+                        OVER("y", BIT(NORM_APPLY_X) | BIT(NORM_APPLY_RESIDUAL)), IN("live")}},
     [OP_NORM_BACKWARD_SUMS] = {"norm_backward_sums",
                                {IN("dy"), IN("dy2"), IN("x"), IN("y"), IN("coefficients"), OUT("sums"),
                                 OUT("dgamma"), OUT("dbeta"),
-                                OVER("dz", BIT(NORM_SUMS_DY) | BIT(NORM_SUMS_DY2))}},
+                                OVER("dz", BIT(NORM_SUMS_DY) | BIT(NORM_SUMS_DY2)), IN("live")}},
     [OP_NORM_BACKWARD_APPLY] = {"norm_backward_apply",
                                 {IN("dy"), IN("x"), IN("coefficients"), IN("sums"),
-                                 OVER("dx", BIT(NORM_BACKWARD_DY) | BIT(NORM_BACKWARD_X))}},
+                                 OVER("dx", BIT(NORM_BACKWARD_DY) | BIT(NORM_BACKWARD_X)), IN("live")}},
     [OP_NORM_FOLD] = {"norm_fold",
                       {IN("w"), IN("bias"), IN("coefficients"), OUT("folded_w"), OUT("folded_bias")}},
     [OP_MAX_POOL] = {"max_pool", {IN("x"), OUT("y"), OUT("argmax")}},
@@ -80,10 +80,38 @@ static const struct {
     [OP_OPTIMIZE] = {"optimize",
                      {IN("gradients"), IN("groups"), IN("rates"), IN("control"), BOTH("weights"),
                       BOTH("slot_1"), BOTH("slot_2")}},
+    [OP_SPARSE_CONV] = {"sparse_conv", {IN("x"), IN("w"), IN("table"), IN("live"), OUT("y")}},
+    [OP_SPARSE_CONV_WEIGHTS] = {"sparse_conv_weights",
+                                {IN("x"), IN("dy"), IN("table"), IN("live"), OUT("dw")}},
+    [OP_GATHER] = {"gather", {IN("x"), IN("index"), IN("weights"), OUT("y")}},
+    [OP_SCATTER] = {"scatter", {IN("x"), IN("index"), IN("weights"), OUT("y")}},
+    [OP_SEGMENT_MAX] = {"segment_max", {IN("x"), IN("live"), OUT("y"), OUT("argmax")}},
+    [OP_SEGMENT_MAX_BACKWARD] = {"segment_max_backward", {IN("dy"), IN("argmax"), IN("live"), OUT("dx")}},
+    [OP_UNIT_ROWS] = {"unit_rows", {IN("x"), OUT("y")}},
+    [OP_UNIT_ROWS_BACKWARD] = {"unit_rows_backward", {IN("dy"), IN("x"), OUT("dx")}},
+    [OP_AVERAGE] = {"average", {IN("x"), IN("skip"), BOTH("y")}},
+    [OP_ENQUEUE] = {"enqueue", {IN("x"), IN("updates"), IN("skip"), BOTH("queue")}},
     [OP_ALL_REDUCE] = {"all_reduce", {BOTH("x")}},
     [OP_ALL_GATHER] = {"all_gather", {IN("x"), OUT("y")}},
     [OP_BROADCAST] = {"broadcast", {BOTH("x")}},
     [OP_COLLECTIVE_WAIT] = {.name = "collective_wait"},
+};
+
+/* The operations that take sparse tensors: which operand counts the live rows, and of which others. */
+static const struct {
+    int live;
+    unsigned operands;
+} sparse[OP_COUNT] = {
+    [OP_NORM_MOMENTS] = {NORM_MOMENTS_LIVE, BIT(NORM_MOMENTS_X)},
+    [OP_NORM_APPLY] = {NORM_APPLY_LIVE, BIT(NORM_APPLY_X) | BIT(NORM_APPLY_RESIDUAL) | BIT(NORM_APPLY_Y)},
+    [OP_NORM_BACKWARD_SUMS] = {NORM_SUMS_LIVE, BIT(NORM_SUMS_DY) | BIT(NORM_SUMS_DY2) | BIT(NORM_SUMS_X) |
+                                                   BIT(NORM_SUMS_Y) | BIT(NORM_SUMS_DZ)},
+    [OP_NORM_BACKWARD_APPLY] = {NORM_BACKWARD_LIVE,
+                                BIT(NORM_BACKWARD_DY) | BIT(NORM_BACKWARD_X) | BIT(NORM_BACKWARD_DX)},
+    [OP_SPARSE_CONV] = {SPARSE_CONV_LIVE, BIT(SPARSE_CONV_Y)},
+    [OP_SPARSE_CONV_WEIGHTS] = {SPARSE_WEIGHTS_LIVE, BIT(SPARSE_WEIGHTS_DY)},
+    [OP_SEGMENT_MAX] = {SEGMENT_MAX_LIVE, BIT(SEGMENT_MAX_X)},
+    [OP_SEGMENT_MAX_BACKWARD] = {SEGMENT_BACKWARD_LIVE, BIT(SEGMENT_BACKWARD_DX)},
 };
 
 const char *op_name(OpKind op)
@@ -114,6 +142,8 @@ static bool keeps_output(const Call *call, int operand)
         return tensor_present(&call->operands[COPY_WHEN]);
     case OP_CONV_BACKWARD_WEIGHTS:
         return call->params.conv.accumulate;
+    case OP_SPARSE_CONV_WEIGHTS:
+        return call->params.sparse.accumulate;
     case OP_MATMUL:
         return call->params.matmul.accumulate;
     case OP_SPATIAL_SUM:
@@ -136,4 +166,26 @@ Access call_access(const Call *call, int operand)
         !tensor_present(&call->operands[NORM_COEFFICIENTS_MOMENTS]))
         return ACCESS_READ;
     return access;
+}
+
+const Tensor *call_live(const Call *call)
+{
+    const Tensor *live = &call->operands[sparse[call->op].live];
+    return sparse[call->op].operands && tensor_present(live) ? live : NULL;
+}
+
+bool call_is_sparse_in(const Call *call, int operand)
+{
+    return call_live(call) && (sparse[call->op].operands & BIT(operand)) &&
+           tensor_present(&call->operands[operand]);
+}
+
+Call call_live_part(const Call *call)
+{
+    Call part = *call;
+    const Tensor *live = call_live(call);
+    for (int operand = 0; live && operand < OP_MAX_OPERANDS; operand++)
+        if (call_is_sparse_in(call, operand))
+            part.operands[operand].shape.dims[0] = ((const int32_t *)live->data)[tensor_count(live) - 1];
+    return part;
 }

@@ -10,6 +10,7 @@
 #include "base/dtype.h"
 #include "base/mask.h"
 #include "base/settings.h"
+#include "trainer/ops/points.h"
 
 enum { TENSOR_ALIGNMENT = 256, OP_MAX_OPERANDS = 10, SPATIAL_AXES = 3 };
 
@@ -59,6 +60,16 @@ typedef enum {
     OP_SUM_SQUARES,
     OP_STEP_CONTROL,
     OP_OPTIMIZE,
+    OP_SPARSE_CONV,
+    OP_SPARSE_CONV_WEIGHTS,
+    OP_GATHER,
+    OP_SCATTER,
+    OP_SEGMENT_MAX,
+    OP_SEGMENT_MAX_BACKWARD,
+    OP_UNIT_ROWS,
+    OP_UNIT_ROWS_BACKWARD,
+    OP_AVERAGE,
+    OP_ENQUEUE,
     OP_ALL_REDUCE,
     OP_ALL_GATHER,
     OP_BROADCAST,
@@ -221,6 +232,8 @@ typedef struct {
 
 /* ---- Batch normalisation: statistics, then apply, so that a collective fits between them ---- */
 
+/* Given live? (points.h), the activations are sparse. */
+
 /* Rows of the fp32 per-channel tables below. */
 enum { MOMENT_MEAN, MOMENT_M2, MOMENT_COUNT, MOMENT_ROWS }; /* M2: the sum of squared deviations */
 enum {
@@ -241,7 +254,7 @@ typedef struct {
 } NormParams;
 
 /* moments [MOMENT_ROWS, C] of x over its rows, accurate also when the mean dwarfs the deviation. */
-enum { NORM_MOMENTS_X, NORM_MOMENTS_MOMENTS };
+enum { NORM_MOMENTS_X, NORM_MOMENTS_MOMENTS, NORM_MOMENTS_LIVE };
 
 /* coefficients [COEFFICIENT_ROWS, C] from moments? [ranks, MOMENT_ROWS, C], merged in order; the running
  * statistics are updated as in PyTorch and batches? (i64 scalar) goes up by one. Without moments the running
@@ -257,7 +270,7 @@ enum {
 };
 
 /* y = activation(x * scale + shift + residual?). y may be x or residual. */
-enum { NORM_APPLY_X, NORM_APPLY_COEFFICIENTS, NORM_APPLY_RESIDUAL, NORM_APPLY_Y };
+enum { NORM_APPLY_X, NORM_APPLY_COEFFICIENTS, NORM_APPLY_RESIDUAL, NORM_APPLY_Y, NORM_APPLY_LIVE };
 
 /* With dz = (dy + dy2?) * activation': sums [SUM_ROWS, C] over the rows, the same two rows as dbeta? and
  * dgamma? (fp32 [C]), and dz? itself, which may be dy or dy2. The slope is told from y? if present (as it
@@ -272,11 +285,19 @@ enum {
     NORM_SUMS_DGAMMA,
     NORM_SUMS_DBETA,
     NORM_SUMS_DZ,
+    NORM_SUMS_LIVE,
 };
 
 /* dx = scale * (dz - (sums[SUM_DZ] + xhat * sums[SUM_DZ_XHAT]) * inverse_count), with
  * dz = dy * activation'(x * scale + shift). dx may be dy or x. */
-enum { NORM_BACKWARD_DY, NORM_BACKWARD_X, NORM_BACKWARD_COEFFICIENTS, NORM_BACKWARD_SUMS, NORM_BACKWARD_DX };
+enum {
+    NORM_BACKWARD_DY,
+    NORM_BACKWARD_X,
+    NORM_BACKWARD_COEFFICIENTS,
+    NORM_BACKWARD_SUMS,
+    NORM_BACKWARD_DX,
+    NORM_BACKWARD_LIVE
+};
 
 /* For inference: folded_w[k] (fp32 or T) = w[k] (fp32) * scale[k], and
  * folded_bias (fp32) = bias? * scale + shift. */
@@ -400,7 +421,7 @@ enum { BROADCAST_X };                /* x = rank 0's x, of any type */
 /* OP_COLLECTIVE_WAIT has no operands: later work waits for the whole queue. */
 
 typedef union {
-    float value;           /* OP_FILL */
+    float value;           /* OP_FILL, OP_UNIT_ROWS*, OP_AVERAGE */
     Activation activation; /* OP_ADD, OP_ACTIVATE* */
     NormalizeParams normalize;
     DropoutParams dropout;
@@ -416,6 +437,7 @@ typedef union {
     SpatialParams spatial;
     LossParams loss;
     OptimizerParams optimizer;
+    SparseParams sparse;
     CollectiveParams collective;
 } OpParams;
 
@@ -437,6 +459,14 @@ bool op_may_overwrite(OpKind op, int output, int input);
 
 /* How the call uses an operand; ACCESS_NONE if it is absent. */
 Access call_access(const Call *call, int operand);
+
+/* The operand that counts the live rows of a call on sparse tensors, or NULL; and whether it counts those of
+ * `operand`. */
+const Tensor *call_live(const Call *call);
+bool call_is_sparse_in(const Call *call, int operand);
+
+/* For operands in host memory: the call with those cut to their live rows. */
+Call call_live_part(const Call *call);
 
 static inline bool tensor_present(const Tensor *tensor)
 {

@@ -85,6 +85,7 @@ extern const Case pool_cases[];
 extern const Case dense_cases[];
 extern const Case loss_cases[];
 extern const Case update_cases[];
+extern const Case point_cases[];
 
 /* ---- What several lists share ---- */
 

@@ -41,7 +41,8 @@ static Status compare_operand(const Trial *actual, const Trial *expected, int op
 {
     const Case *source = expected->spec.source;
     const Tensor *got = &actual->call.operands[operand];
-    const Tensor *wanted = &expected->call.operands[operand];
+    Call live = call_live_part(&expected->call);
+    const Tensor *wanted = &live.operands[operand];
     Yardstick against = source->operands[operand].against;
     bool exact = against == AGAINST_NOTHING || step_of(wanted->type) == 0;
     double tolerance = source->tolerance > 0 ? source->tolerance : USUAL_TOLERANCE;

@@ -115,6 +115,7 @@ static Status report_stray_write(const Rig *rig)
 
 static Status check_writes(Rig *rig)
 {
+    Call live = call_live_part(rig->call);
     /* What may change is copied over the record of what was sent; then the two blocks must be equal. */
     memcpy(rig->before + rig->scratch_offset, rig->after + rig->scratch_offset, rig->job.scratch_bytes);
     for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
@@ -125,7 +126,7 @@ static Status check_writes(Rig *rig)
         memcpy(rig->before + offset, rig->after + offset, bytes);
         if (rig->runs == 0)
             memcpy(rig->first + offset, rig->after + offset, bytes);
-        else if (memcmp(rig->first + offset, rig->after + offset, bytes) != 0)
+        else if (memcmp(rig->first + offset, rig->after + offset, tensor_bytes(&live.operands[operand])) != 0)
             return FAIL(STATUS_FAILED, "%s differs from run to run, or depends on what its memory held",
                         op_operand_name(rig->call->op, operand));
     }

@@ -58,6 +58,7 @@ static Status from_seed(const Rank *rank, StateView state)
     if (status != STATUS_OK)
         return FAIL(status == STATUS_DAMAGED ? STATUS_BAD_INPUT : status, "model.weights: %s",
                     error_message());
+    learner_start_averages(rank->learner, state.block);
     if (head_kept)
         stage_notice("%s has no \"%s\" for %d classes, so that layer starts afresh", weights, head,
                      rank->context.dataset->class_count);

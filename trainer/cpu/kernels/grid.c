@@ -22,6 +22,11 @@ Grid grid_of_tensor(const Tensor *tensor)
     return grid_of(1, tensor_rows(tensor), tensor_channels(tensor));
 }
 
+int64_t grid_most_bands(Grid grid)
+{
+    return grid.band_rows / grid.span_rows > PARALLEL_GRAIN / SPAN_CAPACITY ? MAX_BANDS : grid.bands;
+}
+
 static Block grid_block(const Grid *grid, int64_t index)
 {
     Block block = {.band = index / grid->columns, .first_channel = index % grid->columns * SPAN_CAPACITY};

@@ -34,6 +34,9 @@ Grid grid_of(int64_t samples, int64_t rows, int64_t channels);
 /* All the rows of a tensor, as one sample. */
 Grid grid_of_tensor(const Tensor *tensor);
 
+/* The most bands that it, or a grid with fewer rows, has in a sample. */
+int64_t grid_most_bands(Grid grid);
+
 typedef void BlockFunction(const void *context, const Block *block);
 void grid_for_all(Grid grid, BlockFunction *function, const void *context);
 

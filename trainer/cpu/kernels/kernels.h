@@ -62,6 +62,25 @@ Status run_bce_loss(const Job *job);
 Status prepare_two_way_loss(Library *library, Job *job);
 Status run_two_way_loss(const Job *job);
 
+/* sparse.c */
+Status prepare_sparse_conv(Library *library, Job *job);
+Status run_sparse_conv(const Job *job);
+Status prepare_sparse_conv_weights(Library *library, Job *job);
+Status run_sparse_conv_weights(const Job *job);
+
+/* rows.c */
+Status run_gather(const Job *job);
+Status prepare_scatter(Library *library, Job *job);
+Status run_scatter(const Job *job);
+Status run_segment_max(const Job *job);
+Status run_segment_max_backward(const Job *job);
+
+/* contrast.c */
+Status run_unit_rows(const Job *job);
+Status run_unit_rows_backward(const Job *job);
+Status run_average(const Job *job);
+Status run_enqueue(const Job *job);
+
 /* update.c */
 Status prepare_sum_squares(Library *library, Job *job);
 Status run_sum_squares(const Job *job);

@@ -29,7 +29,7 @@ static void spread_coefficients(const Block *block, const Tensor *table, Coeffic
 
 static size_t partials_bytes(const Tensor *x, int rows)
 {
-    return (size_t)(grid_of_tensor(x).bands * rows * tensor_channels(x)) * sizeof(float);
+    return (size_t)(grid_most_bands(grid_of_tensor(x)) * rows * tensor_channels(x)) * sizeof(float);
 }
 
 /* ---- Statistics ---- */

@@ -1,0 +1,46 @@
+/* Layers for point clouds and for contrast, and their gradient rules. Activations are [rows, C]. */
+#ifndef TRAINER_GRAPH_POINTS_H
+#define TRAINER_GRAPH_POINTS_H
+
+#include "trainer/graph/backward.h"
+#include "trainer/graph/layers.h"
+
+/* Makes a table of a sparse convolution from i32 [..., taps]. `live` is that of the sites that it writes. */
+Value sparse_table(Value entries, Value live);
+
+/* A convolution with no bias that writes only at the sites of `table`, whose taps make a cube: 3 a side over
+ * one set of sites, or 2 a side between a set and its parents. The table's `reverse` is itself in the first
+ * case and the other direction's in the second. Without a table the kernel is 1. Weights are those of
+ * PyTorch's Conv3d or, if `transposed`, ConvTranspose3d. */
+typedef struct {
+    int out;
+    Value table;
+    bool transposed;
+} SparseConv;
+
+Value sparse_conv(Scope layer, Value x, SparseConv options);
+
+/* For index [N, R, J], each of N * R rows is the weighted sum of J of its own sample's rows of x. `weights`
+ * may be NULL. */
+Value gather(Value x, Value index, Value weights);
+
+/* Of fp32 x on all ranks, a table of `count` rows: each goes where `places` (i32) says, and the others are
+ * zeros. No gradient flows back. */
+Value collect_rows(Value x, Value places, int64_t count);
+
+/* The maximum over each cloud of a sparse x, or over each of `segments` equal runs of a dense one. */
+Value segment_max(Scope layer, Value x, int64_t segments);
+
+/* Scales each row of fp32 x to the given length. */
+Value unit_rows(Value x, double length);
+
+/* In fp32: [N, M], every row of a with every row of b; and [N, 1], each row with its counterpart. */
+Value dot_all_rows(Value a, Value b);
+Value dot_rows(Value a, Value b);
+
+void sparse_conv_rule(Backward *backward, Node *node);
+void gather_rule(Backward *backward, Node *node);
+void segment_max_rule(Backward *backward, Node *node);
+void unit_rows_rule(Backward *backward, Node *node);
+
+#endif
