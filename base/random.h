@@ -18,7 +18,8 @@ typedef enum {
     RANDOM_SUBSTITUTE,
     RANDOM_SPLIT,
     RANDOM_WEIGHTS,
-    RANDOM_NETWORK, /* draws inside the graph, such as dropout */
+    RANDOM_NETWORK,     /* draws inside the graph, such as dropout */
+    RANDOM_KEY_SHUFFLE, /* which rank makes the keys of a sample */
 } RandomPurpose;
 
 PORTABLE uint64_t random_mix(uint64_t bits)

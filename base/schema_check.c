@@ -1,6 +1,7 @@
 /* Rules that tie several keys together. */
 #include "base/schema.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -93,6 +94,61 @@ static bool best_lacks_validation(const Settings *settings)
            settings->data.val_fraction == 0;
 }
 
+static bool scale_reversed(const Settings *settings)
+{
+    return settings->augment.scale[0] > settings->augment.scale[1];
+}
+
+static bool encoder_misplaced(const Settings *settings)
+{
+    const char *arch = settings->model.arch;
+    bool encoder = strncmp(arch, "pointnet2", strlen("pointnet2")) == 0 || strcmp(arch, "sparse_unet") == 0;
+    return encoder != (settings->run.task == TASK_CONTRAST);
+}
+
+static bool camera_lacks_focus(const Settings *settings)
+{
+    const double *camera = settings->data.intrinsics;
+    return camera[CAMERA_FX] + camera[CAMERA_FY] + camera[CAMERA_CX] + camera[CAMERA_CY] > 0 &&
+           (camera[CAMERA_FX] == 0 || camera[CAMERA_FY] == 0);
+}
+
+static bool rotations_exceed_one(const Settings *settings)
+{
+    const double *chances = settings->augment.rotation_axes;
+    return chances[0] + chances[1] + chances[2] > 1.001;
+}
+
+static bool is_unfit_list(const NumberList *list, int count)
+{
+    bool unfit = list->count != count;
+    for (int i = 0; i < list->count; i++)
+        unfit |= list->items[i] != floor(list->items[i]);
+    return unfit;
+}
+
+static bool voxel_widths_unfit(const Settings *settings)
+{
+    const NumberList *widths = &settings->voxels.widths;
+    return widths->count < 2 || widths->count > VOXEL_MAX_LEVELS || is_unfit_list(widths, widths->count);
+}
+
+static bool voxel_blocks_unfit(const Settings *settings)
+{
+    return is_unfit_list(&settings->voxels.blocks, settings->voxels.widths.count - 1);
+}
+
+static bool voxel_limits_unfit(const Settings *settings)
+{
+    return settings->voxels.limits.count > 0 &&
+           is_unfit_list(&settings->voxels.limits, settings->voxels.widths.count);
+}
+
+static bool queue_too_short(const Settings *settings)
+{
+    return settings->run.task == TASK_CONTRAST && settings->loss.queue < settings->data.batch;
+}
+
 static const struct {
     bool (*broken)(const Settings *settings);
     const char *key;
@@ -115,6 +171,19 @@ static const struct {
     {csn_misplaced, "model.arch",
      "the segment task, and no other, takes model.arch = \"csn50\", \"csn152\" or \"csn_small\""},
     {clips_never_advance, "data.frames", "data.clip_overlap must be less than data.frames; lower it"},
+    {scale_reversed, "augment.scale", "augment.scale must give the smaller number first"},
+    {encoder_misplaced, "model.arch",
+     "the contrast task, and no other, takes model.arch = \"pointnet2_unet\", \"pointnet2\" or "
+     "\"sparse_unet\""},
+    {camera_lacks_focus, "data.intrinsics", "data.intrinsics is [fx, fy, cx, cy], with fx and fy above 0"},
+    {rotations_exceed_one, "augment.rotation_axes",
+     "augment.rotation_axes are chances, and must add up to 1 at most"},
+    {voxel_widths_unfit, "voxels.widths", "voxels.widths needs 2 to 6 whole numbers"},
+    {voxel_blocks_unfit, "voxels.blocks",
+     "voxels.blocks needs whole numbers, one fewer than voxels.widths has"},
+    {voxel_limits_unfit, "voxels.limits", "voxels.limits needs whole numbers, as many as voxels.widths has"},
+    {queue_too_short, "loss.queue",
+     "loss.queue takes in each step's keys, so it must be at least data.batch"},
     {lacks_milestones, "schedule.kind",
      "the multistep schedule needs the epochs at which the rate falls, such as schedule.milestones = [30, "
      "60]"},

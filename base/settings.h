@@ -14,7 +14,7 @@
 
 enum { SETTINGS_NAME_BYTES = 96, SETTINGS_MAX_LIST = 16, SETTINGS_MAX_GROUPS = 15 };
 
-typedef enum { TASK_CLASSIFY, TASK_MULTILABEL, TASK_COMPRESS, TASK_SEGMENT, TASK_COUNT } TaskKind;
+typedef enum { TASK_CLASSIFY, TASK_MULTILABEL, TASK_COMPRESS, TASK_SEGMENT, TASK_CONTRAST, TASK_COUNT } TaskKind;
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceKind;
 typedef enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16 } Precision;
 typedef enum { TRANSPORT_AUTO, TRANSPORT_SHM } Transport;
@@ -54,6 +54,7 @@ typedef struct {
 } RunSettings;
 
 enum { CACHE_AUTO = -1 };
+enum { CAMERA_FX, CAMERA_FY, CAMERA_CX, CAMERA_CY, CAMERA_COUNT };
 
 typedef struct {
     char train[PATH_MAX];
@@ -78,6 +79,10 @@ typedef struct {
     ReaderKind reader;
     double mean[3]; /* of RGB in [0, 1] */
     double std[3];
+    int64_t points; /* in a view of a cloud */
+    double unit;
+    double intrinsics[CAMERA_COUNT]; /* zeros: there are no depth images */
+    double depth_scale;
 } DataSettings;
 
 typedef struct {
@@ -94,6 +99,12 @@ typedef struct {
     double contrast;
     double saturation;
     double lighting; /* standard deviation of PCA lighting noise */
+    double scale[2]; /* least and most */
+    double cuboid;   /* the least part of each side that a crop keeps */
+    int64_t cuboid_points;
+    double hole;
+    NumberList thinning;
+    double rotation_axes[3]; /* chances */
 } AugmentSettings;
 
 typedef struct {
@@ -110,7 +121,29 @@ typedef struct {
     double stochastic_depth; /* negative: the architecture's own */
     int64_t latents;         /* hyperprior: channels of y */
     double gdn_beta;
+    int64_t embedding;
+    double key_momentum;
 } ModelSettings;
+
+enum { POINT_LEVELS = 4, VOXEL_MAX_LEVELS = 6 };
+
+/* PointNet++, by level. */
+typedef struct {
+    int64_t centres[POINT_LEVELS];
+    double radii[POINT_LEVELS];
+    int64_t neighbours[POINT_LEVELS];
+    double width;
+} PointSettings;
+
+/* The sparse U-Net. The lists hold whole numbers. */
+typedef struct {
+    double size;
+    NumberList widths; /* one for each level */
+    NumberList blocks; /* one for each but the first */
+    int64_t up_width;
+    int64_t up_blocks;
+    NumberList limits; /* none, or one for each level */
+} VoxelSettings;
 
 typedef struct {
     LossKind kind;
@@ -118,7 +151,9 @@ typedef struct {
     double hardest;              /* the part of each frame's pixels that counts */
     double positive_temperature; /* two-way loss */
     double negative_temperature;
-    double lambda; /* compress: the weight of distortion against rate */
+    double lambda;      /* compress: the weight of distortion against rate */
+    double temperature; /* contrast */
+    int64_t queue;
 } LossSettings;
 
 /* One [[optimizer.group]]. A parameter belongs to the first group with a pattern that matches its name. */
@@ -175,6 +210,8 @@ typedef struct {
     DataSettings data;
     AugmentSettings augment;
     ModelSettings model;
+    PointSettings points;
+    VoxelSettings voxels;
     LossSettings loss;
     OptimizerSettings optimizer;
     ScheduleSettings schedule;

@@ -6,7 +6,7 @@
 #include "base/settings.h"
 #include "ipc/dataset.h"
 
-enum { BATCH_MAX_TENSORS = 24, BATCH_ALIGNMENT = 256 };
+enum { BATCH_MAX_TENSORS = 80, BATCH_ALIGNMENT = 256 };
 
 typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_COUNT } Split;
 

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "ipc/batch.h"
 #include "ipc/clip.h"
+#include "ipc/clouds.h"
 
 typedef struct {
     const Settings *settings;
@@ -81,11 +82,62 @@ static void lay_out_segment(const Layout *layout)
         on_device(layout, "guidance", DTYPE_U8, SHAPE(layout->samples, data->frames, height, width, 1));
 }
 
+/* `rows` of `width` for each of a sample's views. */
+static void view_table(const Layout *layout, TensorName name, DType type, int64_t rows, int64_t width)
+{
+    int views = clouds_views(layout->dataset, layout->training ? SPLIT_TRAIN : SPLIT_VAL);
+    on_device(layout, name.text, type, SHAPE(layout->samples, views, rows, width));
+}
+
+static void lay_out_views(const Layout *layout, const char *set)
+{
+    const Settings *settings = layout->settings;
+    for (int level = 0; level < POINT_LEVELS && clouds_use(settings, ENCODER_POINTS); level++) {
+        int64_t centres = settings->points.centres[level];
+        int64_t members = centres * settings->points.neighbours[level];
+        view_table(layout, clouds_name(set, "offsets", level), DTYPE_F32, members, 3);
+        if (level > 0)
+            view_table(layout, clouds_name(set, "members", level), DTYPE_I32, members, 1);
+        if (level >= FIRST_RETURN_LEVEL && level < POINT_LEVELS - 1) {
+            view_table(layout, clouds_name(set, "nearest", level), DTYPE_I32, centres, NEAREST_CENTRES);
+            view_table(layout, clouds_name(set, "shares", level), DTYPE_F32, centres, NEAREST_CENTRES);
+        }
+    }
+    int levels = clouds_use(settings, ENCODER_VOXELS) ? settings->voxels.widths.count : 0;
+    for (int level = 0; level < levels; level++) {
+        int64_t sites = clouds_voxel_room(settings, level);
+        view_table(layout, clouds_name(set, "ends", level), DTYPE_I32, 1, 1);
+        view_table(layout, clouds_name(set, "neighbours", level), DTYPE_I32, sites, VOXEL_NEIGHBOURS);
+        if (level == 0)
+            view_table(layout, clouds_name(set, "colours", level), DTYPE_F32, sites, 3);
+        else
+            view_table(layout, clouds_name(set, "children", level), DTYPE_I32, sites, VOXEL_CHILDREN);
+        if (level < levels - 1)
+            view_table(layout, clouds_name(set, "parents", level), DTYPE_I32, sites, VOXEL_CHILDREN);
+    }
+}
+
+static void lay_out_contrast(const Layout *layout)
+{
+    if (!layout->training) {
+        lay_out_views(layout, SET_VIEWS);
+        on_host(layout, "label", DTYPE_I32, SHAPE(layout->samples));
+        return;
+    }
+    lay_out_views(layout, SET_QUERY);
+    lay_out_views(layout, SET_KEY);
+    on_device(layout, "place", DTYPE_I32, SHAPE(layout->samples));
+    on_device(layout, "key_place", DTYPE_I32, SHAPE(layout->samples));
+    on_device(layout, "dropped", DTYPE_F32, SHAPE(layout->samples));
+    on_host(layout, "image", DTYPE_U8, SHAPE(layout->samples, CLOUD_SKETCH_SIDE, CLOUD_SKETCH_SIDE, 3));
+}
+
 static void (*const task_layouts[TASK_COUNT])(const Layout *) = {
     [TASK_CLASSIFY] = lay_out_classify,
     [TASK_MULTILABEL] = lay_out_multilabel,
     [TASK_COMPRESS] = lay_out_compress,
     [TASK_SEGMENT] = lay_out_segment,
+    [TASK_CONTRAST] = lay_out_contrast,
 };
 
 int64_t batch_rows(const Settings *settings, Split split, int ranks)

@@ -28,7 +28,9 @@ struct RingHeader {
     uint64_t stamps[RING_MAX_SLOTS];
 };
 
-static_assert(sizeof(RingHeader) <= SEGMENT_PAGE && sizeof(Batch) <= SEGMENT_PAGE, "each has one page");
+enum { BATCH_PAGES_BYTES = 2 * SEGMENT_PAGE };
+static_assert(sizeof(RingHeader) <= SEGMENT_PAGE && sizeof(Batch) <= BATCH_PAGES_BYTES,
+              "each fits its pages");
 
 static const char purpose[] = "a batch ring";
 
@@ -44,7 +46,7 @@ static int64_t stamp_position(uint64_t stamp)
 
 static size_t slot_bytes(size_t payload_bytes)
 {
-    return SEGMENT_PAGE + round_up(payload_bytes, SEGMENT_PAGE);
+    return BATCH_PAGES_BYTES + round_up(payload_bytes, SEGMENT_PAGE);
 }
 
 static int slot_index(const Ring *ring, uint64_t count)
@@ -57,7 +59,7 @@ static RingSlot claim_slot(Ring *ring, uint64_t stamp)
 {
     int index = slot_index(ring, ring->claimed++);
     char *start = (char *)ring->header + SEGMENT_PAGE + (size_t)index * slot_bytes(ring->payload_bytes);
-    return (RingSlot){index, stamp_position(stamp), stamp, (Batch *)start, start + SEGMENT_PAGE};
+    return (RingSlot){index, stamp_position(stamp), stamp, (Batch *)start, start + BATCH_PAGES_BYTES};
 }
 
 size_t ring_bytes(int slot_count, size_t payload_bytes)

@@ -13,6 +13,7 @@
 
 enum {
     PARCEL_PIXELS = 200 * 1000, /* of output: enough work that taking the lock costs nothing beside it */
+    POINT_PIXELS = 100,         /* about as much work as one point of a cloud */
     PARCEL_MAX_ROWS = 32,
     DECODERS_PER_RING = 4, /* one io_uring thread can keep this many supplied */
     MAX_URING_THREADS = 8,
@@ -184,6 +185,8 @@ static void finish_parcel(Pool *pool, Parcel *parcel)
     if (complete && !job->abandoned) {
         job->delivering = true;
         pthread_mutex_unlock(&pool->lock);
+        if (pool->source->task->finish)
+            pool->source->task->finish(pool->source, feed->sampler.split, job->slot.batch, job->slot.payload);
         courier_deliver(&pool->couriers[feed - pool->feeds], &feed->ring, &job->slot);
         pthread_mutex_lock(&pool->lock);
         job->delivering = false;
@@ -238,8 +241,10 @@ static void *run_worker(void *argument)
 /* Small enough that all the decoders can share the batch that a trainer is waiting for. */
 static int64_t choose_parcel_rows(const Brief *brief)
 {
-    const int64_t *size = brief->settings.data.size;
-    int64_t by_work = PARCEL_PIXELS / MAX(1, size[0] * size[1]);
+    const DataSettings *data = &brief->settings.data;
+    int64_t pixels = brief->settings.run.task == TASK_CONTRAST ? POINT_PIXELS * data->points
+                                                               : data->size[0] * data->size[1];
+    int64_t by_work = PARCEL_PIXELS / MAX(1, pixels);
     int64_t by_threads = batch_capacity(&brief->settings, brief->ranks) / brief->threads;
     return MAX(1, MIN(PARCEL_MAX_ROWS, MIN(by_work, by_threads)));
 }

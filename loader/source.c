@@ -16,15 +16,17 @@ Status source_open(const Brief *brief, Source *source)
     return STATUS_OK;
 }
 
-/* Of the settings that may decide the scale at which an image is decoded. An edit can change them between two
- * loaders of one launch. */
+/* Of the settings that may decide the scale at which an image is decoded, or where a depth image's points
+ * lie. An edit can change them between two loaders of one launch. */
 static uint64_t cache_fingerprint(const Settings *settings)
 {
     const double deciding[] = {
         (double)settings->data.size[0], (double)settings->data.size[1], settings->data.crop_fraction,
         settings->augment.enabled,      settings->augment.crop_area[0],
     };
-    return XXH3_64bits(deciding, sizeof deciding);
+    uint64_t camera = XXH3_64bits_withSeed(settings->data.intrinsics, sizeof settings->data.intrinsics,
+                                           float_bits((float)settings->data.depth_scale));
+    return XXH3_64bits_withSeed(deciding, sizeof deciding, camera);
 }
 
 Status source_open_cache(Source *source)

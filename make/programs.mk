@@ -1,9 +1,9 @@
 # The five programs. Each is its folder's main.c, the rest of that folder, ipc/ and base/.
 
-base_FOLDERS := base
+base_FOLDERS := base base/cloud
 ipc_FOLDERS := ipc
 launch_FOLDERS := launch launch/commands launch/init launch/supervisor
-loader_FOLDERS := loader loader/datasets loader/image loader/tasks
+loader_FOLDERS := loader loader/cloud loader/datasets loader/image loader/tasks
 trainer_FOLDERS := trainer $(addprefix trainer/,codec cpu graph learner models ops selftest selftest/cases stage tasks)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
@@ -13,8 +13,9 @@ launch_LIBS := -ljpeg
 loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lcsv -lutf8proc
 trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -fopenmp
 
-# The colour loops are left to the compiler to vectorise.
+# The colour loops and those over points are left to the compiler to vectorise.
 $(BUILD)/obj/loader/image/colour.o: FOLDER_FLAGS = -O3
+$(BUILD)/obj/loader/cloud/%.o: FOLDER_FLAGS = -O3
 
 # Coded files depend on this folder's arithmetic, so the compiler may not fuse or reorder it.
 $(BUILD)/obj/trainer/codec/%.o: FOLDER_FLAGS = -O3 -fopenmp -fno-fast-math -ffp-contract=off

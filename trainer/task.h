@@ -67,6 +67,8 @@ typedef struct {
     const char *best_tag; /* the default of checkpoint.best */
     /* The step's meters, logged as train/NAME and epoch/NAME. The first is "loss"; NULL ends the list. */
     const char *meters[TASK_MAX_METERS];
+    /* Whether these settings have one of those. NULL: they have all. */
+    bool (*has_meter)(const Settings *settings, const char *name);
 
     /* Builds an entry point for batches laid out like `batch`. */
     Status (*build)(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch);

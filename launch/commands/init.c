@@ -140,7 +140,10 @@ static void report(const Init *init)
         output_line("  validation: %s", path_brief(settings->data.val));
     else
         printf("  validation: %.0f%% of the training data\n", 100 * settings->data.val_fraction);
-    printf("  model:      %s at %d px\n", settings->model.arch, (int)settings->data.size[0]);
+    if (settings->run.task == TASK_CONTRAST)
+        printf("  model:      %s on %d points\n", settings->model.arch, (int)settings->data.points);
+    else
+        printf("  model:      %s at %d px\n", settings->model.arch, (int)settings->data.size[0]);
     char *word = as_shell_word(file);
     output_line("Next: launch check %s, then launch %s", word, word);
     free(word);

@@ -82,7 +82,7 @@ static bool is_image_name(const char *name)
     return false;
 }
 
-static int compare_entries(const FTSENT **a, const FTSENT **b)
+int survey_compare_entries(const FTSENT **a, const FTSENT **b)
 {
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
@@ -91,7 +91,7 @@ static int compare_entries(const FTSENT **a, const FTSENT **b)
 static int64_t sample_images(const char *folder, char *sample[MEASURED_IMAGES])
 {
     char *roots[] = {string_copy(folder), NULL};
-    FTS *walk = fts_open(roots, FTS_LOGICAL, compare_entries);
+    FTS *walk = fts_open(roots, FTS_LOGICAL, survey_compare_entries);
     Random random = {0};
     uint64_t count = 0;
     FTSENT *entry = NULL;

@@ -2,6 +2,8 @@
 #ifndef LAUNCH_INIT_INIT_H
 #define LAUNCH_INIT_INIT_H
 
+#include <fts.h>
+
 #include "base/png.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -14,6 +16,9 @@ typedef struct {
     char *val;       /* NULL: none */
     int64_t samples; /* for training, roughly; 0: unknown */
     int short_side;  /* of a typical image; 0: unknown */
+    int64_t points;  /* of a typical cloud; 0: unknown */
+    double extent;   /* its longest side */
+    bool depth_images;
 } Survey;
 
 typedef struct {
@@ -22,6 +27,8 @@ typedef struct {
      * final slash asks for a folder of class folders. */
     const char *patterns[INIT_MOST_PATTERNS];
     bool plain_folders; /* any folder will do there, as the task has no classes */
+    /* Counts and measures the samples under a folder. NULL: they are images. */
+    void (*look)(const char *folder, Survey *survey);
     /* Writes a small data set into a new folder, so that the patterns find it. */
     Status (*generate)(const char *folder);
     /* Appends TOML lines for the keys whose defaults do not suit the data. */
@@ -50,5 +57,16 @@ Status videos_in_folders(const char *folder);
 
 /* Writes one picture of a generated data set, and any folders above it. Takes over `path`. */
 Status init_save_png(PngPicture picture, char *path);
+
+/* Orders a walk by name. */
+int survey_compare_entries(const FTSENT **a, const FTSENT **b);
+
+/* The usual batch, or a smaller one that leaves several steps in an epoch. */
+int64_t fit_batch(const Survey *survey);
+
+/* For point clouds: solids in class folders, and the other two functions of an InitTask. */
+Status clouds_in_folders(const char *folder);
+void survey_clouds(const char *folder, Survey *survey);
+void fit_contrast(const Survey *survey, Text *toml);
 
 #endif

@@ -127,7 +127,9 @@ Status survey_data(const InitTask *task, const char *path, Survey *survey)
         return FAIL(STATUS_BAD_INPUT, "--data %s does not exist; name %s", path, task->layouts);
     for (size_t i = 0; !survey->train && i < COUNT_OF(task->patterns) && task->patterns[i]; i++)
         survey->train = find_match(task, path, task->patterns[i]);
-    if (survey->train)
+    if (survey->train && task->look)
+        task->look(survey->train, survey);
+    else if (survey->train)
         look_at_images(survey);
     if (!survey->train || (folder_exists(survey->train) && survey->samples == 0))
         return FAIL(STATUS_BAD_INPUT, "found no training data in %s; --data should name %s", path,

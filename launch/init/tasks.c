@@ -3,6 +3,14 @@
 
 enum { SMALL_IMAGE_SIDE = 48, USUAL_SIZE = 224, USUAL_BATCH = 32, LEAST_EPOCH_STEPS = 4 };
 
+int64_t fit_batch(const Survey *survey)
+{
+    int64_t batch = USUAL_BATCH;
+    while (survey->samples > 0 && batch > 2 && survey->samples < LEAST_EPOCH_STEPS * batch)
+        batch /= 2;
+    return batch;
+}
+
 static void fit_classifier(const Survey *survey, Text *toml)
 {
     int side = survey->short_side;
@@ -15,10 +23,7 @@ static void fit_classifier(const Survey *survey, Text *toml)
         int size = side / 8 * 7 / 8 * 8;
         text_add(toml, "data.size = %d\n", size < USUAL_SIZE ? size : USUAL_SIZE);
     }
-    int64_t batch = USUAL_BATCH;
-    while (survey->samples > 0 && batch > 2 && survey->samples < LEAST_EPOCH_STEPS * batch)
-        batch /= 2;
-    text_add(toml, "data.batch = %d\n", (int)batch);
+    text_add(toml, "data.batch = %d\n", (int)fit_batch(survey));
 }
 
 /* The published model needs large pictures, and many. */
@@ -74,6 +79,14 @@ static const InitTask TASKS[TASK_COUNT] = {
                       .generate = videos_in_folders,
                       .fit = fit_segmenter,
                       .generated = "run.epochs = 4\n"},
+    [TASK_CONTRAST] =
+        {.layouts = "a folder of .npy, .ply or .bin point clouds or of depth images, or a list of them",
+         .patterns = {"train/", "training/", "*train*.txt", "*train*/", "./"},
+         .plain_folders = true,
+         .look = survey_clouds,
+         .generate = clouds_in_folders,
+         .fit = fit_contrast,
+         .generated = "run.epochs = 30\n"},
 };
 
 const InitTask *init_task(TaskKind task)

@@ -50,9 +50,14 @@ void report_summary(const Supervisor *self)
     char classes[32] = "";
     if (brief->dataset.class_count > 0)
         snprintf(classes, sizeof classes, "%d classes, ", brief->dataset.class_count);
-    console_line("Data    %s training and %s validation samples, %s%" PRId64 " x %" PRId64,
+    char size[48];
+    if (settings->run.task == TASK_CONTRAST)
+        snprintf(size, sizeof size, "%s points", text_count(settings->data.points).text);
+    else
+        snprintf(size, sizeof size, "%" PRId64 " x %" PRId64, settings->data.size[0], settings->data.size[1]);
+    console_line("Data    %s training and %s validation samples, %s%s",
                  text_count(brief->dataset.train_samples).text, text_count(brief->dataset.val_samples).text,
-                 classes, settings->data.size[0], settings->data.size[1]);
+                 classes, size);
     console_line("Model   %s for %s, %s parameters", settings->model.arch,
                  settings_task_name(settings->run.task), text_count(described(self, "parameters")).text);
 

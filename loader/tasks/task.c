@@ -6,6 +6,7 @@ static const LoaderTask *const tasks[TASK_COUNT] = {
     [TASK_MULTILABEL] = &multilabel_loader,
     [TASK_COMPRESS] = &compress_loader,
     [TASK_SEGMENT] = &segment_loader,
+    [TASK_CONTRAST] = &contrast_loader,
 };
 
 const LoaderTask *loader_task(TaskKind kind)

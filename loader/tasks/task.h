@@ -29,6 +29,10 @@ struct LoaderTask {
     /* Fills the task's tensors, from nothing but its arguments. It fails as the workbench does. */
     Status (*load)(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row);
 
+    /* Runs once all rows of a batch are filled, for tensors in which rows depend on each other. May be NULL.
+     */
+    void (*finish)(const Source *source, Split split, const Batch *batch, void *payload);
+
     /* Fills them for a validation sample that is bad. */
     void (*leave_out)(const Source *source, Row row);
 
@@ -44,6 +48,7 @@ extern const LoaderTask classify_loader;
 extern const LoaderTask multilabel_loader;
 extern const LoaderTask compress_loader;
 extern const LoaderTask segment_loader;
+extern const LoaderTask contrast_loader;
 
 const LoaderTask *loader_task(TaskKind kind);
 

@@ -5,7 +5,7 @@
  * SAMPLES has a batch's tensors by their names, with the rows of one or more steps, and "classes" in its
  * metadata. Each rank writes FOLDER/STEP.RANK.safetensors for step 0, the start, and for each step after:
  *
- *     model.*, state.*       the state
+ *     model.*, state.*       the state, and momentum.* and queue.* if it has them
  *     inferred, val/...      inference with that state on the first step's samples, and its scores
  *     trivial/val/...        the scores of the trivial baseline
  *     gradient.*, train/...  the step's gradients, times its loss scale, and its report
@@ -234,6 +234,8 @@ static Status run_steps(Driver *driver)
         /* Before validation, which gives every rank the buffers of rank 0. */
         TRY(keep_block(driver, state->memory, state->bytes, "model.", "model."));
         TRY(keep_block(driver, state->memory, state->bytes, "state.", "state."));
+        TRY(keep_block(driver, state->memory, state->bytes, "momentum.", "momentum."));
+        TRY(keep_block(driver, state->memory, state->bytes, "queue.", "queue."));
         if (!driver->task->steering.infer) /* such a task is compared through the commands */
             TRY(validate(driver));
         TRY(write_results(driver, step));
@@ -293,6 +295,7 @@ static Status run_rank(Driver *driver, int rank)
     TRY(load_state(driver));
 
     Batch largest = batch_layout(settings, &driver->dataset, SPLIT_TRAIN, settings->data.batch);
+    largest.bytes += batch_layout(settings, &driver->dataset, SPLIT_VAL, settings->data.batch).bytes;
     driver->payload = memory_new(largest.bytes, 1);
     TRY(backend_check(backend, backend->table->allocate(backend, largest.bytes, &driver->inputs)));
     TRY(run_steps(driver));

@@ -29,11 +29,10 @@ struct Gather : Picking {
     template <typename P> DEVICE void at(int64_t i) const
     {
         int64_t row = i / channels;
-        int64_t first_source = row / picked_rows * source_rows;
+        int64_t first = row / picked_rows * source_rows * channels + (i - row * channels);
         Values<P> sum = {};
         for (int64_t entry = row * terms; entry < (row + 1) * terms; entry++)
-            sum = sum + repeat<P::WIDTH>(weight(entry)) *
-                            load<P>(x, (first_source + index[entry]) * channels + i % channels);
+            sum = sum + repeat<P::WIDTH>(weight(entry)) * load<P>(x, first + index[entry] * channels);
         store<P>(y, i, sum);
     }
 };

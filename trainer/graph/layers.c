@@ -320,6 +320,7 @@ static Value splice(const Value *parts, int count, int64_t first, int64_t channe
     for (int part = 0; part < count; part++)
         node.operands[part] = parts[part];
     node.operands[SPLICE_Y] = value_new(parts[0]->graph, parts[0]->type, shape);
+    node.operands[SPLICE_Y]->live = parts[0]->live;
     return graph_append(parts[0]->graph, &node)->operands[SPLICE_Y];
 }
 

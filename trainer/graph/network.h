@@ -12,11 +12,11 @@
 #define GDN_PEDESTAL 0x1p-10F
 
 typedef enum {
-    INIT_DEFAULT,  /* the layer's choice */
-    INIT_CONSTANT, /* `scale` itself */
-    INIT_UNIFORM,  /* from -scale to scale */
-    INIT_NORMAL,   /* with standard deviation `scale` */
-    INIT_GDN,      /* a square matrix: the root of `scale` times the identity plus GDN_PEDESTAL */
+    INIT_DEFAULT,   /* the layer's choice */
+    INIT_CONSTANT,  /* `scale` itself */
+    INIT_UNIFORM,   /* from -scale to scale */
+    INIT_NORMAL,    /* with standard deviation `scale` */
+    INIT_GDN,       /* a square matrix: the root of `scale` times the identity plus GDN_PEDESTAL */
     INIT_DIRECTION, /* rows of length `scale`, pointing anywhere */
 } InitKind;
 

@@ -164,3 +164,13 @@ Value dot_rows(Value a, Value b)
          .operands = {[SPATIAL_SUM_X] = a, [SPATIAL_SUM_OTHER] = b, [SPATIAL_SUM_Y] = y});
     return y;
 }
+
+Value weighted_mean(Value x, double weight)
+{
+    Value y = value_new(x->graph, DTYPE_F32, SHAPE(1));
+    SpatialParams params = {
+        .n = 1, .s = value_count(x), .c = 1, .scale = (float)(weight / (double)value_count(x))};
+    EMIT(x->graph, OP_SPATIAL_SUM, .params.spatial = params,
+         .operands = {[SPATIAL_SUM_X] = x, [SPATIAL_SUM_Y] = y});
+    return y;
+}

@@ -38,6 +38,9 @@ Value unit_rows(Value x, double length);
 Value dot_all_rows(Value a, Value b);
 Value dot_rows(Value a, Value b);
 
+/* [1]: the mean of fp32 x's elements, times `weight`. */
+Value weighted_mean(Value x, double weight);
+
 void sparse_conv_rule(Backward *backward, Node *node);
 void gather_rule(Backward *backward, Node *node);
 void segment_max_rule(Backward *backward, Node *node);

@@ -116,7 +116,7 @@ Status conformance_check(Conformance *suite, OpKind op, DType precision)
 {
     static const Case *const lists[] = {
         element_cases, product_cases, norm_cases,   pool_cases, dense_cases,
-        loss_cases,    update_cases,  splice_cases, map_cases, point_cases,
+        loss_cases,    update_cases,  splice_cases, map_cases,  point_cases,
     };
     int earlier_trials = suite->trials;
     Random random = {.key = random_at(op, precision)};

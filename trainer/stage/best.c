@@ -41,8 +41,8 @@ Status best_resolve(const Rank *rank, const char **tag)
     MetricRow known = {0};
     if (validates)
         rank->task->score(&rank->context, &(Records){0}, &known);
-    journal_add_means(&known, rank->task, "train", &(Sums){0});
-    journal_add_means(&known, rank->task, "epoch", &(Sums){0});
+    journal_add_means(&known, rank, "train", &(Sums){0});
+    journal_add_means(&known, rank, "epoch", &(Sums){0});
     Status status = find_scalar(&known, *tag) ? STATUS_OK : refuse(*tag, &known);
     metric_row_free(&known);
     return status;

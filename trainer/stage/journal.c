@@ -45,10 +45,12 @@ static void add_mean(MetricRow *row, const char *group, const char *name, double
     metric_row_scalar(row, tag, count > 0 ? sum / (double)count : NAN);
 }
 
-void journal_add_means(MetricRow *row, const Task *task, const char *group, const Sums *sums)
+void journal_add_means(MetricRow *row, const Rank *rank, const char *group, const Sums *sums)
 {
+    const Task *task = rank->task;
     for (int i = 0; i < TASK_MAX_METERS && task->meters[i]; i++)
-        add_mean(row, group, task->meters[i], sums->meters[i], sums->steps);
+        if (!task->has_meter || task->has_meter(rank->settings, task->meters[i]))
+            add_mean(row, group, task->meters[i], sums->meters[i], sums->steps);
     add_mean(row, group, "grad_norm", sums->gradient_norm, sums->steps);
 }
 
@@ -56,7 +58,7 @@ void journal_add_training(Journal *journal, const Progress *progress, double rat
 {
     const Rank *rank = journal->rank;
     MetricRow *row = &journal->row;
-    journal_add_means(row, rank->task, "train", &progress->window);
+    journal_add_means(row, rank, "train", &progress->window);
     metric_row_scalar(row, "train/lr", rate);
     if (rank->precision == DTYPE_F16)
         metric_row_scalar(row, "train/loss_scale", progress->loss_scale);

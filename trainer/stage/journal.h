@@ -26,7 +26,7 @@ Status journal_open(Journal *journal, const Rank *rank, int64_t first_step);
 void journal_close(Journal *journal);
 
 /* Adds the means of the task's meters and of the gradient norm as GROUP/NAME. */
-void journal_add_means(MetricRow *row, const Task *task, const char *group, const Sums *sums);
+void journal_add_means(MetricRow *row, const Rank *rank, const char *group, const Sums *sums);
 
 /* Adds the train/, data/ and perf/ scalars. */
 void journal_add_training(Journal *journal, const Progress *progress, double rate, const Timings *timings);

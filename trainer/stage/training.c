@@ -110,7 +110,7 @@ Status training_log(Training *training, bool judged)
         training->timings = (Timings){.snapshot = training->timings.snapshot};
     }
     if (ends_epoch) {
-        journal_add_means(&journal->row, training->rank->task, "epoch", &progress->epoch);
+        journal_add_means(&journal->row, training->rank, "epoch", &progress->epoch);
         progress->epoch = (Sums){0};
     }
     if (histograms)

@@ -12,6 +12,7 @@ const Task *task_find(TaskKind kind)
         [TASK_MULTILABEL] = &multilabel_task,
         [TASK_COMPRESS] = &compress_task,
         [TASK_SEGMENT] = &segment_task,
+        [TASK_CONTRAST] = &contrast_task,
     };
     return tasks[kind];
 }

@@ -9,6 +9,7 @@ extern const Task classify_task;
 extern const Task multilabel_task;
 extern const Task compress_task;
 extern const Task segment_task;
+extern const Task contrast_task;
 
 LossParams task_loss_params(const TaskContext *context);
 

@@ -1,0 +1,160 @@
+/* Tells a cloud's format, reads those that are plain tables, and puts the points into one form. */
+#include "base/cloud/formats.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/npy.h"
+
+/* Scanners mark a missing reading with the largest float too, and squares of distances must stay finite. */
+static const double FARTHEST = 1e12;
+
+/* A table with more columns than this has a row for each field. */
+enum { MOST_COLUMNS = 16, KITTI_COLUMNS = 4, NUSCENES_COLUMNS = 5 };
+
+static bool ends_with(const char *name, const char *ending)
+{
+    return strlen(name) >= strlen(ending) && strcasecmp(name + strlen(name) - strlen(ending), ending) == 0;
+}
+
+bool cloud_is_name(const char *name)
+{
+    return ends_with(name, ".npy") || ends_with(name, ".ply") || ends_with(name, ".bin");
+}
+
+bool cloud_is_depth_name(const char *name)
+{
+    return ends_with(name, ".png");
+}
+
+Status cloud_begin(CloudBuilder *builder, int64_t points, bool coloured)
+{
+    if (points > CLOUD_MAX_POINTS)
+        return FAIL(STATUS_DAMAGED, "it has more than %s points; thin it or cut it into tiles",
+                    text_count(CLOUD_MAX_POINTS).text);
+    builder->cloud = malloc(cloud_bytes(points));
+    if (!builder->cloud)
+        return FAIL(STATUS_FAILED, "no memory for %s points", text_count(points).text);
+    *builder->cloud = (Cloud){.coloured = coloured};
+    return STATUS_OK;
+}
+
+void cloud_add(CloudBuilder *builder, const double fields[CLOUD_FIELDS])
+{
+    Cloud *cloud = builder->cloud;
+    for (int i = 0; i < (cloud->coloured ? CLOUD_FIELDS : CLOUD_AXES); i++) {
+        if (!(fabs(fields[i]) <= FARTHEST)) {
+            cloud->dropped++;
+            return;
+        }
+    }
+    if (cloud->count == 0)
+        memcpy(builder->origin, fields, sizeof builder->origin);
+    Point *point = &cloud->points[cloud->count++];
+    for (int axis = 0; axis < CLOUD_AXES; axis++) {
+        point->at[axis] = (float)(fields[axis] - builder->origin[axis]);
+        point->colour[axis] = cloud->coloured ? (float)fields[CLOUD_AXES + axis] : 0;
+    }
+}
+
+static void centre(Cloud *cloud)
+{
+    for (int axis = 0; axis < CLOUD_AXES; axis++) {
+        double sum = 0;
+        for (int i = 0; i < cloud->count; i++)
+            sum += cloud->points[i].at[axis];
+        for (int i = 0; i < cloud->count; i++)
+            cloud->points[i].at[axis] -= (float)(sum / cloud->count);
+    }
+}
+
+/* Columns with negative values are normals, not colours. */
+static void scale_colours(Cloud *cloud, double full)
+{
+    float most = 0;
+    for (int i = 0; i < cloud->count && cloud->coloured; i++) {
+        for (int channel = 0; channel < CLOUD_AXES; channel++) {
+            most = fmaxf(most, cloud->points[i].colour[channel]);
+            cloud->coloured &= cloud->points[i].colour[channel] >= 0;
+        }
+    }
+    if (full == 0)
+        full = most < 2 ? 1 : most <= UINT8_MAX ? UINT8_MAX : UINT16_MAX;
+    for (int i = 0; i < cloud->count && cloud->coloured; i++)
+        for (int channel = 0; channel < CLOUD_AXES; channel++)
+            cloud->points[i].colour[channel] = fminf(cloud->points[i].colour[channel] / (float)full, 1);
+}
+
+static Status read_table(const Npy *array, CloudBuilder *builder)
+{
+    const int64_t *dims = array->shape.dims;
+    bool by_field = dims[1] > MOST_COLUMNS;
+    int64_t points = dims[by_field];
+    int64_t columns = dims[!by_field];
+    if (array->shape.rank != 2 || npy_holds_strings(array) || columns < CLOUD_AXES || columns > MOST_COLUMNS)
+        return FAIL(STATUS_DAMAGED,
+                    "the array is not a cloud; it needs a row x y z, or x y z r g b, a point");
+    TRY(cloud_begin(builder, points, columns >= CLOUD_FIELDS));
+    bool fields_apart = by_field != array->fortran_order;
+    for (int64_t point = 0; point < points; point++) {
+        double fields[CLOUD_FIELDS] = {0};
+        for (int64_t i = 0; i < columns && i < CLOUD_FIELDS; i++) {
+            int64_t element = fields_apart ? i * points + point : point * columns + i;
+            fields[i] = stored_number(array->type, array->data + (size_t)element * array->type.bytes);
+        }
+        cloud_add(builder, fields);
+    }
+    return STATUS_OK;
+}
+
+static Status read_scan(const CloudFile *file, CloudBuilder *builder)
+{
+    int columns = ends_with(file->name, ".pcd.bin") ? NUSCENES_COLUMNS : KITTI_COLUMNS;
+    size_t row_bytes = (size_t)columns * sizeof(float);
+    if (file->bytes % row_bytes != 0)
+        return FAIL(STATUS_DAMAGED, "the file is cut short, or does not have %d floats a point", columns);
+    Npy table = {.type = {.kind = 'f', .bytes = sizeof(float)},
+                 .shape = SHAPE((int64_t)(file->bytes / row_bytes), columns),
+                 .data = file->data};
+    return read_table(&table, builder);
+}
+
+static bool starts_with(const CloudFile *file, const char *signature)
+{
+    return file->bytes >= strlen(signature) && memcmp(file->data, signature, strlen(signature)) == 0;
+}
+
+static Status read_any(const CloudFile *file, CloudBuilder *builder)
+{
+    if (file->bytes == 0)
+        return FAIL(STATUS_DAMAGED, "the file is empty");
+    if (npy_recognises(file->data, file->bytes)) {
+        Npy array;
+        TRY(npy_parse(file->data, file->bytes, &array));
+        return read_table(&array, builder);
+    }
+    if (starts_with(file, "\x89PNG"))
+        return cloud_read_depth(file, builder);
+    if (starts_with(file, "ply\n") || starts_with(file, "ply\r") || ends_with(file->name, ".ply"))
+        return cloud_read_ply(file, builder);
+    if (ends_with(file->name, ".bin"))
+        return read_scan(file, builder);
+    return FAIL(STATUS_DAMAGED, "it is not a .npy, PLY, KITTI .bin or depth PNG file");
+}
+
+Status cloud_decode(const CloudFile *file, Cloud **cloud)
+{
+    CloudBuilder builder = {0};
+    Status status = read_any(file, &builder);
+    if (status == STATUS_OK && builder.cloud->count == 0)
+        status = FAIL(STATUS_DAMAGED, "it has no %spoints", builder.cloud->dropped ? "finite " : "");
+    if (status != STATUS_OK) {
+        free(builder.cloud);
+        return status;
+    }
+    centre(builder.cloud);
+    scale_colours(builder.cloud, builder.full_colour);
+    *cloud = builder.cloud;
+    return STATUS_OK;
+}
