@@ -12,7 +12,7 @@ INSTRUCTION_SETS := baseline $(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>
 avx2_FLAGS := -mavx2 -mfma -mf16c
 avx512_FLAGS := $(avx2_FLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512
 # These free the vectoriser and allow fused multiply-adds. None lets it reorder a sum or assume away a NaN.
-KERNEL_FLAGS := -O3 -fopenmp -ffp-contract=fast -fno-math-errno -fno-trapping-math -fno-lto
+KERNEL_FLAGS := $(if $(SANITIZE),-O1,-O3) -fopenmp -ffp-contract=fast -fno-math-errno -fno-trapping-math -fno-lto
 KERNEL_SOURCES := $(call sources,trainer/cpu/kernels)
 OBJCOPY ?= objcopy
 

@@ -19,8 +19,13 @@ enum { LANES = 4 };
 
 /* For functions whose constant arguments must shape the code that they become. */
 #define INLINE static inline __attribute__((always_inline))
-/* For loops of constant length over values that should live in registers. */
+/* For loops of constant length over values that should live in registers. With a sanitizer's checks in every
+ * copy they would take minutes to compile. */
+#ifdef __SANITIZE_ADDRESS__
+#define FOR_UNROLLED(...) for (__VA_ARGS__)
+#else
 #define FOR_UNROLLED(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
+#endif
 
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef float UnalignedVector __attribute__((vector_size(sizeof(Vector)), aligned(sizeof(float))));
