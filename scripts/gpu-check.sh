@@ -17,6 +17,7 @@ resume      45   fp16, stopped and continued, bit for bit
 ranks       45   a training on two NCCL ranks
 multilabel  45   a short multilabel training
 compress    60   a short compress training, and a file decoded on the CPU
+segment     45   a short segment training, with 3D convolutions
 speed       45   ResNet-50, Millrace
 eager       45   ResNet-50, PyTorch eager
 parity      150  parity with PyTorch
@@ -133,6 +134,10 @@ check_compress() {
         --set run.device="$device" | grep -o '"latents": "[0-9a-f]*"') || return
     theirs=$("$launch" decode "$OUT/codec" "$OUT/000.mrz" "$OUT/000.png" --json --set run.device=cpu) || return
     [[ $theirs == *"$ours"* ]] && echo "$score, and the same latents"
+}
+
+check_segment() {
+    train segment clips && learned clips val/j 0.7
 }
 
 check_speed() {

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from harness import BUILD, ENDLESS, Run, assert_same_tensors, launch
 from safetensors.numpy import save_file
+from videos import make_videos
 
 EMULATION = BUILD / "emulation"
 STEPS = 8
@@ -198,3 +199,16 @@ def test_selftest_passes(emulated):
     output = printed(launch("selftest", env=emulated))
     assert "CUDA emulation" in output
     assert "0 failed, 0 skipped" in output
+
+
+def test_segment_matches_the_cpu(new_run, emulated, tmp_path):
+    settings = make_videos(tmp_path) | {
+        "run.steps": 2,
+        "loss.hardest": 0.5,
+        "optimizer.kind": "sgd",
+        "model.frozen_bn": True,
+    }
+    on_cpu, on_cuda = new_run("cpu", settings), new_run("cuda", ON_CUDA | settings)
+    on_cpu.train()
+    on_cuda.train(env=emulated)
+    assert_agree(on_cuda, on_cpu)

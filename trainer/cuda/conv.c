@@ -122,9 +122,19 @@ static size_t staged_bytes(const Call *call)
     return round_up(count * dtype_bytes(type), TENSOR_ALIGNMENT);
 }
 
+static bool is_deep_depthwise(const ConvProblem *problem)
+{
+    const Volume *volumes = problem->volumes;
+    return problem->axes == SPATIAL_AXES && volumes[SIDE_W].channels == 1 && volumes[SIDE_X].channels > 1 &&
+           volumes[SIDE_X].channels == volumes[SIDE_Y].channels;
+}
+
+/* A job that is left without a plan is depthwise.cu's. */
 Status gpu_conv_prepare(Backend *backend, Job *job)
 {
     ConvProblem problem = conv_problem(&job->call);
+    if (is_deep_depthwise(&problem))
+        return gpu_depthwise_prepare(backend, job);
     ConvPlan *plan = NULL;
     TRY(find_plan(gpu_of(backend), &problem, &plan));
     job->plan = plan;
@@ -132,9 +142,11 @@ Status gpu_conv_prepare(Backend *backend, Job *job)
     return STATUS_OK;
 }
 
-static Status run_engine(const Job *job, void *x, void *w, void *y)
+static Status convolve(Backend *backend, const Job *job, void *x, void *w, void *y)
 {
     const ConvPlan *plan = job->plan;
+    if (!plan)
+        return gpu_depthwise(backend, job);
     void *workspace = plan->engine->workspace_bytes ? (char *)job->scratch + staged_bytes(&job->call) : NULL;
     return engine_run(&plan->engines.planner, plan->engine, (void *[SIDE_COUNT]){x, w, y}, workspace);
 }
@@ -142,7 +154,7 @@ static Status run_engine(const Job *job, void *x, void *w, void *y)
 Status gpu_conv(Backend *backend, const Job *job)
 {
     const Tensor *operands = job->call.operands;
-    TRY(run_engine(job, operands[CONV_X].data, operands[CONV_W].data, operands[CONV_Y].data));
+    TRY(convolve(backend, job, operands[CONV_X].data, operands[CONV_W].data, operands[CONV_Y].data));
     return gpu_finish_output(backend, &operands[CONV_Y], &operands[CONV_BIAS], &operands[CONV_RESIDUAL],
                              job->call.params.conv.activation);
 }
@@ -151,7 +163,8 @@ Status gpu_conv_backward_data(Backend *backend, const Job *job)
 {
     const Tensor *operands = job->call.operands;
     const Tensor *dx = &operands[CONV_BACKWARD_DATA_DX];
-    TRY(run_engine(job, dx->data, operands[CONV_BACKWARD_DATA_W].data, operands[CONV_BACKWARD_DATA_DY].data));
+    TRY(convolve(backend, job, dx->data, operands[CONV_BACKWARD_DATA_W].data,
+                 operands[CONV_BACKWARD_DATA_DY].data));
     return gpu_finish_output(backend, dx, &operands[CONV_BACKWARD_DATA_BIAS], &(Tensor){0}, ACTIVATION_NONE);
 }
 
@@ -160,8 +173,8 @@ Status gpu_conv_backward_weights(Backend *backend, const Job *job)
     const Tensor *x = &job->call.operands[CONV_BACKWARD_WEIGHTS_X];
     const Tensor *dy = &job->call.operands[CONV_BACKWARD_WEIGHTS_DY];
     const Tensor *dw = &job->call.operands[CONV_BACKWARD_WEIGHTS_DW];
-    if (staged_bytes(&job->call) == 0)
-        return run_engine(job, x->data, dw->data, dy->data);
-    TRY(run_engine(job, x->data, job->scratch, dy->data));
+    if (!job->plan || staged_bytes(&job->call) == 0)
+        return convolve(backend, job, x->data, dw->data, dy->data);
+    TRY(convolve(backend, job, x->data, job->scratch, dy->data));
     return gpu_widen(backend, job->scratch, x->type, dw, job->call.params.conv.accumulate);
 }

@@ -24,6 +24,10 @@ GpuRun gpu_map, gpu_map_backward, gpu_noise, gpu_symmetrize, gpu_density_bits, g
 GpuPrepare gpu_conv_prepare;
 GpuRun gpu_conv, gpu_conv_backward_data, gpu_conv_backward_weights, gpu_matmul;
 
+/* depthwise.cu, which conv.c turns to in all three directions. It leaves out any bias and what follows. */
+GpuPrepare gpu_depthwise_prepare;
+GpuRun gpu_depthwise;
+
 /* norm.cu. The last does what the libraries leave undone: y = activation(y + bias? + residual?). */
 GpuPrepare gpu_norm_moments_prepare;
 GpuRun gpu_norm_moments, gpu_norm_coefficients, gpu_norm_apply, gpu_norm_fold;

@@ -13,15 +13,6 @@ struct Pool {
     void *argmax;
 };
 
-/* The place of an input position within the window of an output position. */
-DEVICE uint32_t tap_of(const Window &window, const int (&in)[SPATIAL_AXES], const int (&out)[SPATIAL_AXES])
-{
-    int offset[SPATIAL_AXES];
-    EACH (axis, SPATIAL_AXES)
-        offset[axis] = in[axis] - window_origin(&window, axis, out[axis]);
-    return static_cast<uint32_t>(window_tap(&window, offset[0], offset[1], offset[2]));
-}
-
 template <typename P> __global__ void __launch_bounds__(THREADS) forward_kernel(Pool pool)
 {
     Site<P> site(pool.output);

@@ -24,6 +24,15 @@ template <typename P> struct Site {
     }
 };
 
+/* The place of an input position within the window of an output position. */
+DEVICE uint32_t tap_of(const Window &window, const int (&in)[SPATIAL_AXES], const int (&out)[SPATIAL_AXES])
+{
+    int offset[SPATIAL_AXES];
+    EACH (axis, SPATIAL_AXES)
+        offset[axis] = in[axis] - window_origin(&window, axis, out[axis]);
+    return static_cast<uint32_t>(window_tap(&window, offset[0], offset[1], offset[2]));
+}
+
 template <typename Visit> DEVICE void visit_box(const Reach (&reach)[SPATIAL_AXES], Visit visit)
 {
     for (int d = reach[AXIS_DEPTH].first; d < reach[AXIS_DEPTH].end; d++)

@@ -26,7 +26,7 @@ static void conforms(void **state)
     OpKind op = *(const OpKind *)*state;
     check_operation(op, "3", false);
     if ((op >= OP_NORM_MOMENTS && op <= OP_NORM_BACKWARD_APPLY) || op == OP_SPATIAL_SUM ||
-        op == OP_SPATIAL_SCALE)
+        op == OP_SPATIAL_SCALE || op == OP_CONV_BACKWARD_WEIGHTS)
         check_operation(op, "132", true);
 }
 

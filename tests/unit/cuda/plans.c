@@ -134,6 +134,25 @@ static void every_other_task_has_plans(void **state)
     }
 }
 
+/* With the guidance mask's convolution, and at the sizes of validation and of the small example. */
+static void the_segmenters_have_plans(void **state)
+{
+    static const char *const recipes[] = {
+        "run.task = 'segment'\ndata.guidance = 'Hints'\n",
+        "run.task = 'segment'\nmodel.arch = 'csn_small'\nmodel.width = 8\ndata.size = [90, 128]\n"};
+    for (size_t i = 0; i < COUNT_OF(recipes); i++) {
+        Learner *learner = open_learner(recipes[i], *(const DType *)*state);
+        Batch training = batch_layout(&settings, &dataset, SPLIT_TRAIN, settings.data.batch);
+        Batch validation = batch_layout(&settings, &dataset, SPLIT_VAL, 1);
+        memset(calls, 0, sizeof calls);
+        ASSERT_OK(learner_plan(learner, ENTRY_TRAIN, &training));
+        ASSERT_OK(learner_plan(learner, ENTRY_INFER, &validation));
+        assert_true(calls[OP_CONV_BACKWARD_DATA] > 0);
+        assert_int_equal(calls[OP_CONV], 2 * calls[OP_CONV_BACKWARD_WEIGHTS]);
+        learner_destroy(learner);
+    }
+}
+
 static void three_dimensions_have_plans(void **state)
 {
     static const int group_sizes[] = {64, 8, 1};
@@ -179,6 +198,9 @@ int main(void)
         IN_PRECISION(every_other_task_has_plans, DTYPE_BF16),
         IN_PRECISION(every_other_task_has_plans, DTYPE_F16),
         IN_PRECISION(every_other_task_has_plans, DTYPE_F32),
+        IN_PRECISION(the_segmenters_have_plans, DTYPE_BF16),
+        IN_PRECISION(the_segmenters_have_plans, DTYPE_F16),
+        IN_PRECISION(the_segmenters_have_plans, DTYPE_F32),
         IN_PRECISION(three_dimensions_have_plans, DTYPE_BF16),
         IN_PRECISION(three_dimensions_have_plans, DTYPE_F16),
         IN_PRECISION(three_dimensions_have_plans, DTYPE_F32),
