@@ -86,7 +86,7 @@ static Status fit_settings(Init *init)
     if (survey->val) {
         text_add(fitted, "\ndata.val = ");
         setting_write_string(survey->val, fitted);
-    } else {
+    } else if (survey->samples >= init->task->least_to_hold_out) {
         text_add(fitted, "\ndata.val_fraction = %s", survey->samples < FEW_SAMPLES ? "0.2" : "0.1");
     }
     text_add(fitted, "\n%s", init->generated ? init->task->generated : "");
@@ -138,6 +138,8 @@ static void report(const Init *init)
                 init->generated ? " and a small generated data set" : "", path_brief(settings->data.train));
     if (settings->data.val[0])
         output_line("  validation: %s", path_brief(settings->data.val));
+    else if (settings->data.val_fraction == 0)
+        printf("  validation: none, as there is too little to hold any out; set data.val\n");
     else
         printf("  validation: %.0f%% of the training data\n", 100 * settings->data.val_fraction);
     if (settings->run.task == TASK_CONTRAST)

@@ -29,6 +29,7 @@ typedef struct {
     bool plain_folders; /* any folder will do there, as the task has no classes */
     /* Counts and measures the samples under a folder. NULL: they are images. */
     void (*look)(const char *folder, Survey *survey);
+    int64_t least_to_hold_out; /* images, where many of them make one thing that is held out whole */
     /* Writes a small data set into a new folder, so that the patterns find it. */
     Status (*generate)(const char *folder);
     /* Appends TOML lines for the keys whose defaults do not suit the data. */

@@ -77,6 +77,7 @@ static const InitTask TASKS[TASK_COUNT] = {
                                    "ImageSets/*/train.txt", "train/", "./"},
                       .plain_folders = true,
                       .generate = videos_in_folders,
+                      .least_to_hold_out = 2000,
                       .fit = fit_segmenter,
                       .generated = "run.epochs = 4\n"},
     [TASK_CONTRAST] =

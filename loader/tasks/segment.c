@@ -40,20 +40,20 @@ static int clip_step(const DataSettings *data)
     return (int)(data->frames - data->clip_overlap);
 }
 
-static bool starts_clip(const Catalog *catalog, const IndexSample *video, int start)
-{
-    const DataSettings *data = &catalog->settings->data;
-    Index draft = catalog_draft(catalog);
-    if (catalog->split == SPLIT_TRAIN)
-        return find_anchor(&draft, video, start, data->frames) >= 0;
-    return start == 0 || (start % clip_step(data) == 0 && start + data->clip_overlap < video_frames(video));
-}
-
+/* A clip with no mask can teach nothing and change no score. Prediction has no masks at all, and validation
+ * keeps the first clip for `measure`. */
 static void divide(Catalog *catalog, const IndexSample *video, int64_t number)
 {
-    for (int start = 0; start < video_frames(video); start++)
-        if (starts_clip(catalog, video, start))
+    const DataSettings *data = &catalog->settings->data;
+    bool training = catalog->split == SPLIT_TRAIN;
+    Index draft = catalog_draft(catalog);
+    bool predicting = find_anchor(&draft, video, 0, video_frames(video)) < 0;
+    int end = training ? video_frames(video) : MAX(1, video_frames(video) - (int)data->clip_overlap);
+    for (int start = 0; start < end; start += training ? 1 : clip_step(data)) {
+        draft = catalog_draft(catalog);
+        if (predicting || (!training && start == 0) || find_anchor(&draft, video, start, data->frames) >= 0)
             catalog_add_part(catalog, video, &(ClipNote){(int32_t)number, start}, sizeof(ClipNote));
+    }
 }
 
 /* A clip's frames, in order. Near the end of a video, copies of the first make up the number. */

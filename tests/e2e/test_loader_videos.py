@@ -106,6 +106,12 @@ def test_validation_clips_cover_a_video_and_held_out_videos_are_whole(data):
     assert all(sides) and not sides[0] & sides[1]
 
 
+def test_only_clips_that_hold_a_mask_are_taken(data):
+    add_numbered(data, [str(number) for number in range(20)], masked=["9"])
+    assert [start for _, start in starts(data)] == [6, 7, 8, 9]
+    assert [start for _, start in starts(data, "val", data_val=".")] == [0, 6, 9]
+
+
 def test_frames_go_by_number_and_the_first_fills_a_short_clip(data):
     add_numbered(data, ["f5", "f10", "f15", "f100", "f205"])
     batch = clips(data, 8, **PLAIN)

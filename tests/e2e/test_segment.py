@@ -110,3 +110,11 @@ def test_init_writes_data_that_is_learned(tmp_path):
         tmp_path / "run.toml", "--set", "run.device=cpu", "--set", "run.threads=1", "--set", "run.steps=50"
     )
     assert json.loads((tmp_path / "runs/run/metrics.jsonl").read_text().splitlines()[-1])["val/j"] > 0.7
+
+
+def test_init_holds_nothing_out_of_a_single_video(tmp_path):
+    make_video(tmp_path / "data", "480p/only", range(4))
+    assert (
+        "validation: none" in launch("init", "segment", tmp_path / "run", "--data", tmp_path / "data").stdout
+    )
+    assert "4 training and 0 validation" in launch("check", tmp_path / "run/run.toml").stdout

@@ -139,7 +139,7 @@ static void describe_layer(Text *table, const Layer *layer, int name_width)
     Text shape = {0};
     for (int axis = 0; axis < layer->output.rank; axis++)
         text_add(&shape, "%s%lld", axis ? " x " : "", (long long)layer->output.dims[axis]);
-    text_add(table, "%-*s  %-26s  %-22s", name_width, layer->name, layer->kind,
+    text_add(table, "%-*s  %-28s  %-22s", name_width, layer->name, layer->kind,
              shape.length ? shape.data : "");
     if (layer->parameters)
         text_add(table, "  %10s", text_count(layer->parameters).text);
@@ -157,7 +157,7 @@ char *learner_describe(const Learner *learner)
         if ((int)strlen(graph->layers[i].name) > name_width)
             name_width = (int)strlen(graph->layers[i].name);
     Text table = {0};
-    text_add(&table, "%-*s  %-26s  %-22s  %10s\n", name_width, "layer", "kind", "output", "parameters");
+    text_add(&table, "%-*s  %-28s  %-22s  %10s\n", name_width, "layer", "kind", "output", "parameters");
     for (size_t i = 0; i < graph->layer_count; i++)
         if (!graph->layers[i].averaged)
             describe_layer(&table, &graph->layers[i], name_width);

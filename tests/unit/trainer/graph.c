@@ -93,9 +93,11 @@ static void the_schema_offers_the_models_that_exist(void **state)
     const SettingRow *row = schema_find(SCHEMA, "model.arch");
     size_t offered = 0;
     for (const char *const *arch = row->choices; *arch; arch++) {
-        bool of_another_task = false; /* which has it as its default, and builds it in its own tests */
-        for (const SettingDefault *when = row->when; when->key; when++)
-            of_another_task |= strcmp(when->value, *arch) == 0;
+        static Settings settings;
+        char *text = string_format("model.arch = '%s'\n", *arch);
+        bool of_another_task =
+            settings_parse(text, "test", &settings) != STATUS_OK; /* whose tests build it */
+        free(text);
         if (of_another_task)
             continue;
         rig_close(rig_open(*arch, "", DTYPE_F32, 1));
