@@ -95,11 +95,10 @@ static void the_schema_offers_the_models_that_exist(void **state)
     for (const char *const *arch = row->choices; *arch; arch++) {
         static Settings settings;
         char *text = string_format("model.arch = '%s'\n", *arch);
-        bool of_another_task =
-            settings_parse(text, "test", &settings) != STATUS_OK; /* whose tests build it */
+        assert_int_equal(settings_parse(text, "test", &settings), STATUS_OK);
         free(text);
-        if (of_another_task)
-            continue;
+        if (schema_check(&settings, &(const char *){NULL}) != STATUS_OK)
+            continue; /* it is another task's, whose tests build it */
         rig_close(rig_open(*arch, "", DTYPE_F32, 1));
         offered++;
     }
