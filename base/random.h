@@ -20,6 +20,7 @@ typedef enum {
     RANDOM_WEIGHTS,
     RANDOM_NETWORK,     /* draws inside the graph, such as dropout */
     RANDOM_KEY_SHUFFLE, /* which rank makes the keys of a sample */
+    RANDOM_SIZE,        /* of a step's images */
 } RandomPurpose;
 
 PORTABLE uint64_t random_mix(uint64_t bits)

@@ -17,7 +17,7 @@ typedef enum {
     SETTING_NAME,    /* char[]; one of `choices` if there are any */
     SETTING_PATH,    /* char[PATH_MAX] */
     SETTING_NUMBERS, /* NumberList */
-    SETTING_NAMES,   /* NameList */
+    SETTING_NAMES,   /* NameList or ClassList */
     SETTING_GROUPS,  /* OptimizerSettings.group_count and the groups after it */
 } SettingType;
 

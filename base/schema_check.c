@@ -63,6 +63,36 @@ static bool clips_never_advance(const Settings *settings)
     return settings->run.task == TASK_SEGMENT && settings->data.clip_overlap >= settings->data.frames;
 }
 
+static bool scale_reversed(const Settings *settings)
+{
+    return settings->augment.scale[0] > settings->augment.scale[1];
+}
+
+static bool hourglass_misplaced(const Settings *settings)
+{
+    return (settings->run.task == TASK_DETECT) != (strcmp(settings->model.arch, "hourglass") == 0);
+}
+
+static bool unfit_for_hourglass(const Settings *settings, double side)
+{
+    return settings->run.task == TASK_DETECT && fmod(side, (double)settings_hourglass_grain(settings)) != 0;
+}
+
+static bool size_unfit_for_hourglass(const Settings *settings)
+{
+    return unfit_for_hourglass(settings, (double)settings->data.size[0]) ||
+           unfit_for_hourglass(settings, (double)settings->data.size[1]);
+}
+
+static bool sizes_unfit_for_hourglass(const Settings *settings)
+{
+    for (int i = 0; i < settings->augment.sizes.count; i++) {
+        if (unfit_for_hourglass(settings, settings->augment.sizes.items[i]))
+            return true;
+    }
+    return false;
+}
+
 static bool lacks_milestones(const Settings *settings)
 {
     return settings->schedule.kind == SCHEDULE_MULTISTEP && settings->schedule.milestones.count == 0;
@@ -92,11 +122,6 @@ static bool best_lacks_validation(const Settings *settings)
 {
     return strncmp(settings->checkpoint.best, "val", strlen("val")) == 0 && !settings->data.val[0] &&
            settings->data.val_fraction == 0;
-}
-
-static bool scale_reversed(const Settings *settings)
-{
-    return settings->augment.scale[0] > settings->augment.scale[1];
 }
 
 static bool encoder_misplaced(const Settings *settings)
@@ -172,6 +197,11 @@ static const struct {
      "the segment task, and no other, takes model.arch = \"csn50\", \"csn152\" or \"csn_small\""},
     {clips_never_advance, "data.frames", "data.clip_overlap must be less than data.frames; lower it"},
     {scale_reversed, "augment.scale", "augment.scale must give the smaller number first"},
+    {hourglass_misplaced, "model.arch", "the detect task, and no other, takes model.arch = \"hourglass\""},
+    {size_unfit_for_hourglass, "data.size",
+     "data.size must be a multiple of 64 at model.depth = 4, of 32 at depth 3, and so on"},
+    {sizes_unfit_for_hourglass, "augment.sizes",
+     "augment.sizes must be multiples of 64 at model.depth = 4, of 32 at depth 3, and so on"},
     {encoder_misplaced, "model.arch",
      "the contrast task, and no other, takes model.arch = \"pointnet2_unet\", \"pointnet2\" or "
      "\"sparse_unet\""},

@@ -250,15 +250,16 @@ static Status read_items(const SettingRow *row, const TomlValue *list, void *fie
 {
     if (row->type == SETTING_INTEGER || row->type == SETTING_NUMBER)
         return read_fixed_list(row, list, field);
-    if (list->count > SETTINGS_MAX_LIST)
-        return FAIL(STATUS_BAD_INPUT, "%s has %zu items; the limit is %d", row->key, list->count,
-                    SETTINGS_MAX_LIST);
+    size_t most = row->bytes == sizeof(ClassList) ? SETTINGS_MAX_CLASSES : SETTINGS_MAX_LIST;
+    if (list->count > most)
+        return FAIL(STATUS_BAD_INPUT, "%s has %zu items; the limit is %zu", row->key, list->count, most);
     NumberList *numbers = field;
-    NameList *names = field;
+    int *name_count = field;
     for (const TomlValue *item = list->items; item < list->items + list->count; item++) {
         TRY(row->type == SETTING_NUMBERS
                 ? read_number(row, item, &numbers->items[numbers->count++])
-                : read_string(row, item, names->items[names->count++], SETTINGS_NAME_BYTES));
+                : read_string(row, item, setting_list_name(field, (size_t)(*name_count)++),
+                              SETTINGS_NAME_BYTES));
     }
     return STATUS_OK;
 }

@@ -38,4 +38,10 @@ static inline size_t setting_length(const SettingRow *row)
     return row->bytes / sizeof(double);
 }
 
+/* An item of a NameList or a ClassList. */
+static inline char *setting_list_name(const void *list, size_t index)
+{
+    return (char *)list + offsetof(NameList, items) + index * SETTINGS_NAME_BYTES;
+}
+
 #endif

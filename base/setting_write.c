@@ -78,7 +78,7 @@ static void write_bytes(int64_t bytes, Text *text)
 static void write_item(const SettingRow *row, const void *field, size_t index, Text *text)
 {
     if (row->type == SETTING_NAMES)
-        setting_write_string(((const NameList *)field)->items[index], text);
+        setting_write_string(setting_list_name(field, index), text);
     else if (row->type == SETTING_NUMBERS)
         write_number(row, ((const NumberList *)field)->items[index], text);
     else if (row->type == SETTING_NUMBER)
@@ -178,12 +178,9 @@ static void describe_numbers(const SettingRow *row, Text *text)
 void setting_describe(const SettingRow *row, Text *text)
 {
     static const char *const phrases[] = {
-        [SETTING_BOOLEAN] = "true or false",
-        [SETTING_BYTES] = "\"auto\", \"off\" or a size such as \"8GB\"",
-        [SETTING_NAME] = "a name in quotes",
-        [SETTING_PATH] = "a path in quotes",
-        [SETTING_NAMES] = "a list of patterns",
-        [SETTING_GROUPS] = "tables, each under [[optimizer.group]]",
+        [SETTING_BOOLEAN] = "true or false", [SETTING_BYTES] = "\"auto\", \"off\" or a size such as \"8GB\"",
+        [SETTING_NAME] = "a name in quotes", [SETTING_PATH] = "a path in quotes",
+        [SETTING_NAMES] = "a list of names", [SETTING_GROUPS] = "tables, each under [[optimizer.group]]",
     };
     if (row->choices) {
         for (const char *const *choice = row->choices; *choice; choice++) {

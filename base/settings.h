@@ -12,9 +12,22 @@
 
 #include "base/error.h"
 
-enum { SETTINGS_NAME_BYTES = 96, SETTINGS_MAX_LIST = 16, SETTINGS_MAX_GROUPS = 15 };
+enum {
+    SETTINGS_NAME_BYTES = 96,
+    SETTINGS_MAX_LIST = 16,
+    SETTINGS_MAX_GROUPS = 15,
+    SETTINGS_MAX_CLASSES = 256
+};
 
-typedef enum { TASK_CLASSIFY, TASK_MULTILABEL, TASK_COMPRESS, TASK_SEGMENT, TASK_CONTRAST, TASK_COUNT } TaskKind;
+typedef enum {
+    TASK_CLASSIFY,
+    TASK_MULTILABEL,
+    TASK_DETECT,
+    TASK_COMPRESS,
+    TASK_SEGMENT,
+    TASK_CONTRAST,
+    TASK_COUNT
+} TaskKind;
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceKind;
 typedef enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16 } Precision;
 typedef enum { TRANSPORT_AUTO, TRANSPORT_SHM } Transport;
@@ -33,6 +46,25 @@ typedef struct {
     int count;
     char items[SETTINGS_MAX_LIST][SETTINGS_NAME_BYTES];
 } NameList;
+
+/* A longer NameList. */
+typedef struct {
+    int count;
+    char items[SETTINGS_MAX_CLASSES][SETTINGS_NAME_BYTES];
+} ClassList;
+
+typedef enum { BOX_FRAME_AUTO, BOX_FRAME_UPRIGHT, BOX_FRAME_STORED } BoxFrame;
+typedef enum {
+    CURVE_RELU,
+    CURVE_LEAKY_RELU,
+    CURVE_PRELU,
+    CURVE_MISH,
+    CURVE_CELU,
+    CURVE_SIGMOID,
+    CURVE_IDENTITY
+} Curve;
+typedef enum { POOLING_MAX, POOLING_AVERAGE, POOLING_CONV } PoolKind;
+typedef enum { NMS_HARD, NMS_SOFT, NMS_NONE } NmsKind;
 
 /* Where two keys are alternatives (epochs or steps), setting one clears the other to 0. */
 typedef struct {
@@ -83,6 +115,9 @@ typedef struct {
     double unit;
     double intrinsics[CAMERA_COUNT]; /* zeros: there are no depth images */
     double depth_scale;
+    ClassList classes; /* each a name, or several to merge parted by bars; empty: those of the data */
+    bool keep_unannotated;
+    BoxFrame box_frame;
 } DataSettings;
 
 typedef struct {
@@ -98,9 +133,12 @@ typedef struct {
     double brightness; /* factors are drawn from 1 - this to 1 + this */
     double contrast;
     double saturation;
-    double lighting; /* standard deviation of PCA lighting noise */
-    double scale[2]; /* least and most */
-    double cuboid;   /* the least part of each side that a crop keeps */
+    double lighting;  /* standard deviation of PCA lighting noise */
+    double scale[2];  /* least and most */
+    double shift;     /* at most, as a fraction of each side */
+    double crop;      /* the same, cut from each edge */
+    NumberList sizes; /* heights, of which each step draws one; empty: data.size */
+    double cuboid;    /* the least part of each side that a crop keeps */
     int64_t cuboid_points;
     double hole;
     NumberList thinning;
@@ -123,6 +161,15 @@ typedef struct {
     double gdn_beta;
     int64_t embedding;
     double key_momentum;
+    int64_t width_increase;
+    int64_t depth;
+    int64_t stacks;
+    Curve activation;
+    Curve neck_activation;
+    PoolKind pool;
+    bool spp;
+    bool normalized_boxes;
+    double heat_bias;
 } ModelSettings;
 
 enum { POINT_LEVELS = 4, VOXEL_MAX_LEVELS = 6 };
@@ -154,7 +201,24 @@ typedef struct {
     double lambda;      /* compress: the weight of distortion against rate */
     double temperature; /* contrast */
     int64_t queue;
+    int64_t focal_alpha; /* the power of the error */
+    int64_t focal_beta;  /* the power of the distance from a centre */
+    double heat_weight;
+    double offset_weight;
+    double size_weight;
 } LossSettings;
+
+/* From a detector's maps to boxes. */
+typedef struct {
+    int64_t peaks; /* of each stack */
+    double min_score;
+    NmsKind nms;
+    bool nms_across_classes;
+    double nms_iou;
+    double nms_sigma;
+    bool pictures;
+    double picture_score;
+} BoxSettings;
 
 /* One [[optimizer.group]]. A parameter belongs to the first group with a pattern that matches its name. */
 typedef struct {
@@ -213,6 +277,7 @@ typedef struct {
     PointSettings points;
     VoxelSettings voxels;
     LossSettings loss;
+    BoxSettings boxes;
     OptimizerSettings optimizer;
     ScheduleSettings schedule;
     ValidateSettings validate;
@@ -277,5 +342,11 @@ size_t settings_compare(const Settings *before, const Settings *after, SettingCh
 void settings_take(Settings *settings, const Settings *from, const char *key);
 
 const char *settings_task_name(TaskKind task);
+
+/* What the sides of a detector's input are multiples of: its stem halves them twice. */
+static inline int64_t settings_hourglass_grain(const Settings *settings)
+{
+    return INT64_C(4) << settings->model.depth;
+}
 
 #endif

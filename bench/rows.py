@@ -255,6 +255,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Measure]]] = {
     "step-resnet18": partial(step, "resnet18"),
     "step-resnet50": partial(step, "resnet50"),
     "step-mobilenet": partial(step, "mobilenet_v2"),
+    "step-detect": partial(twin_step, "detect"),
     "step-compress": partial(twin_step, "compress"),
     "step-segment": partial(twin_step, "segment"),
     "loader": partial(loader, "off"),

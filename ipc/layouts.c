@@ -3,7 +3,9 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "base/random.h"
 #include "ipc/batch.h"
+#include "ipc/boxes.h"
 #include "ipc/clip.h"
 #include "ipc/clouds.h"
 
@@ -13,6 +15,7 @@ typedef struct {
     bool training;
     int64_t samples;
     Batch *batch;
+    BatchSize size;
 } Layout;
 
 static void add_tensor(Batch *batch, const char *name, DType type, Shape shape, bool host)
@@ -35,8 +38,7 @@ static void on_host(const Layout *layout, const char *name, DType type, Shape sh
 
 static void lay_out_images(const Layout *layout)
 {
-    const int64_t *size = layout->settings->data.size;
-    on_device(layout, "image", DTYPE_U8, SHAPE(layout->samples, size[0], size[1], 3));
+    on_device(layout, "image", DTYPE_U8, SHAPE(layout->samples, layout->size.height, layout->size.width, 3));
     if (layout->training && layout->settings->augment.lighting > 0)
         on_device(layout, "shift", DTYPE_F32, SHAPE(layout->samples, 3));
 }
@@ -132,12 +134,28 @@ static void lay_out_contrast(const Layout *layout)
     on_host(layout, "image", DTYPE_U8, SHAPE(layout->samples, CLOUD_SKETCH_SIDE, CLOUD_SKETCH_SIDE, 3));
 }
 
+static void lay_out_detect(const Layout *layout)
+{
+    int64_t samples = layout->samples;
+    int classes = layout->dataset->class_count;
+    lay_out_images(layout);
+    on_host(layout, "scene", DTYPE_U8, SHAPE(samples, SCENE_MOST_BYTES));
+    if (layout->dataset->unlabelled) {
+        on_host(layout, "ids", DTYPE_I64, SHAPE(samples, 1 + classes));
+        if (layout->settings->boxes.pictures)
+            on_host(layout, "view", DTYPE_U8, SHAPE(samples, BOXES_VIEW_SIDE, BOXES_VIEW_SIDE, 3));
+        return;
+    }
+    on_device(layout, "target", DTYPE_F32,
+              SHAPE(samples, layout->size.height / BOXES_STRIDE, layout->size.width / BOXES_STRIDE,
+                    classes + CELL_BOX_CHANNELS));
+    on_device(layout, "census", DTYPE_F32, SHAPE(samples, CENSUS_COLUMNS));
+}
+
 static void (*const task_layouts[TASK_COUNT])(const Layout *) = {
-    [TASK_CLASSIFY] = lay_out_classify,
-    [TASK_MULTILABEL] = lay_out_multilabel,
-    [TASK_COMPRESS] = lay_out_compress,
-    [TASK_SEGMENT] = lay_out_segment,
-    [TASK_CONTRAST] = lay_out_contrast,
+    [TASK_CLASSIFY] = lay_out_classify, [TASK_MULTILABEL] = lay_out_multilabel,
+    [TASK_DETECT] = lay_out_detect,     [TASK_COMPRESS] = lay_out_compress,
+    [TASK_SEGMENT] = lay_out_segment,   [TASK_CONTRAST] = lay_out_contrast,
 };
 
 int64_t batch_rows(const Settings *settings, Split split, int ranks)
@@ -160,10 +178,11 @@ static void place_tensors(Batch *batch, bool host)
     }
 }
 
-Batch batch_layout(const Settings *settings, const Dataset *dataset, Split split, int64_t samples)
+static Batch lay_out(const Settings *settings, const Dataset *dataset, Split split, int64_t samples,
+                     BatchSize size)
 {
     Batch batch = {.samples = samples};
-    Layout layout = {settings, dataset, split == SPLIT_TRAIN, samples, &batch};
+    Layout layout = {settings, dataset, split == SPLIT_TRAIN, samples, &batch, size};
     task_layouts[settings->run.task](&layout);
     if (layout.training)
         on_device(&layout, "key", DTYPE_I64, SHAPE(samples));
@@ -175,4 +194,44 @@ Batch batch_layout(const Settings *settings, const Dataset *dataset, Split split
     batch.device_bytes = batch.bytes;
     place_tensors(&batch, true);
     return batch;
+}
+
+/* ---- Sizes that vary from step to step ---- */
+
+static int size_choices(const Settings *settings, Split split)
+{
+    return split == SPLIT_TRAIN && settings->augment.enabled ? settings->augment.sizes.count : 0;
+}
+
+static BatchSize size_of_height(const Settings *settings, double height)
+{
+    int64_t grain = settings_hourglass_grain(settings);
+    double width = height * (double)settings->data.size[1] / (double)settings->data.size[0];
+    return (BatchSize){(int64_t)height, grain * llround(fmax(1, width / (double)grain))};
+}
+
+BatchSize batch_largest_size(const Settings *settings, Split split)
+{
+    double height = 0;
+    for (int i = 0; i < size_choices(settings, split); i++)
+        height = fmax(height, settings->augment.sizes.items[i]);
+    return height > 0 ? size_of_height(settings, height)
+                      : (BatchSize){settings->data.size[0], settings->data.size[1]};
+}
+
+Batch batch_layout(const Settings *settings, const Dataset *dataset, Split split, int64_t samples)
+{
+    return lay_out(settings, dataset, split, samples, batch_largest_size(settings, split));
+}
+
+Batch batch_layout_at(const Settings *settings, const Dataset *dataset, Split split, int64_t samples,
+                      int64_t position)
+{
+    int choices = size_choices(settings, split);
+    if (choices == 0)
+        return batch_layout(settings, dataset, split, samples);
+    uint64_t step = (uint64_t)(position / settings->data.accumulate);
+    Random random = {random_key((uint64_t)settings->run.seed, RANDOM_SIZE), step};
+    double height = settings->augment.sizes.items[random_below(&random, (uint64_t)choices)];
+    return lay_out(settings, dataset, split, samples, size_of_height(settings, height));
 }

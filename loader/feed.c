@@ -115,7 +115,8 @@ static bool reserve_slot(Feed *feed, Job **link)
     job->slot = slot;
     job->has_slot = true;
     const Sampler *sampler = &feed->sampler;
-    *slot.batch = batch_layout(sampler->settings, sampler->dataset, sampler->split, job->deal.places.count);
+    *slot.batch = batch_layout_at(sampler->settings, sampler->dataset, sampler->split, job->deal.places.count,
+                                  slot.position);
     slot.batch->last = job->deal.last;
     return true;
 }

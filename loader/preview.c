@@ -6,7 +6,6 @@
 
 #include "base/memory.h"
 #include "base/png.h"
-#include "loader/image/lettering.h"
 #include "loader/tasks/task.h"
 
 enum {
@@ -47,15 +46,6 @@ static void draw_image(const Preview *preview, Image tile)
         task->draw_targets(preview->bench.source, preview->row, image_part(tile, picture));
 }
 
-/* A name that the font cannot show is known by its number. */
-static char *caption_of(const Dataset *dataset, int32_t number)
-{
-    for (const char *at = dataset->classes[number]; *at; at++)
-        if (*at & 0x80)
-            return string_format("%d: %s", number, dataset->classes[number]);
-    return string_copy(dataset->classes[number]);
-}
-
 static void draw_caption(const Preview *preview, const IndexSample *sample, Image tile)
 {
     const Source *source = preview->bench.source;
@@ -64,9 +54,9 @@ static void draw_caption(const Preview *preview, const IndexSample *sample, Imag
     for (int line = 0; line < MIN(count, preview->caption_lines); line++) {
         bool overflows = line == preview->caption_lines - 1 && count > preview->caption_lines;
         char *text = overflows ? string_format("+ %d more", count - line)
-                               : caption_of(&source->index.dataset, preview->classes[line]);
-        lettering_write(image_part(tile, (Region){0, top + line * LETTER_HEIGHT, tile.width, LETTER_HEIGHT}),
-                        text);
+                               : canvas_class_label(preview->classes[line],
+                                                    source->index.dataset.classes[preview->classes[line]]);
+        canvas_write(image_canvas(tile), 0, top + line * LETTER_HEIGHT, text);
         free(text);
     }
 }
@@ -113,6 +103,7 @@ Status preview_save(Source *source, const char *path)
         .classes = memory_new((size_t)source->index.dataset.class_count, sizeof(int32_t)),
     };
     workbench_init(&preview.bench, source);
+    preview.bench.quiet = true;
     measure(&preview);
 
     Scratch room = {0};

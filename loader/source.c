@@ -21,8 +21,10 @@ Status source_open(const Brief *brief, Source *source)
 static uint64_t cache_fingerprint(const Settings *settings)
 {
     const double deciding[] = {
-        (double)settings->data.size[0], (double)settings->data.size[1], settings->data.crop_fraction,
-        settings->augment.enabled,      settings->augment.crop_area[0],
+        (double)settings->data.size[0], (double)settings->data.size[1],
+        settings->data.crop_fraction,   settings->augment.enabled,
+        settings->augment.crop_area[0], settings->augment.scale[1],
+        settings->augment.crop,         (double)batch_largest_size(settings, SPLIT_TRAIN).height,
     };
     uint64_t camera = XXH3_64bits_withSeed(settings->data.intrinsics, sizeof settings->data.intrinsics,
                                            float_bits((float)settings->data.depth_scale));

@@ -75,7 +75,7 @@ static Status decode_whole(Workbench *bench, const FileRead *read, ImageSize siz
     Image whole;
     TRY(decoder_read(bench->decoder, bench->shrink, region_whole(size.decoded), &whole));
     if (!decoder_was_clean(bench->decoder)) {
-        if (bench->source->brief->mode == MODE_CHECK)
+        if (bench->source->brief->mode == MODE_CHECK && !bench->quiet)
             stage_notice("%s is used, but parts of its picture are corrupt", path_brief(read->path));
         return decoder_open(bench->decoder, read->data, read->bytes, &(ImageInfo){0});
     }

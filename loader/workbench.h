@@ -28,6 +28,7 @@ typedef struct {
     size_t ahead_count;
     int64_t file;         /* the latest one asked for */
     _Atomic bool on_disk; /* the thread is waiting for a file */
+    bool quiet;           /* its samples are loaded elsewhere too, so it draws no notices */
     Scratch scratch;      /* for the task */
     Scratch mask;         /* the latest, unless it is cached */
 

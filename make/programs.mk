@@ -4,13 +4,14 @@ base_FOLDERS := base base/cloud
 ipc_FOLDERS := ipc
 launch_FOLDERS := launch launch/commands launch/init launch/supervisor
 loader_FOLDERS := loader loader/cloud loader/datasets loader/image loader/tasks
-trainer_FOLDERS := trainer $(addprefix trainer/,codec cpu graph learner models ops selftest selftest/cases stage tasks)
+trainer_FOLDERS := trainer $(addprefix trainer/,codec cpu graph learner models ops selftest selftest/cases stage tasks \
+    tasks/detect)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
 
 COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lstdc++ -ldl -lm
 launch_LIBS := -ljpeg
-loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lcsv -lutf8proc
+loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lexpat -lcsv -lutf8proc
 trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -fopenmp
 
 # The colour loops and those over points are left to the compiler to vectorise.

@@ -16,6 +16,7 @@ training    60   a short training in bf16
 resume      45   fp16, stopped and continued, bit for bit
 ranks       45   a training on two NCCL ranks
 multilabel  45   a short multilabel training
+detect      45   a short detection training, at several sizes
 compress    60   a short compress training, and a file decoded on the CPU
 segment     45   a short segment training, with 3D convolutions
 speed       45   ResNet-50, Millrace
@@ -138,6 +139,10 @@ check_compress() {
 
 check_segment() {
     train segment clips && learned clips val/j 0.7
+}
+
+check_detect() {
+    train detect boxes --set augment.sizes=48,64,80 && learned boxes val/map50 0.7
 }
 
 check_speed() {

@@ -15,6 +15,7 @@ c++             g++                     program:${CXX%% *}      a C++ compiler
 -lutf8proc      libutf8proc-dev         header:utf8proc.h       utf8proc
 -ldnnl          libdnnl-dev             header:dnnl.h           oneDNN
 -lgif           libgif-dev              header:gif_lib.h        giflib
+-lexpat         libexpat1-dev           header:expat.h          Expat
 -lgloo          libgloo-dev             header:gloo/context.h   Gloo
 -ljansson       libjansson-dev          header:jansson.h        Jansson
 -ljpeg          libjpeg-dev             header:jpeglib.h        libjpeg-turbo

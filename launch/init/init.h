@@ -24,7 +24,8 @@ typedef struct {
 typedef struct {
     const char *layouts; /* for messages */
     /* Where the training data may be within a folder, likeliest first. Letters match in either case, and a
-     * final slash asks for a folder of class folders. */
+     * final slash asks for a folder of class folders. A last part such as "**.xml" asks for the folder
+     * that has such a file in it or in a folder just below. */
     const char *patterns[INIT_MOST_PATTERNS];
     bool plain_folders; /* any folder will do there, as the task has no classes */
     /* Counts and measures the samples under a folder. NULL: they are images. */
@@ -49,6 +50,8 @@ void survey_images(const char *folder, int64_t *count, int *short_side);
 /* Pictures of coloured shapes: one each, in class folders; or several each, with CSV files of 0/1 columns. */
 Status shapes_in_folders(const char *folder);
 Status shapes_in_tables(const char *folder);
+/* Larger ones with up to four shapes, in Pascal VOC's layout. */
+Status shapes_with_boxes(const char *folder);
 
 /* Pictures of several sizes with no labels, in train/ and val/. */
 Status scenes_in_folders(const char *folder);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -11,11 +12,18 @@
 #include "base/png.h"
 #include "base/random.h"
 
-enum { SIDE = 32, RGB = 3, COLOUR_SPREAD = 40 };
+enum { SIDE = 32, SCENE_SIDE = 64, RGB = 3, COLOUR_SPREAD = 40 };
 
 typedef struct {
-    uint8_t pixels[SIDE][SIDE][RGB];
+    int side;
+    uint8_t pixels[SCENE_SIDE * SCENE_SIDE][RGB];
 } Canvas;
+
+/* The pixels that a shape covers: from `low` to before `high`, x first. */
+typedef struct {
+    int low[2];
+    int high[2];
+} Bounds;
 
 /* Whether a point is inside a shape that spans -1 to 1. */
 static bool in_circle(double x, double y)
@@ -60,12 +68,12 @@ static void paint_noise(Canvas *canvas, Random *random)
 {
     double shade = random_uniform(random, 10, 70);
     uint8_t *bytes = (uint8_t *)canvas->pixels;
-    for (size_t i = 0; i < sizeof canvas->pixels; i++)
+    for (size_t i = 0; i < (size_t)(canvas->side * canvas->side) * RGB; i++)
         bytes[i] = (uint8_t)(shade + random_uniform(random, 0, 40));
 }
 
 /* Somewhere within the square of this side at (left, top). */
-static void paint_shape(Canvas *canvas, Random *random, int shape, int left, int top, int side)
+static Bounds paint_shape(Canvas *canvas, Random *random, int shape, int left, int top, int side)
 {
     double radius = side * random_uniform(random, 0.3, 0.45);
     double centre_x = left + random_uniform(random, radius, side - radius);
@@ -74,12 +82,17 @@ static void paint_shape(Canvas *canvas, Random *random, int shape, int left, int
     for (int channel = 0; channel < RGB; channel++)
         colour[channel] =
             (uint8_t)(SHAPES[shape].colour[channel] + random_uniform(random, -COLOUR_SPREAD, COLOUR_SPREAD));
-    for (int y = 0; y < SIDE; y++) {
-        for (int x = 0; x < SIDE; x++) {
-            if (SHAPES[shape].contains((x + 0.5 - centre_x) / radius, (y + 0.5 - centre_y) / radius))
-                memcpy(canvas->pixels[y][x], colour, sizeof colour);
+    Bounds bounds = {.low = {canvas->side, canvas->side}};
+    for (int y = 0; y < canvas->side; y++) {
+        for (int x = 0; x < canvas->side; x++) {
+            if (!SHAPES[shape].contains((x + 0.5 - centre_x) / radius, (y + 0.5 - centre_y) / radius))
+                continue;
+            memcpy(canvas->pixels[y * canvas->side + x], colour, sizeof colour);
+            bounds =
+                (Bounds){{MIN(bounds.low[0], x), MIN(bounds.low[1], y)}, {MAX(bounds.high[0], x + 1), y + 1}};
         }
     }
+    return bounds;
 }
 
 /* Takes over `path`. */
@@ -89,7 +102,8 @@ static Status save(const Canvas *canvas, char *path)
     Text encoded = {0};
     Status status = folder_make(folder);
     if (status == STATUS_OK)
-        status = png_encode((PngPicture){(const uint8_t *)canvas->pixels, SIDE, SIDE, RGB}, &encoded);
+        status = png_encode((PngPicture){(const uint8_t *)canvas->pixels, canvas->side, canvas->side, RGB},
+                            &encoded);
     if (status == STATUS_OK)
         status = file_create(path, encoded.data, encoded.length);
     text_free(&encoded);
@@ -104,7 +118,7 @@ Status shapes_in_folders(const char *folder)
     for (size_t split = 0; split < COUNT_OF(SPLITS); split++) {
         for (int number = 0; number < SPLITS[split].images; number++) {
             int shape = number % SHAPE_COUNT;
-            Canvas canvas;
+            Canvas canvas = {.side = SIDE};
             paint_noise(&canvas, &random);
             paint_shape(&canvas, &random, shape, 0, 0, SIDE);
             TRY(save(&canvas, string_format("%s/%s/%s/%03d.png", folder, SPLITS[split].name,
@@ -121,7 +135,7 @@ static Status add_table_rows(const char *folder, size_t split, Random *random, T
     for (int number = 0; number < SPLITS[split].images; number++) {
         uint64_t present = 1 + random_below(random, (1U << SHAPE_COUNT) - 2); /* neither none nor all */
         int turn = (int)random_below(random, SHAPE_COUNT);
-        Canvas canvas;
+        Canvas canvas = {.side = SIDE};
         paint_noise(&canvas, random);
         text_add(table, "images/%s-%03d.png", SPLITS[split].name, number);
         for (int shape = 0; shape < SHAPE_COUNT; shape++) {
@@ -152,6 +166,63 @@ Status shapes_in_tables(const char *folder)
             status = file_create(path, table.data, table.length);
         free(path);
         text_free(&table);
+    }
+    return status;
+}
+
+/* Takes over `path`, and empties `text`. */
+static Status save_text(Text *text, char *path)
+{
+    char *folder = path_folder(path);
+    Status status = folder_make(folder);
+    if (status == STATUS_OK)
+        status = file_create(path, text->data, text->length);
+    text_free(text);
+    free(folder);
+    free(path);
+    return status;
+}
+
+/* Each quarter of the picture may have a shape. */
+static Status save_scene(const char *folder, const char *name, Random *random)
+{
+    enum { HALF = SCENE_SIDE / 2, QUARTERS = 4 };
+    Canvas canvas = {.side = SCENE_SIDE};
+    paint_noise(&canvas, random);
+    Text xml = {0};
+    text_add(&xml, "<annotation>\n  <filename>%s.png</filename>\n", name);
+    text_add(&xml, "  <size><width>%d</width><height>%d</height></size>\n", SCENE_SIDE, SCENE_SIDE);
+    for (int quarter = 0; quarter < QUARTERS; quarter++) {
+        int shape = (int)random_below(random, SHAPE_COUNT + 2);
+        if (shape >= SHAPE_COUNT)
+            continue;
+        int side = HALF - (int)random_below(random, HALF / 3);
+        Bounds box = paint_shape(&canvas, random, shape, quarter % 2 * HALF, quarter / 2 * HALF, side);
+        text_add(&xml, "  <object>\n    <name>%s</name>\n", SHAPES[shape].name);
+        text_add(&xml, "    <bndbox><xmin>%d</xmin><ymin>%d</ymin><xmax>%d</xmax><ymax>%d</ymax></bndbox>\n",
+                 box.low[0], box.low[1], box.high[0], box.high[1]);
+        text_add(&xml, "  </object>\n");
+    }
+    text_add(&xml, "</annotation>\n");
+    TRY(save_text(&xml, string_format("%s/Annotations/%s.xml", folder, name)));
+    return save(&canvas, string_format("%s/JPEGImages/%s.png", folder, name));
+}
+
+Status shapes_with_boxes(const char *folder)
+{
+    Random random = {0};
+    Status status = STATUS_OK;
+    for (size_t split = 0; split < COUNT_OF(SPLITS) && status == STATUS_OK; split++) {
+        Text list = {0};
+        for (int number = 0; number < SPLITS[split].images / 2 && status == STATUS_OK; number++) {
+            char *name = string_format("%s-%03d", SPLITS[split].name, number);
+            text_add(&list, "%s\n", name);
+            status = save_scene(folder, name, &random);
+            free(name);
+        }
+        if (status == STATUS_OK)
+            status = save_text(&list, string_format("%s/ImageSets/Main/%s.txt", folder, SPLITS[split].name));
+        text_free(&list);
     }
     return status;
 }

@@ -35,6 +35,21 @@ static size_t shared_folders(const char *folder, const char *other)
     return count;
 }
 
+static char *find_match(const InitTask *task, const char *folder, const char *pattern);
+
+/* NOLINTNEXTLINE(misc-no-recursion): through find_match, once */
+static bool holds_nearby(const InitTask *task, const char *folder, const char *pattern)
+{
+    char *deeper = string_format("*/%s", pattern);
+    char *found = find_match(task, folder, pattern);
+    if (!found)
+        found = find_match(task, folder, deeper);
+    bool holds = found != NULL;
+    free(found);
+    free(deeper);
+    return holds;
+}
+
 /* The first path under `folder` that matches, or NULL. */
 /* NOLINTNEXTLINE(misc-no-recursion): once for each part of the pattern */
 static char *find_match(const InitTask *task, const char *folder, const char *pattern)
@@ -43,6 +58,8 @@ static char *find_match(const InitTask *task, const char *folder, const char *pa
         return (task->plain_folders ? folder_exists(folder) : shared_folders(folder, folder) >= 2)
                    ? string_copy(folder)
                    : NULL;
+    if (strncmp(pattern, "**", 2) == 0)
+        return holds_nearby(task, folder, pattern + 1) ? string_copy(folder) : NULL;
     FolderListing listing;
     if (folder_list(folder, &listing) != STATUS_OK)
         return NULL;
@@ -82,7 +99,8 @@ static int count_separators(const char *path)
 static bool goes_with(const InitTask *task, const char *train, const char *val)
 {
     if (folder_exists(train))
-        return task->plain_folders ? folder_exists(val) : shared_folders(val, train) > 0;
+        return task->plain_folders ? folder_exists(val)
+                                   : shared_folders(val, train) > 0 || holds_nearby(task, val, "*.xml");
     return file_exists(val) && count_separators(val) == count_separators(train);
 }
 
@@ -98,25 +116,41 @@ static char *find_validation(const InitTask *task, const char *train)
         return NULL;
     const char *rest =
         word + strlen(strncasecmp(word, "training", strlen("training")) == 0 ? "training" : "train");
+    /* What is trained on with VOC's trainval leaves only its test. */
+    bool has_val = strncasecmp(rest, "val", strlen("val")) == 0;
+    rest += has_val ? strlen("val") : 0;
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         char *val = string_format("%.*s%s%s", (int)(word - train), train, words[i], rest);
-        if (goes_with(task, train, val))
+        if (!(has_val && strncasecmp(words[i], "val", strlen("val")) == 0) && goes_with(task, train, val))
             return val;
         free(val);
     }
     return NULL;
 }
 
-/* An annotation file's images lie beside it, or beside its folder. */
+static bool is_for_annotations(const char *folder)
+{
+    static const char *const names[] = {"annotations", "labels", "xml", "xmls", "ImageSets"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcasecmp(path_name(folder), names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Images lie with their annotations, or beside a folder that is there for those, which may be one further up.
+ */
 static void look_at_images(Survey *survey)
 {
     char *folder = folder_exists(survey->train) ? string_copy(survey->train) : path_folder(survey->train);
-    if (strcasecmp(path_name(folder), "annotations") == 0) {
+    survey_images(folder, &survey->samples, &survey->short_side);
+    for (int climbs = 0; climbs < 2 && survey->samples == 0; climbs++) {
         char *parent = path_folder(folder);
+        if (is_for_annotations(folder))
+            survey_images(parent, &survey->samples, &survey->short_side);
         free(folder);
         folder = parent;
     }
-    survey_images(folder, &survey->samples, &survey->short_side);
     free(folder);
 }
 

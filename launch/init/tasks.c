@@ -1,6 +1,8 @@
 /* What `launch init` knows about each task. */
 #include "launch/init/init.h"
 
+#include <sys/param.h>
+
 enum { SMALL_IMAGE_SIDE = 48, USUAL_SIZE = 224, USUAL_BATCH = 32, LEAST_EPOCH_STEPS = 4 };
 
 int64_t fit_batch(const Survey *survey)
@@ -24,6 +26,26 @@ static void fit_classifier(const Survey *survey, Text *toml)
         text_add(toml, "data.size = %d\n", size < USUAL_SIZE ? size : USUAL_SIZE);
     }
     text_add(toml, "data.batch = %d\n", (int)fit_batch(survey));
+}
+
+enum { DETECTOR_SIZE = 512, DETECTOR_BATCH = 16, SMALL_SCENE_SIDE = 128 };
+enum { DETECTOR_LEAST_CELLS = 4 }; /* along a side of the smallest map */
+
+/* The published network suits a GPU and photographs; small images get one that is shallower and narrower. */
+static void fit_detector(const Survey *survey, Text *toml)
+{
+    int side =
+        survey->short_side > 0 && survey->short_side < DETECTOR_SIZE ? survey->short_side : DETECTOR_SIZE;
+    int depth = 4;
+    while (depth > 1 && side < DETECTOR_LEAST_CELLS * (4 << depth))
+        depth--;
+    int grain = 4 << depth;
+    text_add(toml, "data.size = %d\nmodel.depth = %d\n", (side + grain - 1) / grain * grain, depth);
+    if (side <= SMALL_SCENE_SIDE)
+        text_add(toml, "model.stem_width = 16\nmodel.width = 32\noptimizer.lr = 0.003\n");
+    else
+        text_add(toml, "model.stem_width = 64\nmodel.width = 128\noptimizer.lr = 0.001\n");
+    text_add(toml, "data.batch = %d\n", (int)MIN(DETECTOR_BATCH, fit_batch(survey)));
 }
 
 /* The published model needs large pictures, and many. */
@@ -65,6 +87,16 @@ static const InitTask TASKS[TASK_COUNT] = {
                          .generate = shapes_in_tables,
                          .fit = fit_classifier,
                          .generated = "run.epochs = 5\n"},
+    [TASK_DETECT] =
+        {.layouts =
+             "a Pascal VOC folder or list, a folder of images with their XML files, or a COCO instances JSON",
+         .patterns = {"ImageSets/Main/train.txt", "ImageSets/Main/trainval.txt", "*/ImageSets/Main/train.txt",
+                      "*/ImageSets/Main/trainval.txt", "annotations/instances_train*.json",
+                      "annotations/*train*.json", "*train*.json", "train/*.json", "train/**.xml",
+                      "*/train/**.xml", "**.xml", "annotations/*.json", "*.json"},
+         .generate = shapes_with_boxes,
+         .fit = fit_detector,
+         .generated = "run.epochs = 8\naugment.scale = [0.8, 1.2]\n"},
     [TASK_COMPRESS] = {.layouts = "a folder of images",
                        .patterns = {"train/", "training/", "*train*/", "sequences/", "./"},
                        .plain_folders = true,

@@ -2,6 +2,7 @@
  * of any form. */
 #include "loader/datasets/coco.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -9,6 +10,7 @@
 #include "ipc/stage.h"
 #include "loader/datasets/finder.h"
 #include "loader/datasets/records.h"
+#include "loader/datasets/scenes.h"
 #include "loader/datasets/tags.h"
 
 /* An image or a category. */
@@ -17,7 +19,8 @@ typedef struct {
     int order;  /* among those defined */
     int line;   /* of its definition, or until then of its first use */
     bool used;
-    int32_t number; /* of its sample or class */
+    int32_t number;   /* of its sample or class */
+    int32_t frame[2]; /* an image's stated size */
 } Entry;
 
 typedef struct {
@@ -32,7 +35,11 @@ typedef struct {
     const char *path;
     Register images;
     Register categories;
-    Tags objects; /* by the numbers of their ids */
+    Mention *mentions;
+    int32_t mention_count;
+    /* The annotations in one of two forms, by the numbers of their ids. */
+    Tags objects;
+    Sightings sightings;
 } Coco;
 
 static int32_t enter(Register *all, const char *id, int line)
@@ -63,7 +70,9 @@ static Status define(Register *all, const Record *record)
         return FAIL(STATUS_BAD_INPUT, "%s id %s stands for both \"%s\" and \"%s\"; give each its own",
                     all->what, id, entry->name, name);
     if (!entry->name)
-        *entry = (Entry){string_copy(name), all->defined++, record->line, entry->used, 0};
+        *entry =
+            (Entry){string_copy(name), all->defined++, record->line, entry->used,
+                    .frame = {scenes_parse_side(record->fields[2]), scenes_parse_side(record->fields[3])}};
     return STATUS_OK;
 }
 
@@ -75,14 +84,6 @@ static Status take_image(void *context, const Record *record)
 static Status take_category(void *context, const Record *record)
 {
     return define(&((Coco *)context)->categories, record);
-}
-
-static Status take_annotation(void *context, const Record *record)
-{
-    Coco *coco = context;
-    tags_add(&coco->objects, use(&coco->images, record->fields[0], record->line),
-             use(&coco->categories, record->fields[1], record->line));
-    return STATUS_OK;
 }
 
 static Status require_defined(const Coco *coco, const Register *all)
@@ -106,63 +107,189 @@ static Entry **in_file_order(const Register *all)
     return ordered;
 }
 
-static Status number_classes(const Coco *coco, Catalog *catalog)
+static Status number_classes(const Coco *coco, Catalog *catalog,
+                             Status (*number_of)(Catalog *, const char *, int32_t *))
 {
+    TRY(require_defined(coco, &coco->images));
+    TRY(require_defined(coco, &coco->categories));
     Entry **categories = in_file_order(&coco->categories);
     Status status = STATUS_OK;
     for (int i = 0; status == STATUS_OK && i < coco->categories.defined; i++) {
         Entry *category = categories[i];
-        if (catalog_class(catalog, category->name, &category->number) != STATUS_OK && category->used)
+        if (number_of(catalog, category->name, &category->number) != STATUS_OK && category->used)
             status = FAIL(STATUS_BAD_INPUT, "%s:%d: %s", coco->path, category->line, error_message());
     }
     free(categories);
     return status;
 }
 
-static Status add_samples(Coco *coco, Catalog *catalog)
+/* Looks for the images that are `used`, and numbers them in the file's order. */
+static Status find_images(Coco *coco, Catalog *catalog)
 {
     Entry **images = in_file_order(&coco->images);
-    Mention *mentions = memory_new((size_t)coco->images.defined, sizeof *mentions);
-    int32_t count = 0;
+    coco->mentions = memory_new((size_t)coco->images.defined, sizeof(Mention));
     for (int i = 0; i < coco->images.defined; i++) {
-        images[i]->number = count;
+        images[i]->number = coco->mention_count;
         if (images[i]->used)
-            mentions[count++] = (Mention){.name = images[i]->name, .line = images[i]->line};
+            coco->mentions[coco->mention_count++] =
+                (Mention){.name = images[i]->name, .line = images[i]->line};
     }
     free(images);
+    return finder_find(catalog, coco->path, coco->mentions, (size_t)coco->mention_count);
+}
+
+static Status find_all_images(Coco *coco, Catalog *catalog)
+{
+    for (int i = 0; i < coco->images.defined; i++)
+        coco->images.entries[i].used = true;
+    return find_images(coco, catalog);
+}
+
+/* With no `annotations`, the file need not have any. */
+static Status read_sections(Coco *coco, const RecordSection *annotations)
+{
+    RecordSection sections[] = {
+        {"images", {"id", "file_name", "width", "height"}, 2, take_image},
+        {"categories", {"id", "name"}, 2, take_category},
+        annotations ? *annotations : (RecordSection){0},
+    };
+    return records_read(coco->path, sections, COUNT_OF(sections) - !annotations, coco);
+}
+
+/* ---- Tags ---- */
+
+static Status take_tag(void *context, const Record *record)
+{
+    Coco *coco = context;
+    tags_add(&coco->objects, use(&coco->images, record->fields[0], record->line),
+             use(&coco->categories, record->fields[1], record->line));
+    return STATUS_OK;
+}
+
+static Status read_tags(Coco *coco, Catalog *catalog)
+{
+    TRY(read_sections(coco, &(RecordSection){"annotations", {"image_id", "category_id"}, 2, take_tag}));
+    if (coco->objects.count == 0)
+        return FAIL(STATUS_BAD_INPUT, "%s has no annotations; use an instances file", coco->path);
+    TRY(number_classes(coco, catalog, catalog_class));
+    TRY(find_images(coco, catalog));
     for (Tag *object = coco->objects.items; object < coco->objects.items + coco->objects.count; object++)
         *object =
             (Tag){coco->images.entries[object->image].number, coco->categories.entries[object->value].number};
 
-    Status status = finder_find(catalog, coco->path, mentions, (size_t)count);
+    int32_t count = coco->mention_count;
     char **names = memory_new((size_t)count, sizeof(char *));
     for (int32_t i = 0; i < count; i++)
-        names[i] = mentions[i].found;
+        names[i] = coco->mentions[i].found;
     tags_to_samples(&coco->objects, names, count, catalog);
-    for (int32_t i = 0; i < count; i++)
-        free(names[i]);
     free(names);
-    free(mentions);
-    if (status == STATUS_OK && count < coco->images.defined)
+    if (count < coco->images.defined)
         stage_notice("%s: left out images that have no annotation (%s)", path_brief(coco->path),
                      text_count(coco->images.defined - count).text);
+    return STATUS_OK;
+}
+
+/* ---- Boxes ---- */
+
+enum { FIELD_BOX = 2, FIELD_CROWD, FIELD_IGNORE };
+
+static bool is_set(const char *flag)
+{
+    return flag && strcmp(flag, "0") != 0;
+}
+
+/* An annotation with no box counts as an empty one. */
+static Status take_sighting(void *context, const Record *record)
+{
+    Coco *coco = context;
+    const char *text = record->fields[FIELD_BOX];
+    float numbers[4] = {0};
+    for (size_t i = 0; text && i < COUNT_OF(numbers); i++)
+        if (!scenes_parse_number(&text, &numbers[i]) || (i == COUNT_OF(numbers) - 1 && *text))
+            return FAIL(STATUS_BAD_INPUT,
+                        "\"bbox\" holds \"%.60s\"; write [left, top, width, height] in pixels",
+                        record->fields[FIELD_BOX]);
+    Object object = {
+        .box = {{numbers[0], numbers[1]}, {numbers[0] + numbers[2], numbers[1] + numbers[3]}},
+        .class_number = use(&coco->categories, record->fields[1], record->line),
+        .kind = is_set(record->fields[FIELD_CROWD])    ? OBJECT_CROWD
+                : is_set(record->fields[FIELD_IGNORE]) ? OBJECT_DIFFICULT
+                                                       : OBJECT_PLAIN,
+    };
+    Sighting sighting = {use(&coco->images, record->fields[0], record->line), object};
+    sightings_add(&coco->sightings, sighting, coco->path, record->line);
+    return STATUS_OK;
+}
+
+/* The images that were found, in the file's order, each under the number of its id. The caller frees them. */
+static Shot *list_shots(const Coco *coco, size_t *count)
+{
+    Entry **images = in_file_order(&coco->images);
+    Shot *shots = memory_new((size_t)coco->images.defined, sizeof *shots);
+    *count = 0;
+    for (int i = 0; i < coco->images.defined; i++) {
+        const Entry *image = images[i];
+        if (coco->mentions[i].found)
+            shots[(*count)++] = (Shot){(int32_t)(image - coco->images.entries),
+                                       coco->mentions[i].found,
+                                       {image->frame[0], image->frame[1]}};
+    }
+    free(images);
+    return shots;
+}
+
+static Status read_scenes(Coco *coco, Catalog *catalog)
+{
+    static const RecordSection annotations = {
+        "annotations", {"image_id", "category_id", "bbox", "iscrowd", "ignore"}, 2, take_sighting};
+    TRY(read_sections(coco, &annotations));
+    TRY(scenes_list_classes(catalog));
+    TRY(number_classes(coco, catalog, scenes_class));
+    TRY(find_all_images(coco, catalog));
+    int32_t *classes = memory_new((size_t)coco->categories.defined, sizeof *classes);
+    for (int i = 0; i < coco->categories.defined; i++)
+        classes[i] = coco->categories.entries[i].number;
+    size_t count = 0;
+    Shot *shots = list_shots(coco, &count);
+    Status status = scenes_to_samples(&coco->sightings, classes, shots, count, coco->path, catalog);
+    free(shots);
+    free(classes);
     return status;
 }
 
-static Status read_coco(Coco *coco, Catalog *catalog)
+/* ---- Images to predict on ---- */
+
+static int64_t whole_id(const Register *all, int number)
 {
-    static const RecordSection sections[] = {
-        {"images", {"id", "file_name"}, 2, take_image},
-        {"categories", {"id", "name"}, 2, take_category},
-        {"annotations", {"image_id", "category_id"}, 2, take_annotation},
-    };
-    TRY(records_read(coco->path, sections, COUNT_OF(sections), coco));
-    if (coco->objects.count == 0)
-        return FAIL(STATUS_BAD_INPUT, "%s has no annotations; use an instances file", coco->path);
-    TRY(require_defined(coco, &coco->images));
-    TRY(require_defined(coco, &coco->categories));
-    TRY(number_classes(coco, catalog));
-    return add_samples(coco, catalog);
+    char *end = NULL;
+    errno = 0;
+    long long id = strtoll(all->ids.items[number], &end, 10);
+    return *end || errno ? BOXES_NO_ID : id;
+}
+
+static Status read_inputs(Coco *coco, Catalog *catalog)
+{
+    TRY(read_sections(coco, NULL));
+    TRY(find_all_images(coco, catalog));
+    size_t id_count = 1 + (size_t)catalog->classes.count;
+    int64_t *ids = memory_new(id_count, sizeof *ids);
+    for (size_t i = 0; i < id_count; i++)
+        ids[i] = BOXES_NO_ID;
+    /* Of merged categories, the first stands for the class. */
+    for (int i = coco->categories.defined - 1; i >= 0; i--) {
+        int32_t number = 0;
+        if (scenes_class(catalog, coco->categories.entries[i].name, &number) == STATUS_OK && number >= 0)
+            ids[1 + number] = whole_id(&coco->categories, i);
+    }
+    size_t count = 0;
+    Shot *shots = list_shots(coco, &count);
+    for (size_t i = 0; i < count; i++) {
+        ids[0] = whole_id(&coco->images, shots[i].image);
+        catalog_add(catalog, shots[i].name, ids, id_count * sizeof *ids);
+    }
+    free(shots);
+    free(ids);
+    return count > 0 ? STATUS_OK : FAIL(STATUS_BAD_INPUT, "%s names no images", coco->path);
 }
 
 static void register_free(Register *all)
@@ -173,12 +300,31 @@ static void register_free(Register *all)
     names_free(&all->ids);
 }
 
-Status coco_list_tags(Catalog *catalog, const char *path)
+static Status list_with(Catalog *catalog, const char *path, Status (*read_file)(Coco *, Catalog *))
 {
     Coco coco = {.path = path, .images.what = "image", .categories.what = "category"};
-    Status status = read_coco(&coco, catalog);
+    Status status = read_file(&coco, catalog);
     register_free(&coco.images);
     register_free(&coco.categories);
+    for (int32_t i = 0; i < coco.mention_count; i++)
+        free(coco.mentions[i].found);
+    free(coco.mentions);
     free(coco.objects.items);
+    sightings_free(&coco.sightings);
     return status;
+}
+
+Status coco_list_tags(Catalog *catalog, const char *path)
+{
+    return list_with(catalog, path, read_tags);
+}
+
+Status coco_list_scenes(Catalog *catalog, const char *path)
+{
+    return list_with(catalog, path, read_scenes);
+}
+
+Status coco_list_inputs(Catalog *catalog, const char *path)
+{
+    return list_with(catalog, path, read_inputs);
 }

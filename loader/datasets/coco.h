@@ -7,4 +7,10 @@
 /* A sample for each image that has an object, annotated as in tags.h. Classes are in the file's order. */
 Status coco_list_tags(Catalog *catalog, const char *path);
 
+/* A sample for each image, annotated as in scenes.h. */
+Status coco_list_scenes(Catalog *catalog, const char *path);
+
+/* A sample for each image, whose annotation is its row of a batch's "ids". */
+Status coco_list_inputs(Catalog *catalog, const char *path);
+
 #endif

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/canvas.h"
 #include "base/error.h"
 
 enum { IMAGE_CHANNELS = 3 };
@@ -62,6 +63,11 @@ static inline uint8_t *image_at(Image image, int x, int y)
 static inline Image image_part(Image image, Region region)
 {
     return (Image){image_at(image, region.x, region.y), region.width, region.height, image.stride};
+}
+
+static inline Canvas image_canvas(Image image)
+{
+    return (Canvas){image.pixels, image.width, image.height, image.stride};
 }
 
 static inline Region region_whole(Extent extent)

@@ -46,6 +46,7 @@ struct LoaderTask {
 
 extern const LoaderTask classify_loader;
 extern const LoaderTask multilabel_loader;
+extern const LoaderTask detect_loader;
 extern const LoaderTask compress_loader;
 extern const LoaderTask segment_loader;
 extern const LoaderTask contrast_loader;

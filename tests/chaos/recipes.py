@@ -4,6 +4,7 @@ which go over the harness's tiny ones (None removes one). It should use all the 
 from pathlib import Path
 
 import numpy as np
+from detection import make_detection_data
 from harness import make_class_folders
 from videos import make_videos
 
@@ -42,6 +43,14 @@ def multilabel(root: Path) -> dict:
     }
 
 
+def detect(root: Path) -> dict:
+    return make_detection_data(root) | {
+        "augment.sizes": [24, 32, 40],
+        "model.stacks": 2,
+        "data.accumulate": 2,
+    }
+
+
 def compress(root: Path) -> dict:
     make_class_folders(root / "train", per_class=4, seed=1)
     make_class_folders(root / "val", per_class=1, seed=2)
@@ -63,4 +72,10 @@ def segment(root: Path) -> dict:
     return make_videos(root) | settings
 
 
-RECIPES = {"classify": classify, "multilabel": multilabel, "compress": compress, "segment": segment}
+RECIPES = {
+    "classify": classify,
+    "multilabel": multilabel,
+    "detect": detect,
+    "compress": compress,
+    "segment": segment,
+}

@@ -326,6 +326,7 @@ static Reference *const references[OP_COUNT] = {
     [OP_BCE_LOSS] = reference_bce_loss,
     [OP_MASK_LOSS] = reference_mask_loss,
     [OP_TWO_WAY_LOSS] = reference_two_way_loss,
+    [OP_CENTRE_LOSS] = reference_centre_loss,
     [OP_SUM_SQUARES] = reference_sum_squares,
     [OP_STEP_CONTROL] = reference_step_control,
     [OP_OPTIMIZE] = reference_optimize,

@@ -17,7 +17,7 @@ Reference reference_map, reference_map_backward, reference_noise, reference_symm
 Reference reference_density_bits, reference_density_bits_backward;
 Reference reference_max_pool, reference_max_pool_backward;
 Reference reference_resize, reference_mask_loss;
-Reference reference_softmax_loss, reference_bce_loss, reference_two_way_loss;
+Reference reference_softmax_loss, reference_bce_loss, reference_two_way_loss, reference_centre_loss;
 Reference reference_sum_squares, reference_step_control, reference_optimize;
 Reference reference_sparse_conv, reference_sparse_conv_weights, reference_picking;
 Reference reference_segment_max, reference_segment_max_backward;

@@ -1,4 +1,5 @@
 /* References for the losses and the optimizers. Doubles have the range to take exponentials as they come. */
+#include <complex.h>
 #include <math.h>
 
 #include "tests/support/reference.h"
@@ -40,6 +41,37 @@ void reference_bce_loss(const Call *call, double *const v[])
         v[BCE_LOSS_LOSS][i] = target * log1p(exp(-x)) + (1 - target) * log1p(exp(x));
         if (v[BCE_LOSS_SLOPE])
             v[BCE_LOSS_SLOPE][i] = 1 / (1 + exp(-x)) - target;
+    }
+}
+
+/* With the slope as the imaginary part, by a complex step. */
+static double complex centre_cost(CentreParams params, bool is_heat, double complex logit, double target)
+{
+    double complex p = 1 / (1 + cexp(-logit));
+    double complex q = 1 / (1 + cexp(logit));
+    if (is_heat && target == 1)
+        return -cpow(q, params.alpha) * clog(p + 1e-7);
+    if (is_heat)
+        return -pow(1 - target, params.beta) * cpow(p, params.alpha) * clog(q + 1e-7);
+    double complex error = (params.squashes ? p : logit) - target;
+    return error * ((creal(error) > 0) - (creal(error) < 0));
+}
+
+void reference_centre_loss(const Call *call, double *const v[])
+{
+    const double step = 1e-20;
+    const Tensor *logits = &call->operands[CENTRE_LOSS_LOGITS];
+    const double *census = v[CENTRE_LOSS_CENSUS];
+    double scale = census ? census[1] / fmax(1, census[0]) : 1;
+    for (int64_t i = 0; i < tensor_count(logits); i++) {
+        if (v[CENTRE_LOSS_TARGETS][i] < 0)
+            continue;
+        bool is_heat = i % tensor_channels(logits) < call->params.centre.heat_channels;
+        double complex cost = centre_cost(call->params.centre, is_heat, v[CENTRE_LOSS_LOGITS][i] + step * I,
+                                          v[CENTRE_LOSS_TARGETS][i]);
+        v[CENTRE_LOSS_LOSS][i] = scale * creal(cost);
+        if (v[CENTRE_LOSS_SLOPE])
+            v[CENTRE_LOSS_SLOPE][i] = scale * cimag(cost) / step;
     }
 }
 

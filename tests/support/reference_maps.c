@@ -35,6 +35,14 @@ static double function(MapParams params, double a, double b)
         return log(1 + exp(a));
     case MAP_TANH:
         return tanh(a);
+    case MAP_LEAKY_RELU:
+        return a < 0 ? a / 100 : a;
+    case MAP_NEGATIVE_PART:
+        return (a - fabs(a)) / 2;
+    case MAP_MISH:
+        return a * tanh(log1p(exp(a)));
+    case MAP_CELU:
+        return a < 0 ? expm1(a) : a;
     case MAP_SQUARED_DIFFERENCE:
         return pow(a - b, 2);
     case MAP_TIMES_ROOT:
@@ -61,6 +69,8 @@ void reference_map_backward(const Call *call, double *const v[])
         double a = v[MAP_BACKWARD_A][i];
         double b = v[MAP_BACKWARD_B] ? v[MAP_BACKWARD_B][i] : 0;
         double by_a = (function(params, a + STEP, b) - function(params, a - STEP, b)) / (2 * STEP);
+        if (params.kind == MAP_LEAKY_RELU || params.kind == MAP_NEGATIVE_PART) /* from the left */
+            by_a = (function(params, a, b) - function(params, a - STEP, b)) / STEP;
         if (params.kind == MAP_ROUND)
             by_a = 0;
         if (params.kind == MAP_AT_LEAST)

@@ -197,6 +197,7 @@ static const BackendTable table = {
             [OP_BCE_LOSS] = {NULL, gpu_bce_loss},
             [OP_MASK_LOSS] = {gpu_mask_loss_prepare, gpu_mask_loss},
             [OP_TWO_WAY_LOSS] = {gpu_two_way_loss_prepare, gpu_two_way_loss},
+            [OP_CENTRE_LOSS] = {NULL, gpu_centre_loss},
             [OP_SUM_SQUARES] = {gpu_sum_squares_prepare, gpu_sum_squares},
             [OP_STEP_CONTROL] = {NULL, gpu_step_control},
             [OP_OPTIMIZE] = {NULL, gpu_optimize},

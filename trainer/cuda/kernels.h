@@ -14,6 +14,9 @@ Status gpu_widen(Backend *backend, const void *x, DType type, const Tensor *y, b
 /* elementwise.cu */
 GpuRun gpu_add, gpu_normalize_input, gpu_activate, gpu_activate_backward, gpu_dropout;
 
+/* centre.cu */
+GpuRun gpu_centre_loss;
+
 /* splice.cu */
 GpuRun gpu_splice;
 

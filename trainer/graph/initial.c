@@ -51,7 +51,9 @@ void network_initialize(const Network *network, uint64_t seed, void *block)
         const StateTensor *tensor = &network->variables[i]->tensor;
         Init init = network->variables[i]->init;
         float *values = (float *)((char *)block + tensor->offset);
-        int64_t count = shape_count(tensor->shape);
+        int64_t count = network->variables[i]->init_count;
+        if (count == 0)
+            count = shape_count(tensor->shape);
         if (init.scale == 0)
             continue;
         if (init.kind == INIT_CONSTANT) {

@@ -408,6 +408,17 @@ Value gather_rows(Value x, float padding)
     return reshape(all_gather(padded), SHAPE(context->ranks * rows, columns));
 }
 
+Value sum_over_ranks(Value x)
+{
+    Value sum = value_new(x->graph, DTYPE_F32, SHAPE(value_channels(x)));
+    SpatialParams rows = {.n = 1, .s = value_rows(x), .c = value_channels(x), .scale = 1};
+    EMIT(x->graph, OP_SPATIAL_SUM, .params.spatial = rows,
+         .operands = {[SPATIAL_SUM_X] = stop_gradient(x), [SPATIAL_SUM_Y] = sum});
+    if (x->graph->options.context.ranks > 1)
+        EMIT(x->graph, OP_ALL_REDUCE, .operands = {[ALL_REDUCE_X] = sum});
+    return sum;
+}
+
 /* ---- Losses ---- */
 
 static Value begin_loss(Value logits, const char *kind, Shape shape)
@@ -457,5 +468,16 @@ Value two_way_loss(Value logits, Value targets, LossParams params)
     EMIT(logits->graph, OP_TWO_WAY_LOSS, .params.loss = params,
          .operands = {
              [TWO_WAY_LOSS_LOGITS] = logits, [TWO_WAY_LOSS_TARGETS] = targets, [TWO_WAY_LOSS_LOSS] = loss});
+    return loss;
+}
+
+Value centre_loss(Value logits, Value targets, Value census, CentreParams params)
+{
+    Value loss = begin_loss(logits, "focal and L1 losses", logits->shape);
+    EMIT(logits->graph, OP_CENTRE_LOSS, .params.centre = params,
+         .operands = {[CENTRE_LOSS_LOGITS] = logits,
+                      [CENTRE_LOSS_TARGETS] = targets,
+                      [CENTRE_LOSS_LOSS] = loss,
+                      [CENTRE_LOSS_CENSUS] = census});
     return loss;
 }

@@ -33,6 +33,9 @@ Value layer_end(Value y);
 /* `shape` is PyTorch's. With three axes or more the value is a filter, and has its channels last. */
 Value parameter(Scope layer, const char *name, Shape shape, Init init);
 
+/* Has the first `count` elements of a layer's parameter start otherwise, and the rest as 0. */
+void parameter_start(Scope layer, const char *name, Init init, int64_t count);
+
 /* State that the forward pass updates: fp32, or i64 from 0. */
 Value buffer(Scope layer, const char *name, DType type, Shape shape, Init init);
 
@@ -127,6 +130,9 @@ Value drop_samples(Scope layer, Value x, double rate);
 /* The rows of fp32 x [N, K] on all ranks, with rows of `padding` here and there between them. */
 Value gather_rows(Value x, float padding);
 
+/* The sum of those rows, fp32 [K]. No gradient flows back. */
+Value sum_over_ranks(Value x);
+
 /* ---- Losses of fp32 logits [N, K], as in ops.h ---- */
 
 /* By sample. `*hits` gets 1 for each sample that is classified correctly. */
@@ -135,5 +141,8 @@ Value binary_cross_entropy(Value logits, Value targets);
 /* By frame, of clips [N, frames, ...] and over the `hardest` part of each frame's pixels. */
 Value mask_loss(Value logits, Value truth, double hardest, Value *overlap);
 Value two_way_loss(Value logits, Value targets, LossParams params);
+
+/* Of maps [N, H, W, K]. `census` may be NULL. */
+Value centre_loss(Value logits, Value targets, Value census, CentreParams params);
 
 #endif

@@ -42,7 +42,8 @@ typedef struct Variable {
     StateTensor tensor; /* its name is the checkpoint's */
     Role role;
     Init init;
-    int group; /* of the optimizer */
+    int64_t init_count; /* if not 0, the elements after that many start as 0 */
+    int group;          /* of the optimizer */
     size_t index;
     const struct Variable *followed; /* an average's parameter */
     int64_t arrivals;                /* a queue's new rows in each step */

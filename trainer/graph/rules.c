@@ -278,7 +278,8 @@ static void norm_rule(Backward *backward, Node *node)
 /* ---- Losses and collectives ---- */
 
 _Static_assert((int)BCE_LOSS_SLOPE == SOFTMAX_LOSS_SLOPE && (int)MASK_LOSS_SLOPE == SOFTMAX_LOSS_SLOPE &&
-                   (int)TWO_WAY_LOSS_SLOPE == SOFTMAX_LOSS_SLOPE,
+                   (int)TWO_WAY_LOSS_SLOPE == SOFTMAX_LOSS_SLOPE &&
+                   (int)CENTRE_LOSS_SLOPE == SOFTMAX_LOSS_SLOPE,
                "the losses have their operands in one order");
 
 /* Each element of a loss comes from its own run of logits. */
@@ -289,6 +290,8 @@ static void loss_rule(Backward *backward, Node *node)
     Value slope = node->operands[SOFTMAX_LOSS_SLOPE] = value_like(logits);
     SpatialParams runs = {
         .n = value_count(loss), .s = value_count(logits) / value_count(loss), .c = 1, .scale = 1};
+    if (runs.s == 1) /* kernels go faster along channels than from sample to sample */
+        runs = (SpatialParams){.n = 1, .s = 1, .c = runs.n, .scale = 1};
     add_scaled(backward, logits, runs, gradient_of(loss), slope);
 }
 
@@ -330,6 +333,7 @@ GradientRule gradient_rule(OpKind op)
         [OP_BCE_LOSS] = loss_rule,
         [OP_MASK_LOSS] = loss_rule,
         [OP_TWO_WAY_LOSS] = loss_rule,
+        [OP_CENTRE_LOSS] = loss_rule,
         [OP_SPARSE_CONV] = sparse_conv_rule,
         [OP_GATHER] = gather_rule,
         [OP_SEGMENT_MAX] = segment_max_rule,

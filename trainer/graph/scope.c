@@ -87,6 +87,16 @@ Value parameter(Scope layer, const char *name, Shape shape, Init init)
     return own;
 }
 
+void parameter_start(Scope layer, const char *name, Init init, int64_t count)
+{
+    Network *network = layer.graph->options.network;
+    char whole[sizeof NETWORK_MODEL_PREFIX + STATE_NAME_BYTES];
+    snprintf(whole, sizeof whole, NETWORK_MODEL_PREFIX "%s", scope(layer, "%s", name).name);
+    Variable *found = network->variables[network_find(network, whole)->index];
+    found->init = init;
+    found->init_count = count;
+}
+
 Value buffer(Scope layer, const char *name, DType type, Shape shape, Init init)
 {
     Role role = type == DTYPE_F32 ? ROLE_BUFFER : ROLE_BUFFER_COUNT;

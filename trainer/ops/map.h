@@ -14,10 +14,24 @@
     DO(MAP_AT_LEAST)           \
     DO(MAP_SOFTPLUS)           \
     DO(MAP_TANH)               \
+    DO(MAP_LEAKY_RELU)         \
+    DO(MAP_NEGATIVE_PART)      \
+    DO(MAP_MISH)               \
+    DO(MAP_CELU)               \
     DO(MAP_SQUARED_DIFFERENCE) \
     DO(MAP_TIMES_ROOT)         \
     DO(MAP_OVER_ROOT)          \
     DO(MAP_GAUSSIAN_BITS)
+
+#define LEAKY_SLOPE 0.01F
+
+/* tanh(softplus(x)), with one exponential. From 20 on it is 1. */
+PORTABLE float mish_gate(float x)
+{
+    float power = exponential(x > 20 ? 20 : x);
+    float rise = power * (power + 2);
+    return rise / (rise + 2);
+}
 
 /* `kind` stands apart from `params` so that it can be a constant. */
 PORTABLE float map_apply(MapKind kind, MapParams params, float a, float b)
@@ -37,6 +51,14 @@ PORTABLE float map_apply(MapKind kind, MapParams params, float a, float b)
         return softplus(a);
     case MAP_TANH:
         return hyperbolic_tangent(a);
+    case MAP_LEAKY_RELU:
+        return a > 0 ? a : LEAKY_SLOPE * a;
+    case MAP_NEGATIVE_PART:
+        return a > 0 ? 0 : a;
+    case MAP_MISH:
+        return a * mish_gate(a);
+    case MAP_CELU:
+        return a > 0 ? a : exponential(a) - 1;
     case MAP_SQUARED_DIFFERENCE:
         return (a - b) * (a - b);
     case MAP_TIMES_ROOT:
@@ -77,6 +99,16 @@ PORTABLE MapSlopes map_backward(MapKind kind, MapParams params, float dy, float 
         return map_slopes(dy * sigmoid(a), 0);
     case MAP_TANH:
         return map_slopes(dy * 4 * sigmoid(2 * a) * sigmoid(-2 * a), 0);
+    case MAP_LEAKY_RELU:
+        return map_slopes(a > 0 ? dy : LEAKY_SLOPE * dy, 0);
+    case MAP_NEGATIVE_PART:
+        return map_slopes(a > 0 ? 0 : dy, 0);
+    case MAP_MISH: {
+        float gate = mish_gate(a);
+        return map_slopes(dy * (gate + a * (1 - gate * gate) * sigmoid(a)), 0);
+    }
+    case MAP_CELU:
+        return map_slopes(a > 0 ? dy : dy * exponential(a), 0);
     case MAP_SQUARED_DIFFERENCE:
         return map_slopes(2 * (a - b) * dy, 2 * (b - a) * dy);
     case MAP_TIMES_ROOT:

@@ -73,6 +73,8 @@ static const struct {
     [OP_BCE_LOSS] = {"bce_loss", {IN("logits"), IN("targets"), OUT("loss"), OUT("slope")}},
     [OP_MASK_LOSS] = {"mask_loss", {IN("logits"), IN("truth"), OUT("loss"), OUT("slope"), OUT("overlap")}},
     [OP_TWO_WAY_LOSS] = {"two_way_loss", {IN("logits"), IN("targets"), OUT("loss"), OUT("slope")}},
+    [OP_CENTRE_LOSS] = {"centre_loss",
+                        {IN("logits"), IN("targets"), OUT("loss"), OUT("slope"), IN("census")}},
     [OP_SUM_SQUARES] = {"sum_squares", {IN("x"), OUT("y")}},
     [OP_STEP_CONTROL] = {"step_control",
                          {IN("squares"), IN("loss"), BOTH("updates"), BOTH("loss_scale"), BOTH("streak"),

@@ -57,6 +57,7 @@ typedef enum {
     OP_BCE_LOSS,
     OP_MASK_LOSS,
     OP_TWO_WAY_LOSS,
+    OP_CENTRE_LOSS,
     OP_SUM_SQUARES,
     OP_STEP_CONTROL,
     OP_OPTIMIZE,
@@ -132,6 +133,10 @@ typedef enum {
     MAP_AT_LEAST, /* max(a, bound); below the bound, a gradient passes if it would raise a */
     MAP_SOFTPLUS,
     MAP_TANH,
+    MAP_LEAKY_RELU,    /* a, or a / 100 from 0 down */
+    MAP_NEGATIVE_PART, /* 0, or a from 0 down */
+    MAP_MISH,
+    MAP_CELU,               /* with alpha = 1 */
     MAP_SQUARED_DIFFERENCE, /* from here on they take b too */
     MAP_TIMES_ROOT,         /* a * sqrt(b) */
     MAP_OVER_ROOT,          /* a / sqrt(b) */
@@ -357,6 +362,18 @@ enum { MASK_LOSS_LOGITS, MASK_LOSS_TRUTH, MASK_LOSS_LOSS, MASK_LOSS_SLOPE, MASK_
  * mean over rows that have a positive, plus the same over columns. Negative targets take no part. */
 enum { TWO_WAY_LOSS_LOGITS, TWO_WAY_LOSS_TARGETS, TWO_WAY_LOSS_LOSS, TWO_WAY_LOSS_SLOPE };
 
+/* CenterNet's losses, element by element; targets are fp32, and a negative one gives zeros. With p the
+ * sigmoid, a channel of heat costs -(1 - p)^alpha log(p + 1e-7) where the target is 1, and elsewhere -(1 -
+ * target)^beta p^alpha log(1 - p + 1e-7). Any other costs the distance of the logit, or of p, from the
+ * target. Given census? (fp32 [2]), all is multiplied by census[1] / max(1, census[0]). */
+enum { CENTRE_LOSS_LOGITS, CENTRE_LOSS_TARGETS, CENTRE_LOSS_LOSS, CENTRE_LOSS_SLOPE, CENTRE_LOSS_CENSUS };
+typedef struct {
+    int heat_channels; /* they come first */
+    int alpha;
+    int beta;
+    bool squashes; /* distances are those of p */
+} CentreParams;
+
 /* ---- The update, over all trained parameters at once ---- */
 
 /* y (fp32 [1]) = the sum of squares of x (fp32). */
@@ -436,6 +453,7 @@ typedef union {
     int kept_pixels;             /* OP_MASK_LOSS */
     SpatialParams spatial;
     LossParams loss;
+    CentreParams centre;
     OptimizerParams optimizer;
     SparseParams sparse;
     CollectiveParams collective;

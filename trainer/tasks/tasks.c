@@ -8,11 +8,9 @@
 const Task *task_find(TaskKind kind)
 {
     static const Task *const tasks[TASK_COUNT] = {
-        [TASK_CLASSIFY] = &classify_task,
-        [TASK_MULTILABEL] = &multilabel_task,
-        [TASK_COMPRESS] = &compress_task,
-        [TASK_SEGMENT] = &segment_task,
-        [TASK_CONTRAST] = &contrast_task,
+        [TASK_CLASSIFY] = &classify_task, [TASK_MULTILABEL] = &multilabel_task,
+        [TASK_DETECT] = &detect_task,     [TASK_COMPRESS] = &compress_task,
+        [TASK_SEGMENT] = &segment_task,   [TASK_CONTRAST] = &contrast_task,
     };
     return tasks[kind];
 }

@@ -7,6 +7,7 @@
 
 extern const Task classify_task;
 extern const Task multilabel_task;
+extern const Task detect_task;
 extern const Task compress_task;
 extern const Task segment_task;
 extern const Task contrast_task;

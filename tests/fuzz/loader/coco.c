@@ -17,5 +17,8 @@ void fuzz_begin(void)
 
 void fuzz_one(const uint8_t *data, size_t bytes)
 {
-    list_twice(coco_list_tags, fuzz_file("data/train.json", data, bytes));
+    const char *path = fuzz_file("data/train.json", data, bytes);
+    list_twice(coco_list_tags, path);
+    list_twice(coco_list_scenes, path);
+    list_twice(coco_list_inputs, path);
 }

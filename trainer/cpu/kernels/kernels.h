@@ -14,6 +14,9 @@ Status run_activate(const Job *job);
 Status run_activate_backward(const Job *job);
 Status run_dropout(const Job *job);
 
+/* centre.c */
+Status run_centre_loss(const Job *job);
+
 /* splice.c */
 Status run_splice(const Job *job);
 

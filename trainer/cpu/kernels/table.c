@@ -37,6 +37,7 @@ const CpuKernel cpu_kernels[OP_COUNT] = {
     [OP_BCE_LOSS] = {run_bce_loss, NULL},
     [OP_MASK_LOSS] = {run_mask_loss, prepare_mask_loss},
     [OP_TWO_WAY_LOSS] = {run_two_way_loss, prepare_two_way_loss},
+    [OP_CENTRE_LOSS] = {run_centre_loss, NULL},
     [OP_SUM_SQUARES] = {run_sum_squares, prepare_sum_squares},
     [OP_STEP_CONTROL] = {run_step_control, NULL},
     [OP_OPTIMIZE] = {run_optimize, NULL},

@@ -71,6 +71,31 @@ static void arrange_two_way(const Call *call, Random *random, int choice)
     spread(&call->operands[TWO_WAY_LOSS_LOGITS], choice);
 }
 
+static double content_heat(Random *random, const Size *size)
+{
+    return random_below(random, 2) ? random_uniform(random, 0, 1) : content_target(random, size);
+}
+
+static bool choose_centre(Call *call, const Size *size, int choice)
+{
+    bool usual = choice & CHOICE_OWN;
+    call->params.centre = (CentreParams){(size->c + 1) / 2, usual ? 2 : 3, usual ? 4 : 8, !usual};
+    return true;
+}
+
+static void arrange_centre(const Call *call, Random *random, int choice)
+{
+    spread(&call->operands[CENTRE_LOSS_LOGITS], choice);
+    const Tensor *census = &call->operands[CENTRE_LOSS_CENSUS];
+    if (tensor_present(census))
+        element_set(census, 0, (double)random_below(random, 4));
+    /* At a sigmoid that rounds to the target, the sign of the distance is open. */
+    const Tensor *targets = &call->operands[CENTRE_LOSS_TARGETS];
+    for (int64_t i = 0; call->params.centre.squashes && i < tensor_count(targets); i++)
+        if (i % tensor_channels(targets) >= call->params.centre.heat_channels && element_get(targets, i) >= 0)
+            element_set(targets, i, 0.3);
+}
+
 /* clang-format off */
 const Case loss_cases[] = {
     {OP_SOFTMAX_LOSS, logit_sizes, .choices = LOSS_CHOICES, .choose = choose_smoothing,
@@ -93,6 +118,14 @@ const Case loss_cases[] = {
         [TWO_WAY_LOSS_TARGETS] = {AS_F32, "nc", content_target},
         [TWO_WAY_LOSS_LOSS] = {AS_F32, "1"},
         [TWO_WAY_LOSS_SLOPE] = {AS_F32, "nc", .optional = true}}},
+
+    {OP_CENTRE_LOSS, logit_sizes, .choices = LOSS_CHOICES, .choose = choose_centre, .arrange = arrange_centre,
+     .operands = {
+        [CENTRE_LOSS_LOGITS] = {AS_F32, "nc", content_grid},
+        [CENTRE_LOSS_TARGETS] = {AS_F32, "nc", content_heat},
+        [CENTRE_LOSS_LOSS] = {AS_F32, "nc"},
+        [CENTRE_LOSS_SLOPE] = {AS_F32, "nc", .optional = true},
+        [CENTRE_LOSS_CENSUS] = {AS_F32, "2", content_positive, .optional = true}}},
     {0},
 };
 /* clang-format on */

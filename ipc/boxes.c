@@ -1,0 +1,26 @@
+/* Showing a scene. */
+#include "ipc/boxes.h"
+
+#include <math.h>
+
+void scene_view_size(const Scene *scene, int size[2])
+{
+    double scale = fmin(1, BOXES_VIEW_SIDE / fmax(scene->frame[0], scene->frame[1]));
+    for (int axis = 0; axis < 2; axis++)
+        size[axis] = (int)fmax(1, round(scene->frame[axis] * scale));
+}
+
+/* The pixel, of `pixels` along a side, that a place falls on. */
+static int pixel_at(float place, int32_t side, int pixels)
+{
+    return (int)fmin(pixels - 1, fmax(0, (double)place * pixels / side));
+}
+
+void scene_draw_box(const Scene *scene, Canvas canvas, Box box, int class_number, const char *label)
+{
+    Outline outline = {.left = pixel_at(box.low[0], scene->frame[0], canvas.width),
+                       .top = pixel_at(box.low[1], scene->frame[1], canvas.height),
+                       .right = pixel_at(box.high[0], scene->frame[0], canvas.width),
+                       .bottom = pixel_at(box.high[1], scene->frame[1], canvas.height)};
+    canvas_outline(canvas, outline, colour_of_class(class_number), label);
+}

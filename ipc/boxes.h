@@ -1,0 +1,63 @@
+/* Boxes as the loader hands them to the trainer, and the channels of the detector's maps. */
+#ifndef IPC_BOXES_H
+#define IPC_BOXES_H
+
+#include <stdint.h>
+
+#include "base/canvas.h"
+
+enum {
+    BOXES_MOST = 4096,     /* of an image */
+    BOXES_STRIDE = 4,      /* pixels along the side of a map's cell */
+    BOXES_VIEW_SIDE = 800, /* the most, of the picture that `launch predict` draws on */
+};
+
+/* A cell has a heat for each class, then these. In a target, heat is 1 at a centre, and a negative value is
+ * not to be learned: a box away from a centre, or heat within a crowd. */
+enum { CELL_OFFSET_X, CELL_OFFSET_Y, CELL_WIDTH, CELL_HEIGHT, CELL_BOX_CHANNELS };
+
+/* The columns of a batch's "census", which are summed over the ranks to scale the loss. */
+enum { CENSUS_CENTRES, CENSUS_SAMPLES, CENSUS_COLUMNS };
+
+/* In pixels from the top left corner; x comes first. */
+typedef struct {
+    float low[2];
+    float high[2];
+} Box;
+
+typedef enum {
+    OBJECT_PLAIN,
+    OBJECT_DIFFICULT, /* trained on, but scored neither as found nor as missed */
+    OBJECT_CROWD,     /* a region of many, which is neither trained on nor scored */
+} ObjectKind;
+
+typedef struct {
+    Box box;
+    int32_t class_number;
+    int32_t kind;
+} Object;
+
+/* The objects within a frame: the network's input in training, and otherwise the upright image. */
+typedef struct {
+    int32_t frame[2]; /* width, height */
+    int32_t count;
+    Object objects[];
+} Scene;
+
+enum { SCENE_MOST_BYTES = sizeof(Scene) + BOXES_MOST * sizeof(Object) };
+
+/* Of a batch's "ids": the input did not come from a COCO file with a whole number there. */
+#define BOXES_NO_ID INT64_MIN
+
+static inline size_t scene_bytes(const Scene *scene)
+{
+    return sizeof *scene + (size_t)scene->count * sizeof(Object);
+}
+
+/* The width and height of the picture that a row of a batch's "view" starts with. */
+void scene_view_size(const Scene *scene, int size[2]);
+
+/* Outlines a box in its class's colour, on a canvas that shows the scene's frame. `label` may be NULL. */
+void scene_draw_box(const Scene *scene, Canvas canvas, Box box, int class_number, const char *label);
+
+#endif

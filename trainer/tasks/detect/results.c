@@ -1,0 +1,198 @@
+/* What `launch predict` writes: boxes/NAME.txt and pictures/NAME.png for each image, and at the end
+ * results.json. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/path.h"
+#include "base/png.h"
+#include "ipc/control.h"
+#include "trainer/tasks/detect/detect.h"
+#include "trainer/tasks/tasks.h"
+
+enum { MOST_ID_DIGITS = 18, MOST_STEM_BYTES = 200, JSON_DIGITS = 8 };
+
+struct Predictor {
+    const TaskContext *context;
+    char *boxes_folder;
+    char *pictures_folder;
+    FileWriter json;
+    int64_t entries;
+    json_t *names; /* each stem that has been given out, with the latest number that was added to it */
+};
+
+/* One image. */
+typedef struct {
+    const char *path;
+    char *name;
+    const int64_t *ids;
+    const Scene *scene;
+    Detections found;
+} Result;
+
+static void predictor_free(Predictor *predictor)
+{
+    free(predictor->boxes_folder);
+    free(predictor->pictures_folder);
+    json_decref(predictor->names);
+    free(predictor);
+}
+
+Status results_open(const TaskContext *context, const char *folder, Predictor **predictor)
+{
+    Predictor *made = memory_new(1, sizeof *made);
+    *made = (Predictor){context, path_join(folder, "boxes"), path_join(folder, "pictures"),
+                        .names = json_object()};
+    char *path = path_join(folder, "results.json");
+    Status status = folder_make(made->boxes_folder);
+    if (status == STATUS_OK && context->settings->boxes.pictures)
+        status = folder_make(made->pictures_folder);
+    if (status == STATUS_OK)
+        status = file_begin(path, &made->json);
+    free(path);
+    if (status != STATUS_OK)
+        predictor_free(made);
+    *predictor = status == STATUS_OK ? made : NULL;
+    return status;
+}
+
+/* The image's stem, with a number if an earlier one had it too. The caller frees it. */
+static char *claim_name(Predictor *predictor, const char *path)
+{
+    char *stem = path_stem(path);
+    char *name = string_format("%.*s", MOST_STEM_BYTES, stem);
+    json_t *latest = json_object_get(predictor->names, name);
+    while (json_object_get(predictor->names, name)) {
+        json_integer_set(latest, json_integer_value(latest) + 1);
+        free(name);
+        name = string_format("%.*s-%lld", MOST_STEM_BYTES, stem, json_integer_value(latest));
+    }
+    json_object_set_new_nocheck(predictor->names, name, json_integer(1));
+    free(stem);
+    return name;
+}
+
+static Status write_text(const Predictor *predictor, const Result *result)
+{
+    Text text = {0};
+    for (const Detection *found = result->found.items; found < result->found.items + result->found.count;
+         found++) {
+        for (const char *at = predictor->context->dataset->classes[found->class_number]; *at; at++)
+            text_add_bytes(&text, (unsigned char)*at <= ' ' ? "_" : at, 1);
+        const Box *box = &found->box;
+        text_add(&text, " %.6g %.2f %.2f %.2f %.2f\n", found->score, box->low[0], box->low[1], box->high[0],
+                 box->high[1]);
+    }
+    char *path = string_format("%s/%s.txt", predictor->boxes_folder, result->name);
+    Status status = file_write(path, text.data, text.length);
+    free(path);
+    text_free(&text);
+    return status;
+}
+
+/* Without an id from a COCO file, a name such as 000000139 gives the number, as in COCO itself. */
+static json_t *image_id(const Result *result)
+{
+    if (result->ids[0] != BOXES_NO_ID)
+        return json_integer(result->ids[0]);
+    size_t digits = strspn(result->name, "0123456789");
+    bool is_number = digits > 0 && digits <= MOST_ID_DIGITS && !result->name[digits];
+    return is_number ? json_integer(strtoll(result->name, NULL, 10)) : control_string(result->name);
+}
+
+static double hundredths(float pixels)
+{
+    return round(100.0 * pixels) / 100;
+}
+
+static Status append_json(Predictor *predictor, const Result *result)
+{
+    Text text = {0};
+    for (const Detection *found = result->found.items; found < result->found.items + result->found.count;
+         found++) {
+        const Box *box = &found->box;
+        int64_t category = result->ids[1 + found->class_number];
+        json_t *entry =
+            json_pack("{so sI s[ffff] sf so ss}", "image_id", image_id(result), "category_id",
+                      (json_int_t)(category == BOXES_NO_ID ? found->class_number + 1 : category), "bbox",
+                      hundredths(box->low[0]), hundredths(box->low[1]),
+                      hundredths(box->high[0] - box->low[0]), hundredths(box->high[1] - box->low[1]), "score",
+                      found->score, "file_name", control_string(result->path), "category_name",
+                      predictor->context->dataset->classes[found->class_number]);
+        char *line = json_dumps(entry, JSON_REAL_PRECISION(JSON_DIGITS));
+        text_add(&text, "%s\n%s", predictor->entries++ > 0 ? "," : "[", line);
+        free(line);
+        json_decref(entry);
+    }
+    Status status = file_append(&predictor->json, text.data, text.length);
+    text_free(&text);
+    return status;
+}
+
+static Status write_picture(const Predictor *predictor, const Result *result, const uint8_t *view)
+{
+    const TaskContext *context = predictor->context;
+    int size[2];
+    scene_view_size(result->scene, size);
+    Canvas canvas = {.width = size[0], .height = size[1], .stride = (size_t)size[0] * sizeof(Colour)};
+    size_t bytes = (size_t)canvas.height * canvas.stride;
+    canvas.pixels = memcpy(memory_new(bytes, 1), view, bytes);
+    for (int32_t i = result->found.count - 1; i >= 0; i--) {
+        Detection found = result->found.items[i];
+        if (found.score < context->settings->boxes.picture_score)
+            continue;
+        char *name = canvas_class_label(found.class_number, context->dataset->classes[found.class_number]);
+        char *label = string_format("%s %.2f", name, found.score);
+        scene_draw_box(result->scene, canvas, found.box, found.class_number, label);
+        free(label);
+        free(name);
+    }
+    char *path = string_format("%s/%s.png", predictor->pictures_folder, result->name);
+    Status status =
+        file_is_same(path, result->path)
+            ? FAIL(STATUS_BAD_INPUT, "%s would be drawn over; choose another folder with --out", path)
+            : png_save((PngPicture){canvas.pixels, canvas.height, canvas.width, sizeof(Colour)}, path);
+    free(path);
+    free(canvas.pixels);
+    return status;
+}
+
+static Status write_result(Predictor *predictor, const Result *result, const uint8_t *view)
+{
+    TRY(write_text(predictor, result));
+    TRY(append_json(predictor, result));
+    return view ? write_picture(predictor, result, view) : STATUS_OK;
+}
+
+Status results_add(Predictor *predictor, const Inference *inference)
+{
+    const Batch *batch = inference->batch;
+    const char *paths = batch_data(batch, inference->payload, "path");
+    const int64_t *ids = batch_data(batch, inference->payload, "ids");
+    const uint8_t *views = batch_data(batch, inference->payload, "view");
+    for (int64_t row = 0; row < batch->samples; row++) {
+        if (!task_has_sample(inference, row))
+            continue;
+        Result result = {.path = paths + row * PATH_MAX,
+                         .name = claim_name(predictor, paths + row * PATH_MAX),
+                         .ids = ids + row * (1 + predictor->context->dataset->class_count),
+                         .scene = scene_of_row(batch, inference->payload, row),
+                         .found = detections_find(predictor->context, inference, row)};
+        size_t view_offset = (size_t)row * BOXES_VIEW_SIDE * BOXES_VIEW_SIDE * sizeof(Colour);
+        Status status = write_result(predictor, &result, views ? views + view_offset : NULL);
+        free(result.found.items);
+        free(result.name);
+        TRY(status);
+    }
+    return STATUS_OK;
+}
+
+Status results_close(Predictor *predictor, bool abandon)
+{
+    const char *end = predictor->entries > 0 ? "\n]\n" : "[]\n";
+    Status status = file_finish(&predictor->json, abandon ? STATUS_INTERRUPTED
+                                                          : file_append(&predictor->json, end, strlen(end)));
+    predictor_free(predictor);
+    return abandon ? STATUS_OK : status;
+}
