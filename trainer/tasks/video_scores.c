@@ -88,8 +88,8 @@ static void draw_strip(const Stitched *frame, Strip *strip)
     const uint8_t *image = (const uint8_t *)clip_part(clip, CLIP_IMAGE) + plane * RGB;
     for (int y = 0; y < height; y++)
         for (int x = 0; x < width; x++) {
-            size_t line = (size_t)(clip_margin(clip->scaled[0]) + clip_nearest(y, height, clip->scaled[0]));
-            size_t scaled = line * (size_t)clip_padded(clip->scaled[1]) +
+            int line = clip_margin(clip->scaled[0]) + clip_nearest(y, height, clip->scaled[0]);
+            size_t scaled = (size_t)line * (size_t)clip_padded(clip->scaled[1]) +
                             (size_t)(clip_margin(clip->scaled[1]) + clip_nearest(x, width, clip->scaled[1]));
             size_t own = (size_t)clip_nearest(y, height, clip->size[0]) * (size_t)clip->size[1] +
                          (size_t)clip_nearest(x, width, clip->size[1]);

@@ -139,8 +139,9 @@ static void find_rows(const Walk *walk, float *weights, int64_t line, Neighbours
             int64_t pixel = volume_row(walk->other, place.sample, deep.first + d, down.first + h, 0);
             int64_t tap = window_tap(&walk->conv->window, deep.tap + d * walk->tap_steps[AXIS_DEPTH],
                                      down.tap + h * walk->tap_steps[AXIS_HEIGHT], 0);
-            near->rows[near->row_count++] =
-                (Row){walk->other_values + pixel * channels, weights + tap * channels * walk->members};
+            Row *row = &near->rows[near->row_count++];
+            row->other = walk->other_values + pixel * channels;
+            row->weights = weights + tap * channels * walk->members;
         }
 }
 
