@@ -257,6 +257,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Measure]]] = {
     "step-mobilenet": partial(step, "mobilenet_v2"),
     "step-detect": partial(twin_step, "detect"),
     "step-compress": partial(twin_step, "compress"),
+    "step-contrast": partial(twin_step, "contrast"),
     "step-segment": partial(twin_step, "segment"),
     "loader": partial(loader, "off"),
     "loader-cached": partial(loader, "auto"),

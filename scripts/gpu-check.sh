@@ -19,6 +19,7 @@ multilabel  45   a short multilabel training
 detect      45   a short detection training, at several sizes
 compress    60   a short compress training, and a file decoded on the CPU
 segment     45   a short segment training, with 3D convolutions
+contrast    60   a short contrast training
 speed       45   ResNet-50, Millrace
 eager       45   ResNet-50, PyTorch eager
 parity      150  parity with PyTorch
@@ -143,6 +144,10 @@ check_segment() {
 
 check_detect() {
     train detect boxes --set augment.sizes=48,64,80 && learned boxes val/map50 0.7
+}
+
+check_contrast() {
+    train contrast clouds && learned clouds val/retrieval_top5 0.2
 }
 
 check_speed() {

@@ -72,10 +72,49 @@ def segment(root: Path) -> dict:
     return make_videos(root) | settings
 
 
+def contrast(root: Path) -> dict:
+    random = np.random.default_rng(0)
+    for split, count in (("train", 10), ("val", 4)):
+        for name, sides in (("flat", (1, 1, 0.1)), ("tall", (0.2, 0.2, 1))):
+            (root / split / name).mkdir(parents=True)
+            for number in range(count):
+                np.save(root / split / name / f"{number}.npy", random.random((9 + 9 * number, 3)) * sides)
+        (root / split / "flat" / "empty.ply").touch()
+    np.save(root / "val" / "flat" / "point.npy", np.ones((1, 3)))
+    np.save(root / "train" / "holes.npy", np.vstack([random.random((30, 6)), np.full((2, 6), np.nan)]))
+    return {
+        "run.task": "contrast",
+        "data.train": root / "train",
+        "data.val": root / "val",
+        "data.size": None,
+        "data.points": 24,
+        "data.accumulate": 2,
+        "data.batch": 11,
+        "data.threads": 2,
+        "augment.cuboid_points": 20,
+        "model.arch": "pointnet2_unet",
+        "model.width": None,
+        "model.blocks": None,
+        "model.embedding": 8,
+        "model.key_momentum": 0.9,
+        "points.centres": [8, 6, 4, 2],
+        "points.neighbours": 3,
+        "points.width": 0.0625,
+        "voxels.size": 0.15,
+        "voxels.widths": [4, 8],
+        "voxels.blocks": [1],
+        "voxels.up_width": 8,
+        "voxels.up_blocks": 1,
+        "loss.queue": 30,
+        "checkpoint.best": "val/loss",
+    }
+
+
 RECIPES = {
     "classify": classify,
     "multilabel": multilabel,
     "detect": detect,
     "compress": compress,
     "segment": segment,
+    "contrast": contrast,
 }

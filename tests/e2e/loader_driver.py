@@ -63,6 +63,7 @@ class Data:
 
     def drive(self, *words, expect: int = 0, **settings) -> bytes:
         settings = {"run_task": "classify", "data_train": "train", "data_size": 16} | settings
+        settings = {key: value for key, value in settings.items() if value is not None}
         lines = [f"{key.replace('_', '.', 1)} = {json.dumps(value)}\n" for key, value in settings.items()]
         self.write("run.toml", "".join(lines))
         output, self.messages = drive(*words, self.root / "run.toml", expect=expect)

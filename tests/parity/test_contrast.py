@@ -178,6 +178,8 @@ def test_three_steps(millrace, dense, settings):
             state = dict(twin.named_parameters()) if "run.ranks" in settings else twin.state_dict()
             state |= dict(twin.queue.named_buffers("queue"))
             assert_close(ours, {name: value.detach() for name, value in state.items()}, 1e-4)
+        # Batches this small magnify a difference tenfold with each step, so each starts from equal weights.
+        twin.model.load_state_dict(results(step).under("model."))
 
 
 def test_the_timed_twin_is_the_same_network(monkeypatch):
