@@ -112,6 +112,7 @@ class Match:
 
     def __init__(self, bench: Bench, settings: Settings, task: str = "classify") -> None:
         self.bench = bench
+        self.task = task
         self.folder = Path(tempfile.mkdtemp(dir=bench.work))
         self.run = self.folder / "run"
         self.checkpoint = self.folder / "peer.pt"
@@ -155,7 +156,11 @@ class Match:
     def peer_speed(self, mode: str, *words: Any) -> float:
         return float(self.peer(mode, *words).finish()[-1]["samples_per_s"])
 
-    def twin_speed(self, *words: Any) -> float:
+    def step_speed(self, warm_up: int, steps: int, words: list[Any]) -> float:
+        """Of the training step in PyTorch: torchvision's model for classify, and else the task's twin."""
+        words = ["--warm-up", warm_up, "--steps", steps, *words]
+        if self.task == "classify":
+            return self.peer_speed("step", *words)
         command = [self.bench.python, ROOT / "bench/twin_step.py", self.recipe, *words]
         script = Process([*command, "--classes", self.count_classes()], self.folder)
         return float(script.finish()[-1]["samples_per_s"])

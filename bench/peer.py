@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 import torchvision
+from timing import add_timing_options, steps_per_second
 from torchvision.io import ImageReadMode, decode_image, read_file
 from torchvision.transforms import v2
 
@@ -268,12 +269,7 @@ def time_steps(recipe: Recipe, options: argparse.Namespace) -> None:
     shape = (share, *spread(recipe["data"]["size"], 2), 3)
     images = torch.randint(256, shape, dtype=torch.uint8, device=options.device)
     batch = (images, torch.randint(classes, (share,), device=options.device))
-    for steps in (options.warm_up, options.steps):
-        start = time.perf_counter()
-        for _ in range(steps):
-            loss = learner.step(batch, factor=0.01)
-        float(loss)  # waits for the device
-    say(samples_per_s=options.steps * share * ranks / (time.perf_counter() - start))
+    say(samples_per_s=share * ranks * steps_per_second(lambda: learner.step(batch, factor=0.01), options))
     if ranks > 1:
         torch.distributed.destroy_process_group()
 
@@ -294,16 +290,11 @@ def main() -> None:
     parser.add_argument("mode", choices=modes)
     parser.add_argument("run", type=Path, help="a run folder, or the run.toml in it")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--threads", type=int, help="compute threads; by default PyTorch's choice")
-    parser.add_argument("--compile", action="store_true", help="use torch.compile")
     parser.add_argument("--checkpoint", type=Path, help="train: save here, and continue from here")
     parser.add_argument("--stop-at", type=int, help="train: end after this step")
-    parser.add_argument("--warm-up", type=int, default=3, help="step, loader: steps that are not timed")
-    parser.add_argument("--steps", type=int, default=10, help="step, loader: steps that are timed")
     parser.add_argument("--rendezvous", help="step: torch.distributed's init_method")
+    add_timing_options(parser)
     options = parser.parse_args()
 
     recipe = read_recipe(options.run, options.set)

@@ -36,8 +36,9 @@ class Measure:
     note: str = ""
 
 
-def has_fast_bf16() -> bool:
-    return bool({"avx512_bf16", "amx_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+def fast_precisions() -> list[str]:
+    has_bf16 = {"avx512_bf16", "amx_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split())
+    return ["fp32", "bf16"] if has_bf16 else ["fp32"]
 
 
 def pace(process: Process, steps: int) -> float:
@@ -63,7 +64,7 @@ def tune_peer(match: Match) -> list[Any]:
         return pace(match.peer("train", "--set", "log.every_steps=1", *words), TUNING_STEPS)
 
     cores = len(os.sched_getaffinity(0))
-    best = fastest([["--precision", name] for name in ["fp32", "bf16"][: 1 + has_fast_bf16()]], speed)
+    best = fastest([["--precision", name] for name in fast_precisions()], speed)
     best = fastest([[*best, "--workers", count] for count in sorted({0, 1, cores // 2, cores})], speed)
     return fastest([best, [*best, "--compile"]][: 1 + match.bench.try_compile], speed)
 
@@ -166,47 +167,35 @@ def ranks(bench: Bench) -> Iterator[Measure]:
     )
 
 
-def step_of(bench: Bench, arch: str, precision: str) -> Measure:
-    match = Match(bench, {"model.arch": arch, "data.size": 128, "run.precision": precision})
-
-    def speed(words: list[Any]) -> float:
-        return match.peer_speed("step", "--warm-up", WARM_UP_STEPS, "--steps", TIMED_STEPS, *words)
-
-    eager = ["--precision", precision]
-    tuned = fastest([eager, [*eager, "--compile"]][: 1 + bench.try_compile], speed)
+def step_measure(
+    match: Match, title: str, precision: str, speed: Callable[[list[Any]], float], options: list[str]
+) -> Measure:
+    """Our whole step, against the peer's whole step and against its convolutions alone."""
+    eager: list[Any] = ["--precision", precision]
+    for option in options:
+        eager = fastest([eager, [*eager, option]], speed)
+    tuned = fastest([eager, [*eager, "--compile"]][: 1 + match.bench.try_compile], speed)
+    titles = [f"training step, {title}, {precision} (samples/s)", "the same, against the convolutions alone"]
     return Measure(
-        [Line(f"training step, {arch}, 128 px, {precision} (samples/s)", True)],
-        lambda: [match.ask("bench")["trainer_samples_per_s"]],
-        lambda: [speed(tuned)],
-        describe(tuned) if bench.try_compile else "",
-    )
-
-
-def step(arch: str, bench: Bench) -> Iterator[Measure]:
-    for precision in ["fp32", "bf16"][: 1 + has_fast_bf16()]:
-        yield step_of(bench, arch, precision)
-
-
-def twin_step_of(bench: Bench, task: str, precision: str) -> Measure:
-    match = Match(bench, {"run.precision": precision}, task)
-
-    def speed(words: list[Any]) -> float:
-        return match.twin_speed("--warm-up", WARM_UP_STEPS, "--steps", TUNING_STEPS, *words)
-
-    tuned: list[Any] = ["--precision", precision]
-    for option in ["--channels-first", "--compile"][: 1 + bench.try_compile]:
-        tuned = fastest([tuned, [*tuned, option]], speed)
-    return Measure(
-        [Line(f"training step, examples/{task}.toml, {precision} (samples/s)", True)],
-        lambda: [match.ask("bench")["trainer_samples_per_s"]],
-        lambda: [speed(tuned)],
+        [Line(title, True) for title in titles],
+        lambda: [match.ask("bench")["trainer_samples_per_s"]] * 2,
+        lambda: [speed(tuned), speed([*eager, "--convolutions"])],
         describe(tuned),
     )
 
 
+def step(arch: str, bench: Bench) -> Iterator[Measure]:
+    for precision in fast_precisions():
+        match = Match(bench, {"model.arch": arch, "data.size": 128, "run.precision": precision})
+        speed = partial(match.step_speed, WARM_UP_STEPS, TIMED_STEPS)
+        yield step_measure(match, f"{arch}, 128 px", precision, speed, [])
+
+
 def twin_step(task: str, bench: Bench) -> Iterator[Measure]:
-    for precision in ["fp32", "bf16"][: 1 + has_fast_bf16()]:
-        yield twin_step_of(bench, task, precision)
+    for precision in fast_precisions():
+        match = Match(bench, {"run.precision": precision}, task)
+        speed = partial(match.step_speed, WARM_UP_STEPS, TUNING_STEPS)
+        yield step_measure(match, f"examples/{task}.toml", precision, speed, ["--channels-first"])
 
 
 def loader(cache: str, bench: Bench) -> Iterator[Measure]:
@@ -257,8 +246,8 @@ ROWS: dict[str, Callable[[Bench], Iterator[Measure]]] = {
     "step-mobilenet": partial(step, "mobilenet_v2"),
     "step-detect": partial(twin_step, "detect"),
     "step-compress": partial(twin_step, "compress"),
-    "step-contrast": partial(twin_step, "contrast"),
     "step-segment": partial(twin_step, "segment"),
+    "step-contrast": partial(twin_step, "contrast"),
     "loader": partial(loader, "off"),
     "loader-cached": partial(loader, "auto"),
     "start": start_and_memory,

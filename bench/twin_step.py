@@ -2,12 +2,12 @@
 
 import argparse
 import importlib
-import time
 import tomllib
 from pathlib import Path
 
 import torch
 from peer import optimizer_of, say
+from timing import add_timing_options, steps_per_second
 
 LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 RATE_FACTOR = 0.01  # so that no weights diverge on random data
@@ -17,13 +17,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipe", type=Path, help="the run.toml in a run folder")
     parser.add_argument("--classes", type=int, default=0)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
-    parser.add_argument("--threads", type=int, help="by default PyTorch's choice")
     parser.add_argument("--channels-first", action="store_true", help="leave filters in the default layout")
-    parser.add_argument("--compile", action="store_true", help="use torch.compile")
-    parser.add_argument("--warm-up", type=int, default=3, help="steps that are not timed")
-    parser.add_argument("--steps", type=int, default=10)
+    add_timing_options(parser)
     options = parser.parse_args()
 
     recipe = tomllib.loads(options.recipe.read_text())
@@ -43,21 +38,16 @@ def main() -> None:
     with torch.device(options.device):
         batch = twins.random_batch(recipe, options.classes, samples)
 
-    for steps in (options.warm_up, options.steps):
-        start, start_cpu = time.perf_counter(), time.process_time()
-        for _ in range(steps):
-            with torch.autocast(options.device, torch.bfloat16, enabled=options.precision == "bf16"):
-                loss = network(batch)
-            loss.backward()
-            if recipe["optimizer"]["clip_norm"]:
-                torch.nn.utils.clip_grad_norm_(model.parameters(), recipe["optimizer"]["clip_norm"])
-            optimizer.step()
-            optimizer.zero_grad()
-        loss.item()  # waits for the device
-    say(
-        samples_per_s=options.steps * samples / (time.perf_counter() - start),
-        cpu_ms_per_step=1000 * (time.process_time() - start_cpu) / options.steps,
-    )
+    def step() -> None:
+        with torch.autocast(options.device, torch.bfloat16, enabled=options.precision == "bf16"):
+            loss = network(batch)
+        loss.backward()
+        if recipe["optimizer"]["clip_norm"]:
+            torch.nn.utils.clip_grad_norm_(model.parameters(), recipe["optimizer"]["clip_norm"])
+        optimizer.step()
+        optimizer.zero_grad()
+
+    say(samples_per_s=samples * steps_per_second(step, options))
 
 
 if __name__ == "__main__":
