@@ -3,6 +3,7 @@
 BUNDLE := millrace-$(VERSION)-linux-$(shell uname -m)
 CHECK_BUNDLE := millrace-gpu-check
 BUNDLE_LIMIT_BYTES := 30000000
+CHECK_DRIVERS = $(PARITY_DRIVER) $(LOADER_DRIVER)
 # What pytest consists of, for a node whose Python has PyTorch and not that.
 PYTEST_PARTS := pytest _pytest py.py pluggy iniconfig packaging pygments
 DRY_RUN_cpu := --cpu
@@ -24,9 +25,9 @@ bundle: ## Pack the programs and their libraries into a relocatable tarball
 
 gpu-check-bundle:
 	@$(PACKAGES) install $(BUILD_NEEDS) patchelf python
-	@$(MAKE) $(PARALLEL) all $(PARITY_DRIVER) $(VENV_READY) $(filter emulation,$(DRY_RUN))
-	@scripts/bundle.sh $(BUILD) $(BUILD)/$(CHECK_BUNDLE) $(PRODUCTS) $(PARITY_DRIVER)
-	@cp --parents pyproject.toml bench/peer.py bench/twins/*.py tests/e2e/harness.py tests/parity/*.py \
+	@$(MAKE) $(PARALLEL) all $(CHECK_DRIVERS) $(VENV_READY) $(filter emulation,$(DRY_RUN))
+	@scripts/bundle.sh $(BUILD) $(BUILD)/$(CHECK_BUNDLE) $(PRODUCTS) $(CHECK_DRIVERS)
+	@cp --parents pyproject.toml bench/*.py bench/twins/*.py tests/e2e/harness.py tests/parity/*.py \
 	    $(BUILD)/$(CHECK_BUNDLE)
 	@cp scripts/gpu-check.sh $(BUILD)/$(CHECK_BUNDLE)/gpu-check
 	@mkdir $(BUILD)/$(CHECK_BUNDLE)/python
