@@ -9,7 +9,6 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
-#include "base/png.h"
 #include "base/random.h"
 
 enum { SIDE = 32, SCENE_SIDE = 64, RGB = 3, COLOUR_SPREAD = 40 };
@@ -98,18 +97,8 @@ static Bounds paint_shape(Canvas *canvas, Random *random, int shape, int left, i
 /* Takes over `path`. */
 static Status save(const Canvas *canvas, char *path)
 {
-    char *folder = path_folder(path);
-    Text encoded = {0};
-    Status status = folder_make(folder);
-    if (status == STATUS_OK)
-        status = png_encode((PngPicture){(const uint8_t *)canvas->pixels, canvas->side, canvas->side, RGB},
-                            &encoded);
-    if (status == STATUS_OK)
-        status = file_create(path, encoded.data, encoded.length);
-    text_free(&encoded);
-    free(folder);
-    free(path);
-    return status;
+    return init_save_png((PngPicture){(const uint8_t *)canvas->pixels, canvas->side, canvas->side, RGB},
+                         path);
 }
 
 Status shapes_in_folders(const char *folder)

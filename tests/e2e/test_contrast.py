@@ -17,7 +17,13 @@ DESIGN = {
     "points": {"centres": [20, 9, 5, 3], "radii": [0.3, 0.5, 0.8, 1.2], "neighbours": [7, 4, 4, 2]},
     "voxels": {"size": 0.125, "widths": [4, 4, 4], "blocks": [1, 1]},
 }
-LOADER = {"run_task": "contrast", "data_size": None, "data_points": POINTS, "data_batch": 3, "data_val": "train"}
+LOADER = {
+    "run_task": "contrast",
+    "data_size": None,
+    "data_points": POINTS,
+    "data_batch": 3,
+    "data_val": "train",
+}
 LOADER |= {f"{section}_{key}": value for section, keys in DESIGN.items() for key, value in keys.items()}
 PLAIN = LOADER | {"augment_enabled": False}
 
@@ -97,7 +103,9 @@ def test_each_augmentation_does_what_it_says(data):
     assert len(np.unique(np.sign(lean(first_ball(data, augment_flip=0.5))), axis=0)) == 4
     for axis in range(3):
         turned = first_ball(data, augment_rotation_axes=np.eye(3)[axis].tolist())
-        assert [np.allclose(np.ptp(turned, axis=1)[:, i], sides[i]) for i in range(3)] == list(np.eye(3)[axis])
+        assert [np.allclose(np.ptp(turned, axis=1)[:, i], sides[i]) for i in range(3)] == list(
+            np.eye(3)[axis]
+        )
         np.testing.assert_allclose(turned.var(1).sum(1), cloud.var(0).sum(), rtol=1e-4)
 
 
@@ -226,7 +234,9 @@ def test_generated_data_is_learned_and_every_command_works(tmp_path):
     assert len(scores["by_class"]["knn_top1"]) == 4
 
     (tmp_path / "data/val/ball/000.npy").write_bytes(b"")
-    launch("predict", file, tmp_path / "data/val", tmp_path / "data/val/ring/015.npy", "--out", tmp_path / "out")
+    launch(
+        "predict", file, tmp_path / "data/val", tmp_path / "data/val/ring/015.npy", "--out", tmp_path / "out"
+    )
     embeddings = np.load(tmp_path / "out/embeddings.npy")
     names = (tmp_path / "out/files.txt").read_text().splitlines()
     assert embeddings.shape == (64, 80) and len(names) == 64 and names[0].endswith("ball/001.npy")
@@ -234,7 +244,10 @@ def test_generated_data_is_learned_and_every_command_works(tmp_path):
     np.testing.assert_allclose(embeddings[-1], embeddings[-2], atol=1e-2)
 
     launch("export", file, tmp_path / "weights.safetensors")
-    assert {name.split(".")[0] for name in load_file(tmp_path / "weights.safetensors")} == {"points", "voxels"}
+    assert {name.split(".")[0] for name in load_file(tmp_path / "weights.safetensors")} == {
+        "points",
+        "voxels",
+    }
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -274,7 +287,10 @@ def test_the_published_recipe_takes_steps(tmp_path):
     random = np.random.default_rng(0)
     for number in range(2):
         floor = random.uniform(0, 2, (50000, 2))
-        save(tmp_path / f"{number}.npy", np.column_stack([floor, np.sin(floor[:, 0]), random.random((50000, 3))]))
+        save(
+            tmp_path / f"{number}.npy",
+            np.column_stack([floor, np.sin(floor[:, 0]), random.random((50000, 3))]),
+        )
     np.save(tmp_path / "list.npy", np.array(["0.npy", "1.npy"]))
     file = ROOT / "examples/full/contrast.toml"
     settings = [f"data.train={tmp_path}/list.npy", f"run.dir={tmp_path}/run", "data.batch=2", "run.steps=2"]

@@ -28,8 +28,10 @@ static Rig *rig_open(const char *toml, Dataset dataset, int64_t samples, const f
     rig->task = task_find(rig->settings.run.task);
     rig->batch = batch_layout(&rig->settings, &rig->dataset, SPLIT_VAL, samples);
     rig->payload = memory_new(rig->batch.bytes, 1);
-    rig->inference =
-        (Inference){&rig->batch, rig->payload, 1, {{"logits", SHAPE(samples, dataset.class_count), logits}}};
+    rig->inference = (Inference){.batch = &rig->batch,
+                                 .payload = rig->payload,
+                                 .output_count = 1,
+                                 .outputs = {{"logits", SHAPE(samples, dataset.class_count), logits}}};
     return rig;
 }
 
