@@ -39,5 +39,4 @@ $(BIN)/launch: $(BUILD)/obj/launch/main.o $(call archive,launch) $(COMMON_ARCHIV
 $(addprefix $(LIBEXEC)/,$(STAGES)): $(LIBEXEC)/%: $(BUILD)/obj/%/main.o $(BUILD)/lib/%.a $(COMMON_ARCHIVES)
 	$(call link,$($*_LIBS))
 
-PRODUCTS := $(if $(wildcard launch/main.c),$(BIN)/launch) \
-    $(foreach stage,$(STAGES),$(if $(wildcard $(stage)/main.c),$(LIBEXEC)/$(stage)))
+PRODUCTS := $(BIN)/launch $(addprefix $(LIBEXEC)/,$(STAGES))

@@ -3,7 +3,7 @@
 # TESTS="..." replaces the folders and adds options: make test TESTS="tests/e2e -k resume".
 # Other files in make/ add what their tests need built to TEST_PRODUCTS.
 
-TESTS ?= $(wildcard tests/unit tests/emulation tests/e2e tests/scripts)
+TESTS ?= tests/unit tests/e2e tests/scripts
 TEST_PRODUCTS += all emulation $(UNIT_TESTS) $(LOADER_DRIVER) $(UNPACK) $(if $(SANITIZE),,test-thread-build)
 TEST_NEEDS = $(BUILD_NEEDS) -lcmocka -lz python ip ps
 PYTEST = MILLRACE_BUILD=$(BUILD) MILLRACE_SANITIZE=$(SANITIZE) MILLRACE_CUDA=$(CUDA) \
@@ -18,7 +18,7 @@ test-long: test-products ## Run the full-size tests
 
 test-products:
 	@$(PACKAGES) install $(TEST_NEEDS)
-	@$(MAKE) $(PARALLEL) $(VENV_READY) $(TEST_PRODUCTS)
+	@$(MAKE) $(PARALLEL) $(if $(V),,--silent) $(VENV_READY) $(TEST_PRODUCTS)
 
 # ThreadSanitizer cannot be combined with the other sanitizers, so it has a build of its own.
 test-thread-build:

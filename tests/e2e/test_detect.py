@@ -155,7 +155,7 @@ def test_killing_each_stage_changes_no_bit_of_multi_scale_training(new_subject, 
 
 def test_the_cuda_backend_on_its_emulation_follows_the_cpu(new_run, settings, emulation):
     more = {"run.steps": 3, "augment.sizes": [16, 24], "model.spp": True, "model.activation": "mish"}
-    more |= {"data.batch": 2, "data.val": None, "optimizer.lr": 1e-4}
+    more |= {"run.ranks": 1, "data.batch": 2, "data.val": None, "optimizer.lr": 1e-4}
     cpu, cuda = (new_run(device, settings | more | {"run.device": device}) for device in ("cpu", "cuda"))
     cpu.train()
     cuda.train(env=emulation)
