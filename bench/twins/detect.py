@@ -1,4 +1,4 @@
-"""CenterNet on stacked hourglasses, with its targets and losses. Tensors have Millrace's names and layouts."""
+"""CenterNet on stacked hourglasses, with its targets and losses, in Millrace's names and layouts."""
 
 import math
 from collections.abc import Callable, Sequence

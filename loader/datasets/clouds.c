@@ -71,17 +71,26 @@ static bool is_there(const Listing *listing, const char *name)
 }
 
 /* A list may come from another machine, so a name that leads nowhere is tried with slashes for backslashes,
- * and without its leading folders. One that is still missing becomes a bad sample. */
+ * and without its leading folders. */
+static const char *find_named(const Listing *listing, char *name)
+{
+    if (is_there(listing, name))
+        return name;
+    for (char *at = name; (at = strchr(at, '\\'));)
+        *at = '/';
+    for (const char *rest = name; *rest; rest += strspn(rest, "/")) {
+        if (is_there(listing, rest))
+            return rest;
+        rest += strcspn(rest, "/");
+    }
+    return NULL;
+}
+
+/* A file that is missing becomes a bad sample. */
 static void add_named(Listing *listing, char *name)
 {
     stage_beat();
-    const char *found = is_there(listing, name) ? name : NULL;
-    for (char *at = name; !found && (at = strchr(at, '\\'));)
-        *at = '/';
-    for (const char *rest = name; !found && *rest; rest += strspn(rest, "/")) {
-        found = is_there(listing, rest) ? rest : NULL;
-        rest += strcspn(rest, "/");
-    }
+    const char *found = find_named(listing, name);
     catalog_add(listing->catalog, found ? found : name, NULL, 0);
     listing->found += found != NULL;
     listing->missing += !found;

@@ -133,10 +133,11 @@ static Status look_beside(const char *folder, const char *below, Side side, Shel
     bool listed = folder_list(parent, &listing) == STATUS_OK;
     Status status = STATUS_OK;
     for (size_t i = 0; listed && i < 2 * listing.count && status == STATUS_OK && !shelf->files.count; i++) {
-        const char *name = listing.names[i % listing.count];
+        bool first_round = i < listing.count;
+        const char *name = listing.names[first_round ? i : i - listing.count];
         char *other = without_hints(name);
         char *path = string_format("%s/%s%s", parent, name, below);
-        bool fits = i < listing.count ? strcmp(own, other) == 0 : !own[0] || !other[0];
+        bool fits = first_round ? strcmp(own, other) == 0 : !own[0] || !other[0];
         if (fits && name[0] != '.' && hints_at(name, side) && folder_exists(path))
             status = fill_shelves(path, side == SIDE_IMAGES ? shelf : NULL, side == SIDE_XML ? shelf : NULL);
         free(path);

@@ -114,7 +114,8 @@ def test_each_augmentation_does_what_it_says(data):
 
 def ply(cloud, kind, newline="\n"):
     """With an element before the vertices, a property among them and faces after, as meshes have."""
-    header = f"""ply\nformat {kind} 1.0\ncomment end_header is below\nelement camera 1\nproperty list uchar short k
+    header = f"""ply\nformat {kind} 1.0\ncomment end_header is below
+element camera 1\nproperty list uchar short k
 element vertex {len(cloud)}\nproperty double x\nproperty float nx\nproperty float y\nproperty float z
 property uchar red\nproperty uchar green\nproperty uchar blue
 element face 1\nproperty list uchar int vertex_indices\nend_header\n"""
@@ -224,10 +225,16 @@ def test_one_encoder_alone(new_run, tiny, arch, terms):
 def test_generated_data_is_learned_and_every_command_works(tmp_path):
     launch("init", "contrast", tmp_path)
     file = tmp_path / "run.toml"
-    quick = """run.threads=1 run.device=cpu run.epochs=40 validate.every_epochs=0 data.points=32 points.width=0.125
-        points.centres=8,4,4,2 points.neighbours=4 points.radii=0.4,0.6,0.8,1.2 voxels.size=0.15 voxels.widths=8,16
-        voxels.blocks=1 voxels.up_width=16 model.key_momentum=0.97""".split()
-    launch(file, *(word for setting in quick for word in ("--set", setting)))
+    quick = {
+        "run": {"threads": 1, "device": "cpu", "epochs": 40},
+        "validate": {"every_epochs": 0},
+        "data": {"points": 32},
+        "points": {"width": 0.125, "centres": "8,4,4,2", "neighbours": 4, "radii": "0.4,0.6,0.8,1.2"},
+        "voxels": {"size": 0.15, "widths": "8,16", "blocks": 1, "up_width": 16},
+        "model": {"key_momentum": 0.97},
+    }
+    settings = [f"{table}.{key}={value}" for table, keys in quick.items() for key, value in keys.items()]
+    launch(file, *(word for setting in settings for word in ("--set", setting)))
     scores = json.loads(launch("eval", file, "--json").stdout)
     assert scores["val/retrieval_top5"] > 2 * scores["trivial"]["val/retrieval_top5"]
     assert scores["val/knn_top1"] > 0.5 and scores["trivial"]["val/knn_top1"] == 0.25

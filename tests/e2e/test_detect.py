@@ -1,4 +1,4 @@
-"""The detect task through `launch`: it learns, its scores are those of other evaluators, and it survives kills."""
+"""The detect task through `launch`: it learns, scores as other evaluators do, and survives kills."""
 
 import json
 import shutil
@@ -64,7 +64,7 @@ def test_average_precision_is_that_of_a_voc_evaluator_on_the_text_files(trained,
     for number, (stem, objects) in enumerate(truth.items()):
         if number % 3 == 0 and objects:
             name, box = objects.pop()
-            objects += (
+            objects.extend(
                 [("red", box)] if number % 2 else [(name, box), (name, tuple(side + 1 for side in box))]
             )
             (tmp_path / f"Annotations/{stem}.xml").write_text(

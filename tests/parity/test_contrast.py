@@ -71,14 +71,13 @@ def new_clouds(count, seed):
 def as_batch(name, clouds, recipe, rows):
     """The tensors of a set of views, in rows as ipc/clouds.h has them."""
     tensors = {}
-    for part, table in views_of(clouds, recipe).items():
+    for part, filled in views_of(clouds, recipe).items():
+        table = filled if filled.is_floating_point() else filled.int()
         if part.split(".")[0] in ("colours", "neighbours", "children", "parents"):
             junk = float("nan") if table.is_floating_point() else 1 << 30
             table = functional.pad(table, (0, 0, 0, len(clouds) * POINTS - len(table)), value=junk)
         if part.split(".")[0] not in ("cells", "mirrored", "rows"):
-            tensors[f"{name}.{part}"] = (table if table.is_floating_point() else table.int()).reshape(
-                rows, -1
-            )
+            tensors[f"{name}.{part}"] = table.reshape(rows, -1)
     return tensors
 
 

@@ -13,7 +13,8 @@ def assert_ranks_agree(run, ranks):
     """On everything that was reduced, and so on the new weights, to the bit."""
     first = run(1)
     assert first["train/votes"] == sum(range(1, ranks + 1))
-    shared = [name for name in first if name != "logits" and "running_" not in name]
+    own = ("logits", "output.")
+    shared = [name for name in first if not name.startswith(own) and "running_" not in name]
     for rank in range(1, ranks):
         other = run(1, rank)
         assert [name for name in shared if not torch.equal(first[name], other[name])] == []

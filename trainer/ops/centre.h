@@ -31,9 +31,10 @@ PORTABLE float logarithm(float x)
 PORTABLE float whole_power(float x, int power)
 {
     float result = 1;
-    for (int bit = 0; bit < 4; bit++, x *= x) {
+    for (int bit = 0; bit < 4; bit++) {
         float taken = (float)(power >> bit & 1);
         result *= taken * x + (1 - taken);
+        x *= x;
     }
     return result;
 }

@@ -41,7 +41,7 @@ static void build_terms(const TaskContext *context, const Value *maps, Value cen
         Value own = global_mean(scope(scope_root(graph), "loss"), losses);
         means = means ? add(means, own) : own;
     }
-    int64_t samples = means->shape.dims[0];
+    int64_t samples = maps[0]->shape.dims[0];
     int64_t cells = value_rows(maps[0]) / samples;
     const int edges[TERM_COUNT + 1] = {0, classes + CELL_OFFSET_X, classes + CELL_WIDTH,
                                        classes + CELL_BOX_CHANNELS};
