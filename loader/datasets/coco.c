@@ -2,6 +2,7 @@
  * of any form. */
 #include "loader/datasets/coco.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -269,6 +270,7 @@ static int64_t whole_id(const Register *all, int number)
 
 static Status read_inputs(Coco *coco, Catalog *catalog)
 {
+    assert(catalog->classes_fixed);
     TRY(read_sections(coco, NULL));
     TRY(find_all_images(coco, catalog));
     size_t id_count = 1 + (size_t)catalog->classes.count;

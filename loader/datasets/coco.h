@@ -10,7 +10,7 @@ Status coco_list_tags(Catalog *catalog, const char *path);
 /* A sample for each image, annotated as in scenes.h. */
 Status coco_list_scenes(Catalog *catalog, const char *path);
 
-/* A sample for each image, whose annotation is its row of a batch's "ids". */
+/* A sample for each image, whose annotation is its row of a batch's "ids". The classes must be fixed. */
 Status coco_list_inputs(Catalog *catalog, const char *path);
 
 #endif

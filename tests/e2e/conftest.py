@@ -1,5 +1,6 @@
 """Fixtures of the end-to-end tests; the helpers themselves are in harness.py."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from harness import BUILD, Run, make_class_folders
 from subject import Subject
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "long: a full-size case, run by `make test-long`")
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("heavy") and os.environ.get("MILLRACE_SANITIZE"):
+        pytest.skip("it computes for minutes under a sanitizer")
 
 
 @pytest.fixture(scope="session")

@@ -222,6 +222,7 @@ def test_one_encoder_alone(new_run, tiny, arch, terms):
     assert last["train/loss"] == pytest.approx(last[f"train/{min(terms)}"])
 
 
+@pytest.mark.heavy
 def test_generated_data_is_learned_and_every_command_works(tmp_path):
     launch("init", "contrast", tmp_path)
     file = tmp_path / "run.toml"

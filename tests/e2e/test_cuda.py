@@ -139,6 +139,7 @@ def test_fp16_skips_an_overflow_and_keeps_the_scale(new_run, emulated, plain, tm
     assert all(np.isfinite(tensor).all() for tensor in last.values())
 
 
+@pytest.mark.heavy
 def test_out_of_memory_names_an_accumulation_that_fits(new_run, emulated, plain):
     small = emulated | {"MILLRACE_EMULATION_MIB": 96}
     run = new_run("run", ON_CUDA | {"run.steps": 1, "data.size": 128, "data.batch": 48, "data.val": None})
@@ -172,7 +173,8 @@ def test_auto_takes_a_gpu_or_says_why_not(new_run, emulated):
 
 
 def test_two_ranks_match_the_cpu_and_survive_a_kill(new_run, emulated):
-    two = {"run.ranks": 2, "model.sync_bn": True, "data.accumulate": 2}
+    """With seed 0, a ReLU input lies within rounding of zero, and the backends can part there."""
+    two = {"run.ranks": 2, "model.sync_bn": True, "data.accumulate": 2, "run.seed": 1}
     on_cpu = new_run("cpu", two | {"run.steps": STEPS})
     on_cpu.train()
     short = new_run("short", ON_CUDA | two)
@@ -195,6 +197,7 @@ def test_two_ranks_match_the_cpu_and_survive_a_kill(new_run, emulated):
     assert_same_tensors(killed.tensors(), unbroken.tensors())
 
 
+@pytest.mark.heavy
 def test_selftest_passes(emulated):
     output = printed(launch("selftest", env=emulated))
     assert "CUDA emulation" in output

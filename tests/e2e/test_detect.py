@@ -180,6 +180,7 @@ def test_the_published_network_has_its_size_and_takes_steps(settings, tmp_path):
     assert [row["step"] for row in rows if row.get("train/loss", 0) > 0] == [1, 2]
 
 
+@pytest.mark.heavy
 def test_init_makes_data_that_is_learned(tmp_path):
     launch("init", "detect", tmp_path)
     quick = (

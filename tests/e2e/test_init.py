@@ -32,6 +32,7 @@ def init(tmp_path: Path, task: str, files: dict, data: str = "") -> dict:
 
 
 @pytest.mark.parametrize(("task", "score"), [("classify", "val/top1"), ("multilabel", "val/map_class")])
+@pytest.mark.heavy
 def test_generated_data_is_learned_after_a_move(tmp_path, task, score):
     launch("init", task, "my project", cwd=tmp_path)
     moved = (tmp_path / "my project").rename(tmp_path / "moved")

@@ -103,6 +103,7 @@ def test_kills_change_nothing_on_two_ranks(new_subject, tmp_path):
     subject.assert_unharmed()
 
 
+@pytest.mark.heavy
 def test_init_writes_data_that_is_learned(tmp_path):
     launch("init", "segment", tmp_path)
     assert "0 cannot be used" in launch("check", tmp_path / "run.toml").stdout

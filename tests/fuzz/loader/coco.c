@@ -15,10 +15,18 @@ void fuzz_begin(void)
         "\"categories\": [{\"id\": 7, \"name\": \"c\\u00e4t\"}, {\"id\": 3, \"name\": \"dog\"}]}");
 }
 
+/* As `launch predict` does, whose classes come from a checkpoint. */
+static Status list_inputs(Catalog *catalog, const char *path)
+{
+    TRY(catalog_class(catalog, "dog", &(int32_t){0}));
+    catalog_fix_classes(catalog);
+    return coco_list_inputs(catalog, path);
+}
+
 void fuzz_one(const uint8_t *data, size_t bytes)
 {
     const char *path = fuzz_file("data/train.json", data, bytes);
     list_twice(coco_list_tags, path);
     list_twice(coco_list_scenes, path);
-    list_twice(coco_list_inputs, path);
+    list_twice(list_inputs, path);
 }

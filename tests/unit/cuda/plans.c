@@ -189,6 +189,16 @@ static void a_wrong_output_size_is_refused(void **state)
         }                                           \
     }
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* cuDNN asks for a cuBLASLt handle, which leaks its memory when it finds no device. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:cublasLtCreate";
+}
+#endif
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
