@@ -3,6 +3,7 @@
 #include "trainer/cpu/collectives.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -197,6 +198,19 @@ static Status meet(Collectives *collectives, const Membership *membership)
     return STATUS_OK;
 }
 
+/* Gloo's thread spins while ours holds a connection's lock, so it must not preempt ours when it wakes: with
+ * all cores busy that would waste a time slice on every message. Batch threads never do. */
+static Status create_mesh(Collectives *collectives, const Membership *membership)
+{
+    const struct sched_param no_priority = {0};
+    bool changed =
+        sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &no_priority) == 0;
+    Status status = mesh_create(membership->rank, membership->ranks, membership->address, &collectives->mesh);
+    if (changed)
+        sched_setscheduler(0, SCHED_OTHER, &no_priority);
+    return status;
+}
+
 /* The queue's thread and Gloo's take no signals. Only they write to sockets, so none can raise SIGPIPE. */
 static Status start_threads(Collectives *collectives, const Membership *membership)
 {
@@ -204,7 +218,7 @@ static Status start_threads(Collectives *collectives, const Membership *membersh
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    Status status = mesh_create(membership->rank, membership->ranks, membership->address, &collectives->mesh);
+    Status status = create_mesh(collectives, membership);
     int error = status == STATUS_OK ? pthread_create(&collectives->thread, NULL, serve, collectives) : 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error == 0)

@@ -12,7 +12,8 @@ extern "C" {
 
 typedef struct Mesh Mesh;
 
-/* Listens on `address` for each other rank. Starts a thread, which inherits the caller's signal mask. */
+/* Listens on `address` for each other rank. Starts a thread, which inherits the caller's signal mask and
+ * scheduling policy. */
 Status mesh_create(int rank, int ranks, const char *address, Mesh **mesh);
 void mesh_destroy(Mesh *mesh);
 
