@@ -102,6 +102,11 @@ void library_version(char *text, size_t size)
     snprintf(text, size, "oneDNN %d.%d.%d", version->major, version->minor, version->patch);
 }
 
+bool library_has_amx(void)
+{
+    return (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core_amx) == dnnl_cpu_isa_avx512_core_amx;
+}
+
 /* ---- Planning ---- */
 
 /* oneDNN has more kernels for two axes than for three. */
@@ -212,11 +217,27 @@ static bool plan_build(const Library *library, LibraryPlan *plan)
     return made;
 }
 
+/* Where oneDNN 2.6 goes wrong with AVX-512. tests/unit/trainer/cpu_random_convolutions.c looks for more. */
+static bool is_faulty(const Convolution *conv, DType type)
+{
+    enum { CHANNEL_BLOCK = 16 };
+    bool one_tap = convolution_taps(conv) == 1;
+    int stride = conv->window.stride[AXIS_WIDTH];
+    /* The sums are wrong if the last pair of channels is not whole. */
+    if (conv->op == OP_CONV_BACKWARD_DATA)
+        return type == DTYPE_BF16 && one_tap && conv->y.channels % 2 != 0;
+    if (conv->op != OP_CONV_BACKWARD_WEIGHTS)
+        return false;
+    /* It gathers whole blocks of channels, past the end of its scratchpad. */
+    if (one_tap && stride > 1 && conv->groups == 1 && conv->x.channels < CHANNEL_BLOCK)
+        return true;
+    /* Over three axes NaN has been seen, and on rows shorter than the stride it reads what it never wrote. */
+    return type == DTYPE_BF16 && (first_axis(conv) == AXIS_DEPTH || conv->x.size[AXIS_WIDTH] < stride);
+}
+
 static bool takes_type(const Library *library, const Convolution *conv, DType type)
 {
-    /* oneDNN's bf16 weight gradients over three axes have been seen to come out as NaN. */
-    bool suspect = conv->op == OP_CONV_BACKWARD_WEIGHTS && first_axis(conv) == AXIS_DEPTH;
-    return type == DTYPE_F32 || (type == DTYPE_BF16 && library->bf16 && !suspect);
+    return (type == DTYPE_F32 || (type == DTYPE_BF16 && library->bf16)) && !is_faulty(conv, type);
 }
 
 LibraryPlan *library_plan(Library *library, const Convolution *conv, DType x_type, DType y_type)

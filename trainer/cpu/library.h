@@ -12,9 +12,11 @@ typedef struct LibraryPlan LibraryPlan;
 Status library_open(bool bf16, Library **library);
 void library_close(Library *library);
 void library_version(char *text, size_t size);
+/* Whether bf16 goes to Intel's matrix units, which are many times faster than vectors. */
+bool library_has_amx(void);
 
 /* A plan for x and y of the given types, which the library keeps and shares among equal requests. NULL if
- * oneDNN has nothing better than its reference loops. A plan is for the present number of threads. */
+ * oneDNN has only its reference loops, or a faulty kernel. A plan is for the present number of threads. */
 LibraryPlan *library_plan(Library *library, const Convolution *conv, DType x_type, DType y_type);
 size_t library_scratch_bytes(const LibraryPlan *plan);
 bool library_wants_fp32(const LibraryPlan *plan);

@@ -137,6 +137,24 @@ static const Method *method_for(const Convolution *conv)
     return NULL;
 }
 
+/* Whether a method of ours, in fp32, beats oneDNN in bf16. Vectors of bf16 multiply twice as fast, and
+ * Winograd's algorithm needs a quarter of the products, which outweighs its transforms in wide layers. */
+static bool widening_pays(const Convolution *conv)
+{
+    enum { WIDE_CHANNELS = 64 };
+    bool tiled = winograd_method.suits(conv) || winograd_weights_method.suits(conv);
+    return convolution_is_deep_depthwise(conv) ||
+           (tiled && lesser(conv->x.channels, conv->y.channels) >= WIDE_CHANNELS && !library_has_amx());
+}
+
+/* For a convolution that oneDNN does not take. Unfolding gives any ungrouped weight gradient. */
+static const Method *method_without_library(const Convolution *conv)
+{
+    const Method *best = method_for(conv);
+    bool unfolds = conv->op == OP_CONV_BACKWARD_WEIGHTS && conv->groups == 1;
+    return !best && unfolds ? &unfolded_weights_method : best;
+}
+
 /* Sets the job's plan, or leaves it NULL if oneDNN has no fast kernel. */
 static void plan_with_library(Library *library, Job *job, bool widen)
 {
@@ -151,21 +169,20 @@ static void plan_with_library(Library *library, Job *job, bool widen)
 Status prepare_conv(Library *library, Job *job)
 {
     Convolution conv = convolution_of(&job->call);
-    if (operand_in_role(&job->call, ROLE_X)->type != DTYPE_F32 && !convolution_is_deep_depthwise(&conv))
+    if (operand_in_role(&job->call, ROLE_X)->type != DTYPE_F32 && !widening_pays(&conv))
         plan_with_library(library, job, false);
+    if (!job->plan && !method_for(&conv))
+        plan_with_library(library, job, true);
     if (job->plan)
         return STATUS_OK;
-    const Method *method = method_for(&conv);
-    if (method) {
-        Scratch scratch = {0};
-        stage(&job->call, true, &scratch);
-        method->run(&conv, &(ConvolutionData){0}, &scratch);
-        job->scratch_bytes = scratch.used;
-        return STATUS_OK;
-    }
-    plan_with_library(library, job, true);
-    return job->plan ? STATUS_OK
-                     : FAIL(STATUS_FAILED, "oneDNN has no fast kernel for a %s", op_name(job->call.op));
+    const Method *method = method_without_library(&conv);
+    if (!method)
+        return FAIL(STATUS_FAILED, "oneDNN has no fast kernel for a %s", op_name(job->call.op));
+    Scratch scratch = {0};
+    stage(&job->call, true, &scratch);
+    method->run(&conv, &(ConvolutionData){0}, &scratch);
+    job->scratch_bytes = scratch.used;
+    return STATUS_OK;
 }
 
 Status run_conv(const Job *job)
@@ -182,7 +199,7 @@ Status run_conv(const Job *job)
     if (job->plan)
         TRY(library_convolve(job->plan, &data));
     else
-        method_for(&conv)->run(&conv, &data, &scratch);
+        method_without_library(&conv)->run(&conv, &data, &scratch);
     finish_run(&staging.finish);
     return STATUS_OK;
 }

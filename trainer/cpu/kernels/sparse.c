@@ -66,16 +66,18 @@ static void pick_rows(const Tensor *tensor, const int32_t *rows, int count, int 
 {
     int channels = (int)tensor_channels(tensor);
     /* Whole vectors reach into the next row, which only the last rows lack. */
-    int64_t last_whole = tensor->type == DTYPE_F32 ? tensor_count(tensor) - stride : -1;
+    int64_t last_whole = tensor->type == DTYPE_F16 ? -1 : tensor_count(tensor) - stride;
+    bool wide = tensor->type == DTYPE_F32;
     for (int i = 0; i < count; i++, band += stride) {
         int64_t offset = (int64_t)rows[i] * channels;
         if (offset <= last_whole) {
             for (int c = 0; c < stride; c += LANES)
-                vector_store(band + c, vector_load((const float *)tensor->data + offset + c));
+                vector_store(band + c, wide ? vector_load((const float *)tensor->data + offset + c)
+                                            : vector_load_bf16((const uint16_t *)tensor->data + offset + c));
             continue;
         }
         vector_store(band + stride - LANES, (Vector){0});
-        if (tensor->type == DTYPE_F32)
+        if (wide)
             memcpy(band, (const float *)tensor->data + offset, (size_t)channels * sizeof(float));
         else
             span_widen(tensor, (Span){offset, channels}, band);
@@ -163,8 +165,10 @@ static void forward_band(const void *context, int64_t band)
         add_tap(forward, tap, &pairs, first, sums);
     }
     int channels = sparse->filter.outputs;
-    for (int64_t row = first; row < end; row++, sums += sparse->y_stride)
-        span_write(sparse->y, (Span){row * channels, channels}, sums);
+    /* Rows are short, so they are closed up and converted in one go. */
+    for (int64_t row = 1; channels < sparse->y_stride && row < end - first; row++)
+        memmove(sums + row * channels, sums + row * sparse->y_stride, (size_t)channels * sizeof(float));
+    span_write(sparse->y, (Span){first * channels, (int)(end - first) * channels}, sums);
 }
 
 Status prepare_sparse_conv(Library *library, Job *job)

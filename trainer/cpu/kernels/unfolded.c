@@ -262,10 +262,11 @@ static void pass_task(const void *context, int64_t task)
         pass_rows(pass, (Part){rows.first + done, (int)lesser(STEP_ROWS, rows.count - done)});
 }
 
-/* With narrower vectors the tiles are not tuned, and with wider ones oneDNN is near the peak itself. */
+/* For the narrowest vectors the tiles are not tuned. With the widest, oneDNN is near the peak itself on
+ * filters of several taps. */
 static bool unfolding_pays(const Convolution *conv)
 {
-    return LANES == 8 && conv->groups == 1;
+    return (LANES == 8 || (LANES == 16 && convolution_taps(conv) == 1)) && conv->groups == 1;
 }
 
 static bool pass_suits(const Convolution *conv)

@@ -43,6 +43,13 @@ INLINE Vector vector_load(const float *from)
     return *(const UnalignedVector *)from;
 }
 
+INLINE Vector vector_load_bf16(const uint16_t *from)
+{
+    typedef uint16_t Halves __attribute__((vector_size(sizeof(Vector) / 2), aligned(sizeof(uint16_t))));
+    typedef uint32_t Words __attribute__((vector_size(sizeof(Vector))));
+    return (Vector)(__builtin_convertvector(*(const Halves *)from, Words) << 16);
+}
+
 INLINE void vector_store(float *to, Vector value)
 {
     *(UnalignedVector *)to = value;

@@ -1,0 +1,215 @@
+/* Convolutions of random shapes on the CPU backend, against plain sums.
+ *
+ * oneDNN picks among many kernels by shape, type, thread count and processor, and some of them have been
+ * wrong. An argument sets the number of shapes, for a longer search on a new processor or oneDNN. */
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "trainer/cpu/convolution.h"
+#include "trainer/selftest/cases.h"
+#include "trainer/selftest/rig.h"
+
+enum { MOST_THREADS = 4, MOST_PRODUCTS = 4000000 };
+enum { X, W, Y, TENSORS };
+
+static int shapes_wanted = 150;
+
+static const struct {
+    OpKind op;
+    int operands[TENSORS];
+    int result;
+} directions[] = {
+    {OP_CONV, {CONV_X, CONV_W, CONV_Y}, Y},
+    {OP_CONV_BACKWARD_DATA, {CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY}, X},
+    {OP_CONV_BACKWARD_WEIGHTS,
+     {CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW, CONV_BACKWARD_WEIGHTS_DY},
+     W},
+};
+
+static int between(Random *random, int least, int most)
+{
+    return least + (int)(random_next(random) % (uint64_t)(most - least + 1));
+}
+
+/* Whole vectors of each width, and parts of one. */
+static int draw_channels(Random *random)
+{
+    static const int usual[] = {1, 2, 3, 4, 8, 16, 24, 32, 48, 64};
+    return between(random, 0, 3) ? usual[between(random, 0, COUNT_OF(usual) - 1)] : between(random, 1, 80);
+}
+
+static Convolution draw_convolution(Random *random)
+{
+    static const int kernels[] = {1, 1, 3, 3, 5, 7};
+    Convolution conv = {.groups = between(random, 0, 4) ? 1 : draw_channels(random)};
+    conv.x.samples = conv.y.samples = between(random, 1, 9);
+    conv.x.channels = conv.groups == 1 ? draw_channels(random) : conv.groups << 2 * between(random, 0, 2);
+    conv.y.channels = conv.groups == 1 ? draw_channels(random) : conv.x.channels;
+    bool flat = between(random, 0, 3) > 0;
+    bool even = between(random, 0, 1);
+    int kernel = kernels[between(random, 0, COUNT_OF(kernels) - 1)];
+    int stride = between(random, 1, 2);
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        bool deep = axis == AXIS_DEPTH;
+        conv.window.kernel[axis] = deep ? (!flat && kernel > 1 ? 3 : 1) : kernel;
+        conv.window.stride[axis] = deep ? between(random, 1, flat ? 1 : stride) : stride;
+        conv.window.padding[axis] = conv.window.kernel[axis] / 2;
+        conv.x.size[axis] = deep && flat ? 1 : between(random, 1, deep ? 4 : 20) << even;
+        conv.y.size[axis] = (conv.x.size[axis] - 1) / conv.window.stride[axis] + 1;
+    }
+    return conv;
+}
+
+static Shape shape_of(int count, const int size[SPATIAL_AXES], int channels)
+{
+    return SHAPE(count, size[0], size[1], size[2], channels);
+}
+
+/* Its values are eighths, which every type holds exactly. */
+static Tensor random_tensor(Shape shape, DType type, Random *random)
+{
+    Tensor tensor = {memory_new((size_t)shape_count(shape), sizeof(float)), type, shape};
+    for (int64_t i = 0; i < shape_count(shape); i++)
+        element_set(&tensor, i, between(random, -8, 8) / 8.0);
+    return tensor;
+}
+
+/* The row of x that a tap of y's row lies on, or -1 in the padding. */
+static int64_t row_under(const Convolution *conv, int64_t row, int tap)
+{
+    int64_t found = 0;
+    int64_t scale = 1;
+    for (int axis = SPATIAL_AXES - 1; axis >= 0; axis--) {
+        int64_t at = row % conv->y.size[axis] * conv->window.stride[axis] + tap % conv->window.kernel[axis] -
+                     conv->window.padding[axis];
+        if (at < 0 || at >= conv->x.size[axis])
+            return -1;
+        found += at * scale;
+        scale *= conv->x.size[axis];
+        row /= conv->y.size[axis];
+        tap /= conv->window.kernel[axis];
+    }
+    return found + row * scale;
+}
+
+/* Every direction has the same triples of elements, and adds the product of two of them to the third. */
+static double *plain_sums(const Convolution *conv, const Tensor tensors[TENSORS], int result)
+{
+    double *sums = memory_new((size_t)tensor_count(&tensors[result]), sizeof *sums);
+    const int a = (result + 1) % TENSORS;
+    const int b = (result + 2) % TENSORS;
+    const int64_t members = conv->x.channels / conv->groups;
+    const int taps = convolution_taps(conv);
+    for (int64_t pair = 0; pair < volume_rows(&conv->y) * taps; pair++) {
+        int64_t row = row_under(conv, pair / taps, (int)(pair % taps));
+        for (int64_t filter = 0; row >= 0 && filter < conv->y.channels; filter++) {
+            const int64_t at[TENSORS] = {[X] = row * conv->x.channels +
+                                               filter / (conv->y.channels / conv->groups) * members,
+                                         [W] = (filter * taps + pair % taps) * members,
+                                         [Y] = pair / taps * conv->y.channels + filter};
+            for (int64_t i = 0; i < members; i++)
+                sums[at[result] + (result == Y ? 0 : i)] +=
+                    element_get(&tensors[a], at[a] + (a == Y ? 0 : i)) *
+                    element_get(&tensors[b], at[b] + (b == Y ? 0 : i));
+        }
+    }
+    return sums;
+}
+
+static Status compare(const Tensor *result, const double *sums)
+{
+    double errors = 0;
+    double squares = 1;
+    for (int64_t i = 0; i < tensor_count(result); i++) {
+        errors += pow(element_get(result, i) - sums[i], 2);
+        squares += sums[i] * sums[i];
+    }
+    double error = sqrt(errors / squares);
+    double tolerance = result->type == DTYPE_F32 ? 1e-5 : 0x1p-8;
+    return error < tolerance ? STATUS_OK : FAIL(STATUS_FAILED, "the error is %g", error);
+}
+
+static Status run_twice(Backend *backend, const Call *call)
+{
+    Rig rig;
+    Status status = rig_open(&rig, backend, call, NULL);
+    for (int run = 0; run < 2 && status == STATUS_OK; run++)
+        status = rig_run(&rig);
+    if (status == STATUS_OK)
+        rig_collect(&rig);
+    rig_close(&rig);
+    return status;
+}
+
+static Status check(Backend *backend, const Convolution *conv, size_t direction, DType type)
+{
+    Random random = {direction, 0};
+    const Tensor tensors[TENSORS] = {
+        random_tensor(shape_of(conv->x.samples, conv->x.size, conv->x.channels), type, &random),
+        random_tensor(shape_of(conv->y.channels, conv->window.kernel, conv->x.channels / conv->groups),
+                      DTYPE_F32, &random),
+        random_tensor(shape_of(conv->y.samples, conv->y.size, conv->y.channels), type, &random)};
+    Call call = {.op = directions[direction].op,
+                 .params.conv = {.window = conv->window, .groups = conv->groups}};
+    for (int i = 0; i < TENSORS; i++)
+        call.operands[directions[direction].operands[i]] = tensors[i];
+    double *sums = plain_sums(conv, tensors, directions[direction].result);
+    Status status = run_twice(backend, &call);
+    if (status == STATUS_OK)
+        status = compare(&tensors[directions[direction].result], sums);
+    free(sums);
+    for (int i = 0; i < TENSORS; i++)
+        free(tensors[i].data);
+    return status;
+}
+
+/* Returns the number of directions that failed. */
+static int check_directions(const Convolution *conv, int threads, DType type)
+{
+    Backend *backend;
+    assert_int_equal(cpu_backend()->open(&(BackendOptions){.threads = threads}, &backend), STATUS_OK);
+    int failures = 0;
+    for (size_t direction = 0; direction < COUNT_OF(directions); direction++) {
+        if (check(backend, conv, direction, type) == STATUS_OK)
+            continue;
+        failures++;
+        print_error("%s of %dx%dx%dx%dx%d to %d channels, kernel %d, stride %d, %d groups, %d threads: %s\n",
+                    op_name(directions[direction].op), conv->x.samples, conv->x.size[0], conv->x.size[1],
+                    conv->x.size[2], conv->x.channels, conv->y.channels, conv->window.kernel[AXIS_WIDTH],
+                    conv->window.stride[AXIS_WIDTH], conv->groups, threads, error_message());
+    }
+    cpu_backend()->close(backend);
+    return failures;
+}
+
+static void test_type(void **state)
+{
+    const DType *type = *state;
+    Random random = {random_at(*type, (uint64_t)shapes_wanted), 0};
+    int failures = 0;
+    for (int done = 0; done < shapes_wanted;) {
+        Convolution conv = draw_convolution(&random);
+        if (volume_rows(&conv.y) * convolution_weights(&conv) <= MOST_PRODUCTS)
+            failures += check_directions(&conv, 1 + done++ % MOST_THREADS, *type);
+    }
+    assert_int_equal(failures, 0);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        shapes_wanted = (int)strtol(argv[1], NULL, 10);
+    const struct CMUnitTest tests[] = {
+        {"fp32", test_type, .initial_state = &(DType){DTYPE_F32}},
+        {"bf16", test_type, .initial_state = &(DType){DTYPE_BF16}},
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
