@@ -13,19 +13,30 @@ int64_t fit_batch(const Survey *survey)
     return batch;
 }
 
-static void fit_classifier(const Survey *survey, Text *toml)
+static void fit_image_network(const Survey *survey, const char *small_optimizer, Text *toml)
 {
     int side = survey->short_side;
     if (side > 0 && side <= SMALL_IMAGE_SIDE) {
         /* The usual stem would shrink these to nothing, and there is no margin to crop away. */
         text_add(toml, "model.arch = 'resnet_small'\ndata.size = %d\ndata.crop_fraction = 1\n", side);
-        text_add(toml, "augment.crop_area = [0.8, 1]\noptimizer.lr = 0.05\n");
+        text_add(toml, "augment.crop_area = [0.8, 1]\n%s", small_optimizer);
     } else if (side > 0) {
         /* The most that the validation crop (7/8) gives without enlarging, in whole multiples of 8. */
         int size = side / 8 * 7 / 8 * 8;
         text_add(toml, "data.size = %d\n", size < USUAL_SIZE ? size : USUAL_SIZE);
     }
     text_add(toml, "data.batch = %d\n", (int)fit_batch(survey));
+}
+
+static void fit_classifier(const Survey *survey, Text *toml)
+{
+    fit_image_network(survey, "optimizer.lr = 0.05\n", toml);
+}
+
+/* Under the two-way loss, SGD at the classifier's rate jumps about. */
+static void fit_tagger(const Survey *survey, Text *toml)
+{
+    fit_image_network(survey, "optimizer.kind = 'adamw'\noptimizer.lr = 0.005\n", toml);
 }
 
 enum { DETECTOR_SIZE = 512, DETECTOR_BATCH = 16, SMALL_SCENE_SIDE = 128 };
@@ -85,7 +96,7 @@ static const InitTask TASKS[TASK_COUNT] = {
                                       "annotations/*train*.json", "train/*.csv", "train/*.json", "*.csv",
                                       "annotations/instances*.json", "*.json"},
                          .generate = shapes_in_tables,
-                         .fit = fit_classifier,
+                         .fit = fit_tagger,
                          .generated = "run.epochs = 5\n"},
     [TASK_DETECT] =
         {.layouts =

@@ -36,7 +36,7 @@ def init(tmp_path: Path, task: str, files: dict, data: str = "") -> dict:
 def test_generated_data_is_learned_after_a_move(tmp_path, task, score):
     launch("init", task, "my project", cwd=tmp_path)
     moved = (tmp_path / "my project").rename(tmp_path / "moved")
-    launch(moved / "run.toml", *QUICK, "--set", "run.epochs=3", cwd="/")
+    launch(moved / "run.toml", *QUICK, cwd="/")
     last = json.loads((moved / "runs/run/metrics.jsonl").read_text().splitlines()[-1])
     assert last[score] > 0.9
 
