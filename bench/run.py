@@ -60,6 +60,12 @@ def heading(bench: Bench, rounds: int) -> str:
     return "; ".join(facts) + "\n\n| Measure | Millrace | PyTorch | Gain | Notes |\n" + "| --- " * 5 + "|"
 
 
+def clock_ticks() -> tuple[int, int]:
+    """Of all cores: those that a hypervisor gave to others, and the total."""
+    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+    return ticks[-1], sum(ticks)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds class folders under train/ and val/")
@@ -78,6 +84,7 @@ def main() -> int:
         parser.error(f"{options.data} must hold the folders train and val")
 
     failed = False
+    start = clock_ticks()
     # Not in /tmp, which may be memory: checkpoints should go to a real disk.
     with tempfile.TemporaryDirectory(prefix="bench-", dir=options.build) as work:
         bench = Bench(
@@ -98,6 +105,9 @@ def main() -> int:
                 print(f"| {name} | failed | | | |", flush=True)
                 print(error, file=sys.stderr)
                 failed = True
+    stolen, total = (now - then for now, then in zip(clock_ticks(), start, strict=True))
+    if stolen:
+        print(f"\nThe host of this virtual machine took {stolen / total:.1%} of the time.")
     return int(failed)
 
 
