@@ -1,4 +1,6 @@
 /* `launch bench`: samples a second through the loader alone, the trainer alone, and both. */
+#include <math.h>
+
 #include "base/clock.h"
 #include "ipc/stage.h"
 #include "trainer/modes.h"
@@ -7,7 +9,7 @@
 
 #define MEASURE_SECONDS 3.0
 
-enum { WARMUP_STEPS = 2, LEAST_STEPS = 3 };
+enum { WARMUP_STEPS = 2, LEAST_STEPS = 3, MOST_GROWTH = 10 };
 
 typedef struct {
     Rank *rank;
@@ -69,13 +71,19 @@ static Status repeat(Bench *bench, Activity *activity, int64_t steps, double *se
     return stage_orphaned() ? FAIL(STATUS_INTERRUPTED, "the supervisor has died") : STATUS_OK;
 }
 
+/* A short stretch may have found every batch ready, so it is no guide to one much longer. */
+static int64_t next_stretch(int64_t steps, double seconds)
+{
+    return (int64_t)((double)steps * fmin(MEASURE_SECONDS / seconds, MOST_GROWTH)) + 1;
+}
+
 /* Repeats the activity ever more often, until one stretch is long enough to trust. The ranks' clocks differ,
  * so all go by rank 0's. */
 static Status measure(Bench *bench, Activity *activity, int64_t warmup_steps, json_t *result, const char *key)
 {
     double seconds = 0;
     TRY(repeat(bench, activity, warmup_steps, &seconds));
-    for (int64_t steps = LEAST_STEPS;; steps = (int64_t)((double)steps * MEASURE_SECONDS / seconds) + 1) {
+    for (int64_t steps = LEAST_STEPS;; steps = next_stretch(steps, seconds)) {
         TRY(repeat(bench, activity, steps, &seconds));
         TRY(rank_follow(bench->rank, &seconds, sizeof seconds));
         if (seconds >= MEASURE_SECONDS / 2) {
