@@ -81,7 +81,7 @@ static Status write_text(const Predictor *predictor, const Result *result)
         for (const char *at = predictor->context->dataset->classes[found->class_number]; *at; at++)
             text_add_bytes(&text, (unsigned char)*at <= ' ' ? "_" : at, 1);
         const Box *box = &found->box;
-        text_add(&text, " %.6g %.2f %.2f %.2f %.2f\n", found->score, box->low[0], box->low[1], box->high[0],
+        text_add(&text, " %.6g %.4f %.4f %.4f %.4f\n", found->score, box->low[0], box->low[1], box->high[0],
                  box->high[1]);
     }
     char *path = string_format("%s/%s.txt", predictor->boxes_folder, result->name);
