@@ -59,7 +59,7 @@ def compress(root: Path) -> dict:
         "data.train": root / "train",
         "data.val": root / "val",
         "data.size": 64,
-        "data.batch": 2,
+        "data.batch": 3,
         "augment.flip": 0.5,
         "model.arch": None,
         "model.latents": 8,
