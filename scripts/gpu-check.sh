@@ -59,6 +59,7 @@ number() {
 train() {
     local task=$1 name=$2
     shift 2
+    [[ -z $dry_run || $task == contrast ]] || set -- --set data.size=16 --set model.width=8 "$@"
     [[ -d $OUT/$task ]] || "$launch" init "$task" "$OUT/$task" || return
     "$launch" "$OUT/$task/run.toml" --set run.dir="$OUT/$name" --set run.device="$device" --set run.ranks=1 \
         "${small[@]}" "$@"
@@ -180,7 +181,7 @@ choose_target() {
     if [[ -n $dry_run ]]; then
         [[ $dry_run == emulation ]] || device=cpu
         peer_device=cpu peer_steps=(--warm-up 1 --steps 2)
-        small=(--set run.steps=4 --set data.size=16 --set data.batch=8 --set model.width=8)
+        small=(--set run.steps=4 --set data.batch=8)
         timed=(--set model.arch=resnet18)
         label="DRY RUN on the $dry_run, with no GPU: the speeds are of ResNet-18 at 16 px, and mean nothing"
     fi
