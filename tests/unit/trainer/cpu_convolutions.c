@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "tests/unit/trainer/directions.h"
 #include "trainer/cpu/processor.h"
 
 /* Winograd's algorithm and long sums in either order stay well below this, in relative L2. */
@@ -54,20 +55,6 @@ static const Layer layers[] = {
     {"depthwise that skips pixels", 2, {1, 8, 9}, 16, 16, 1, 3, 0, 16},
     {"groups of 4", 5, {1, 19, 14}, 32, 32, 3, 1, 1, 8},
     {"groups of 8", 2, {1, 9, 8}, 48, 48, 3, 2, 1, 6},
-};
-
-enum { X, W, Y, TENSORS };
-
-static const struct {
-    OpKind op;
-    int operands[TENSORS];
-    int result;
-} directions[] = {
-    {OP_CONV, {CONV_X, CONV_W, CONV_Y}, Y},
-    {OP_CONV_BACKWARD_DATA, {CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY}, X},
-    {OP_CONV_BACKWARD_WEIGHTS,
-     {CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW, CONV_BACKWARD_WEIGHTS_DY},
-     W},
 };
 
 /* Full of NaN, which shows in the result if it is read or left. */

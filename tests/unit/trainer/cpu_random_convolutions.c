@@ -13,26 +13,14 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "tests/unit/trainer/directions.h"
 #include "trainer/cpu/convolution.h"
 #include "trainer/selftest/cases.h"
 #include "trainer/selftest/rig.h"
 
 enum { MOST_THREADS = 4, MOST_PRODUCTS = 4000000 };
-enum { X, W, Y, TENSORS };
 
 static int shapes_wanted = 150;
-
-static const struct {
-    OpKind op;
-    int operands[TENSORS];
-    int result;
-} directions[] = {
-    {OP_CONV, {CONV_X, CONV_W, CONV_Y}, Y},
-    {OP_CONV_BACKWARD_DATA, {CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY}, X},
-    {OP_CONV_BACKWARD_WEIGHTS,
-     {CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW, CONV_BACKWARD_WEIGHTS_DY},
-     W},
-};
 
 static int between(Random *random, int least, int most)
 {
