@@ -1,26 +1,13 @@
-/* Farthest-point sampling measures every point from each new centre, which is all that a ball query needs, so
- * the two are one pass. Squared distances are kept as their bits, which order alike and which the compiler
- * may reduce on vectors. */
+/* Each level's centres, the ball around each, and the way back down to the level below. */
 #include "loader/cloud/groups.h"
 
 #include <sys/param.h>
 
 #include "ipc/clouds.h"
+#include "loader/cloud/farthest.h"
 #include "loader/vectorised.h"
 
-enum { SEARCH_BLOCK = 32 };
-
 static const float LEAST_DISTANCE = 1e-8F; /* for a point that is itself a centre */
-
-typedef struct {
-    float *at[CLOUD_AXES];
-    int count;
-} Places;
-
-typedef struct {
-    int32_t *to_centre;  /* from the latest centre */
-    int32_t *to_nearest; /* from the nearest so far */
-} Distances;
 
 static int64_t most_places(const Settings *settings)
 {
@@ -30,43 +17,11 @@ static int64_t most_places(const Settings *settings)
     return most;
 }
 
-/* Two distances for each place, and the places of two levels. */
+/* The sampling's own, and then the places of two levels. */
 size_t groups_room_bytes(const Settings *settings)
 {
-    return (size_t)most_places(settings) * (2 + 2 * CLOUD_AXES) * sizeof(float);
-}
-
-/* Returns the greatest distance to the nearest centre. */
-VECTORISED static int32_t measure(const Places *places, const float centre[CLOUD_AXES],
-                                  int32_t *restrict to_centre, int32_t *restrict to_nearest)
-{
-    const float *x = places->at[0];
-    const float *y = places->at[1];
-    const float *z = places->at[2];
-    int32_t greatest = 0;
-    for (int i = 0, count = places->count; i < count; i++) {
-        float dx = x[i] - centre[0];
-        float dy = y[i] - centre[1];
-        float dz = z[i] - centre[2];
-        to_centre[i] = (int32_t)float_bits(dx * dx + dy * dy + dz * dz);
-        to_nearest[i] = MIN(to_nearest[i], to_centre[i]);
-        greatest = MAX(greatest, to_nearest[i]);
-    }
-    return greatest;
-}
-
-/* The first value from `from` on that is at least `low` and below `high`; `count` if there is none. */
-VECTORISED static int find(const int32_t *values, int from, int count, int32_t low, int32_t high)
-{
-    for (int hits = 0; from + SEARCH_BLOCK <= count; from += SEARCH_BLOCK) {
-        for (int i = 0; i < SEARCH_BLOCK; i++)
-            hits += (values[from + i] >= low) & (values[from + i] < high);
-        if (hits)
-            break;
-    }
-    while (from < count && (values[from] < low || values[from] >= high))
-        from++;
-    return from;
+    return farthest_room_bytes(most_places(settings)) +
+           (size_t)most_places(settings) * 2 * CLOUD_AXES * sizeof(float);
 }
 
 static void place_get(const Places *places, int i, float at[CLOUD_AXES])
@@ -82,96 +37,99 @@ typedef struct {
     int64_t first; /* of its entries in the tables */
 } Ball;
 
-/* The first points within the radius, padded with the very first. The centre itself is always among them. */
-static void query_ball(const Places *points, const int32_t *distances, const Ball *ball,
-                       const GroupTables *tables)
+/* Pads the members with the very first. The centre itself is always among them. */
+static void fill_ball(const Places *points, Members members, const Ball *ball, const GroupTables *tables)
 {
-    int32_t limit = (int32_t)float_bits(ball->radius * ball->radius);
-    int first = find(distances, 0, points->count, 0, limit);
-    for (int64_t entry = ball->first, next = first; entry < ball->first + ball->size; entry++) {
-        int member = next < points->count ? (int)next : first;
-        if (tables->members)
-            tables->members[entry] = member;
-        for (int axis = 0; axis < CLOUD_AXES; axis++)
-            tables->offsets[entry * CLOUD_AXES + axis] =
-                (points->at[axis][member] - ball->centre[axis]) / ball->radius;
-        if (next < points->count)
-            next = find(distances, member + 1, points->count, 0, limit);
+    float *offsets = tables->offsets + ball->first * CLOUD_AXES;
+    for (int axis = 0; axis < CLOUD_AXES; axis++)
+        for (int i = 0; i < members.count; i++)
+            offsets[i * CLOUD_AXES + axis] =
+                (points->at[axis][members.points[i]] - ball->centre[axis]) / ball->radius;
+    for (int i = members.count; i < ball->size; i++)
+        memcpy(offsets + i * CLOUD_AXES, offsets, CLOUD_AXES * sizeof *offsets);
+    for (int i = 0; tables->members && i < ball->size; i++)
+        tables->members[ball->first + i] = members.points[i < members.count ? i : 0];
+}
+
+/* The nearest centres to `at` in order, with their squared distances. `room` holds one for each centre. */
+VECTORISED static void find_nearest(const Places *centres, const float at[CLOUD_AXES], int32_t *restrict room,
+                                    int32_t *nearest, float *squares)
+{
+    int count = centres->count;
+    for (int i = 0; i < count; i++) {
+        float dx = at[0] - centres->at[0][i];
+        float dy = at[1] - centres->at[1][i];
+        float dz = at[2] - centres->at[2][i];
+        room[i] = (int32_t)float_bits(dx * dx + dy * dy + dz * dz);
+    }
+    for (int place = 0; place < NEAREST_CENTRES; place++) {
+        int32_t none = (int32_t)float_bits(INFINITY);
+        int32_t least = none;
+        int first = count - 1;
+        for (int i = 0; i < count; i++)
+            least = MIN(least, room[i]);
+        for (int i = 0; i < count; i++)
+            first = MIN(first, i | (room[i] != least) * INT32_MAX);
+        nearest[place] = least < none ? first : 0;
+        squares[place] = float_from_bits((uint32_t)least);
+        room[first] = none;
     }
 }
 
-/* Keeps the nearest centres of each point in order, with their squared distances in place of the shares. */
-static void note_centre(const GroupTables *below, const int32_t *distances, int points, int centre)
+/* Tells each point its nearest centres, and their shares in it, which fall with their distances. */
+static void link_to_centres(const Places *points, const Places *centres, void *room,
+                            const GroupTables *tables)
 {
-    for (int i = 0; i < points; i++) {
-        int32_t *nearest = below->nearest + i * NEAREST_CENTRES;
-        float *squares = below->shares + i * NEAREST_CENTRES;
-        float square = float_from_bits((uint32_t)distances[i]);
-        for (int place = NEAREST_CENTRES - 1; place >= 0 && square < squares[place]; place--) {
-            if (place < NEAREST_CENTRES - 1) {
-                nearest[place + 1] = nearest[place];
-                squares[place + 1] = squares[place];
-            }
-            nearest[place] = centre;
-            squares[place] = square;
-        }
-    }
-}
-
-static void share_by_distance(float *shares, int points)
-{
-    for (float *own = shares; own < shares + points * NEAREST_CENTRES; own += NEAREST_CENTRES) {
+    for (int point = 0; point < points->count; point++) {
+        float at[CLOUD_AXES];
+        float *shares = tables->shares + point * NEAREST_CENTRES;
+        place_get(points, point, at);
+        find_nearest(centres, at, room, tables->nearest + point * NEAREST_CENTRES, shares);
         float sum = 0;
         for (int i = 0; i < NEAREST_CENTRES; i++) {
-            own[i] = 1 / (sqrtf(own[i]) + LEAST_DISTANCE);
-            sum += own[i];
+            shares[i] = 1 / (sqrtf(shares[i]) + LEAST_DISTANCE);
+            sum += shares[i];
         }
         for (int i = 0; i < NEAREST_CENTRES; i++)
-            own[i] /= sum;
+            shares[i] /= sum;
     }
 }
 
-/* Samples `centres` from `points`, starting at the first. `tables` are those of all levels. */
-static void build_level(const PointSettings *settings, int level, const Places *points, const Places *centres,
-                        Distances distances, const GroupTables *tables)
+/* Samples `centres` from `points`, starting at the first. */
+static void sample_level(const Places *points, const Places *centres, Ball ball, void *room,
+                         const GroupTables *tables)
 {
-    const GroupTables *below = level > 0 && tables[level - 1].nearest ? &tables[level - 1] : NULL;
-    for (int i = 0; i < points->count; i++)
-        distances.to_nearest[i] = INT32_MAX;
-    for (int i = 0; below && i < points->count * NEAREST_CENTRES; i++) {
-        below->nearest[i] = 0;
-        below->shares[i] = INFINITY;
-    }
-    Ball ball = {.radius = (float)settings->radii[level], .size = (int)settings->neighbours[level]};
+    Farthest *sampling = farthest_begin(points, room);
     for (int centre = 0, farthest = 0; centre < centres->count; centre++, ball.first += ball.size) {
         place_get(points, farthest, ball.centre);
         for (int axis = 0; axis < CLOUD_AXES; axis++)
             centres->at[axis][centre] = ball.centre[axis];
-        int32_t greatest = measure(points, ball.centre, distances.to_centre, distances.to_nearest);
-        farthest = find(distances.to_nearest, 0, points->count, greatest, INT32_MAX);
-        query_ball(points, distances.to_centre, &ball, &tables[level]);
-        if (below)
-            note_centre(below, distances.to_centre, points->count, centre);
+        Members members;
+        farthest = farthest_add(sampling, ball.centre, ball.radius, ball.size, &members);
+        fill_ball(points, members, &ball, tables);
     }
-    if (below)
-        share_by_distance(below->shares, points->count);
 }
 
 void groups_build(const Settings *settings, const View *view, void *room,
                   const GroupTables tables[POINT_LEVELS])
 {
     int64_t most = most_places(settings);
-    Distances distances = {room, (int32_t *)room + most};
+    float *coordinates = (float *)((char *)room + farthest_room_bytes(most));
     Places places[2] = {{.count = view->count}};
     for (int i = 0; i < 2 * CLOUD_AXES; i++)
-        places[i / CLOUD_AXES].at[i % CLOUD_AXES] = (float *)room + (2 + i) * most;
+        places[i / CLOUD_AXES].at[i % CLOUD_AXES] = coordinates + i * most;
     for (int i = 0; i < view->count; i++)
         for (int axis = 0; axis < CLOUD_AXES; axis++)
             places[0].at[axis][i] = view->points[i].at[axis];
 
     for (int level = 0; level < POINT_LEVELS; level++) {
+        const Places *points = &places[level % 2];
         Places *centres = &places[(level + 1) % 2];
         centres->count = (int)settings->points.centres[level];
-        build_level(&settings->points, level, &places[level % 2], centres, distances, tables);
+        Ball ball = {.radius = (float)settings->points.radii[level],
+                     .size = (int)settings->points.neighbours[level]};
+        sample_level(points, centres, ball, room, &tables[level]);
+        if (level > 0 && tables[level - 1].nearest)
+            link_to_centres(points, centres, room, &tables[level - 1]);
     }
 }
