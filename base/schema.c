@@ -52,9 +52,10 @@ static const SettingRow ROWS[] = {
     {KEY(run.device, CHOICE), CHOICES("auto", "cpu", "cuda"), .fallback = "auto", EDIT(LAUNCH, RESULTS),
      .elsewhere = "accelerator gpu",
      .help = "\"auto\" takes a GPU if there is one."},
-    {KEY(run.precision, CHOICE), CHOICES("auto", "fp32", "bf16", "fp16"), .fallback = "auto",
+    {KEY(run.precision, CHOICE), CHOICES("auto", "fp32", "bf16", "fp16", "tf32"), .fallback = "auto",
      EDIT(LAUNCH, RESULTS), .elsewhere = "amp dtype",
-     .help = "Of activations; weights stay fp32. \"auto\" is bf16 where the hardware has it. fp16 needs a GPU."},
+     .help = "Of activations; weights stay fp32. \"auto\" is bf16 where the hardware has it, and fp16 on other "
+             "GPUs. fp16 needs a GPU. tf32 is fp32 whose products round to TF32, on GPUs that have it."},
     {KEY(run.ranks, INTEGER), FROM(1, SETTINGS_MAX_RANKS), .automatic = true, .fallback = "auto",
      EDIT(LAUNCH, RESULTS), .elsewhere = "gpus world_size nproc_per_node",
      .help = "Trainer processes on this node. \"auto\" is one per GPU, or one on the CPU."},

@@ -33,7 +33,7 @@ typedef enum {
     TASK_COUNT
 } TaskKind;
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceKind;
-typedef enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16 } Precision;
+typedef enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16, PRECISION_TF32 } Precision;
 typedef enum { TRANSPORT_AUTO, TRANSPORT_SHM } Transport;
 typedef enum { READER_AUTO, READER_PREAD } ReaderKind;
 typedef enum { MASK_FRAME_AUTO, MASK_FRAME_STORED } MaskFrame;

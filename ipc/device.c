@@ -20,7 +20,7 @@ static Status check(const SlotsTable *table, Status status)
 Status device_slots_open(const DeviceOffer *offer, void *ring_memory, size_t ring_bytes, DeviceSlots **slots)
 {
     void *entry = NULL;
-    TRY(plugin_load(SLOTS_PLUGIN_FILE, SLOTS_PLUGIN_ENTRY, &entry));
+    TRY(plugin_load((Toolkit)offer->toolkit, SLOTS_PLUGIN_FILE, SLOTS_PLUGIN_ENTRY, &entry));
     const SlotsTable *table = ((SlotsEntry *)entry)();
     if (table->version != SLOTS_TABLE_VERSION)
         return FAIL(STATUS_FAILED, SLOTS_PLUGIN_FILE " is from another version of Millrace; build it again");

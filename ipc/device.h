@@ -13,6 +13,7 @@
 /* Slot i of the ring has its twin at i * slot_bytes in the memory that `handle` opens. */
 typedef struct {
     int32_t device;
+    int32_t toolkit; /* whose plug-in the trainer uses, as in ipc/plugin.h */
     uint64_t slot_bytes;
     unsigned char handle[64];
 } DeviceOffer;

@@ -26,6 +26,7 @@ static const struct {
     [OPTION_CHECKPOINT] = {"--checkpoint", "best|last|FILE", "default: best if there is one, else last"},
     [OPTION_DATA] = {"--data", "PATH", "the data to use"},
     [OPTION_OUT] = {"--out", "PATH", "where to write"},
+    [OPTION_REPORT] = {"--report", "FILE", "also write versions, errors and a step's times, as JSON"},
     [OPTION_JSON] = {"--json", NULL, "print JSON"},
     [OPTION_HELP] = {"--help", NULL, "print this"},
 };

@@ -59,8 +59,11 @@ static const Command COMMANDS[] = {
      "Write the weights alone, for PyTorch", "FILE is a safetensors file with PyTorch's names and layouts."},
     {"bench", command_bench, "RUN", 1, 1, WITH(SET) | WITH(JSON), "Time the loader, the trainer and both",
      "Says which of them limits the run. Writes nothing."},
-    {"selftest", command_selftest, "", 0, 0, 0, "Check that this machine works, its GPUs too",
-     "Tries io_uring and shared memory, each GPU operation against the CPU, CUDA IPC and NCCL."},
+    {"selftest", command_selftest, "", 0, 0, WITH(REPORT) | WITH(SET),
+     "Check that this machine works, its GPUs too",
+     "Tries io_uring and shared memory, each GPU's operations against the CPU, CUDA IPC and NCCL.\nA report "
+     "also times "
+     "a step of ResNet-50, whose settings --set changes."},
 };
 
 static void explain_command(const Command *command)

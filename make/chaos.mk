@@ -18,5 +18,11 @@ ifdef CHAOS
 else
 	$(CHAOS_COMMAND) --count 500
 	$(CHAOS_COMMAND) --count 100 --ranks 2
-	$(if $(filter 1,$(CUDA)),$(CHAOS_COMMAND) --count 60 --emulation)
+ifeq ($(CUDA),1)
+	$(CHAOS_COMMAND) --count 60 --emulation
+	MILLRACE_CUDA_METHODS=pairs,inverse_index,slices,tf32 \
+	    $(CHAOS_COMMAND) --count 40 --steps 100 --emulation --task contrast --set 'run.precision="tf32"'
+	MILLRACE_CUDA_METHODS=space_to_depth,split_batch,depthwise_slide,radix_select,tables \
+	    $(CHAOS_COMMAND) --count 40 --steps 60 --emulation --task segment
+endif
 endif

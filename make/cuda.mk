@@ -1,9 +1,9 @@
 # The two CUDA plug-ins, and their emulation for tests. They are built where nvcc and the headers of cuDNN and
-# NCCL are found; CUDA=0 leaves them out, and CUDA=1 insists.
+# NCCL are found; CUDA=0 leaves them out, and CUDA=1 insists. CUDA_HEADERS names folders to look in first.
 
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard $(CUDA_HOME)/bin/nvcc /usr/local/cuda/bin/nvcc))
 CUDA_ROOT := $(if $(NVCC),$(abspath $(dir $(realpath $(shell command -v $(NVCC))))..))
-CUDA_INCLUDES := $(wildcard $(CUDA_ROOT)/include $(CUDA_ROOT)/targets/*-linux/include)
+CUDA_INCLUDES := $(CUDA_HEADERS) $(wildcard $(CUDA_ROOT)/include $(CUDA_ROOT)/targets/*-linux/include)
 cuda_header = $(firstword $(wildcard $(addsuffix /$(1),$(CUDA_INCLUDES) /usr/local/include /usr/include /usr/include/*-linux-gnu)))
 CUDA_FOUND := $(and $(NVCC),$(call cuda_header,cudnn.h),$(call cuda_header,nccl.h),$(call cuda_header,cublas_v2.h))
 CUDA ?= $(if $(CUDA_FOUND),1,0)
@@ -25,7 +25,14 @@ else
 
 $(if $(CUDA_FOUND),,$(error CUDA=1 needs nvcc and the headers of cuBLAS, cuDNN 9 and NCCL))
 
-CUDA_ARCHITECTURES ?= -gencode arch=compute_80,code=sm_80 -gencode 'arch=compute_90,code=[sm_90,compute_90]'
+CUDA_MAJOR := $(shell sed -n 's/.*define CUBLAS_VER_MAJOR *//p' $(call cuda_header,cublas_api.h))
+
+# Native code for Turing, and for those of Ampere, Hopper and the two Blackwells that this nvcc knows. Each also
+# serves the later cards of its generation, and the driver compiles the PTX for any other. The kernels use nothing
+# newer than Ampere's instructions, so one PTX is the source of all but Turing's.
+LATER_CARDS = $(filter sm_80 sm_90 sm_100 sm_120,$(shell $(NVCC) --list-gpu-code))
+CUDA_ARCHITECTURES ?= -gencode arch=compute_75,code=sm_75 \
+    $(foreach code,$(LATER_CARDS) compute_80,-gencode arch=compute_80,code=$(code))
 CUDA_FLAGS := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDES)))
 CUDA_RUNTIME := $(addprefix -L,$(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib $(CUDA_ROOT)/targets/*-linux/lib)) \
     -lcudart_static -lrt
@@ -42,7 +49,7 @@ SLOTS_OBJECTS := $(call objects,$(call sources,ipc/cuda))
 
 # $(call link_shared,LIBRARIES): the recipe that links a shared object from its prerequisites.
 link_shared = $(call step,LINK,$@) $(CC) -shared $(LINK_FLAGS) -Wl,-z,defs,-Bsymbolic,--exclude-libs,ALL \
-    $(filter %.o %.a,$^) $(1) -lstdc++ -ldl -lm -o $@
+    $(filter %.o %.a,$^) $(1) -lxxhash -lstdc++ -ldl -lm -o $@
 
 $(BUILD)/obj/%.o: %.cu
 	$(call step,NVCC,$<) $(NVCC) $(NVCC_FLAGS) -c $< -o $@
@@ -53,18 +60,38 @@ $(LIBEXEC)/millrace-cuda.so: $(BACKEND_OBJECTS) $(call objects,$(KERNELS)) $(cal
 $(LIBEXEC)/millrace-cuda-ipc.so: $(SLOTS_OBJECTS) $(call archive,base)
 	$(call link_shared,$(CUDA_RUNTIME))
 
+PLUGINS := millrace-cuda.so millrace-cuda-ipc.so
+
+.PHONY: plugins
+plugins: $(addprefix $(LIBEXEC)/,$(PLUGINS))
+
+# Code from CUDA 13 needs a driver of 2025 or later. Where a CUDA 12 toolkit is installed too, or NVCC_12 names its
+# compiler, the plug-ins are built a second time with it, and a run takes those that work.
+NVCC_12 ?= $(if $(filter 12,$(CUDA_MAJOR)),,$(lastword $(sort $(wildcard /usr/local/cuda-12*/bin/nvcc))))
+PLUGINS_12 := $(if $(NVCC_12),$(addprefix $(LIBEXEC)/cuda12/,$(PLUGINS)))
+
+.PHONY: plugins-12
+plugins-12:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/cuda12 NVCC=$(NVCC_12) NVCC_12= CUDA=1 plugins
+
+$(PLUGINS_12): plugins-12
+	@install -D --compare $(BUILD)/cuda12/libexec/millrace/$(@F) $@
+
 # Sanitizers see nothing of device code, and the emulation runs the same host code.
-PRODUCTS += $(if $(SANITIZE),,$(LIBEXEC)/millrace-cuda.so $(LIBEXEC)/millrace-cuda-ipc.so)
+PRODUCTS += $(if $(SANITIZE),,$(addprefix $(LIBEXEC)/,$(PLUGINS)) $(PLUGINS_12))
 
 # ---- The emulation: the same host objects, the kernels compiled as C++, and one library for all of NVIDIA's ----
 
-CUDA_MAJOR = $(shell sed -n 's/.*define CUBLAS_VER_MAJOR *//p' $(call cuda_header,cublas_api.h))
 CHECK_ALIGNMENT := -fsanitize=alignment -fno-sanitize-recover=alignment
 LINK_EMULATED := -L$(EMULATION) -lemulation -Wl,-rpath,'$$ORIGIN' $(CHECK_ALIGNMENT)
 
+# The plain convolution runs at the full size of every one that is tuned, and reads only single elements.
+EMULATED_FLAGS := -O1 $(CHECK_ALIGNMENT)
+$(BUILD)/obj/emulated/trainer/cuda/direct.o: EMULATED_FLAGS := -O2
+
 $(BUILD)/obj/emulated/%.o: %.cu
-	$(call step,CXX,$<) $(CXX) $(CXX_FLAGS) -O1 -g1 $(CHECK_ALIGNMENT) -fvisibility=hidden \
-	    -Itests/emulation/include $(CUDA_FLAGS) -x c++ -c $< -o $@
+	$(call step,CXX,$<) $(CXX) $(CXX_FLAGS) -g1 $(EMULATED_FLAGS) -fvisibility=hidden \
+	    -iquote tests/emulation/include -Itests/emulation/include $(CUDA_FLAGS) -x c++ -c $< -o $@
 
 $(EMULATION)/libemulation.so: $(call objects,$(call sources,tests/emulation)) $(call archive,trainer) $(COMMON_ARCHIVES)
 	$(call link_shared,$(trainer_LIBS) $(COMMON_LIBS))
@@ -78,12 +105,12 @@ $(EMULATION)/millrace-cuda.so: $(BACKEND_OBJECTS) $(call objects,$(addprefix emu
 $(EMULATION)/millrace-cuda-ipc.so: $(SLOTS_OBJECTS) $(call archive,base) | $(EMULATION)/libemulation.so
 	$(call link_shared,$(LINK_EMULATED))
 
-emulation: $(addprefix $(EMULATION)/,libemulation.so millrace-cuda.so millrace-cuda-ipc.so)
+emulation: $(addprefix $(EMULATION)/,libemulation.so $(PLUGINS))
 
 # ---- Unit tests. They load the emulation; the one that plans with the real cuDNN links the planner too. ----
 
 $(BUILD)/obj/tests/unit/cuda/%.o: CPPFLAGS += -DEMULATION_FOLDER='"$(abspath $(EMULATION))"'
-$(BUILD)/tests/unit/cuda/plans: $(call objects,trainer/cuda/engines.c trainer/cuda/libraries.c)
+$(BUILD)/tests/unit/cuda/plans: $(call objects,$(addprefix trainer/cuda/,engines.c libraries.c problem.c))
 
 $(CUDA_UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call archive,unit-support) $(call archive,trainer) \
         $(COMMON_ARCHIVES) | emulation

@@ -11,7 +11,7 @@ package=$(realpath --canonicalize-missing "$3")
 maintainer="${DEBFULLNAME:-The Millrace authors} <${DEBEMAIL:-authors@millrace.invalid}>"
 
 cd "$tree"
-programs=("$tree"/usr/bin/* "$tree"/usr/libexec/millrace/*)
+mapfile -t programs < <(find "$tree"/usr/bin "$tree"/usr/libexec -type f)
 strip --strip-debug --remove-section=.comment "${programs[@]}"
 gzip -9n usr/share/man/man1/*
 mv usr/share/doc/millrace/{LICENSE,copyright}

@@ -45,6 +45,7 @@ cuda="It was built without CUDA, and trains on the CPU only."
 [[ ! -f $folder/libexec/millrace/millrace-cuda.so ]] ||
     cuda="For a GPU it also needs the driver, cuBLAS and cuDNN 9, and for several NCCL. It finds them on the
 library path, in the CUDA Toolkit, or in the nvidia packages of the active PyTorch installation."
+[[ ! -d $folder/libexec/millrace/cuda12 ]] || cuda+=" It runs with drivers for CUDA 12 and later."
 cat >"$folder/README" <<END
 $("$folder/bin/launch" --version)
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Tries the bundle that it lies in on this machine's GPU, in under eight minutes, and ends with one table.
+# Tries the bundle that it lies in on this machine's GPU, in under ten minutes, and ends with one table.
 #
 #   gpu-check [--cpu | --emulation FOLDER] [CHECK...]
 #
@@ -11,21 +11,21 @@ set -uo pipefail
 
 # Name, seconds at most, title. Each is a function check_NAME below, whose last line of output is shown.
 checks="
-selftest    90   launch selftest, with two NCCL ranks
-training    60   a short training in bf16
+selftest    180  launch selftest, with two NCCL ranks and a report
+training    60   a short training, from an empty cache
 resume      45   fp16, stopped and continued, bit for bit
 ranks       45   a training on two NCCL ranks
 multilabel  45   a short multilabel training
 detect      45   a short detection training, at several sizes
-compress    60   a short compress training, and a file decoded on the CPU
+compress    60   a short compress training in TF32, and a file decoded on the CPU
 segment     45   a short segment training, with 3D convolutions
-contrast    60   a short contrast training
-speed       45   ResNet-50, Millrace
+contrast    60   a short contrast training in TF32
+speed       90   ResNet-50, Millrace
 eager       45   ResNet-50, PyTorch eager
 parity      150  parity with PyTorch
 compiled    150  ResNet-50, torch.compile
 "
-BUDGET_SECONDS=460
+BUDGET_SECONDS=570
 SKIPPED=77
 
 here=$(dirname "$(realpath "$0")")
@@ -80,7 +80,7 @@ learned() {
 # One step of the run that the three speeds are taken on; it leaves its settings for the peer.
 prepare_speed() {
     [[ -f $OUT/speed/metrics.jsonl ]] ||
-        train_on_images classify speed --stop-at 1 --set run.precision=bf16 "${timed[@]}"
+        train_on_images classify speed --stop-at 1 "${timed[@]}"
 }
 
 report_speed() {
@@ -99,6 +99,7 @@ peer_speed() {
     shift
     need_pytorch
     prepare_speed || return
+    [[ -n $dry_run ]] || grep -q '"precision": *"bf16"' "$OUT/speed/choices.json" || skip "this GPU has no bf16"
     "$PYTHON" "$here/bench/peer.py" step "$OUT/speed" --device "$peer_device" --precision bf16 "${peer_steps[@]}" \
         "$@" >"$OUT/$name.json" && report_speed samples_per_s "$OUT/$name.json"
 }
@@ -107,11 +108,11 @@ peer_speed() {
 
 check_selftest() {
     share_gpu 2
-    "$launch" selftest
+    XDG_CACHE_HOME=$OUT/selftest-cache "$launch" selftest --report "$OUT/selftest.json" "${small_step[@]}"
 }
 
 check_training() {
-    train_on_images classify training --set run.precision=bf16 && learned training val/top1 0.8
+    train_on_images classify training && learned training val/top1 0.8
 }
 
 check_resume() {
@@ -137,7 +138,8 @@ check_multilabel() {
 # The CPU must find the latents that the device coded.
 check_compress() {
     local score ours theirs
-    train_on_images compress codec --set data.size=64 && score=$(learned codec val/psnr 20) || return
+    train_on_images compress codec --set data.size=64 --set run.precision=tf32 &&
+        score=$(learned codec val/psnr 20) || return
     ours=$("$launch" encode "$OUT/codec" "$OUT/compress/data/val/000.png" "$OUT/000.mrz" --json \
         --set run.device="$device" | grep -o '"latents": "[0-9a-f]*"') || return
     theirs=$("$launch" decode "$OUT/codec" "$OUT/000.mrz" "$OUT/000.png" --json --set run.device=cpu) || return
@@ -153,7 +155,7 @@ check_detect() {
 }
 
 check_contrast() {
-    train contrast clouds && learned clouds val/retrieval_top5 0.2
+    train contrast clouds --set run.precision=tf32 && learned clouds val/retrieval_top5 0.2
 }
 
 check_speed() {
@@ -184,14 +186,15 @@ check_parity() {
 # ---- Running them ----
 
 choose_target() {
-    device=cuda peer_device=cuda small=() small_images=() peer_steps=(--warm-up 10 --steps 40)
+    device=cuda peer_device=cuda small=() small_images=() small_step=() peer_steps=(--warm-up 10 --steps 40)
     timed=(--set model.arch=resnet50 --set data.size=224 --set data.batch=256)
-    label="speeds at 224 px, bf16, batch 256"
+    label="speeds at 224 px, batch 256, in bf16 if the card has it"
     if [[ -n $dry_run ]]; then
         [[ $dry_run == emulation ]] || device=cpu
         peer_device=cpu peer_steps=(--warm-up 1 --steps 2)
         small=(--set run.steps=4 --set data.batch=8)
         small_images=(--set data.size=16 --set model.width=8)
+        small_step=(--set model.arch=resnet_small --set data.batch=8 "${small_images[@]}")
         timed=(--set model.arch=resnet18)
         label="DRY RUN on the $dry_run, with no GPU: the speeds are of ResNet-18 at 16 px, and mean nothing"
     fi
@@ -241,7 +244,7 @@ for name; do
 done
 [[ $device == cpu ]] || ((gpus > 0)) || skip "Nothing was checked, as there is no GPU: $probe"
 mkdir -p "${OUT:=${TMPDIR:-/tmp}}" && OUT=$(mktemp -d "$(realpath "$OUT")/gpu-check-XXXXXX") || exit
-export OUT PYTHON
+export OUT PYTHON XDG_CACHE_HOME=$OUT/cache
 table=$(while read -r name limit title; do
     [[ -n $name && ($# == 0 || " $* " == *" $name "*) ]] && run_check "$name" "$limit" "$title"
 done <<<"$checks")

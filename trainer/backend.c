@@ -17,6 +17,19 @@ Status backend_check(const Backend *backend, Status status)
     return status;
 }
 
+Status backend_precision(const Backend *backend, Precision precision, DType *type)
+{
+    static const DType types[] = {[PRECISION_FP32] = DTYPE_F32,
+                                  [PRECISION_BF16] = DTYPE_BF16,
+                                  [PRECISION_FP16] = DTYPE_F16,
+                                  [PRECISION_TF32] = DTYPE_F32};
+    *type = precision == PRECISION_AUTO ? backend->fastest : types[precision];
+    if (*type == DTYPE_BF16 && backend->lacks_bf16)
+        return FAIL(STATUS_BAD_INPUT, "%s has no bf16; set run.precision to \"fp16\" or \"auto\"",
+                    backend->name);
+    return STATUS_OK;
+}
+
 /* A collective with a dead rank never ends, and blocks even the freeing of memory. An orphan that has waited
  * this long does what the supervisor would have done, so that the checkpointer can save and leave. */
 #define ORPHAN_SECONDS 5.0

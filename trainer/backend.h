@@ -6,9 +6,10 @@
 #define TRAINER_BACKEND_H
 
 #include "base/error.h"
+#include "ipc/plugin.h"
 #include "trainer/ops/ops.h"
 
-enum { BACKEND_TABLE_VERSION = 1, BACKEND_SHARE_BYTES = 64 };
+enum { BACKEND_TABLE_VERSION = 2, BACKEND_SHARE_BYTES = 64 };
 
 typedef struct BackendTable BackendTable;
 typedef struct Fence Fence;
@@ -18,8 +19,16 @@ typedef struct Recording Recording;
 typedef struct {
     const BackendTable *table;
     char name[128];     /* for people: "NVIDIA H100 80GB HBM3" */
-    char identity[256]; /* changes with the card, the driver and the libraries */
-    bool fast_bf16;     /* the hardware has bf16 arithmetic; all precisions work regardless */
+    char identity[256]; /* changes with the kind of card, the driver and the libraries */
+    char serial[40];    /* tells this card from others of its kind */
+    int ordinal;        /* the driver's number for it */
+    DType fastest;      /* the precision that suits the hardware */
+    bool lacks_bf16;    /* it cannot compute in that at all */
+    bool tf32;          /* that was asked for, and the hardware has it */
+    bool replays;       /* it makes recordings, and none has failed */
+    /* The folder (base/memo.h) of what devices of this identity have shown in any run, or NULL. Whoever has
+     * opened the backend may set it, before the first call is prepared. */
+    const char *memo;
 } Backend;
 
 /* What a backend may ask of the process around it. Any function may be NULL. */
@@ -40,9 +49,10 @@ typedef struct {
 } BackendHost;
 
 typedef struct {
-    int device;  /* which GPU */
+    int device;  /* which of the usable GPUs */
     int threads; /* CPU: compute threads */
     bool deterministic;
+    bool tf32; /* convolutions and matrix products may round fp32 operands to 11 significant bits */
     BackendHost host;
 } BackendOptions;
 
@@ -64,9 +74,18 @@ typedef struct {
     size_t bytes;
 } Transfer;
 
+/* A backend may have several methods for an operation. One has this name and takes every call; the others
+ * are faster, and take some. */
+#define METHOD_PLAIN "plain"
+/* The memo's key, with the names of an operation and a method, for why that method is not to be used. */
+#define METHOD_OFF_KEY "%s by %s is off"
+
 /* A call that is ready to run. */
 typedef struct {
     Call call;
+    /* Left NULL, the backend chooses. A check names a method, and gets that untried, or else the plain one.
+     * Once prepared it says which was taken, followed by a dot and the library's engine if it uses one. */
+    const char *method;
     void *plan; /* the kernel's own; the backend keeps it, shares it among equal calls and frees it */
     size_t scratch_bytes; /* device memory that the kernel needs while it runs */
     void *scratch;        /* supplied by the caller: aligned, of any content, shared by all compute calls */
@@ -93,6 +112,10 @@ struct BackendTable {
     Status (*count_devices)(int *count);
     Status (*open)(const BackendOptions *options, Backend **backend);
     void (*close)(Backend *backend);
+    /* The names of the operation's fast methods, and NULL after the last. May itself be NULL. */
+    const char *(*fast_method)(OpKind op, int index);
+    /* Of the library behind the collectives, or 0 if it cannot be loaded. May be NULL. */
+    int (*collectives_version)(void);
     /* Connects to the other ranks. Collectives need it first. */
     Status (*join)(Backend *backend, const Membership *membership);
 
@@ -139,13 +162,26 @@ typedef const BackendTable *BackendEntry(void);
 /* If set, ranks may share a card. That is slow, and only for checking them where there is one GPU. */
 #define CUDA_SHARE_VARIABLE "MILLRACE_CUDA_SHARE"
 
+/* If set, a list of the only fast methods that a GPU may use, which it then does however slow they are. */
+#define CUDA_METHODS_VARIABLE "MILLRACE_CUDA_METHODS"
+
 const BackendTable *cpu_backend(void);
 
 /* Loads the plug-in and checks that it sees a device; a failure says in one line why there is no GPU. */
 Status cuda_backend_load(const BackendTable **table, int *devices);
+/* Which of its builds that was. */
+Toolkit cuda_backend_toolkit(void);
 
 /* Yields a table function's status, having made its message this thread's: TRY(backend_check(b, ...)). */
 Status backend_check(const Backend *backend, Status status);
+
+/* The type of activations that run.precision means on this backend. Fails if the device lacks it. */
+Status backend_precision(const Backend *backend, Precision precision, DType *type);
+
+static inline const char *backend_precision_name(const Backend *backend, DType type)
+{
+    return type == DTYPE_F32 && backend->tf32 ? "tf32" : dtype_name(type);
+}
 
 /* Blocks until the fence has passed. */
 Status backend_await(Backend *backend, Fence *fence);

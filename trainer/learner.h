@@ -6,7 +6,7 @@
 #define TRAINER_LEARNER_H
 
 #include "base/checkpoint.h"
-#include "trainer/backend.h"
+#include "trainer/program.h"
 #include "trainer/task.h"
 
 enum { LEARNER_VOTES = 8, LEARNER_MAX_QUEUED_STEPS = 2 };
@@ -17,7 +17,8 @@ typedef struct {
     TaskContext context;
     DType precision;
     bool inference_only; /* no gradients and no optimizer state */
-    bool replay;         /* as in Program */
+    bool replay;         /* these two as in Program */
+    Gate *gate;
 } LearnerOptions;
 
 /* All training state on the device, as one block: weights, buffers and optimizer slots in fp32, then
@@ -94,6 +95,10 @@ Status learner_retire(Learner *learner, StepReport *report);
 /* After a skipped step, with none queued: runs the latest micro-batch again, call by call, and names the
  * first layer whose output or gradient is not finite on this rank, or gives NULL. It may spoil the state. */
 Status learner_diagnose(Learner *learner, const char **layer);
+
+/* After a step, with none queued: runs its last micro-batch and its update again, and times each call. It
+ * spoils the state. */
+Status learner_time_calls(Learner *learner, JobTimer *timer, void *context);
 
 /* Before a pass of inference, with no step queued: takes rank 0's buffers and folds the norm layers. */
 Status learner_begin_inference(Learner *learner);

@@ -2,10 +2,11 @@
 #ifndef TRAINER_PROGRAM_H
 #define TRAINER_PROGRAM_H
 
-#include "trainer/backend.h"
+#include "trainer/selftest/gate.h"
 
 typedef struct {
     Backend *backend;
+    Gate *gate; /* which each call must pass, or NULL */
     Job *jobs;
     size_t job_count;
     size_t job_capacity;
@@ -22,6 +23,10 @@ Status program_append(Program *program, const Call *call);
 
 /* Queues every job. `scratch` is device memory of at least `scratch_bytes`. */
 Status program_run(Program *program, void *scratch);
+
+/* Runs the jobs with a fence after each, waits, and tells how long each took. */
+typedef void JobTimer(void *context, const Job *job, double seconds);
+Status program_time(Program *program, void *scratch, JobTimer *timer, void *context);
 
 /* Drops the recordings, so that the operands may move. */
 void program_forget(Program *program);

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ENDLESS, Run, assert_close_curves, assert_same_tensors, launch, model_of
+from harness import ENDLESS, Run, assert_close_curves, assert_same_tensors, model_of
 from safetensors.numpy import save_file
 from videos import make_videos
 
@@ -47,6 +47,22 @@ def test_a_run_matches_the_cpu(new_run, plain):
     assert_agree(plain, on_cpu)
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("tf32", 2e-3), ("fp16", 2e-3), ("bf16", 2e-2)])
+def test_each_precision_follows_fp32(new_run, plain, emulation, precision, tolerance):
+    """For three steps, after which so small a network magnifies any difference."""
+    run = new_run("run", ON_CUDA | {"run.precision": precision})
+    assert f", {precision}, " in printed(run.train("--stop-at", 3, env=emulation))
+    ours, exact = run.series("train/loss"), plain.series("train/loss")[:3]
+    assert ours != exact
+    np.testing.assert_allclose(ours, exact, rtol=tolerance)
+
+
+def test_tf32_is_fp32_on_the_cpu(new_run, trained):
+    run = new_run("run", {"run.precision": "tf32"})
+    assert ", fp32, " in printed(run.train())
+    assert_same_tensors(run.tensors(), trained.tensors())
+
+
 @pytest.mark.parametrize("setting", [{"data.transport": "shm"}, {"run.cuda_graphs": False}], ids=str)
 def test_transport_and_graphs_change_no_bit(new_run, plain, emulation, setting):
     run = new_run("other", ON_CUDA | setting)
@@ -80,13 +96,19 @@ def test_the_first_run_turns_off_graphs_that_fail(new_run, plain, emulation, tmp
     assert_same_tensors(run.tensors(), plain.tensors())
 
 
+def test_graphs_that_fail_after_the_self_test_are_turned_off_too(new_run, plain, emulation):
+    run = new_run("run", ON_CUDA)
+    assert "CUDA graphs failed and are off" in printed(run.train(env=broken(emulation, "graph")))
+    assert_same_tensors(run.tensors(), plain.tensors())
+
+
 def test_a_run_without_its_stream_waits_goes_wrong(new_run, plain, emulation):
     run = new_run("run", ON_CUDA | {"data.transport": "shm", "run.max_restarts": 0})
     done = run.train(env=broken(emulation, "wait"), expect=None)
     assert done.returncode == 1 or run.series("train/loss") != plain.series("train/loss")
 
 
-@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("precision", ["bf16", "fp16", "tf32"])
 def test_resume_is_bit_exact(new_run, emulation, precision):
     settings = ON_CUDA | {"run.precision": precision, "schedule.kind": "constant", "schedule.warmup_steps": 2}
     whole = new_run("whole", settings)
@@ -138,7 +160,7 @@ def test_out_of_memory_names_an_accumulation_that_fits(new_run, emulation, plain
         ({"MILLRACE_EMULATION_DEVICES": 0}, "the NVIDIA driver shows no GPU"),
         ({"MILLRACE_EMULATION_DRIVER": 0}, "no NVIDIA driver is installed"),
         ({"MILLRACE_EMULATION_DRIVER": 11080}, "supports CUDA 11.8"),
-        ({"MILLRACE_EMULATION_ARCHITECTURE": 75}, "compute capability 7.5"),
+        ({"MILLRACE_EMULATION_ARCHITECTURE": 70}, "compute capability 7.0"),
         ({"MILLRACE_CUDA_DIR": "/dev/null"}, "this build has no CUDA support"),
     ],
 )
@@ -178,13 +200,6 @@ def test_two_ranks_match_the_cpu_and_survive_a_kill(new_run, emulation):
     unbroken = new_run("unbroken", steady)
     unbroken.train("--stop-at", killed.status()["step"], env=emulation)
     assert_same_tensors(killed.tensors(), unbroken.tensors())
-
-
-@pytest.mark.heavy
-def test_selftest_passes(emulation):
-    output = printed(launch("selftest", env=emulation))
-    assert "CUDA emulation" in output
-    assert "0 failed, 0 skipped" in output
 
 
 def test_segment_matches_the_cpu(new_run, emulation, tmp_path):

@@ -6,11 +6,12 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "tests/emulation/emulation.h"
+#include "tests/emulation/threads.h"
 #include "tests/support/directions.h"
 #include "trainer/backend.h"
 #include "trainer/selftest/cases.h"
 
-enum { TF32_DROPPED_BITS = 13, NOISE_BITS = 24 };
+enum { NOISE_BITS = 24 };
 
 static void *aligned(size_t bytes)
 {
@@ -68,6 +69,10 @@ bool convolution_compute(void *arguments)
         job.call.operands[directions[direction].operands[i]] = (Tensor){wide[i], DTYPE_F32, tensors[i].shape};
     }
     run_on_cpu(&job);
+    if (convolution->flaw == FLAW_WRONG)
+        wide[result][0] = 1000;
+    if (convolution->flaw == FLAW_CRASH)
+        device_crash();
     narrow(wide[result], convolution->flaw, &tensors[result]);
     for (int i = 0; i < TENSORS; i++)
         free(wide[i]);

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "tests/emulation/emulation.h"
+#include "tests/emulation/threads.h"
 #include "trainer/selftest/cases.h"
 
 struct cublasContext {
@@ -15,6 +16,7 @@ typedef struct {
     Tensor elements; /* its shape is not used */
     int64_t row_step;
     int64_t column_step;
+    uint32_t kept_bits;
 } Matrix;
 
 typedef struct {
@@ -30,7 +32,8 @@ static int64_t place(const Matrix *matrix, int row, int column)
 
 static float entry(const Matrix *matrix, int row, int column)
 {
-    return (float)element_get(&matrix->elements, place(matrix, row, column));
+    float value = (float)element_get(&matrix->elements, place(matrix, row, column));
+    return float_from_bits(float_bits(value) & matrix->kept_bits);
 }
 
 static bool multiply(void *arguments)
@@ -55,7 +58,8 @@ static Matrix matrix_of(const void *data, cudaDataType type, cublasOperation_t o
     bool transposed = operation != CUBLAS_OP_N;
     DType narrow = type == CUDA_R_16BF ? DTYPE_BF16 : DTYPE_F16;
     Tensor elements = {.data = (void *)data, .type = type == CUDA_R_32F ? DTYPE_F32 : narrow};
-    Matrix matrix = {elements, transposed ? leading : 1, transposed ? 1 : leading};
+    Matrix matrix = {elements, transposed ? leading : 1, transposed ? 1 : leading, ~0U};
+    require(type != CUDA_R_16BF || has_bf16(), "cuBLAS has no bf16 on this card");
     require(leading >= (transposed ? columns : rows), "a leading dimension is too small");
     require(on_device(data, (size_t)(place(&matrix, rows - 1, columns - 1) + 1) * dtype_bytes(elements.type)),
             "a matrix is not within device memory");
@@ -69,8 +73,9 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cub
                             cublasGemmAlgo_t algo)
 {
     require(handle->workspace, "cuBLAS would allocate a workspace of its own");
-    if (Atype != Btype || (Ctype != Atype && Ctype != CUDA_R_32F) || computeType != CUBLAS_COMPUTE_32F ||
-        algo != CUBLAS_GEMM_DEFAULT)
+    bool tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32 && Atype == CUDA_R_32F;
+    if (Atype != Btype || (Ctype != Atype && Ctype != CUDA_R_32F) ||
+        (computeType != CUBLAS_COMPUTE_32F && !tf32) || algo != CUBLAS_GEMM_DEFAULT)
         return CUBLAS_STATUS_NOT_SUPPORTED;
     Product product = {matrix_of(A, Atype, transa, m, k, lda),
                        matrix_of(B, Btype, transb, k, n, ldb),
@@ -80,7 +85,9 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cub
                        k,
                        *(const float *)alpha,
                        *(const float *)beta};
-    stream_queue(handle->stream, multiply, &product, sizeof product, 1);
+    if (tf32)
+        product.a.kept_bits = product.b.kept_bits = ~0U << TF32_DROPPED_BITS;
+    stream_queue(handle->stream, multiply, &product, sizeof product, tf32 ? 1 : 2);
     return CUBLAS_STATUS_SUCCESS;
 }
 

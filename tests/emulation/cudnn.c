@@ -13,6 +13,7 @@ typedef struct {
     int note;
     Flaw flaw;
     int cost;
+    int launch_cost; /* that a graph saves */
     int64_t workspace_bytes;
     bool unbuildable;
     bool unrunnable;
@@ -26,7 +27,11 @@ static const Engine engines[] = {
     {.note = NO_NOTE, .cost = 1, .workspace_bytes = (int64_t)1 << 40},
     {.note = CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, .flaw = FLAW_NOISE, .cost = 2, .workspace_bytes = 512},
     {.note = NO_NOTE, .cost = 5},
-    {.note = CUDNN_NUMERICAL_NOTE_TENSOR_CORE, .flaw = FLAW_TF32, .cost = 3, .workspace_bytes = 1024},
+    {.note = CUDNN_NUMERICAL_NOTE_TENSOR_CORE,
+     .flaw = FLAW_TF32,
+     .cost = 3,
+     .launch_cost = 5,
+     .workspace_bytes = 1024},
     {.note = NO_NOTE, .cost = 4, .workspace_bytes = 2048, .fallback = true},
     {.note = CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, .cost = 1, .workspace_bytes = 4096},
 };
@@ -258,6 +263,22 @@ static Window read_window(const Description *description, Shape weights)
     return window;
 }
 
+/* The faults strike the fastest of the engines that may be used in 16 bits, or all. */
+static Flaw flaw_of(const Engine *engine)
+{
+    bool struck = engine->note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+    if (fault("engines") || (struck && fault("engine")))
+        return FLAW_WRONG;
+    return struck && fault("crash") ? FLAW_CRASH : engine->flaw;
+}
+
+static int cost_of(const Engine *engine)
+{
+    if (engine - engines == setting("MILLRACE_EMULATION_FASTEST", -1))
+        return 1;
+    return engine->cost + (capturing() ? 0 : engine->launch_cost);
+}
+
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack)
 {
@@ -275,7 +296,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
 
     Convolution convolution = {
         .direction = direction->op,
-        .flaw = engine->flaw,
+        .flaw = flaw_of(engine),
         .workspace = attribute(variantPack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE)->pointers[0],
         .workspace_bytes = (size_t)engine->workspace_bytes,
     };
@@ -283,10 +304,11 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
         convolution.tensors[i] = read_tensor(child(operation, direction->tensors[i]), variantPack);
         require(convolution.tensors[i].type == convolution.tensors[0].type, "no engine mixes types");
     }
+    require(convolution.tensors[0].type != DTYPE_BF16 || has_bf16(), "cuDNN has no bf16 on this card");
     convolution.window = read_window(child(operation, direction->window), convolution.tensors[1].shape);
     require(!convolution.workspace_bytes || on_device(convolution.workspace, convolution.workspace_bytes),
             "a workspace is not within device memory");
-    stream_queue(handle->stream, convolution_compute, &convolution, sizeof convolution, engine->cost);
+    stream_queue(handle->stream, convolution_compute, &convolution, sizeof convolution, cost_of(engine));
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -313,6 +335,12 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId)
 size_t cudnnGetVersion(void)
 {
     return CUDNN_VERSION;
+}
+
+size_t cudnnGetCudartVersion(void)
+{
+    return (size_t)setting("MILLRACE_EMULATION_CUDNN_FOR",
+                           setting("MILLRACE_EMULATION_DRIVER", CUDART_VERSION));
 }
 
 const char *cudnnGetErrorString(cudnnStatus_t status)

@@ -6,9 +6,12 @@
 #include "tests/emulation/emulation.h"
 
 /* Few multiprocessors, so that small tensors already make each thread walk several rows. */
-enum { DEFAULT_DEVICES = 2, DEFAULT_MULTIPROCESSORS = 3, DEFAULT_ARCHITECTURE = 90 };
+enum { DEFAULT_DEVICES = 2, DEFAULT_MULTIPROCESSORS = 3, DEFAULT_ARCHITECTURE = 90, FIRST_WITH_BF16 = 80 };
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static int current;
+static bool crashed;
 
 int emulation_lock(void)
 {
@@ -58,21 +61,55 @@ cudaError_t cudaGetDeviceCount(int *count)
     return cudaSuccess;
 }
 
+/* The variable is a list, whose last number serves any further devices. */
+static int architecture_of(int device)
+{
+    const char *list = getenv("MILLRACE_EMULATION_ARCHITECTURE");
+    for (int i = 0; list && i < device && strchr(list, ','); i++)
+        list = strchr(list, ',') + 1;
+    return list ? (int)strtol(list, NULL, 10) : DEFAULT_ARCHITECTURE;
+}
+
+int current_device(void)
+{
+    return current;
+}
+
+bool has_bf16(void)
+{
+    return architecture_of(current) >= FIRST_WITH_BF16;
+}
+
+void device_crash(void)
+{
+    crashed = true;
+}
+
+cudaError_t device_error(void)
+{
+    return crashed ? cudaErrorIllegalAddress : cudaSuccess;
+}
+
 cudaError_t cudaSetDevice(int device)
 {
-    return device >= 0 && device < device_count() ? cudaSuccess : cudaErrorInvalidDevice;
+    LOCKED;
+    if (device < 0 || device >= device_count())
+        return cudaErrorInvalidDevice;
+    current = device;
+    return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
 {
-    int architecture = (int)setting("MILLRACE_EMULATION_ARCHITECTURE", DEFAULT_ARCHITECTURE);
     *prop = (struct cudaDeviceProp){
         .name = "CUDA emulation on the host",
-        .major = architecture / 10,
-        .minor = architecture % 10,
+        .uuid = {{(char)device}},
+        .major = architecture_of(device) / 10,
+        .minor = architecture_of(device) % 10,
         .multiProcessorCount = (int)setting("MILLRACE_EMULATION_MULTIPROCESSORS", DEFAULT_MULTIPROCESSORS),
     };
-    return cudaSetDevice(device);
+    cudaMemGetInfo(&(size_t){0}, &prop->totalGlobalMem);
+    return device >= 0 && device < device_count() ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
 cudaError_t cudaGetLastError(void)
@@ -89,6 +126,8 @@ const char *cudaGetErrorString(cudaError_t error)
         return "no such device";
     case cudaErrorInvalidConfiguration:
         return "a launch exceeds the device's limits";
+    case cudaErrorIllegalAddress:
+        return "an illegal memory access";
     case cudaErrorNotSupported:
         return "not supported";
     case cudaErrorStreamCaptureUnsupported:

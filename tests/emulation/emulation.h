@@ -2,7 +2,7 @@
  *
  * It is as unhelpful as those interfaces allow: work runs only when something waits for it, device memory is
  * out of the host's reach, and fresh memory holds NaNs. Where a real device would misbehave silently, it
- * aborts. docs/gpu.md lists the variables that steer it. */
+ * aborts. docs/gpu-testing.md lists the variables that steer it. */
 #ifndef TESTS_EMULATION_EMULATION_H
 #define TESTS_EMULATION_EMULATION_H
 
@@ -34,6 +34,13 @@ bool fault(const char *name);
 /* The number in an environment variable. */
 long setting(const char *variable, long otherwise);
 
+int current_device(void);
+bool has_bf16(void);
+
+/* After a crash every wait for the device gives its error, until the process ends. */
+void device_crash(void);
+cudaError_t device_error(void);
+
 /* ---- memory.c ---- */
 
 /* Device memory can be touched only while this is on. */
@@ -48,9 +55,11 @@ int open_file_of(pid_t owner, int file);
 /* Returns false if it must wait for another process, and is then called again later. */
 typedef bool WorkFunction(void *arguments);
 
-/* `cost` is the time that events will report, in microseconds. The arguments are copied. */
+/* `cost` is the time that events will report, in ticks. The arguments are copied. */
 cudaError_t stream_queue(cudaStream_t stream, WorkFunction *function, const void *arguments, size_t bytes,
                          int cost);
+
+bool capturing(void);
 
 /* For calls that a capture forbids: if one is under way, spoils it and fails. */
 cudaError_t outside_capture(void);

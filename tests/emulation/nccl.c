@@ -1,7 +1,9 @@
 /* NCCL between processes, through a memfd of rank 0's. As between real ranks on one machine, a dead peer
- * raises no error: its collective just never ends. Every call is "in progress" until it has been polled. */
+ * raises no error: its collective just never ends. Under NCCL_COMM_BLOCKING=0, every call is "in progress"
+ * until it has been polled. */
 #include <limits.h>
 #include <nccl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -46,6 +48,7 @@ struct ncclComm {
     Desk *desks; /* NULL once it has ended */
     int rank;
     int ranks;
+    bool blocking;
     uint64_t pieces; /* that are complete here */
     Collective pending;
     cudaStream_t pending_stream;
@@ -122,10 +125,14 @@ static ncclResult_t begin(Collective collective, cudaStream_t stream)
     require(on_device(collective.from, collective.bytes) &&
                 on_device(collective.to, collective.bytes * copies),
             "a collective's buffer is not within device memory");
+    comm->gathers += collective.kind == ALL_GATHER;
+    if (comm->blocking) {
+        stream_queue(stream, exchange, &collective, sizeof collective, 1);
+        return ncclSuccess;
+    }
     comm->pending = collective;
     comm->pending_stream = stream;
     comm->polls = 0;
-    comm->gathers += collective.kind == ALL_GATHER;
     return ncclInProgress;
 }
 
@@ -163,11 +170,30 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError)
     return ncclSuccess;
 }
 
+/* As NCCL reads it: the file sets only what the environment has not. */
+static void read_site_file(void)
+{
+    const char *path = getenv("NCCL_CONF_FILE");
+    FILE *file = path ? fopen(path, "r") : NULL;
+    char name[64];
+    char value[64];
+    while (file && fscanf(file, " %63[^=]=%63s", name, value) == 2)
+        setenv(name, value, false);
+    if (file)
+        fclose(file);
+}
+
 static void require_confinement(void)
 {
-    const char *monitor = getenv("NCCL_RAS_ENABLE");
-    require(getenv("NCCL_SOCKET_IFNAME") && monitor && strcmp(monitor, "0") == 0,
-            "NCCL would listen wherever it likes");
+    read_site_file();
+    require(getenv("NCCL_SOCKET_IFNAME") && getenv("NCCL_RAS_ENABLE"), "NCCL would listen wherever it likes");
+    require(getenv("NCCL_RUNTIME_CONNECT"), "the first collective could block for good");
+}
+
+ncclResult_t ncclGetVersion(int *version)
+{
+    *version = NCCL_VERSION_CODE;
+    return ncclSuccess;
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
@@ -181,11 +207,11 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
     return ncclSuccess;
 }
 
-ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
-                                    ncclConfig_t *config)
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank)
 {
     require_confinement();
-    require(config->blocking == 0, "a blocking communicator could wait for good");
+    if (fault("duplicate") || fault("algorithm"))
+        return ncclInvalidUsage;
     require(nranks <= MAX_RANKS && communicator_count < COUNT_OF(communicators),
             "too many ranks or communicators");
     Invitation invitation;
@@ -198,14 +224,12 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     if (desks == MAP_FAILED)
         return ncclSystemError;
     *comm = &communicators[communicator_count++];
-    **comm = (struct ncclComm){.desks = desks, .rank = rank, .ranks = nranks};
+    **comm = (struct ncclComm){
+        .desks = desks, .rank = rank, .ranks = nranks, .blocking = setting("NCCL_COMM_BLOCKING", 1)};
     __atomic_store_n(&desks[rank].counters[JOINED], 1, __ATOMIC_RELEASE);
-    return ncclInProgress;
-}
-
-ncclResult_t ncclCommFinalize(ncclComm_t comm)
-{
-    return comm->desks ? ncclSuccess : ncclInvalidUsage;
+    while ((*comm)->blocking && (!all_reach(*comm, JOINED, 1) || fault("firewall")))
+        clock_sleep(1e-3);
+    return (*comm)->blocking ? ncclSuccess : ncclInProgress;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm)
@@ -224,11 +248,15 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm)
 
 const char *ncclGetErrorString(ncclResult_t result)
 {
+    if (result == ncclInvalidUsage)
+        return "invalid usage";
     return result == ncclRemoteError ? "a remote process has exited" : "a system call has failed";
 }
 
 const char *ncclGetLastError(ncclComm_t comm)
 {
     (void)comm;
-    return "";
+    if (fault("duplicate"))
+        return "Duplicate GPU detected";
+    return fault("algorithm") ? "Unrecognized element token" : "";
 }

@@ -7,6 +7,9 @@
 #include "base/memory.h"
 #include "tests/emulation/emulation.h"
 
+/* So long that the tuner repeats nothing. */
+enum { DEFAULT_TICK_MICROSECONDS = 10000 };
+
 typedef struct Work {
     struct Work *next;
     WorkFunction *function;
@@ -26,7 +29,7 @@ struct CUstream_st {
     Queue queue;
     uint64_t queued;
     uint64_t done;
-    int64_t microseconds; /* the cost of all that was queued */
+    int64_t ticks; /* the cost of all that was queued */
     bool destroyed;
 };
 
@@ -38,7 +41,7 @@ typedef struct {
 
 struct CUevent_st {
     Mark mark;
-    int64_t microseconds;
+    int64_t ticks;
     unsigned flags;
     bool asked;
 };
@@ -94,7 +97,7 @@ cudaError_t stream_queue(cudaStream_t stream, WorkFunction *function, const void
     }
     queue_add(&stream->queue, function, arguments, bytes, cost);
     stream->queued++;
-    stream->microseconds += cost;
+    stream->ticks += cost;
     return cudaSuccess;
 }
 
@@ -121,16 +124,16 @@ static cudaError_t advance(Mark mark)
 {
     LOCKED;
     if (reached(mark))
-        return cudaSuccess;
+        return device_error();
     memory_expose(true);
     bool arrived = run_until(&mark);
     memory_expose(false);
-    return arrived ? cudaSuccess : cudaErrorNotReady;
+    return arrived ? device_error() : cudaErrorNotReady;
 }
 
 static void await(Mark mark)
 {
-    while (advance(mark) != cudaSuccess)
+    while (advance(mark) == cudaErrorNotReady)
         clock_sleep(1e-4);
 }
 
@@ -198,7 +201,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
     LOCKED;
     if (stream == capture.stream)
         return outside_capture();
-    *event = (struct CUevent_st){{stream, stream->queued}, stream->microseconds, event->flags, false};
+    *event = (struct CUevent_st){{stream, stream->queued}, stream->ticks, event->flags, false};
     return cudaSuccess;
 }
 
@@ -238,11 +241,18 @@ cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end)
     if (!start->mark.stream || !end->mark.stream || ((start->flags | end->flags) & cudaEventDisableTiming))
         return cudaErrorInvalidResourceHandle;
     require(reached(start->mark) && reached(end->mark), "an event was timed before it had passed");
-    *ms = (float)(end->microseconds - start->microseconds) / 1000;
+    *ms =
+        (float)((end->ticks - start->ticks) * setting("MILLRACE_EMULATION_TICK", DEFAULT_TICK_MICROSECONDS)) /
+        1000;
     return cudaSuccess;
 }
 
 /* ---- Graphs ---- */
+
+bool capturing(void)
+{
+    return capture.stream != NULL;
+}
 
 cudaError_t outside_capture(void)
 {

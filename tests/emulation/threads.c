@@ -9,8 +9,11 @@
 
 #include "tests/emulation/emulation.h"
 
-enum { MAX_THREADS = 1024, MAX_BLOCK_DEPTH = 64, MAX_GRID_SIDE = 65535, STACK_BYTES = 256 << 10 };
+enum { MAX_BLOCK_DEPTH = 64, MAX_GRID_SIDE = 65535, STACK_BYTES = 256 << 10 };
 enum { CACHE_LINE_BYTES = 64, STAGGERS = 64 };
+
+/* And one more for each block. It is more than any of cuDNN's engines costs. */
+enum { LAUNCH_COST = 10 };
 
 typedef struct {
     uint3 grid_size;
@@ -24,6 +27,11 @@ typedef struct {
     bool created;
 } Fiber;
 
+typedef struct {
+    unsigned arrived;
+    unsigned openings;
+} Barrier;
+
 EmulatedThread emulated_thread;
 
 static Fiber scheduler;
@@ -34,6 +42,7 @@ static uint3 order[MAX_THREADS];
 static unsigned thread_count;
 static unsigned started;
 static unsigned finished;
+static uint64_t arrivals; /* at any barrier */
 
 #define UNINSTRUMENTED __attribute__((noinline, no_sanitize("address", "thread")))
 
@@ -77,11 +86,35 @@ static void fiber_main(void)
     }
 }
 
-void emulated_barrier(void)
+static void wait_at(Barrier *barrier, unsigned threads)
 {
     uint3 own = emulated_thread.thread;
-    switch_fiber(running, &scheduler);
+    unsigned openings = barrier->openings;
+    arrivals++;
+    if (++barrier->arrived == threads)
+        *barrier = (Barrier){0, openings + 1};
+    do
+        switch_fiber(running, &scheduler);
+    while (barrier->openings == openings);
     emulated_thread.thread = own;
+}
+
+unsigned emulated_thread_number(void)
+{
+    uint3 thread = emulated_thread.thread;
+    return (thread.z * launch->block_size.y + thread.y) * launch->block_size.x + thread.x;
+}
+
+void emulated_barrier(void)
+{
+    static Barrier block;
+    wait_at(&block, thread_count);
+}
+
+void emulated_warp_barrier(void)
+{
+    static Barrier warps[MAX_THREADS / WARP_THREADS];
+    wait_at(&warps[emulated_thread_number() / WARP_THREADS], WARP_THREADS);
 }
 
 static void run_block(void)
@@ -92,9 +125,10 @@ static void run_block(void)
     while (started < thread_count)
         switch_fiber(&scheduler, &fibers[used++]);
     while (finished < thread_count) {
-        require(finished == 0, "some threads of a block wait at a barrier that others never reach");
+        uint64_t progress = arrivals + finished;
         for (unsigned i = 0; i < used; i++)
             switch_fiber(&scheduler, &fibers[i]);
+        require(arrivals + finished > progress, "some threads wait at a barrier that others never reach");
     }
 }
 
@@ -119,7 +153,8 @@ static bool run_grid(void *arguments)
         order[i] = position(backwards ? thread_count - 1 - i : i, launch->block_size);
     emulated_thread.block_size = launch->block_size;
     emulated_thread.grid_size = launch->grid_size;
-    for (uint64_t block = volume(launch->grid_size); block-- > 0;) {
+    uint64_t skipped = current_device() == 1 && fault("card");
+    for (uint64_t block = volume(launch->grid_size); block-- > skipped;) {
         emulated_thread.block = position(block, launch->grid_size);
         run_block();
     }
@@ -137,5 +172,6 @@ cudaError_t emulated_launch(const cudaLaunchConfig_t *config, void (*body)(const
         return cudaErrorInvalidConfiguration;
     Launch queued = {grid, block, body, {0}};
     memcpy(queued.closure, closure, closure_bytes);
-    return stream_queue(config->stream, run_grid, &queued, offsetof(Launch, closure) + closure_bytes, 1);
+    return stream_queue(config->stream, run_grid, &queued, offsetof(Launch, closure) + closure_bytes,
+                        LAUNCH_COST + (int)volume(grid));
 }

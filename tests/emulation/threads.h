@@ -4,6 +4,10 @@
 
 #include <cuda_runtime_api.h>
 
+#include "base/dtype.h"
+
+enum { MAX_THREADS = 1024, WARP_THREADS = 32, TF32_DROPPED_BITS = 13 };
+
 typedef struct {
     uint3 thread;
     uint3 block;
@@ -14,7 +18,14 @@ typedef struct {
 /* The thread that is running. */
 extern EmulatedThread emulated_thread;
 
+/* Its place in the block, by which it belongs to a warp. */
+unsigned emulated_thread_number(void);
+
 void emulated_barrier(void);
+void emulated_warp_barrier(void);
+
+/* mma.c: the function of that name in trainer/cuda/mma.cuh. */
+void emulated_mma(DType type, float *c, const uint32_t *a, const uint32_t *b);
 
 /* Queues body(a copy of the closure) for every thread of the grid. */
 cudaError_t emulated_launch(const cudaLaunchConfig_t *config, void (*body)(const void *), const void *closure,

@@ -266,6 +266,7 @@ static Status open_backend(Driver *driver)
     BackendOptions options = {.device = driver->context.rank % devices,
                               .threads = (int)driver->settings.run.threads,
                               .deterministic = true,
+                              .tf32 = driver->settings.run.precision == PRECISION_TF32,
                               .host = {.context = driver, .post = post, .fetch = fetch}};
     TRY(backend_check(&(Backend){.table = table}, table->open(&options, &driver->backend)));
     Membership membership = {driver->context.rank, driver->context.ranks, "127.0.0.1"};
@@ -280,14 +281,13 @@ static Status run_rank(Driver *driver, int rank)
     driver->context = (TaskContext){settings, &driver->dataset, rank, (int)settings->run.ranks};
     TRY(open_backend(driver));
     Backend *backend = driver->backend;
-    Precision precision = settings->run.precision;
     LearnerOptions options = {.backend = backend,
                               .task = driver->task,
                               .context = driver->context,
-                              .precision = precision == PRECISION_BF16   ? DTYPE_BF16
-                                           : precision == PRECISION_FP16 ? DTYPE_F16
-                                                                         : DTYPE_F32,
                               .replay = settings->run.cuda_graphs};
+    Precision precision = settings->run.precision;
+    TRY(backend_precision(backend, precision == PRECISION_AUTO ? PRECISION_FP32 : precision,
+                          &options.precision));
     TRY(learner_create(&options, &driver->learner));
     TRY(learner_allocate(driver->learner));
     TRY(load_state(driver));

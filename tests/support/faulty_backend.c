@@ -170,5 +170,6 @@ Backend *faulty_backend(Fault fault)
     for (OpKind op = 0; op < OP_COUNT; op++)
         table.kernels[op] = (Kernel){prepare, run};
     planted = fault;
+    backend.replays = true;
     return &backend;
 }

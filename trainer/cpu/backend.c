@@ -50,7 +50,7 @@ static Status cpu_open(const BackendOptions *options, Backend **backend)
     Library *library;
     TRY(library_open(processor.bf16, &library));
     Cpu *cpu = memory_new(1, sizeof *cpu);
-    *cpu = (Cpu){.base = {.table = cpu_backend(), .fast_bf16 = processor.bf16},
+    *cpu = (Cpu){.base = {.table = cpu_backend(), .fastest = processor.bf16 ? DTYPE_BF16 : DTYPE_F32},
                  .host = options->host,
                  .threads = options->threads > 0 ? options->threads : machine_describe().physical_cores,
                  .kernels = processor.kernels,

@@ -4,10 +4,16 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "trainer/cuda/kernels.h"
 #include "trainer/cuda/libraries.h"
+#include "trainer/cuda/methods.h"
 
-enum { OLDEST_ARCHITECTURE = 80 };
+enum { OLDEST_ARCHITECTURE = 75, MAX_CARDS = 64 };
+
+/* The driver's numbers of the cards that can be used. An old one may be there just for the display. */
+typedef struct {
+    int ordinals[MAX_CARDS];
+    int count;
+} Cards;
 
 static const double PAUSE_SECONDS = 50e-6;
 static const BackendTable table;
@@ -20,11 +26,20 @@ Status gpu_check(cudaError_t error, const char *action)
     return FAIL(STATUS_FAILED, "the GPU cannot %s: %s", action, cudaGetErrorString(error));
 }
 
-void gpu_notice(const Gpu *gpu, const char *text)
+void gpu_notice(Gpu *gpu, const char *subject, const char *format, ...)
 {
     const BackendHost *host = &gpu->options.host;
-    if (host->notice)
+    char *mark = string_format("<%s>", subject);
+    if (host->notice && !(gpu->noticed.data && strstr(gpu->noticed.data, mark))) {
+        va_list arguments;
+        va_start(arguments, format);
+        char *text = string_vformat(format, arguments);
+        va_end(arguments);
         host->notice(host->context, text);
+        text_add(&gpu->noticed, "%s", mark);
+        free(text);
+    }
+    free(mark);
 }
 
 Status gpu_pause(const Gpu *gpu)
@@ -59,36 +74,50 @@ static Status describe_device(int device, struct cudaDeviceProp *properties)
 {
     TRY(gpu_check(cudaGetDeviceProperties(properties, device), "describe itself"));
     if (architecture_of(properties) < OLDEST_ARCHITECTURE)
-        return FAIL(STATUS_FAILED, "%s has compute capability %d.%d, and Millrace needs 8.0 or newer",
+        return FAIL(STATUS_FAILED, "%s has compute capability %d.%d, and Millrace needs 7.5 or newer",
                     properties->name, properties->major, properties->minor);
     return STATUS_OK;
 }
 
 /* The large libraries come last, so that a machine without a GPU never loads them. */
-static Status count_devices(int *count)
+static Status find_cards(Cards *cards)
 {
     TRY(check_driver());
-    *count = 0;
-    cudaError_t error = cudaGetDeviceCount(count);
+    int shown = 0;
+    cudaError_t error = cudaGetDeviceCount(&shown);
     if (error != cudaSuccess && error != cudaErrorNoDevice)
         return FAIL(STATUS_FAILED, "the NVIDIA driver does not work: %s", cudaGetErrorString(error));
-    if (*count == 0)
+    if (shown == 0)
         return FAIL(STATUS_FAILED, "the NVIDIA driver shows no GPU%s",
                     getenv("CUDA_VISIBLE_DEVICES") ? "; check CUDA_VISIBLE_DEVICES" : "");
-    struct cudaDeviceProp properties;
-    TRY(describe_device(0, &properties));
-    return libraries_load_compute();
+    *cards = (Cards){0};
+    for (int ordinal = 0; ordinal < shown && cards->count < MAX_CARDS; ordinal++) {
+        struct cudaDeviceProp properties;
+        if (describe_device(ordinal, &properties) == STATUS_OK)
+            cards->ordinals[cards->count++] = ordinal;
+    }
+    return cards->count > 0 ? libraries_load_compute() : STATUS_FAILED; /* with the last card's reason */
+}
+
+static Status count_devices(int *count)
+{
+    Cards cards;
+    TRY(find_cards(&cards));
+    *count = cards.count;
+    return STATUS_OK;
 }
 
 static void close_gpu(Backend *backend)
 {
     Gpu *gpu = gpu_of(backend);
     collectives_close(gpu); /* first, or what follows could wait for a dead rank */
+    choices_close(gpu);
     products_close(gpu);
     convolutions_close(gpu);
     for (int lane = 0; lane < LANE_COUNT; lane++)
         if (gpu->lanes[lane])
             cudaStreamDestroy(gpu->lanes[lane]);
+    text_free(&gpu->noticed);
     free(gpu);
 }
 
@@ -96,24 +125,48 @@ static void identify(Gpu *gpu, const struct cudaDeviceProp *properties)
 {
     Backend *backend = &gpu->backend;
     int driver = 0;
-    int cublas_minor = 0;
+    int cublas[2] = {0};
     cudaDriverGetVersion(&driver);
-    nvidia.cublasGetProperty(MINOR_VERSION, &cublas_minor);
-    gpu->architecture = architecture_of(properties);
-    gpu->multiprocessors = properties->multiProcessorCount;
+    nvidia.cublasGetProperty(MINOR_VERSION, &cublas[0]);
+    nvidia.cublasGetProperty(PATCH_LEVEL, &cublas[1]);
     snprintf(backend->name, sizeof backend->name, "%.127s", properties->name);
     snprintf(backend->identity, sizeof backend->identity,
-             "%s, sm_%d x %d, driver %d, cuDNN %zu, cuBLAS %d.%d", backend->name, gpu->architecture,
-             gpu->multiprocessors, driver, nvidia.cudnnGetVersion(), CUBLAS_VER_MAJOR, cublas_minor);
+             "%.100s, sm_%d x %d, driver %d, runtime %d, cuDNN %zu, cuBLAS %d.%d.%d", properties->name,
+             gpu->architecture, gpu->multiprocessors, driver, CUDART_VERSION, nvidia.cudnnGetVersion(),
+             CUBLAS_VER_MAJOR, cublas[0], cublas[1]);
+    for (size_t i = 0; i < sizeof properties->uuid.bytes; i++)
+        snprintf(backend->serial + 2 * i, sizeof "ff", "%02x", (unsigned char)properties->uuid.bytes[i]);
+}
+
+/* Both CUDAs' builds of cuDNN have one name, so the one that was found may be the other's. */
+static Status check_cudnn(void)
+{
+    int driver = 0;
+    int built_for = (int)(nvidia.cudnnGetCudartVersion() / 1000);
+    cudaDriverGetVersion(&driver);
+    if (built_for > driver / 1000)
+        return FAIL(
+            STATUS_BAD_INPUT,
+            "the cuDNN that was found is for CUDA %d, and the driver supports %d; put the folder of one "
+            "for CUDA %d first in LD_LIBRARY_PATH",
+            built_for, driver / 1000, driver / 1000);
+    return STATUS_OK;
 }
 
 static Status start(Gpu *gpu)
 {
-    int device = gpu->options.device;
+    Backend *backend = &gpu->backend;
     struct cudaDeviceProp properties;
-    TRY(describe_device(device, &properties));
+    TRY(check_cudnn());
+    TRY(describe_device(backend->ordinal, &properties));
+    gpu->architecture = architecture_of(&properties);
+    gpu->multiprocessors = properties.multiProcessorCount;
+    gpu->memory_bytes = properties.totalGlobalMem;
+    backend->tf32 = gpu->options.tf32 && gpu->architecture >= AMPERE;
+    backend->lacks_bf16 = gpu->architecture < AMPERE;
+    backend->fastest = backend->lacks_bf16 ? DTYPE_F16 : DTYPE_BF16;
     identify(gpu, &properties);
-    TRY(gpu_check(cudaSetDevice(device), "be opened"));
+    TRY(gpu_check(cudaSetDevice(backend->ordinal), "be opened"));
     for (int lane = 0; lane < LANE_COUNT; lane++)
         TRY(gpu_check(cudaStreamCreateWithFlags(&gpu->lanes[lane], cudaStreamNonBlocking),
                       "create a stream"));
@@ -123,13 +176,13 @@ static Status start(Gpu *gpu)
 
 static Status open_gpu(const BackendOptions *options, Backend **backend)
 {
-    int count = 0;
-    TRY(count_devices(&count));
-    if (options->device < 0 || options->device >= count)
+    Cards cards;
+    TRY(find_cards(&cards));
+    if (options->device < 0 || options->device >= cards.count)
         return FAIL(STATUS_BAD_INPUT, "GPU %d is asked for, and this machine has %d; lower run.ranks",
-                    options->device, count);
+                    options->device, cards.count);
     Gpu *gpu = memory_new(1, sizeof *gpu);
-    gpu->backend = (Backend){.table = &table, .fast_bf16 = true};
+    gpu->backend = (Backend){.table = &table, .ordinal = cards.ordinals[options->device], .replays = true};
     gpu->options = *options;
     Status status = start(gpu);
     if (status != STATUS_OK) {
@@ -147,6 +200,8 @@ static const BackendTable table = {
     .count_devices = count_devices,
     .open = open_gpu,
     .close = close_gpu,
+    .fast_method = gpu_fast_method,
+    .collectives_version = collectives_version,
     .join = collectives_join,
     .allocate = gpu_allocate,
     .release = gpu_release,
@@ -182,10 +237,10 @@ static const BackendTable table = {
             [OP_SYMMETRIZE] = {NULL, gpu_symmetrize},
             [OP_DENSITY_BITS] = {NULL, gpu_density_bits},
             [OP_DENSITY_BITS_BACKWARD] = {NULL, gpu_density_bits_backward},
-            [OP_CONV] = {gpu_conv_prepare, gpu_conv},
-            [OP_CONV_BACKWARD_DATA] = {gpu_conv_prepare, gpu_conv_backward_data},
-            [OP_CONV_BACKWARD_WEIGHTS] = {gpu_conv_prepare, gpu_conv_backward_weights},
-            [OP_MATMUL] = {NULL, gpu_matmul},
+            [OP_CONV] = {gpu_choose, gpu_conv},
+            [OP_CONV_BACKWARD_DATA] = {gpu_choose, gpu_conv_backward_data},
+            [OP_CONV_BACKWARD_WEIGHTS] = {gpu_choose, gpu_run_chosen},
+            [OP_MATMUL] = {gpu_choose, gpu_matmul},
             [OP_NORM_MOMENTS] = {gpu_norm_moments_prepare, gpu_norm_moments},
             [OP_NORM_COEFFICIENTS] = {NULL, gpu_norm_coefficients},
             [OP_NORM_APPLY] = {NULL, gpu_norm_apply},
@@ -194,23 +249,23 @@ static const BackendTable table = {
             [OP_NORM_FOLD] = {NULL, gpu_norm_fold},
             [OP_MAX_POOL] = {NULL, gpu_max_pool},
             [OP_MAX_POOL_BACKWARD] = {NULL, gpu_max_pool_backward},
-            [OP_RESIZE] = {NULL, gpu_resize},
-            [OP_RESIZE_BACKWARD] = {NULL, gpu_resize},
+            [OP_RESIZE] = {gpu_choose, gpu_run_chosen},
+            [OP_RESIZE_BACKWARD] = {gpu_choose, gpu_run_chosen},
             [OP_SPATIAL_SUM] = {gpu_spatial_sum_prepare, gpu_spatial_sum},
             [OP_SPATIAL_SCALE] = {NULL, gpu_spatial_scale},
             [OP_SOFTMAX_LOSS] = {NULL, gpu_softmax_loss},
             [OP_BCE_LOSS] = {NULL, gpu_bce_loss},
-            [OP_MASK_LOSS] = {gpu_mask_loss_prepare, gpu_mask_loss},
+            [OP_MASK_LOSS] = {gpu_choose, gpu_run_chosen},
             [OP_TWO_WAY_LOSS] = {gpu_two_way_loss_prepare, gpu_two_way_loss},
             [OP_CENTRE_LOSS] = {NULL, gpu_centre_loss},
             [OP_SUM_SQUARES] = {gpu_sum_squares_prepare, gpu_sum_squares},
             [OP_STEP_CONTROL] = {NULL, gpu_step_control},
             [OP_OPTIMIZE] = {NULL, gpu_optimize},
-            [OP_SPARSE_CONV] = {NULL, gpu_sparse_conv},
-            [OP_SPARSE_CONV_WEIGHTS] = {gpu_sparse_conv_weights_prepare, gpu_sparse_conv_weights},
+            [OP_SPARSE_CONV] = {gpu_choose, gpu_run_chosen},
+            [OP_SPARSE_CONV_WEIGHTS] = {gpu_choose, gpu_run_chosen},
             [OP_GATHER] = {NULL, gpu_gather},
-            [OP_SCATTER] = {gpu_scatter_prepare, gpu_scatter},
-            [OP_SEGMENT_MAX] = {NULL, gpu_segment_max},
+            [OP_SCATTER] = {gpu_choose, gpu_run_chosen},
+            [OP_SEGMENT_MAX] = {gpu_choose, gpu_run_chosen},
             [OP_SEGMENT_MAX_BACKWARD] = {NULL, gpu_segment_max_backward},
             [OP_UNIT_ROWS] = {NULL, gpu_unit_rows},
             [OP_UNIT_ROWS_BACKWARD] = {NULL, gpu_unit_rows_backward},

@@ -1,8 +1,9 @@
-/* Collectives, by NCCL: one communicator on one stream, and no call that can block for good. */
-#include <arpa/inet.h>
-#include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
+/* Collectives, by NCCL: one communicator on one stream.
+ *
+ * The communicator is of the blocking kind, in which starting a collective is just a launch. The other kind
+ * starts a thread for each, and the host must wait for that before it can queue anything more. What can truly
+ * block, joining and leaving, is done on a thread of ours, so that the wait for it can be given up. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,11 +11,12 @@
 #include "base/memory.h"
 #include "trainer/cuda/kernels.h"
 #include "trainer/cuda/libraries.h"
+#include "trainer/cuda/nccl_settings.h"
 
 #define RENDEZVOUS_KEY "nccl"
 
 static const double FAREWELL_SECONDS = 5;
-static const double FAREWELL_PAUSE_SECONDS = 1e-3;
+static const double PAUSE_SECONDS = 1e-3;
 
 struct Collectives {
     ncclComm_t communicator;
@@ -38,11 +40,11 @@ static ncclResult_t state_of(const Collectives *collectives)
     return result == ncclSuccess ? state : result;
 }
 
-/* Waits while a call is in progress, as until then it may have put nothing on the stream. */
+/* A site may insist on the other kind of communicator, whose calls have put nothing on the stream for as long
+ * as they are in progress. */
 static Status settle(const Gpu *gpu, ncclResult_t result, const char *action)
 {
-    TRY(check(result, action));
-    while ((result = state_of(gpu->collectives)) == ncclInProgress)
+    while (result == ncclInProgress && (result = state_of(gpu->collectives)) == ncclInProgress)
         TRY(gpu_pause(gpu));
     return check(result, action);
 }
@@ -52,57 +54,69 @@ Status collectives_health(const Gpu *gpu)
     return gpu->collectives ? check(state_of(gpu->collectives), "reach the other ranks") : STATUS_OK;
 }
 
+int collectives_version(void)
+{
+    int version = 0;
+    if (libraries_load_nccl() == STATUS_OK)
+        nvidia.ncclGetVersion(&version);
+    return version;
+}
+
 /* ---- Joining and leaving ---- */
 
-static bool has_address(const struct ifaddrs *interface, const char *address)
+/* It is the thread's own, and is left to it if the wait is given up. */
+typedef struct Errand {
+    ncclResult_t (*work)(struct Errand *errand);
+    int device;
+    Membership membership;
+    ncclUniqueId id;
+    ncclComm_t communicator;
+    ncclResult_t result;
+} Errand;
+
+static void *run_errand(void *argument)
 {
-    const struct sockaddr *own = interface->ifa_addr;
-    if (!own || (own->sa_family != AF_INET && own->sa_family != AF_INET6))
-        return false;
-    const void *bytes = own->sa_family == AF_INET
-                            ? (const void *)&((const struct sockaddr_in *)own)->sin_addr
-                            : (const void *)&((const struct sockaddr_in6 *)own)->sin6_addr;
-    char text[INET6_ADDRSTRLEN];
-    return inet_ntop(own->sa_family, bytes, text, sizeof text) && strcmp(text, address) == 0;
+    Errand *errand = argument;
+    errand->result =
+        cudaSetDevice(errand->device) == cudaSuccess ? errand->work(errand) : ncclUnhandledCudaError;
+    return NULL;
 }
 
-/* NCCL takes an interface, not an address. Between nodes the user's own choice of one stands. */
-static Status choose_interface(const char *address)
+/* Waits for as long as the process lets it or, given a deadline, until then. */
+static Status send_on(const Gpu *gpu, Errand *errand, double deadline)
 {
-    if (strncmp(address, "127.", strlen("127.")) == 0) {
-        setenv("NCCL_SOCKET_IFNAME", "=lo", true);
-        return STATUS_OK;
+    Errand *own = memory_new(1, sizeof *own);
+    *own = *errand;
+    own->device = gpu->backend.ordinal;
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, run_errand, own);
+    while (!failure && pthread_tryjoin_np(thread, NULL) != 0) {
+        Status status = deadline == 0 ? gpu_pause(gpu) : clock_now() < deadline ? STATUS_OK : STATUS_FAILED;
+        if (status != STATUS_OK) {
+            pthread_detach(thread);
+            return status; /* NOLINT(clang-analyzer-unix.Malloc) */
+        }
+        clock_sleep(PAUSE_SECONDS);
     }
-    struct ifaddrs *interfaces = NULL;
-    if (getifaddrs(&interfaces) != 0)
-        return FAIL_ERRNO(errno, "cannot list the network interfaces");
-    char name[IF_NAMESIZE + 1] = "";
-    for (const struct ifaddrs *next = interfaces; next; next = next->ifa_next)
-        if (has_address(next, address))
-            snprintf(name, sizeof name, "=%s", next->ifa_name);
-    freeifaddrs(interfaces);
-    if (*name)
-        setenv("NCCL_SOCKET_IFNAME", name, false);
-    if (!getenv("NCCL_SOCKET_IFNAME"))
-        return FAIL(STATUS_FAILED, "no network interface has the address %s; set NCCL_SOCKET_IFNAME",
-                    address);
-    return STATUS_OK;
+    *errand = *own;
+    free(own);
+    return failure ? FAIL_ERRNO(failure, "cannot start a thread") : STATUS_OK;
 }
 
-/* NCCL is configured through the environment alone. */
-static Status configure(const Gpu *gpu, const Membership *membership)
+static ncclResult_t initialise(Errand *errand)
 {
-    setenv("NCCL_RAS_ENABLE", "0", true); /* its monitor would listen on a port of its own */
-    unsetenv("NCCL_COMM_ID");             /* this would move the rendezvous */
-    if (gpu->options.deterministic)
-        setenv("NCCL_ALGO", "Ring", false); /* the algorithm decides the order of each sum */
-    if (getenv(CUDA_SHARE_VARIABLE)) {
-        /* NCCL refuses two ranks on one card unless it takes them for two machines. */
-        char host[32];
-        snprintf(host, sizeof host, "millrace-%d", membership->rank);
-        setenv("NCCL_HOSTID", host, true);
-    }
-    return choose_interface(membership->address);
+    return nvidia.ncclCommInitRank(&errand->communicator, errand->membership.ranks, errand->id,
+                                   errand->membership.rank);
+}
+
+static ncclResult_t destroy(Errand *errand)
+{
+    return nvidia.ncclCommDestroy(errand->communicator);
+}
+
+static ncclResult_t abandon(Errand *errand)
+{
+    return nvidia.ncclCommAbort(errand->communicator);
 }
 
 /* Rank 0 makes the id and posts it, and the others fetch it. */
@@ -136,15 +150,21 @@ static Status connect_ranks(Gpu *gpu, const Membership *membership, ncclUniqueId
     TRY(gpu_check(cudaStreamCreateWithPriority(&collectives->stream, cudaStreamNonBlocking, greatest),
                   "create a stream"));
     TRY(gpu_check(cudaEventCreateWithFlags(&collectives->event, cudaEventDisableTiming), "create an event"));
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
-    ncclResult_t result = nvidia.ncclCommInitRankConfig(&collectives->communicator, membership->ranks, id,
-                                                        membership->rank, &config);
-    Status status = settle(gpu, result, "connect the ranks");
-    if (status != STATUS_OK && collectives->communicator && state_of(collectives) == ncclInvalidUsage)
+    Errand errand = {initialise, .membership = *membership, .id = id};
+    TRY(send_on(gpu, &errand, 0));
+    collectives->communicator = errand.communicator;
+    Status status = settle(gpu, errand.result, "connect the ranks");
+    bool misused = errand.result == ncclInvalidUsage ||
+                   (errand.result == ncclInProgress && state_of(collectives) == ncclInvalidUsage);
+    if (status == STATUS_OK || !misused)
+        return status;
+    /* NCCL has one code for every misuse, and only its words tell them apart. */
+    if (strstr(error_message(), "Duplicate GPU") || strstr(error_message(), "the same GPU"))
         return FAIL(STATUS_BAD_INPUT, "%s; each rank needs a GPU of its own, so check run.ranks",
                     error_message());
-    return status;
+    return FAIL(STATUS_BAD_INPUT,
+                "%s; check the NCCL_ variables and nccl.conf, and see what NCCL_DEBUG=WARN adds to the log",
+                error_message());
 }
 
 Status collectives_join(Backend *backend, const Membership *membership)
@@ -153,7 +173,7 @@ Status collectives_join(Backend *backend, const Membership *membership)
     if (membership->ranks == 1)
         return STATUS_OK;
     ncclUniqueId id;
-    TRY(configure(gpu, membership));
+    TRY(nccl_configure(membership, gpu->options.deterministic));
     TRY(libraries_load_nccl());
     TRY(meet(&gpu->options.host, membership->rank, &id));
     gpu->collectives = memory_new(1, sizeof *gpu->collectives);
@@ -163,24 +183,16 @@ Status collectives_join(Backend *backend, const Membership *membership)
     return status;
 }
 
-/* Gives what is under way a little time, as other ranks may still need this one's part of it. Returns whether
- * the communicator has ended in good order. */
-static bool finish(const Collectives *collectives)
+/* Gives what is under way a little time, as other ranks may still need this one's part of it. */
+static bool comes_to_rest(const Collectives *collectives)
 {
     double deadline = clock_now() + FAREWELL_SECONDS;
-    ncclResult_t state = ncclSuccess;
-    while ((state = state_of(collectives)) == ncclSuccess &&
-           cudaStreamQuery(collectives->stream) != cudaSuccess) {
-        if (clock_now() >= deadline)
-            return false;
-        clock_sleep(FAREWELL_PAUSE_SECONDS);
+    while (state_of(collectives) == ncclSuccess && clock_now() < deadline) {
+        if (cudaStreamQuery(collectives->stream) == cudaSuccess)
+            return true;
+        clock_sleep(PAUSE_SECONDS);
     }
-    if (state != ncclSuccess)
-        return false;
-    nvidia.ncclCommFinalize(collectives->communicator);
-    while ((state = state_of(collectives)) == ncclInProgress && clock_now() < deadline)
-        clock_sleep(FAREWELL_PAUSE_SECONDS);
-    return state == ncclSuccess;
+    return false;
 }
 
 void collectives_close(Gpu *gpu)
@@ -188,8 +200,11 @@ void collectives_close(Gpu *gpu)
     Collectives *collectives = gpu->collectives;
     if (!collectives)
         return;
-    if (collectives->communicator)
-        (finish(collectives) ? nvidia.ncclCommDestroy : nvidia.ncclCommAbort)(collectives->communicator);
+    if (collectives->communicator) {
+        Errand errand = {comes_to_rest(collectives) ? destroy : abandon,
+                         .communicator = collectives->communicator};
+        send_on(gpu, &errand, clock_now() + FAREWELL_SECONDS);
+    }
     if (collectives->event)
         cudaEventDestroy(collectives->event);
     if (collectives->stream)

@@ -159,16 +159,34 @@ __global__ void __launch_bounds__(THREADS)
     finish(index, total);
 }
 
+/* Calls finish(i, total) for each of `count` totals, whose partials are [slices, count]. */
+template <typename Total, typename Finish>
+Status merge_slices(Backend *backend, int64_t slices, int64_t count, const Total *partials, Finish finish)
+{
+    auto height = static_cast<unsigned>(std::min<int64_t>(slices, MERGE_ROWS));
+    unsigned width = THREADS / height;
+    Grid grid = {dim3(static_cast<unsigned>(divide_up(count, width))), dim3(width, height)};
+    return launch(backend, merge_slices_kernel<Total, Finish>, grid, partials, static_cast<unsigned>(slices),
+                  count, finish);
+}
+
 /* Calls finish(sample * channels + channel, total) for each. */
 template <typename Total, typename Finish>
 Status merge_slices(Backend *backend, const Tiling &tiling, const Total *partials, Finish finish)
 {
-    unsigned slices = tiling.grid.blocks.y;
-    unsigned height = std::min<unsigned>(slices, MERGE_ROWS);
-    unsigned width = THREADS / height;
-    int64_t count = tiling.columns.samples * tiling.columns.channels;
-    Grid grid = {dim3(static_cast<unsigned>(divide_up(count, width))), dim3(width, height)};
-    return launch(backend, merge_slices_kernel<Total, Finish>, grid, partials, slices, count, finish);
+    return merge_slices(backend, tiling.grid.blocks.y, tiling.columns.samples * tiling.columns.channels,
+                        partials, finish);
 }
+
+/* A Finish for sums that are a gradient of weights, in its own order. */
+struct StoreGradient {
+    float *dw;
+    bool accumulate;
+
+    DEVICE void operator()(int64_t i, float total) const
+    {
+        dw[i] = accumulate ? dw[i] + total : total;
+    }
+};
 
 #endif

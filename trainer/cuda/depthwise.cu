@@ -1,182 +1,226 @@
-/* Depthwise convolutions over three axes, for which cuDNN's first choice, and at times its only one, is its
- * unspecialised engine. As in pooling, a thread keeps to one pack of channels. */
-#include "trainer/cuda/columns.cuh"
-#include "trainer/cuda/site.cuh"
+/* Two methods for depthwise convolutions over three axes, for which cuDNN's first choice, and at times its
+ * only one, is its unspecialised engine. In both, a thread keeps to one pack of channels. */
+#include "trainer/cuda/convolution.cuh"
 
 namespace
 {
 
-/* x and y are the input and output of the forward direction, or their gradients. */
-struct Depthwise {
-    Volume input;
-    Volume output;
-    Window window;
-    int taps;
-    void *x;
-    void *y;
-    float *table; /* the weights as [taps, channels], or the partial sums of their gradient */
-};
-
-Depthwise depthwise_of(const Job *job, int x, int y)
+bool is_3d_depthwise(const Call *call)
 {
-    const Tensor *operands = job->call.operands;
-    const Window &window = job->call.params.conv.window;
-    return {volume_of(operands[x].shape),
-            volume_of(operands[y].shape),
-            window,
-            window.kernel[0] * window.kernel[1] * window.kernel[2],
-            operands[x].data,
-            operands[y].data,
-            static_cast<float *>(job->scratch)};
+    ConvProblem problem = conv_problem(call);
+    const Volume *volumes = problem.volumes;
+    return problem.axes == SPATIAL_AXES && volumes[SIDE_W].channels == 1 && volumes[SIDE_X].channels > 1 &&
+           volumes[SIDE_X].channels == volumes[SIDE_Y].channels;
 }
 
-/* ---- Forward, and the data gradient ---- */
-
-/* The weights of one tap must be neighbours, to be read as packs. */
-struct Transpose {
-    const void *weights;
-    float *table;
-    int taps;
-    int channels;
-
-    template <typename P> DEVICE void at(int64_t i) const
-    {
-        table[i] = load<P>(weights, i % channels * taps + i / channels)[0];
-    }
-};
+/* ---- Gathering: a thread for each pack of the result. It suits the data gradient of a strided convolution,
+ * where few taps reach any one position. ---- */
 
 template <typename P, bool FORWARD>
-__global__ void __launch_bounds__(THREADS, 3) gather_kernel(Depthwise conv)
+__global__ void __launch_bounds__(THREADS, 3) gather_kernel(Convolution conv)
 {
     const Volume &result = FORWARD ? conv.output : conv.input;
     const Volume &source = FORWARD ? conv.input : conv.output;
     Site<P> site(result);
     if (site.place.sample >= result.samples)
         return;
-    Reach reach[SPATIAL_AXES];
-    EACH (axis, SPATIAL_AXES)
-        reach[axis] = FORWARD ? window_inputs(&conv.window, axis, site.place.at[axis], source.size[axis])
-                              : window_outputs(&conv.window, axis, site.place.at[axis], source.size[axis]);
-
     Values<P> sum = {};
-    visit_box(reach, [&](int d, int h, int w) {
-        uint32_t tap = FORWARD ? tap_of(conv.window, {d, h, w}, site.place.at)
-                               : tap_of(conv.window, site.place.at, {d, h, w});
+    visit_taps<FORWARD>(conv, site.place, [&](int d, int h, int w, int64_t tap) {
         sum = sum + load<P>(FORWARD ? conv.x : conv.y, site.in(source, d, h, w)) *
-                        load<Wide<P>>(conv.table, int64_t{tap} * result.channels + site.channel);
+                        load<Wide<P>>(conv.scratch, tap * result.channels + site.channel);
     });
     store<P>(FORWARD ? conv.y : conv.x, site.at, sum);
 }
 
-template <bool FORWARD> Status gather(Backend *backend, const Depthwise &conv, const Tensor *weights)
+/* ---- Sliding, for 3 x 3 x 3 taps: a thread moves along a line of the output with the window and the weights
+ * in its registers. Each step reads only the inputs that are new to the window, and the lines that a block
+ * walks are neighbours, which find most of those in its cache. ---- */
+
+constexpr int SIDE = 3;
+constexpr int LINES = SIDE * SIDE;
+constexpr int TAPS = LINES * SIDE;
+
+/* A pack is one word, or 27 of them would not fit. */
+template <typename P> using Word = Pack<P::TYPE, 4 / P::ELEMENT_BYTES>;
+using SlidePace = Pace<1, 1>;
+
+/* Calls use(at, window) for each position of the line, with `at` the pack's place in the output. */
+template <typename P, int STRIDE, typename Use>
+DEVICE void slide(const Convolution &conv, int64_t line, int64_t channel, Use use)
 {
-    int channels = conv.input.channels;
-    int64_t rows = volume_rows(FORWARD ? &conv.output : &conv.input);
-    return with_channels(weights->type, channels, [&](auto pack) {
-        using P = decltype(pack);
-        TRY(launch_each<Single<P>>(backend, tensor_count(weights),
-                                   Transpose{weights->data, conv.table, conv.taps, channels}));
-        return launch(backend, gather_kernel<P, FORWARD>, threads_for(rows * channels / P::WIDTH), conv);
-    });
-}
-
-/* ---- The weight gradient ---- */
-
-using LinesPace = Pace<3, 1>;
-
-/* It is a reduction whose samples are the taps, and whose rows are the lines of dy. */
-template <typename P> Tiling tile_lines(Backend *backend, const Depthwise &conv)
-{
-    return tile<P, LinesPace>(backend, conv.taps, volume_rows(&conv.output) / conv.output.size[AXIS_WIDTH],
-                              conv.output.channels);
-}
-
-/* The products that one tap makes along one line of dy. */
-template <typename P>
-DEVICE Values<P> sum_line(const Depthwise &conv, const Place &tap, int64_t line, int64_t channel)
-{
+    const Volume &input = conv.input;
     int width = conv.output.size[AXIS_WIDTH];
     Place place = volume_place(&conv.output, line * width);
-    int d = window_origin(&conv.window, AXIS_DEPTH, place.at[AXIS_DEPTH]) + tap.at[AXIS_DEPTH];
-    int h = window_origin(&conv.window, AXIS_HEIGHT, place.at[AXIS_HEIGHT]) + tap.at[AXIS_HEIGHT];
-    Values<P> sum = {};
-    if (d < 0 || d >= conv.input.size[AXIS_DEPTH] || h < 0 || h >= conv.input.size[AXIS_HEIGHT])
-        return sum;
-    int64_t start = volume_row(&conv.input, place.sample, d, h, 0);
+    int d = window_origin(&conv.window, AXIS_DEPTH, place.at[AXIS_DEPTH]);
+    int h = window_origin(&conv.window, AXIS_HEIGHT, place.at[AXIS_HEIGHT]);
+    int64_t corner = volume_row(&input, place.sample, d, h, 0) * input.channels + channel;
+    unsigned inside = 0;
+    EACH (i, LINES)
+        inside |= unsigned{volume_has_line(input, d + i / SIDE, h + i % SIDE)} << i;
+
+    P window[TAPS] = {};
+    auto enter = [&](int w) {
+        unsigned present = w >= 0 && w < input.size[AXIS_WIDTH] ? inside : 0;
+        EACH (i, LINES) {
+            int64_t offset = volume_row(&input, 0, i / SIDE, i % SIDE, w) * input.channels;
+            EACH (j, SIDE - 1)
+                window[i * SIDE + j] = window[i * SIDE + j + 1];
+            window[i * SIDE + SIDE - 1] = present >> i & 1 ? fetch<P>(conv.x, corner + offset) : P{};
+        }
+    };
+    int next = window_origin(&conv.window, AXIS_WIDTH, 0);
+    EACH (i, SIDE - STRIDE)
+        enter(next++);
     for (int out = 0; out < width; out++) {
-        int w = window_origin(&conv.window, AXIS_WIDTH, out) + tap.at[AXIS_WIDTH];
-        if (w >= 0 && w < conv.input.size[AXIS_WIDTH])
-            sum = sum + load<P>(conv.x, (start + w) * conv.input.channels + channel) *
-                            load<P>(conv.y, (line * width + out) * conv.input.channels + channel);
+        EACH (i, STRIDE)
+            enter(next++);
+        use((line * width + out) * input.channels + channel, window);
     }
-    return sum;
 }
 
-template <typename P>
-__global__ void __launch_bounds__(THREADS, LinesPace::RESIDENT)
-    weights_kernel(Depthwise conv, Columns columns)
+template <typename P, int STRIDE>
+__global__ void __launch_bounds__(THREADS, SlidePace::RESIDENT)
+    slide_kernel(Convolution conv, Columns columns, bool mirrored)
 {
     Column<P> column(columns);
-    const Volume filter = {1, {conv.window.kernel[0], conv.window.kernel[1], conv.window.kernel[2]}, 1};
-    Place tap = volume_place(&filter, column.sample);
-    Values<P> sum = {};
-    for (int64_t line = column.first_step(); column.exists() && line < columns.rows;
-         line += gridDim.y * blockDim.y)
-        sum = sum + sum_line<P>(conv, tap, line, column.channel);
-    column.contribute(sum.values, conv.table);
+    if (!column.exists())
+        return;
+    Values<P> weights[TAPS];
+    EACH (tap, TAPS)
+        weights[tap] = column.table_row(conv.scratch, mirrored ? TAPS - 1 - tap : tap);
+    for (int64_t line = column.first_step(); line < columns.rows; line += gridDim.y * blockDim.y)
+        slide<P, STRIDE>(conv, line, column.channel, [&](int64_t at, const P(&window)[TAPS]) {
+            Values<P> sum = {};
+            EACH (tap, TAPS)
+                sum = sum + unpack(window[tap]) * weights[tap];
+            store<P>(conv.y, at, sum);
+        });
 }
 
-struct StoreGradient {
-    float *dw;
-    int taps;
-    int channels;
-    bool accumulate;
+/* Each thread leaves its sums in the scratch, which is [walkers, taps, channels]. */
+template <typename P, int STRIDE>
+__global__ void __launch_bounds__(THREADS, SlidePace::RESIDENT)
+    slide_weights_kernel(Convolution conv, Columns columns)
+{
+    Column<P> column(columns);
+    if (!column.exists())
+        return;
+    Values<P> sums[TAPS] = {};
+    for (int64_t line = column.first_step(); line < columns.rows; line += gridDim.y * blockDim.y)
+        slide<P, STRIDE>(conv, line, column.channel, [&](int64_t at, const P(&window)[TAPS]) {
+            Values<P> dy = load<P>(conv.y, at);
+            EACH (tap, TAPS)
+                sums[tap] = sums[tap] + unpack(window[tap]) * dy;
+        });
+    EACH (tap, TAPS)
+        store<Wide<P>>(conv.scratch, (column.first_step() * TAPS + tap) * columns.channels + column.channel,
+                       sums[tap]);
+}
 
-    DEVICE void operator()(int64_t index, float total) const
+/* From [taps, channels]. */
+struct StoreTransposed {
+    StoreGradient gradient;
+    int channels;
+
+    DEVICE void operator()(int64_t i, float total) const
     {
-        float &weight = dw[index % channels * taps + index / channels];
-        weight = accumulate ? weight + total : total;
+        gradient(i % channels * TAPS + i / channels, total);
     }
 };
 
-Status weights_gradient(Backend *backend, const Job *job)
+/* With a stride of 1, the data gradient is a convolution of dy whose taps run backwards. */
+Convolution sliding_of(const Job *job)
 {
-    Depthwise conv = depthwise_of(job, CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DY);
-    StoreGradient finish = {operand<float>(job, CONV_BACKWARD_WEIGHTS_DW), conv.taps, conv.input.channels,
-                            job->call.params.conv.accumulate};
-    DType type = job->call.operands[CONV_BACKWARD_WEIGHTS_X].type;
-    return with_channels(type, conv.input.channels, [&](auto pack) {
-        using P = decltype(pack);
-        Tiling tiling = tile_lines<P>(backend, conv);
-        TRY(launch(backend, weights_kernel<P>, tiling.grid, conv, tiling.columns));
-        return merge_slices(backend, tiling, conv.table, finish);
-    });
+    Convolution conv = convolution_of(job);
+    if (job->call.op == OP_CONV_BACKWARD_DATA) {
+        std::swap(conv.input, conv.output);
+        std::swap(conv.x, conv.y);
+        for (int &padding : conv.window.padding)
+            padding = SIDE - 1 - padding;
+    }
+    return conv;
+}
+
+/* Twice the blocks that are sure to fit, as two often do. */
+template <typename P> Tiling tile_lines(Backend *backend, const Convolution &conv)
+{
+    return tile<P, Pace<2 * SlidePace::RESIDENT, 1>>(backend, 1, volume_lines(&conv.output),
+                                                     conv.output.channels);
+}
+
+int64_t walkers_of(const Tiling &tiling)
+{
+    return int64_t{tiling.grid.blocks.y} * tiling.grid.threads.y;
+}
+
+template <typename P, int STRIDE>
+Status run_sliding(Backend *backend, const Job *job, const Convolution &conv)
+{
+    Tiling tiling = tile_lines<P>(backend, conv);
+    if (job->call.op != OP_CONV_BACKWARD_WEIGHTS) {
+        TRY(transpose_weights(backend, conv));
+        return launch(backend, slide_kernel<P, STRIDE>, tiling.grid, conv, tiling.columns,
+                      job->call.op != OP_CONV);
+    }
+    TRY(launch(backend, slide_weights_kernel<P, STRIDE>, tiling.grid, conv, tiling.columns));
+    StoreGradient gradient = {static_cast<float *>(conv.w), job->call.params.conv.accumulate};
+    return merge_slices(backend, walkers_of(tiling), conv.weights(), conv.scratch,
+                        StoreTransposed{gradient, conv.input.channels});
 }
 
 } // namespace
 
-Status gpu_depthwise_prepare(Backend *backend, Job *job)
+bool gpu_depthwise_gather_takes(const Gpu *, const Call *call)
 {
-    static_assert(int{CONV_W} == CONV_BACKWARD_DATA_W, "the weights have one place in both directions");
-    if (job->call.op != OP_CONV_BACKWARD_WEIGHTS) {
-        job->scratch_bytes = tensor_count(&job->call.operands[CONV_W]) * sizeof(float);
-        return STATUS_OK;
-    }
-    Depthwise conv = depthwise_of(job, CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DY);
-    DType type = job->call.operands[CONV_BACKWARD_WEIGHTS_X].type;
-    return with_channels(type, conv.input.channels, [&](auto pack) {
-        job->scratch_bytes = tile_lines<decltype(pack)>(backend, conv).partials() * sizeof(float);
+    return call->op != OP_CONV_BACKWARD_WEIGHTS && is_3d_depthwise(call);
+}
+
+Status gpu_depthwise_gather_prepare(Backend *, Job *job)
+{
+    job->scratch_bytes = convolution_of(job).weights() * sizeof(float);
+    return STATUS_OK;
+}
+
+Status gpu_depthwise_gather(Backend *backend, const Job *job)
+{
+    Convolution conv = convolution_of(job);
+    bool forward = job->call.op == OP_CONV;
+    int64_t count = tensor_count(conv_operand(&job->call, conv_result(job->call.op)));
+    TRY(transpose_weights(backend, conv));
+    return with_channels(conv.type, conv.input.channels, [&](auto pack) {
+        using P = decltype(pack);
+        return launch(backend, forward ? gather_kernel<P, true> : gather_kernel<P, false>,
+                      threads_for(count / P::WIDTH), conv);
+    });
+}
+
+bool gpu_depthwise_slide_takes(const Gpu *, const Call *call)
+{
+    const Window &window = call->params.conv.window;
+    int longest_stride = call->op == OP_CONV_BACKWARD_DATA ? 1 : 2;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        if (window.kernel[axis] != SIDE || window.stride[axis] > longest_stride)
+            return false;
+    return is_3d_depthwise(call) && tensor_channels(conv_operand(call, SIDE_X)) % 2 == 0;
+}
+
+Status gpu_depthwise_slide_prepare(Backend *backend, Job *job)
+{
+    Convolution conv = sliding_of(job);
+    return with_type(conv.type, [&](auto pack) {
+        int64_t walkers = walkers_of(tile_lines<Word<decltype(pack)>>(backend, conv));
+        job->scratch_bytes =
+            (job->call.op == OP_CONV_BACKWARD_WEIGHTS ? walkers : 1) * conv.weights() * sizeof(float);
         return STATUS_OK;
     });
 }
 
-Status gpu_depthwise(Backend *backend, const Job *job)
+Status gpu_depthwise_slide(Backend *backend, const Job *job)
 {
-    const Tensor *weights = &job->call.operands[CONV_W];
-    if (job->call.op == OP_CONV)
-        return gather<true>(backend, depthwise_of(job, CONV_X, CONV_Y), weights);
-    if (job->call.op == OP_CONV_BACKWARD_DATA)
-        return gather<false>(backend, depthwise_of(job, CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_DY),
-                             weights);
-    return weights_gradient(backend, job);
+    Convolution conv = sliding_of(job);
+    return with_type(conv.type, [&](auto pack) {
+        using P = Word<decltype(pack)>;
+        return conv.window.stride[AXIS_WIDTH] == 1 ? run_sliding<P, 1>(backend, job, conv)
+                                                   : run_sliding<P, 2>(backend, job, conv);
+    });
 }

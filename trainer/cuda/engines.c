@@ -16,6 +16,15 @@ typedef struct {
     const void *value;
 } Attribute;
 
+/* clang-format off */
+#if CUDNN_VERSION >= 90800
+#define DESCRIBED_DEVICE(OWNER, planner) \
+    {CUDNN_ATTR_##OWNER##_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, (planner)->device ? &(planner)->device : NULL}
+#else
+#define DESCRIBED_DEVICE(OWNER, planner) {.value = NULL}
+#endif
+/* clang-format on */
+
 #define CUDNN_DIRECTION(KIND, SHORT, X, W, Y)                                                                \
     {                                                                                                        \
         CUDNN_BACKEND_OPERATION_CONVOLUTION_##KIND##_DESCRIPTOR,                                             \
@@ -37,13 +46,6 @@ static const Direction directions[] = {
     [OP_CONV_BACKWARD_WEIGHTS] = CUDNN_DIRECTION(BACKWARD_FILTER, BWD_FILTER, X, DW, DY),
 };
 
-static const int operands[][SIDE_COUNT] = {
-    [OP_CONV] = {CONV_X, CONV_W, CONV_Y},
-    [OP_CONV_BACKWARD_DATA] = {CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY},
-    [OP_CONV_BACKWARD_WEIGHTS] = {CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW,
-                                  CONV_BACKWARD_WEIGHTS_DY},
-};
-
 static const int64_t tensor_ids[SIDE_COUNT] = {'x', 'w', 'y'};
 
 Status cudnn_check(cudnnStatus_t status, const char *action)
@@ -55,26 +57,6 @@ Status cudnn_check(cudnnStatus_t status, const char *action)
     detail[strcspn(detail, "\n")] = '\0';
     return FAIL(STATUS_FAILED, "cuDNN cannot %s: %s%s%s", action, nvidia.cudnnGetErrorString(status),
                 *detail ? ": " : "", detail);
-}
-
-ConvProblem conv_problem(const Call *call)
-{
-    const Tensor *x = &call->operands[operands[call->op][SIDE_X]];
-    ConvProblem problem = {
-        .direction = call->op,
-        .type = x->type,
-        .axes = x->shape.rank == TENSOR_AXES ? 3 : 2,
-        .window = call->params.conv.window,
-    };
-    for (int side = 0; side < SIDE_COUNT; side++)
-        problem.volumes[side] = volume_of(call->operands[operands[call->op][side]].shape);
-    return problem;
-}
-
-size_t conv_problem_bytes(const ConvProblem *problem, Side side)
-{
-    const Volume *volume = &problem->volumes[side];
-    return (size_t)volume_rows(volume) * (size_t)volume->channels * dtype_bytes(problem->type);
 }
 
 /* ---- Descriptors ---- */
@@ -199,18 +181,18 @@ static Status describe_graph(const ConvProblem *problem, Engines *engines)
 /* ---- The list of engines ---- */
 
 /* On tensor cores fp32 would be TF32. */
-static bool note_allowed(cudnnBackendNumericalNote_t note, DType type, bool deterministic)
+static bool note_allowed(const Planner *planner, cudnnBackendNumericalNote_t note, DType type)
 {
     switch (note) {
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
         return false;
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
-        return !deterministic;
+        return !planner->deterministic;
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
     case CUDNN_NUMERICAL_NOTE_FFT:
     case CUDNN_NUMERICAL_NOTE_WINOGRAD:
-        return type != DTYPE_F32;
+        return type != DTYPE_F32 || planner->tf32;
     default:
         return true;
     }
@@ -232,7 +214,7 @@ static Status read_notes(const Planner *planner, DType type, Descriptor core, En
               numerical));
     *allowed = true;
     for (int64_t i = 0; i < count; i++) {
-        *allowed &= note_allowed(numerical[i], type, planner->deterministic);
+        *allowed &= note_allowed(planner, numerical[i], type);
         engine->rounds_sums |= numerical[i] == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
     }
 
@@ -292,13 +274,11 @@ static Status consider(Engines *engines, DType type, Descriptor *configuration)
 
 static Status ask_heuristic(Engines *engines, DType type, cudnnBackendHeurMode_t mode, Descriptor *heuristic)
 {
-    const Planner *planner = &engines->planner;
     const Attribute attributes[] = {
         {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
          &engines->parts[PART_GRAPH]},
         {CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode},
-        {CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-         planner->device ? &planner->device : NULL},
+        DESCRIBED_DEVICE(ENGINEHEUR, &engines->planner),
     };
     TRY(describe(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, attributes, COUNT_OF(attributes), heuristic));
 
@@ -361,8 +341,7 @@ Status engine_build(const Planner *planner, Engine *engine)
     const Attribute attributes[] = {
         {CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine->configuration},
         {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, planner->handle ? &planner->handle : NULL},
-        {CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-         planner->device ? &planner->device : NULL},
+        DESCRIBED_DEVICE(EXECUTION_PLAN, planner),
     };
     int64_t bytes = 0;
     TRY(describe(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, attributes, COUNT_OF(attributes), &engine->plan));

@@ -3,26 +3,16 @@
 #define TRAINER_CUDA_ENGINES_H
 
 #include "trainer/cuda/libraries.h"
-#include "trainer/ops/window.h"
+#include "trainer/cuda/problem.h"
 
 typedef cudnnBackendDescriptor_t Descriptor;
 
-/* In every direction x is the convolution's input or its gradient, w the weights', and y the output's. */
-typedef enum { SIDE_X, SIDE_W, SIDE_Y, SIDE_COUNT } Side;
-
-typedef struct {
-    OpKind direction;
-    DType type; /* of all three */
-    int axes;   /* 2 or 3 */
-    Volume volumes[SIDE_COUNT];
-    Window window;
-} ConvProblem;
-
-/* Whom plans are made for: the device behind a handle or, failing that, a description of one. */
-typedef struct {
+/* Whom plans are made for: the device behind a handle or, from cuDNN 9.8 on, a description of one. */
+typedef struct Planner {
     cudnnHandle_t handle;
     Descriptor device;
     bool deterministic;
+    bool tf32;
 } Planner;
 
 enum { ENGINE_NAME_BYTES = 160 };
@@ -49,11 +39,8 @@ typedef struct {
 
 Status cudnn_check(cudnnStatus_t status, const char *action);
 
-ConvProblem conv_problem(const Call *call);
-size_t conv_problem_bytes(const ConvProblem *problem, Side side);
-
-/* Leaves out engines that round more than the type does, or that are not deterministic when that is asked
- * for. `engines` must be freed after a failure too. */
+/* Leaves out engines that round more than the planner allows, or that are not deterministic when that is
+ * asked for. `engines` must be freed after a failure too. */
 Status engines_list(const Planner *planner, const ConvProblem *problem, Engines *engines);
 Engine *engines_find(const Engines *engines, const char *name);
 void engines_free(Engines *engines);

@@ -4,9 +4,10 @@
 
 #include <cuda_runtime_api.h>
 
+#include "base/text.h"
 #include "trainer/backend.h"
 
-typedef struct Convolutions Convolutions;
+typedef struct Choice Choice;
 typedef struct Products Products;
 typedef struct Collectives Collectives;
 
@@ -15,11 +16,17 @@ typedef struct {
     BackendOptions options;
     int architecture; /* 90 for sm_90 */
     int multiprocessors;
+    size_t memory_bytes;
     cudaStream_t lanes[LANE_COUNT];
-    Convolutions *convolutions;
+    struct Planner *planner;
+    Choice *choices;
     Products *products;
     Collectives *collectives; /* NULL while this rank is alone */
+    Text noticed;             /* the subjects that the user has been told of */
 } Gpu;
+
+/* The first with bf16 and TF32. */
+enum { AMPERE = 80 };
 
 static inline Gpu *gpu_of(Backend *backend)
 {
@@ -33,7 +40,9 @@ static inline cudaStream_t gpu_stream(Backend *backend)
 
 /* A failure reads "the GPU cannot ACTION: REASON". */
 Status gpu_check(cudaError_t error, const char *action);
-void gpu_notice(const Gpu *gpu, const char *text);
+
+/* Only the first notice on a subject is given. */
+void gpu_notice(Gpu *gpu, const char *subject, const char *format, ...) PRINTF_LIKE(3);
 
 /* One turn of a wait for the device or the other ranks. Fails if the wait should be given up. */
 Status gpu_pause(const Gpu *gpu);
@@ -47,6 +56,8 @@ size_t gpu_free_bytes(Backend *backend);
 Status gpu_pin(Backend *backend, void *host, size_t bytes);
 void gpu_unpin(Backend *backend, void *host);
 Status gpu_transfer(Backend *backend, const Transfer *transfer);
+/* On the compute lane. */
+Status gpu_set_bytes(Backend *backend, void *memory, int value, size_t bytes);
 
 /* lanes.c */
 Status gpu_fence_create(Backend *backend, Fence **fence);
@@ -60,11 +71,13 @@ Status gpu_record_end(Backend *backend, Recording **recording);
 Status gpu_replay(Backend *backend, Recording *recording);
 void gpu_recording_destroy(Backend *backend, Recording *recording);
 
-/* conv.c, matmul.c and collectives.c. Each may be closed without having been opened. */
+/* choices.c, conv.c, matmul.c and collectives.c. Each may be closed without having been opened. */
+void choices_close(Gpu *gpu);
 Status convolutions_open(Gpu *gpu);
 void convolutions_close(Gpu *gpu);
 Status products_open(Gpu *gpu);
 void products_close(Gpu *gpu);
+int collectives_version(void);
 Status collectives_join(Backend *backend, const Membership *membership);
 Status collectives_health(const Gpu *gpu);
 void collectives_close(Gpu *gpu);

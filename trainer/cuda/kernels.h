@@ -1,11 +1,18 @@
-/* The functions of the CUDA backend's Kernel table. All queue their work on the compute lane. */
+/* The functions of the CUDA backend's tables of kernels and of methods. All queue their work on the compute
+ * lane. */
 #ifndef TRAINER_CUDA_KERNELS_H
 #define TRAINER_CUDA_KERNELS_H
 
 #include "trainer/cuda/gpu.h"
+#include "trainer/cuda/problem.h"
 
 typedef Status GpuPrepare(Backend *backend, Job *job);
 typedef Status GpuRun(Backend *backend, const Job *job);
+typedef bool GpuTakes(const Gpu *gpu, const Call *call);
+
+/* choices.c, for the operations that have several methods */
+GpuPrepare gpu_choose;
+GpuRun gpu_run_chosen;
 
 /* copy.cu. The last stores x, of `type` and shaped like y, in y (fp32), or adds it. */
 GpuRun gpu_fill, gpu_copy, gpu_copy_finite;
@@ -20,13 +27,20 @@ GpuRun gpu_splice;
 /* map.cu */
 GpuRun gpu_map, gpu_map_backward, gpu_noise, gpu_symmetrize, gpu_density_bits, gpu_density_bits_backward;
 
-/* conv.c, for all three directions, and matmul.c */
-GpuPrepare gpu_conv_prepare;
-GpuRun gpu_conv, gpu_conv_backward_data, gpu_conv_backward_weights, gpu_matmul;
+/* conv.c, direct.cu and depthwise.cu. Each method serves all three directions, if it takes the call. */
+GpuRun gpu_conv, gpu_conv_backward_data;
+GpuTakes gpu_depthwise_gather_takes, gpu_depthwise_slide_takes;
+GpuPrepare gpu_cudnn_prepare, gpu_direct_prepare, gpu_depthwise_gather_prepare, gpu_depthwise_slide_prepare;
+GpuRun gpu_cudnn, gpu_direct, gpu_depthwise_gather, gpu_depthwise_slide;
 
-/* depthwise.cu, which conv.c turns to in all three directions. It leaves out any bias and what follows. */
-GpuPrepare gpu_depthwise_prepare;
-GpuRun gpu_depthwise;
+/* fold.cu. What is folded is of `type`, and what it is unfolded into of that or fp32. */
+Status gpu_fold(Backend *backend, const Folding *folding, const Tensor *plain, void *folded);
+Status gpu_unfold(Backend *backend, const Folding *folding, const void *folded, DType type,
+                  const Tensor *plain, bool accumulate);
+
+/* matmul.c */
+GpuTakes gpu_product_tf32_takes;
+GpuRun gpu_matmul, gpu_product, gpu_product_tf32;
 
 /* norm.cu. The last does what the libraries leave undone: y = activation(y + bias? + residual?). */
 GpuPrepare gpu_norm_moments_prepare;
@@ -39,32 +53,62 @@ GpuPrepare gpu_norm_backward_sums_prepare;
 GpuRun gpu_norm_backward_sums, gpu_norm_backward_apply;
 
 /* pool.cu, and resize.cu for both directions */
-GpuRun gpu_max_pool, gpu_max_pool_backward, gpu_resize;
+GpuPrepare gpu_tabled_resize_prepare;
+GpuRun gpu_max_pool, gpu_max_pool_backward, gpu_resize, gpu_tabled_resize;
 
 /* spatial.cu */
 GpuPrepare gpu_spatial_sum_prepare;
 GpuRun gpu_spatial_sum, gpu_spatial_scale;
 
 /* loss.cu, mask_loss.cu and centre.cu */
-GpuPrepare gpu_two_way_loss_prepare, gpu_mask_loss_prepare;
-GpuRun gpu_softmax_loss, gpu_bce_loss, gpu_two_way_loss, gpu_mask_loss, gpu_centre_loss;
+GpuPrepare gpu_two_way_loss_prepare, gpu_mask_loss_prepare, gpu_radix_mask_loss_prepare;
+GpuRun gpu_softmax_loss, gpu_bce_loss, gpu_two_way_loss, gpu_mask_loss, gpu_radix_mask_loss, gpu_centre_loss;
 
 /* optimizer.cu */
 GpuPrepare gpu_sum_squares_prepare;
 GpuRun gpu_sum_squares, gpu_step_control, gpu_optimize;
 
-/* sparse.cu */
-GpuPrepare gpu_sparse_conv_weights_prepare;
-GpuRun gpu_sparse_conv, gpu_sparse_conv_weights;
+/* sparse.cu and pairs.cu */
+GpuTakes gpu_pairs_takes;
+GpuPrepare gpu_sparse_conv_weights_prepare, gpu_pairs_conv_prepare, gpu_pairs_weights_prepare;
+GpuRun gpu_sparse_conv, gpu_sparse_conv_weights, gpu_pairs_conv, gpu_pairs_weights;
 
-/* rows.cu */
-GpuPrepare gpu_scatter_prepare;
-GpuRun gpu_gather, gpu_scatter, gpu_segment_max, gpu_segment_max_backward;
+/* picking.cu */
+GpuTakes gpu_inverse_scatter_takes;
+GpuPrepare gpu_scatter_prepare, gpu_inverse_scatter_prepare;
+GpuRun gpu_gather, gpu_scatter, gpu_inverse_scatter;
+
+/* maxima.cu */
+GpuPrepare gpu_sliced_max_prepare;
+GpuRun gpu_segment_max, gpu_sliced_max, gpu_segment_max_backward;
 
 /* contrast.cu */
 GpuRun gpu_unit_rows, gpu_unit_rows_backward, gpu_average, gpu_enqueue;
 
 /* collectives.c */
 GpuRun gpu_collective, gpu_collective_wait;
+
+/* patterns.cu */
+typedef enum {
+    PATTERN_STEPS,      /* floats from -1 to 1, in steps of 1 / limit */
+    PATTERN_BELOW,      /* whole numbers below the limit */
+    PATTERN_NEIGHBOURS, /* a sparse convolution's table into so many rows */
+    PATTERN_ENDS,       /* of equal runs, of which the last ends at the limit */
+} PatternKind;
+
+typedef struct {
+    PatternKind kind;
+    int64_t limit;
+} Pattern;
+
+/* The bits of two floats: the largest finite element that was expected, and the greatest difference. */
+typedef struct {
+    uint32_t largest;
+    uint32_t error;
+} Deviation;
+
+Status gpu_generate(Backend *backend, const Tensor *y, Pattern pattern, uint64_t key);
+/* Raises `deviation`, in device memory. Unequal integers, and a NaN in one alone, differ infinitely. */
+Status gpu_deviation(Backend *backend, const Tensor *actual, const void *expected, Deviation *deviation);
 
 #endif

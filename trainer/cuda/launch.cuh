@@ -32,6 +32,12 @@ inline Grid threads_for(int64_t count)
     return blocks_for(divide_up(count, THREADS));
 }
 
+/* About as many threads as the card runs at once. */
+inline int64_t resident_threads(Backend *backend)
+{
+    return int64_t{gpu_of(backend)->multiprocessors} * 1024;
+}
+
 DEVICE int64_t thread_index()
 {
     return static_cast<int64_t>(blockIdx.x) * THREADS + threadIdx.x;
@@ -54,10 +60,23 @@ template <typename Element = void> Element *operand(const Job *job, int index)
     return static_cast<Element *>(job->call.operands[index].data);
 }
 
+/* Hands out a job's scratch piece by piece. Before the job has any, it only adds up the sizes. */
+struct Scratch {
+    void *start;
+    size_t bytes = 0;
+
+    template <typename Element> Element *take(int64_t count)
+    {
+        size_t offset = bytes;
+        bytes += round_up(static_cast<size_t>(count) * sizeof(Element), TENSOR_ALIGNMENT);
+        return start ? reinterpret_cast<Element *>(static_cast<char *>(start) + offset) : nullptr;
+    }
+};
+
 /* Where the number of live rows is in device memory; NULL unless the call is on sparse tensors. */
-inline const int32_t *live_count(const Job *job)
+inline const int32_t *live_count(const Call *call)
 {
-    const Tensor *live = call_live(&job->call);
+    const Tensor *live = call_live(call);
     return live && live->data ? static_cast<const int32_t *>(live->data) + tensor_count(live) - 1 : nullptr;
 }
 
@@ -111,6 +130,23 @@ Status launch_each(Backend *backend, int64_t count, Operation operation)
 template <typename Operation> Status launch_singly(Backend *backend, int64_t count, Operation operation)
 {
     return launch_each<Pack<DTYPE_F32, 1>>(backend, count, operation);
+}
+
+/* For an Operation whose items are single elements of this type. */
+template <typename Operation>
+Status launch_elements(Backend *backend, DType type, int64_t count, Operation operation)
+{
+    return with_type(
+        type, [&](auto pack) { return launch_each<Single<decltype(pack)>>(backend, count, operation); });
+}
+
+/* Over so many rows like the tensor's, in packs that never straddle two. */
+template <typename Operation>
+Status launch_rows(Backend *backend, const Tensor *tensor, int64_t rows, Operation operation)
+{
+    return with_channels(tensor->type, tensor_channels(tensor), [&](auto pack) {
+        return launch_each<decltype(pack)>(backend, rows * tensor_channels(tensor), operation);
+    });
 }
 
 /* Over the elements of `tensor`, in packs of its type. */

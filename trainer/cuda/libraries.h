@@ -11,15 +11,15 @@
 /* clang-format off */
 #define CUDNN_FUNCTIONS(F)                                                                          \
     F(cudnnGetVersion) F(cudnnGetErrorString) F(cudnnGetLastErrorString)                            \
-    F(cudnnCreate) F(cudnnDestroy) F(cudnnSetStream)                                                \
+    F(cudnnGetCudartVersion) F(cudnnCreate) F(cudnnDestroy) F(cudnnSetStream)                       \
     F(cudnnBackendCreateDescriptor) F(cudnnBackendDestroyDescriptor) F(cudnnBackendSetAttribute)    \
     F(cudnnBackendGetAttribute) F(cudnnBackendFinalize) F(cudnnBackendExecute)
 #define CUBLAS_FUNCTIONS(F)                                                                         \
     F(cublasGetProperty) F(cublasGetStatusString) F(cublasCreate_v2) F(cublasDestroy_v2)            \
     F(cublasSetStream_v2) F(cublasSetWorkspace_v2) F(cublasSetMathMode) F(cublasGemmEx)
 #define NCCL_FUNCTIONS(F)                                                                           \
-    F(ncclGetErrorString) F(ncclGetLastError) F(ncclGetUniqueId) F(ncclCommInitRankConfig)          \
-    F(ncclCommGetAsyncError) F(ncclCommFinalize) F(ncclCommDestroy) F(ncclCommAbort)                \
+    F(ncclGetVersion) F(ncclGetErrorString) F(ncclGetLastError) F(ncclGetUniqueId)                  \
+    F(ncclCommInitRank) F(ncclCommGetAsyncError) F(ncclCommDestroy) F(ncclCommAbort)                \
     F(ncclAllReduce) F(ncclAllGather) F(ncclBroadcast)
 
 #define DECLARE_FUNCTION(name) __typeof__(name) *(name);

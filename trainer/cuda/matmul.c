@@ -45,7 +45,7 @@ void products_close(Gpu *gpu)
 }
 
 /* cuBLAS reads matrices by columns, and so sees ours transposed: it is asked for y' = b' a'. */
-Status gpu_matmul(Backend *backend, const Job *job)
+static Status multiply(Backend *backend, const Job *job, cublasComputeType_t arithmetic)
 {
     static const cudaDataType types[] = {
         [DTYPE_F32] = CUDA_R_32F, [DTYPE_BF16] = CUDA_R_16BF, [DTYPE_F16] = CUDA_R_16F};
@@ -60,12 +60,35 @@ Status gpu_matmul(Backend *backend, const Job *job)
         return FAIL(STATUS_BAD_INPUT, "a matrix is too large for cuBLAS; lower data.batch");
     const float alpha = 1;
     const float beta = params->accumulate ? 1 : 0;
-    TRY(check(nvidia.cublasGemmEx(
-                  gpu_of(backend)->products->handle, params->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
-                  params->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, (int)columns, (int)rows, (int)depth,
-                  &alpha, b->data, types[b->type], (int)(params->transpose_b ? depth : columns), a->data,
-                  types[a->type], (int)(params->transpose_a ? rows : depth), &beta, y->data, types[y->type],
-                  (int)columns, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-              "multiply matrices"));
-    return gpu_finish_output(backend, y, &job->call.operands[MATMUL_BIAS], &(Tensor){0}, ACTIVATION_NONE);
+    return check(nvidia.cublasGemmEx(
+                     gpu_of(backend)->products->handle, params->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
+                     params->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, (int)columns, (int)rows, (int)depth,
+                     &alpha, b->data, types[b->type], (int)(params->transpose_b ? depth : columns), a->data,
+                     types[a->type], (int)(params->transpose_a ? rows : depth), &beta, y->data,
+                     types[y->type], (int)columns, arithmetic, CUBLAS_GEMM_DEFAULT),
+                 "multiply matrices");
+}
+
+Status gpu_product(Backend *backend, const Job *job)
+{
+    return multiply(backend, job, CUBLAS_COMPUTE_32F);
+}
+
+bool gpu_product_tf32_takes(const Gpu *gpu, const Call *call)
+{
+    return gpu->backend.tf32 && call_precision(call) == DTYPE_F32;
+}
+
+Status gpu_product_tf32(Backend *backend, const Job *job)
+{
+    return multiply(backend, job, CUBLAS_COMPUTE_32F_FAST_TF32);
+}
+
+/* Both methods leave out the bias. */
+Status gpu_matmul(Backend *backend, const Job *job)
+{
+    const Tensor *operands = job->call.operands;
+    TRY(gpu_run_chosen(backend, job));
+    return gpu_finish_output(backend, &operands[MATMUL_Y], &operands[MATMUL_BIAS], &(Tensor){0},
+                             ACTIVATION_NONE);
 }

@@ -75,3 +75,10 @@ Status gpu_transfer(Backend *backend, const Transfer *transfer)
                                      kinds[transfer->direction], gpu_of(backend)->lanes[transfer->lane]),
                      "copy memory");
 }
+
+Status gpu_set_bytes(Backend *backend, void *memory, int value, size_t bytes)
+{
+    if (bytes == 0)
+        return STATUS_OK;
+    return gpu_check(cudaMemsetAsync(memory, value, bytes, gpu_stream(backend)), "fill memory");
+}

@@ -144,7 +144,7 @@ Status gpu_norm_moments(Backend *backend, const Job *job)
     auto *partials = static_cast<Moments *>(job->scratch);
     return with_channels(x->type, tensor_channels(x), [&](auto pack) {
         using P = decltype(pack);
-        Tiling tiling = tile<P, MomentsPace>(backend, x, live_count(job));
+        Tiling tiling = tile<P, MomentsPace>(backend, x, live_count(&job->call));
         TRY(launch(backend, moments_kernel<P>, tiling.grid, tiling.columns, x->data, partials));
         return merge_slices(
             backend, tiling, partials,
@@ -168,7 +168,7 @@ Status gpu_norm_apply(Backend *backend, const Job *job)
                          {operand(job, NORM_APPLY_X), coefficients + COEFFICIENT_SCALE * channels,
                           coefficients + COEFFICIENT_SHIFT * channels, operand(job, NORM_APPLY_RESIDUAL),
                           y->data, job->call.params.norm.activation},
-                         live_count(job));
+                         live_count(&job->call));
 }
 
 Status gpu_finish_output(Backend *backend, const Tensor *y, const Tensor *bias, const Tensor *residual,

@@ -112,9 +112,10 @@ template <typename Function> Status with_sums_kernel(Backend *backend, const Job
     bool joined = tensor_present(&operands[NORM_SUMS_DY2]) || tensor_present(&operands[NORM_SUMS_Y]);
     return with_channels(x->type, tensor_channels(x), [&](auto pack) {
         using P = decltype(pack);
-        return joined
-                   ? function(sums_kernel<P, true>, tile<P, SumsPace<true>>(backend, x, live_count(job)))
-                   : function(sums_kernel<P, false>, tile<P, SumsPace<false>>(backend, x, live_count(job)));
+        return joined ? function(sums_kernel<P, true>,
+                                 tile<P, SumsPace<true>>(backend, x, live_count(&job->call)))
+                      : function(sums_kernel<P, false>,
+                                 tile<P, SumsPace<false>>(backend, x, live_count(&job->call)));
     });
 }
 
@@ -197,7 +198,7 @@ Status gpu_norm_backward_apply(Backend *backend, const Job *job)
                         job->call.params.norm.activation};
     return with_channels(dx->type, tensor_channels(dx), [&](auto pack) {
         using P = decltype(pack);
-        Tiling tiling = tile<P, ApplyPace>(backend, dx, live_count(job));
+        Tiling tiling = tile<P, ApplyPace>(backend, dx, live_count(&job->call));
         return launch(backend, apply_kernel<P>, tiling.grid, tiling.columns, in);
     });
 }

@@ -13,7 +13,7 @@ struct Pool {
     void *argmax;
 };
 
-template <typename P> __global__ void __launch_bounds__(THREADS) forward_kernel(Pool pool)
+template <typename P> __global__ void __launch_bounds__(THREADS, 3) forward_kernel(Pool pool)
 {
     Site<P> site(pool.output);
     if (site.place.sample >= pool.output.samples)

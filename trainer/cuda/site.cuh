@@ -24,6 +24,11 @@ template <typename P> struct Site {
     }
 };
 
+DEVICE bool volume_has_line(const Volume &volume, int d, int h)
+{
+    return d >= 0 && d < volume.size[AXIS_DEPTH] && h >= 0 && h < volume.size[AXIS_HEIGHT];
+}
+
 /* The place of an input position within the window of an output position. */
 DEVICE uint32_t tap_of(const Window &window, const int (&in)[SPATIAL_AXES], const int (&out)[SPATIAL_AXES])
 {

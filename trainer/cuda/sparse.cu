@@ -1,7 +1,6 @@
-/* Sparse convolution as a matrix product whose operand is picked through the table while it is loaded. A
- * block computes one tile in fp32, and blocks beyond the live rows leave at once. */
-#include "trainer/cuda/launch.cuh"
-#include "trainer/ops/points.h"
+/* The plain method for sparse convolution: a matrix product whose operand is picked through the table while
+ * it is loaded. A block computes one tile in fp32, and blocks beyond the live rows leave at once. */
+#include "trainer/cuda/sparse.cuh"
 
 namespace
 {
@@ -52,25 +51,13 @@ template <typename Fill, typename Write> DEVICE void multiply_tile(int first, in
             write(row + i * LANES, column + j * LANES, sums[i][j]);
 }
 
-struct Sparse {
-    SparseFilter filter;
-    const void *x;
-    const int32_t *table;
-    const int32_t *live; /* the count */
-    void *y;             /* or dy */
-
-    __host__ DEVICE int window() const
-    {
-        return filter.taps * filter.inputs;
-    }
-
-    /* Element `at` of what an output row sees: its taps' rows of x, end to end. */
-    template <typename P> DEVICE float seen(int row, int at) const
-    {
-        int32_t source = sparse_source(table, filter.taps, row, at / filter.inputs);
-        return source < 0 ? 0 : load<P>(x, int64_t{source} * filter.inputs + at % filter.inputs)[0];
-    }
-};
+/* Element `at` of what an output row sees: its taps' rows of x, end to end. */
+template <typename P> DEVICE float seen(const Sparse &sparse, int row, int at)
+{
+    int inputs = sparse.filter.inputs;
+    int32_t source = sparse_source(sparse.table, sparse.filter.taps, row, at / inputs);
+    return source < 0 ? 0 : load<P>(sparse.x, int64_t{source} * inputs + at % inputs)[0];
+}
 
 template <typename P> __global__ void __launch_bounds__(THREADS) forward_kernel(Sparse sparse, const float *w)
 {
@@ -80,7 +67,7 @@ template <typename P> __global__ void __launch_bounds__(THREADS) forward_kernel(
     int k = static_cast<int>(blockIdx.y) * SIDE;
     if (row >= rows)
         return;
-    auto input = [&](int i, int at) { return row + i < rows ? sparse.seen<P>(row + i, at) : 0; };
+    auto input = [&](int i, int at) { return row + i < rows ? seen<P>(sparse, row + i, at) : 0; };
     auto weight = [&](int j, int at) {
         return k + j < filter.outputs
                    ? w[sparse_weight_at(&filter, k + j, at / filter.inputs, at % filter.inputs)]
@@ -110,7 +97,7 @@ __global__ void __launch_bounds__(THREADS) weights_kernel(Sparse sparse, float *
     auto gradient = [&](int i, int row) {
         return k + i < outputs ? load<P>(sparse.y, int64_t{row} * outputs + k + i)[0] : 0;
     };
-    auto input = [&](int j, int row) { return at + j < sparse.window() ? sparse.seen<P>(row, at + j) : 0; };
+    auto input = [&](int j, int row) { return at + j < sparse.window() ? seen<P>(sparse, row, at + j) : 0; };
     multiply_tile(
         start, end,
         [&](Panel &a, Panel &b, int first) {
@@ -123,36 +110,6 @@ __global__ void __launch_bounds__(THREADS) weights_kernel(Sparse sparse, float *
         });
 }
 
-struct JoinParts {
-    const float *partials;
-    unsigned parts;
-    int64_t count;
-    float *dw;
-    bool accumulate;
-
-    template <typename P> DEVICE void at(int64_t i) const
-    {
-        float sum = accumulate ? dw[i] : 0;
-        for (unsigned part = 0; part < parts; part++)
-            sum += partials[part * count + i];
-        dw[i] = sum;
-    }
-};
-
-/* For the weights' gradient too, whose x and table have the same places. */
-Sparse sparse_of(const Job *job, const Tensor *y)
-{
-    const Tensor *x = &job->call.operands[SPARSE_CONV_X];
-    const Tensor *table = &job->call.operands[SPARSE_CONV_TABLE];
-    int taps = tensor_present(table) ? static_cast<int>(tensor_channels(table)) : 1;
-    return {{static_cast<int>(tensor_channels(x)), static_cast<int>(tensor_channels(y)), taps,
-             job->call.params.sparse},
-            x->data,
-            static_cast<const int32_t *>(table->data),
-            live_count(job),
-            y->data};
-}
-
 Grid tiles_of(int64_t across, int64_t outputs)
 {
     return {
@@ -160,12 +117,11 @@ Grid tiles_of(int64_t across, int64_t outputs)
         dim3(THREADS)};
 }
 
-Grid weights_grid(Backend *backend, const Job *job)
+Grid weights_grid(Backend *backend, const Sparse &sparse)
 {
-    const Tensor *dy = &job->call.operands[SPARSE_WEIGHTS_DY];
-    Grid grid = tiles_of(sparse_of(job, dy).window(), tensor_channels(dy));
+    Grid grid = tiles_of(sparse.window(), sparse.filter.outputs);
     int64_t room = divide_up(WAVES * gpu_of(backend)->multiprocessors, grid.blocks.x * grid.blocks.y);
-    grid.blocks.z = static_cast<unsigned>(std::min(room, divide_up(tensor_rows(dy), PART_ROWS)));
+    grid.blocks.z = static_cast<unsigned>(std::min(room, divide_up(sparse.capacity, PART_ROWS)));
     return grid;
 }
 
@@ -173,31 +129,28 @@ Grid weights_grid(Backend *backend, const Job *job)
 
 Status gpu_sparse_conv(Backend *backend, const Job *job)
 {
-    const Tensor *y = &job->call.operands[SPARSE_CONV_Y];
-    return with_type(y->type, [&](auto pack) {
+    Sparse sparse = sparse_of(&job->call);
+    return with_type(sparse.type, [&](auto pack) {
         return launch(backend, forward_kernel<Single<decltype(pack)>>,
-                      tiles_of(tensor_rows(y), tensor_channels(y)), sparse_of(job, y),
+                      tiles_of(sparse.capacity, sparse.filter.outputs), sparse,
                       operand<const float>(job, SPARSE_CONV_W));
     });
 }
 
 Status gpu_sparse_conv_weights_prepare(Backend *backend, Job *job)
 {
-    job->scratch_bytes =
-        weights_grid(backend, job).blocks.z * tensor_bytes(&job->call.operands[SPARSE_WEIGHTS_DW]);
+    Sparse sparse = sparse_of(&job->call);
+    job->scratch_bytes = weights_grid(backend, sparse).blocks.z * sparse.weights() * sizeof(float);
     return STATUS_OK;
 }
 
 Status gpu_sparse_conv_weights(Backend *backend, const Job *job)
 {
-    const Tensor *dy = &job->call.operands[SPARSE_WEIGHTS_DY];
-    int64_t count = tensor_count(&job->call.operands[SPARSE_WEIGHTS_DW]);
+    Sparse sparse = sparse_of(&job->call);
     auto *partials = static_cast<float *>(job->scratch);
-    Grid grid = weights_grid(backend, job);
-    TRY(with_type(dy->type, [&](auto pack) {
-        return launch(backend, weights_kernel<Single<decltype(pack)>>, grid, sparse_of(job, dy), partials);
+    Grid grid = weights_grid(backend, sparse);
+    TRY(with_type(sparse.type, [&](auto pack) {
+        return launch(backend, weights_kernel<Single<decltype(pack)>>, grid, sparse, partials);
     }));
-    return launch_singly(backend, count,
-                         JoinParts{partials, grid.blocks.z, count, operand<float>(job, SPARSE_WEIGHTS_DW),
-                                   job->call.params.sparse.accumulate});
+    return join_parts(backend, job, grid.blocks.z, partials);
 }

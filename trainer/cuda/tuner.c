@@ -1,123 +1,208 @@
-/* Trials of engines on scratch tensors. */
+/* Times all the candidates, and then checks them from the fastest down. */
 #include "trainer/cuda/tuner.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/memory.h"
+#include "trainer/cuda/specimen.h"
 
-enum {
-    MAX_CANDIDATES = 10,
-    MAX_COMPILED = 2,
-    TIMED_RUNS = 3,
-    WORKSPACE_SHARE = 16, /* a workspace may take this part of the free memory */
-    FILL_BYTE = 0x2c,     /* repeated, a small normal number in every precision */
-};
+/* Anything quicker than this is repeated within one graph, so that launching the graph counts for little. */
+static const double LEAST_SECONDS = 1e-3;
+enum { MOST_REPEATS = 32 };
 
-static const size_t MAX_WORKSPACE_BYTES = (size_t)2 << 30;
+/* The plain method is not timed again if its first run, less the loading of its code, was far too slow. */
+static const double LOADING_SECONDS = 0.02;
+enum { HOPELESS_FACTOR = 2 };
 
 typedef struct {
-    Gpu *gpu;
-    const Planner *planner;
-    Engine *candidates[MAX_CANDIDATES];
-    size_t count;
-    void *memory;
-    void *tensors[SIDE_COUNT];
-    void *workspace;
+    Candidates *list;
+    Backend *backend;
+    Specimen specimen;
+    Job jobs[MAX_CANDIDATES];
+    double seconds[MAX_CANDIDATES]; /* infinite for one that is out */
     Fence *start;
     Fence *end;
 } Trial;
 
-/* The most promising engines that sum in fp32, build and fit; if none fits, the one that needs least. */
-static Status shortlist(Trial *trial, Engines *engines)
+/* Fails if there is no room. The trial must be closed in any case. */
+static Status trial_open(Candidates *list, Trial **opened)
 {
-    size_t limit = gpu_free_bytes(&trial->gpu->backend) / WORKSPACE_SHARE;
-    limit = limit < MAX_WORKSPACE_BYTES ? limit : MAX_WORKSPACE_BYTES;
-    Engine *leanest = NULL;
-    int compiled = 0;
-    error_set("cuDNN has no engine for it that sums in fp32"); /* unless one fails to build, and says why */
-    for (size_t i = 0; i < engines->count && trial->count < MAX_CANDIDATES; i++) {
-        Engine *engine = &engines->items[i];
-        if (engine->rounds_sums || (engine->compiled && ++compiled > MAX_COMPILED) ||
-            engine_build(trial->planner, engine) != STATUS_OK)
-            continue;
-        if (engine->workspace_bytes <= limit)
-            trial->candidates[trial->count++] = engine;
-        if (!leanest || engine->workspace_bytes < leanest->workspace_bytes)
-            leanest = engine;
+    Trial *trial = *opened = memory_new(1, sizeof *trial);
+    trial->list = list;
+    trial->backend = &list->gpu->backend;
+    size_t scratch_bytes = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        trial->jobs[i].call = *list->call;
+        trial->seconds[i] = INFINITY;
+        TRY(candidate_prepare(list->gpu, &list->items[i], &trial->jobs[i]));
+        if (trial->jobs[i].scratch_bytes > scratch_bytes)
+            scratch_bytes = trial->jobs[i].scratch_bytes;
     }
-    if (!leanest)
-        return STATUS_FAILED;
-    if (trial->count == 0)
-        trial->candidates[trial->count++] = leanest;
+    TRY(specimen_create(trial->backend, list->call, scratch_bytes, &trial->specimen));
+    for (size_t i = 0; i < list->count; i++) {
+        trial->jobs[i].call = trial->specimen.actual;
+        trial->jobs[i].scratch = trial->specimen.scratch;
+    }
+    TRY(gpu_fence_create(trial->backend, &trial->start));
+    return gpu_fence_create(trial->backend, &trial->end);
+}
+
+static void trial_close(Trial *trial)
+{
+    gpu_fence_destroy(trial->backend, trial->start);
+    gpu_fence_destroy(trial->backend, trial->end);
+    specimen_free(&trial->specimen);
+    free(trial);
+}
+
+/* Waits for what has been queued for candidate `index`, which is to blame if the device fails. */
+static Status await(Trial *trial, size_t index)
+{
+    Gpu *gpu = trial->list->gpu;
+    cudaError_t error = cudaEventRecord((cudaEvent_t)trial->end, gpu_stream(trial->backend));
+    while (error == cudaSuccess && (error = cudaEventQuery((cudaEvent_t)trial->end)) == cudaErrorNotReady) {
+        TRY(gpu_pause(gpu));
+        error = cudaSuccess;
+    }
+    Status status = gpu_check(error, "finish its work");
+    if (status != STATUS_OK && index > 0)
+        candidate_crashed(gpu, &trial->list->items[index], error_message());
+    return status;
+}
+
+static Status queue(Trial *trial, const Job *job, int repeats)
+{
+    for (int i = 0; i < repeats; i++)
+        TRY(candidate_run(trial->backend, job));
     return STATUS_OK;
 }
 
-static Status lay_out(Trial *trial, const ConvProblem *problem)
+static Status record(Trial *trial, const Job *job, int repeats, Recording **recording)
 {
-    size_t offsets[SIDE_COUNT + 1] = {0};
-    for (int side = 0; side < SIDE_COUNT; side++)
-        offsets[side + 1] =
-            offsets[side] + round_up(conv_problem_bytes(problem, (Side)side), TENSOR_ALIGNMENT);
-    size_t workspace = 0;
-    for (size_t i = 0; i < trial->count; i++)
-        if (trial->candidates[i]->workspace_bytes > workspace)
-            workspace = trial->candidates[i]->workspace_bytes;
-
-    Backend *backend = &trial->gpu->backend;
-    TRY(gpu_allocate(backend, offsets[SIDE_COUNT] + workspace, &trial->memory));
-    for (int side = 0; side < SIDE_COUNT; side++)
-        trial->tensors[side] = (char *)trial->memory + offsets[side];
-    trial->workspace = (char *)trial->memory + offsets[SIDE_COUNT];
-    TRY(gpu_fence_create(backend, &trial->start));
-    TRY(gpu_fence_create(backend, &trial->end));
-    return gpu_check(cudaMemsetAsync(trial->memory, FILL_BYTE, offsets[SIDE_COUNT], gpu_stream(backend)),
-                     "fill memory");
+    TRY(gpu_record_begin(trial->backend));
+    Status queued = queue(trial, job, repeats);
+    Status ended = gpu_record_end(trial->backend, recording);
+    return queued != STATUS_OK ? queued : ended;
 }
 
-/* An engine that fails to run gets an infinite time. The first run loads its code and is not timed. */
-static Status time_engine(const Trial *trial, const Engine *engine, double *seconds)
+/* The first launch of a graph also uploads it, which shows when its kernels are short. */
+static Status launch(Trial *trial, const Job *job, int repeats, Recording *recording)
 {
-    Backend *backend = &trial->gpu->backend;
-    *seconds = INFINITY;
-    for (int run = 0; run <= TIMED_RUNS; run++) {
-        if (run == 1)
-            TRY(gpu_fence_place(backend, trial->start, LANE_COMPUTE));
-        if (engine_run(trial->planner, engine, trial->tensors, trial->workspace) != STATUS_OK) {
-            cudaGetLastError();
-            return STATUS_OK;
-        }
-    }
-    TRY(gpu_fence_place(backend, trial->end, LANE_COMPUTE));
-    for (bool passed = false; !passed;) {
-        TRY(gpu_pause(trial->gpu));
-        TRY(gpu_fence_poll(backend, trial->end, &passed));
-    }
-    *seconds = gpu_fence_seconds(backend, trial->start, trial->end);
+    if (recording && repeats > 1)
+        TRY(gpu_replay(trial->backend, recording));
+    TRY(gpu_fence_place(trial->backend, trial->start, LANE_COMPUTE));
+    return recording ? gpu_replay(trial->backend, recording) : queue(trial, job, repeats);
+}
+
+/* Runs candidate `index`, from a graph if that is asked for and works on this card. It is no failure if it
+ * refuses to: `seconds`, for each repeat, is then infinite. */
+static Status run(Trial *trial, size_t index, bool as_graph, int repeats, double *seconds)
+{
+    const Job *job = &trial->jobs[index];
+    Recording *recording = NULL;
+    Status launched =
+        as_graph && trial->backend->replays ? record(trial, job, repeats, &recording) : STATUS_OK;
+    if (launched == STATUS_OK)
+        launched = launch(trial, job, repeats, recording);
+    if (launched != STATUS_OK)
+        cudaGetLastError();
+    Status status = await(trial, index);
+    gpu_recording_destroy(trial->backend, recording);
+    *seconds = launched == STATUS_OK ? gpu_fence_seconds(trial->backend, trial->start, trial->end) / repeats
+                                     : INFINITY;
+    return status;
+}
+
+/* As a step will run it: launched one by one, short kernels would be ranked by what launching them costs. */
+static Status time_candidate(Trial *trial, size_t index)
+{
+    double *seconds = &trial->seconds[index];
+    TRY(run(trial, index, false, 1, seconds)); /* loads its code, which a capture does not allow */
+    if (!isinf(*seconds))
+        TRY(run(trial, index, true, 1, seconds));
+    if (*seconds >= LEAST_SECONDS)
+        return STATUS_OK;
+    return run(trial, index, true, (int)fmin(ceil(LEAST_SECONDS / *seconds), MOST_REPEATS), seconds);
+}
+
+static size_t fastest(const Trial *trial)
+{
+    size_t best = 0;
+    for (size_t i = 1; i < trial->list->count; i++)
+        if (trial->seconds[i] < trial->seconds[best])
+            best = i;
+    return best;
+}
+
+static Status compute_expected(Trial *trial, double *seconds)
+{
+    trial->jobs[0].call = trial->specimen.expected;
+    TRY(specimen_fill(&trial->specimen));
+    TRY(run(trial, 0, false, 1, seconds));
+    trial->jobs[0].call = trial->specimen.actual;
+    return isinf(*seconds) ? STATUS_FAILED : STATUS_OK; /* with the plain method's reason */
+}
+
+/* One that is wrong is out. */
+static Status check_candidate(Trial *trial, size_t index)
+{
+    double seconds = 0;
+    TRY(specimen_reset(&trial->specimen));
+    TRY(run(trial, index, true, 1, &seconds));
+    Status compared = specimen_compare(&trial->specimen);
+    TRY(await(trial, index));
+    TRY(compared);
+    if (!isinf(seconds) && specimen_judge(&trial->specimen) == STATUS_OK)
+        return STATUS_OK;
+    trial->seconds[index] = INFINITY;
+    candidate_reject(trial->list->gpu, trial->list->call->op, &trial->list->items[index], error_message());
     return STATUS_OK;
 }
 
-static Status race(const Trial *trial, Engine **best)
+static Status race(Trial *trial, bool competes, size_t *best)
 {
-    double least = INFINITY;
-    for (size_t i = 0; i < trial->count; i++) {
-        double seconds = 0;
-        TRY(time_engine(trial, trial->candidates[i], &seconds));
-        if (seconds < least) {
-            least = seconds;
-            *best = trial->candidates[i];
-        }
+    double plain_seconds = 0;
+    TRY(compute_expected(trial, &plain_seconds));
+    for (size_t i = 1; i < trial->list->count; i++)
+        TRY(time_candidate(trial, i));
+    if (competes && isinf(trial->seconds[fastest(trial)]))
+        gpu_notice(trial->list->gpu, "refused", "%s takes the plain, slow method, as no other runs: %s",
+                   op_name(trial->list->call->op), error_message());
+    if (competes && plain_seconds - LOADING_SECONDS < HOPELESS_FACTOR * trial->seconds[fastest(trial)])
+        TRY(time_candidate(trial, 0));
+    while ((*best = fastest(trial)) > 0) {
+        TRY(check_candidate(trial, *best));
+        if (!isinf(trial->seconds[*best]))
+            break;
     }
-    return isinf(least) ? STATUS_FAILED : STATUS_OK; /* with the last engine's reason */
+    return STATUS_OK;
 }
 
-Status tuner_pick(Gpu *gpu, const ConvProblem *problem, Engines *engines, Engine **best)
+Status tuner_pick(Candidates *list, bool competes, Candidate **best)
 {
-    Trial trial = {.gpu = gpu, .planner = &engines->planner};
-    TRY(shortlist(&trial, engines));
-    *best = trial.candidates[0];
-    Status status = lay_out(&trial, problem) == STATUS_OK ? race(&trial, best) : STATUS_OK;
-    gpu_fence_destroy(&gpu->backend, trial.start);
-    gpu_fence_destroy(&gpu->backend, trial.end);
-    gpu_release(&gpu->backend, trial.memory);
+    *best = list->count == 1 ? &list->items[0] : NULL;
+    if (*best)
+        return STATUS_OK;
+    Trial *trial = NULL;
+    Status status = STATUS_OK;
+    if (trial_open(list, &trial) == STATUS_OK) {
+        size_t index = 0;
+        status = race(trial, competes, &index);
+        *best = &list->items[index];
+    }
+    trial_close(trial);
+    return status;
+}
+
+Status tuner_try(Candidates *list, Candidate *candidate, bool *runs)
+{
+    Trial *trial = NULL;
+    double seconds = INFINITY;
+    Status status = trial_open(list, &trial);
+    if (status == STATUS_OK)
+        status = run(trial, (size_t)(candidate - list->items), false, 1, &seconds);
+    *runs = !isinf(seconds);
+    trial_close(trial);
     return status;
 }

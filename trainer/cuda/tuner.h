@@ -1,12 +1,17 @@
-/* Picks the fastest of a convolution's engines by timing them. */
+/* Trials of a call's candidates on the card, at the call's own sizes, with made-up operands. */
 #ifndef TRAINER_CUDA_TUNER_H
 #define TRAINER_CUDA_TUNER_H
 
-#include "trainer/cuda/engines.h"
-#include "trainer/cuda/gpu.h"
+#include "trainer/cuda/candidates.h"
 
-/* Leaves `*best` built. Where the device has no room for a trial, cuDNN's own ranking decides, so that a
- * batch that is too large still gets the plan that tells the user so. */
-Status tuner_pick(Gpu *gpu, const ConvProblem *problem, Engines *engines, Engine **best);
+/* Gives the fastest candidate that agrees with the plain method, or NULL if the card has no room for a trial.
+ * Unless it `competes`, the plain one is only the last resort.
+ *
+ * A candidate that disagrees is rejected. One that brings the device down is rejected for good, and the
+ * failure is returned, since only a new process can go on. */
+Status tuner_pick(Candidates *list, bool competes, Candidate **best);
+
+/* Whether it runs at all, as an engine that builds need not. */
+Status tuner_try(Candidates *list, Candidate *candidate, bool *runs);
 
 #endif

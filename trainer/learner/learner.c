@@ -59,6 +59,7 @@ Status learner_create(const LearnerOptions *options, Learner **learner)
     made->backend = options->backend;
     made->inference_only = options->inference_only;
     made->replay = options->replay;
+    made->gate = options->gate;
     made->options = (GraphOptions){.network = &made->network,
                                    .task = options->task,
                                    .context = options->context,

@@ -9,9 +9,11 @@ static void need(Learner *learner, int block, size_t bytes)
 
 Status plan_adopt(Learner *learner, Plan *plan, Graph *graph)
 {
-    *plan = (Plan){.graph = graph};
+    Plan empty = {.graph = graph};
     for (Pass pass = 0; pass < PASS_COUNT; pass++)
-        plan->programs[pass] = (Program){.backend = learner->backend, .replay = learner->replay};
+        empty.programs[pass] =
+            (Program){.backend = learner->backend, .gate = learner->gate, .replay = learner->replay};
+    *plan = empty;
     Status status = graph_lower(graph, plan->programs);
     if (status != STATUS_OK) {
         plan_free(plan);

@@ -45,6 +45,7 @@ struct Learner {
     Backend *backend;
     bool inference_only;
     bool replay;
+    Gate *gate;
     Network network;
     GraphOptions options;
     State state;

@@ -104,3 +104,11 @@ Status learner_retire(Learner *learner, StepReport *report)
     }
     return STATUS_OK;
 }
+
+Status learner_time_calls(Learner *learner, JobTimer *timer, void *context)
+{
+    void *scratch = learner->blocks[BLOCK_SCRATCH];
+    TRY(program_time(&learner->latest->programs[PASS_FORWARD], scratch, timer, context));
+    TRY(program_time(&learner->latest->programs[PASS_BACKWARD], scratch, timer, context));
+    return program_time(&learner->plans[ROUTINE_UPDATE].programs[PASS_FORWARD], scratch, timer, context);
+}

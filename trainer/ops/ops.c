@@ -170,6 +170,14 @@ Access call_access(const Call *call, int operand)
     return access;
 }
 
+DType call_precision(const Call *call)
+{
+    for (const Tensor *operand = call->operands; operand < call->operands + OP_MAX_OPERANDS; operand++)
+        if (operand->type == DTYPE_BF16 || operand->type == DTYPE_F16)
+            return operand->type;
+    return DTYPE_F32;
+}
+
 const Tensor *call_live(const Call *call)
 {
     const Tensor *live = &call->operands[sparse[call->op].live];

@@ -436,7 +436,7 @@ enum {
  * left open. The count is in device memory, so one plan serves every batch. */
 
 /* table? is i32 [rows, taps]: the row of x that each tap of each output row sees, or -1 for none. Without it
- * there is one tap, which sees the same row. Weights are fp32 [K, taps, C]. */
+ * there is one tap, which sees the same row. Weights are fp32 [K, taps, C], and may be rounded to T. */
 typedef struct {
     bool transposed; /* OP_SPARSE_CONV only: the weights are [C, taps, K] */
     bool mirrored;   /* OP_SPARSE_CONV only: the weights' taps run backwards */
@@ -527,6 +527,9 @@ bool op_may_overwrite(OpKind op, int output, int input);
 
 /* How the call uses an operand; ACCESS_NONE if it is absent. */
 Access call_access(const Call *call, int operand);
+
+/* T: the 16-bit type of any operand, or else fp32. */
+DType call_precision(const Call *call);
 
 /* The operand that counts the live rows of a call on sparse tensors, or NULL; and whether it counts those of
  * `operand`. */

@@ -60,11 +60,17 @@ PORTABLE Reach stretch_reach(const Stretch *stretch, int result)
     return inputs;
 }
 
+/* The part that one of those two inputs has in the output. */
+PORTABLE float between_weight(Between between, int in)
+{
+    return in == between.lower ? 1 - between.share : between.share;
+}
+
 /* `source` must be within the reach of `result`. */
 PORTABLE float stretch_weight(const Stretch *stretch, int result, int source)
 {
     Between between = stretch_locate(stretch, stretch->backward ? source : result);
-    return (stretch->backward ? result : source) == between.lower ? 1 - between.share : between.share;
+    return between_weight(between, stretch->backward ? result : source);
 }
 
 #endif

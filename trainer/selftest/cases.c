@@ -64,6 +64,13 @@ void element_set(const Tensor *tensor, int64_t index, double value)
     }
 }
 
+double element_rounded(double value, DType type)
+{
+    if (type == DTYPE_BF16)
+        return float_from_bf16(float_to_bf16((float)value));
+    return type == DTYPE_F16 ? float_from_f16(float_to_f16((float)value)) : (float)value;
+}
+
 double content_smooth(Random *random, const Size *size)
 {
     (void)size;

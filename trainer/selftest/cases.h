@@ -117,6 +117,7 @@ Content content_count; /* a whole number below 100 */
 /* Elements of a tensor in host memory, of any type. Writing rounds to nearest. */
 double element_get(const Tensor *tensor, int64_t index);
 void element_set(const Tensor *tensor, int64_t index, double value);
+double element_rounded(double value, DType type);
 
 /* Moves grid values into the activation's range, as if they were its outputs. `y` may be absent. */
 void arrange_activated(const Tensor *y, Activation activation);

@@ -6,6 +6,8 @@
 
 /* About a hundred fp32 roundings, which covers sums of some thousand terms and a fast exp. */
 static const double USUAL_TOLERANCE = 1e-5;
+/* Both factors of a product may be cut to 11 bits. */
+static const double TF32_TOLERANCE = 0x1p-9;
 /* The spacing of fp16's subnormal numbers. */
 static const double F16_LEAST = 0x1p-24;
 /* So few elements may all have cancelled. Their terms are then taken to be of size 1, as inputs are. */
@@ -30,14 +32,17 @@ static double yardstick(const Tensor *tensor, Yardstick against, int64_t first, 
     return largest;
 }
 
-static bool agree(double actual, double expected, double allowed)
+/* As a part of what is allowed. */
+static double error_share(double actual, double expected, double allowed)
 {
-    if (isnan(expected))
-        return isnan(actual);
-    return isinf(expected) ? actual == expected : fabs(actual - expected) <= allowed;
+    if (actual == expected || (isnan(actual) && isnan(expected)))
+        return 0;
+    return isfinite(actual) && isfinite(expected) && allowed > 0 ? fabs(actual - expected) / allowed
+                                                                 : INFINITY;
 }
 
-static Status compare_operand(const Trial *actual, const Trial *expected, int operand)
+static Status compare_operand(const Trial *actual, const Trial *expected, int operand, bool tf32,
+                              double *worst)
 {
     const Case *source = expected->spec.source;
     const Tensor *got = &actual->call.operands[operand];
@@ -48,6 +53,8 @@ static Status compare_operand(const Trial *actual, const Trial *expected, int op
     double tolerance = source->tolerance > 0 ? source->tolerance : USUAL_TOLERANCE;
     if (source->rounds_midway)
         tolerance += step_of(expected->spec.precision);
+    if (tf32)
+        tolerance += TF32_TOLERANCE;
 
     int64_t count = tensor_count(wanted);
     int64_t stretch = against == AGAINST_ITSELF ? 1
@@ -60,8 +67,11 @@ static Status compare_operand(const Trial *actual, const Trial *expected, int op
                     (wanted->type == DTYPE_F16 ? F16_LEAST : 0);
         double value = element_get(wanted, i);
         double allowed = exact ? 0 : slack + step_of(wanted->type) * fabs(value);
-        if (agree(element_get(got, i), value, allowed) ||
-            (source->unspecified && source->unspecified(&expected->call, operand, i)))
+        if (source->unspecified && source->unspecified(&expected->call, operand, i))
+            continue;
+        double error = error_share(element_get(got, i), value, allowed);
+        *worst = fmax(*worst, error);
+        if (error <= 1)
             continue;
         return FAIL(STATUS_FAILED, "%s[%lld] is %.9g, not %.9g (give or take %.2g)",
                     op_operand_name(source->op, operand), (long long)i, element_get(got, i), value, allowed);
@@ -69,10 +79,10 @@ static Status compare_operand(const Trial *actual, const Trial *expected, int op
     return STATUS_OK;
 }
 
-Status trial_compare(const Trial *actual, const Trial *expected)
+Status trial_compare(const Trial *actual, const Trial *expected, bool tf32, double *worst)
 {
     for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
         if (call_access(&expected->call, operand) >= ACCESS_WRITE)
-            TRY(compare_operand(actual, expected, operand));
+            TRY(compare_operand(actual, expected, operand, tf32, worst));
     return STATUS_OK;
 }

@@ -14,7 +14,7 @@ enum { THOROUGH_SIZES = 2, THOROUGH_TRIALS = 96, OTHER_TRIALS = 2 };
 Status conformance_compute(Backend *backend, const Call *call)
 {
     Rig rig;
-    Status status = rig_open(&rig, backend, call, NULL);
+    Status status = rig_open(&rig, backend, call, NULL, NULL);
     if (status == STATUS_OK)
         status = rig_run(&rig);
     if (status == STATUS_OK)
@@ -39,50 +39,62 @@ static void try_replay(Conformance *suite, Rig *rig)
     suite->replay = false;
 }
 
-static Status run_on_rig(Conformance *suite, Rig *rig, const Trial *actual)
+bool conformance_allows_tf32(OpKind op)
 {
-    TRY(rig_open(rig, suite->backend, &actual->call, actual->home));
+    return (op >= OP_CONV && op <= OP_MATMUL) || op == OP_SPARSE_CONV || op == OP_SPARSE_CONV_WEIGHTS;
+}
+
+static bool wants_fast_method(const Conformance *suite)
+{
+    return suite->method && strcmp(suite->method, METHOD_PLAIN) != 0;
+}
+
+static Status judge(Conformance *suite, Rig *rig, const Trial *actual)
+{
     TRY(rig_run(rig));
     TRY(rig_run(rig));
     try_replay(suite, rig);
     rig_collect(rig);
-    return STATUS_OK;
-}
 
-static Status judge(Conformance *suite, const Trial *actual, const Trial *expected)
-{
-    if (suite->oracle.compute(suite->oracle.backend, &expected->call) != STATUS_OK)
-        return FAIL(STATUS_FAILED, "no result to compare with: %s", error_message());
-    Rig rig;
-    Status status = run_on_rig(suite, &rig, actual);
-    rig_close(&rig);
-    return status == STATUS_OK ? trial_compare(actual, expected) : status;
-}
-
-/* Does nothing if the variant is not allowed. */
-static Status run_trial(Conformance *suite, const TrialSpec *spec)
-{
     const Backend *peer = suite->oracle.backend;
-    Trial actual;
     Trial expected;
+    trial_create(&actual->spec, !peer || peer->table->casts_weights, &expected);
+    Status status = suite->oracle.compute(suite->oracle.backend, &expected.call);
+    if (status == STATUS_OK)
+        status =
+            trial_compare(actual, &expected,
+                          suite->backend->tf32 && conformance_allows_tf32(expected.call.op), &suite->worst);
+    else
+        error_set("no result to compare with: %s", error_message());
+    trial_free(&expected);
+    suite->trials += status == STATUS_OK;
+    return status;
+}
+
+/* Does nothing if the variant is not allowed, or not taken. */
+static Status run_trial(Conformance *suite, const TrialSpec *spec, bool *declined)
+{
+    Trial actual;
     if (!trial_create(spec, suite->backend->table->casts_weights, &actual))
         return STATUS_OK;
-    trial_create(spec, !peer || peer->table->casts_weights, &expected);
-
-    Status status = judge(suite, &actual, &expected);
-    if (status == STATUS_OK) {
-        suite->trials++;
-    } else {
+    Rig rig;
+    Status status = rig_open(&rig, suite->backend, &actual.call, actual.home, suite->method);
+    suite->taken = rig.job.method;
+    *declined = wants_fast_method(suite) && strcmp(suite->taken, METHOD_PLAIN) == 0;
+    if (status == STATUS_OK && !*declined)
+        status = judge(suite, &rig, &actual);
+    rig_close(&rig);
+    if (status != STATUS_OK) {
         char *call = trial_describe(&actual);
         error_set("%s: %s", call, error_message());
         free(call);
     }
     trial_free(&actual);
-    trial_free(&expected);
     return status;
 }
 
-/* Runs up to `wanted` allowed variants, in an order shuffled by `random`. */
+/* Runs up to `wanted` allowed variants, in an order shuffled by `random`. A method takes all of a size or
+ * none. */
 static Status run_variants(Conformance *suite, TrialSpec spec, int wanted, Random *random)
 {
     int count = trial_variants(spec.source, spec.precision);
@@ -94,9 +106,10 @@ static Status run_variants(Conformance *suite, TrialSpec spec, int wanted, Rando
     }
     Status status = STATUS_OK;
     int goal = suite->trials + wanted;
-    for (int i = 0; i < count && suite->trials < goal && status == STATUS_OK; i++) {
+    bool declined = false;
+    for (int i = 0; i < count && suite->trials < goal && status == STATUS_OK && !declined; i++) {
         spec.variant = order[i];
-        status = run_trial(suite, &spec);
+        status = run_trial(suite, &spec, &declined);
     }
     free(order);
     return status;
@@ -124,7 +137,7 @@ Status conformance_check(Conformance *suite, OpKind op, DType precision)
         for (const Case *source = lists[list]; source->sizes; source++)
             if (source->op == op)
                 TRY(run_case(suite, source, precision, &random));
-    if (suite->trials == earlier_trials)
+    if (suite->trials == earlier_trials && !wants_fast_method(suite))
         return FAIL(STATUS_FAILED, "%s has no case in the conformance suite", op_name(op));
     return STATUS_OK;
 }

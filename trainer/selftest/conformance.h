@@ -19,16 +19,22 @@ typedef struct {
     /* Under test. For collectives it, and the oracle's, must have joined as the only rank. */
     Backend *backend;
     Oracle oracle;
+    /* As in Job. Calls that a fast method does not take are passed over. */
+    const char *method;
     bool replay; /* also demand the same bits from a recording, if the backend makes them */
     bool brief;  /* every size, but few variants */
 
     int trials;             /* counted as they pass */
+    double worst;           /* the largest error so far, as a part of what is allowed */
+    const char *taken;      /* the latest call's method, as the backend names it */
     char replay_fault[256]; /* what first went wrong with a recording, which also clears `replay` */
 } Conformance;
 
 /* Runs every case of one operation. A failure's message gives the call and the first wrong element; an
  * operation without a case fails too. A faulty recording does not: see `replay_fault`. */
 Status conformance_check(Conformance *suite, OpKind op, DType precision);
+
+bool conformance_allows_tf32(OpKind op);
 
 /* Takes another backend's results as right. */
 Oracle conformance_oracle(Backend *backend);

@@ -140,12 +140,12 @@ static Status receive_slots(Backend *backend, const DeviceOffer *offer, void *de
     return STATUS_OK;
 }
 
-Status peers_check_ipc(Backend *backend, int device)
+Status peers_check_ipc(Backend *backend)
 {
     const BackendTable *table = backend->table;
     if (!table->allocate_shared)
         return FAIL(STATUS_FAILED, "the %s backend cannot share its memory", table->name);
-    DeviceOffer offer = {.device = device, .slot_bytes = SLOT_BYTES};
+    DeviceOffer offer = {backend->ordinal, cuda_backend_toolkit(), .slot_bytes = SLOT_BYTES};
     void *memory = NULL;
     TRY(backend_check(backend, table->allocate_shared(backend, RING_BYTES, &memory, offer.handle)));
     unsigned char *host = memory_new(SLOTS, SLOT_BYTES);

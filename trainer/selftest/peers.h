@@ -5,7 +5,7 @@
 #include "trainer/backend.h"
 
 /* Another process writes into this device's memory, the way a loader does. */
-Status peers_check_ipc(Backend *backend, int device);
+Status peers_check_ipc(Backend *backend);
 
 /* Two ranks reduce, gather and broadcast: on the first two GPUs, on the only one, or on the CPU. */
 Status peers_check_collectives(bool gpu);

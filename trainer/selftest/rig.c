@@ -31,9 +31,9 @@ static void lay_out(Rig *rig, const int *home)
     rig->scratch_offset = reserve(rig, rig->job.scratch_bytes);
 }
 
-Status rig_open(Rig *rig, Backend *backend, const Call *call, const int *home)
+Status rig_open(Rig *rig, Backend *backend, const Call *call, const int *home, const char *method)
 {
-    *rig = (Rig){.backend = backend, .call = call, .job = {.call = *call}};
+    *rig = (Rig){.backend = backend, .call = call, .job = {.call = *call, .method = method}};
     const Kernel *kernel = &backend->table->kernels[call->op];
     if (!kernel->run)
         return FAIL(STATUS_FAILED, "the %s backend has no such kernel", backend->table->name);

@@ -21,8 +21,9 @@ typedef struct {
     int runs;
 } Rig;
 
-/* `home` is as in Trial, or NULL. The rig must be closed also after a failure. */
-Status rig_open(Rig *rig, Backend *backend, const Call *call, const int *home);
+/* `home` is as in Trial and `method` as in Job; either may be NULL. The rig must be closed also after a
+ * failure. */
+Status rig_open(Rig *rig, Backend *backend, const Call *call, const int *home, const char *method);
 void rig_close(Rig *rig);
 
 /* Sends the operands and runs the call, or its recording if there is one. Fails if anything but outputs and

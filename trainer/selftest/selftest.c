@@ -8,41 +8,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
-#include "base/text.h"
+#include "ipc/control.h"
 #include "ipc/segment.h"
-#include "trainer/selftest/conformance.h"
 #include "trainer/selftest/peers.h"
 #include "trainer/selftest/rendezvous.h"
 
 enum { SEGMENT_BYTES = 128 << 20, PROBE_BYTES = 4096 };
-
-typedef struct {
-    int passed;
-    int failed;
-    int skipped;
-} Report;
-
-static void print_line(const char *check, const char *result, const char *detail)
-{
-    printf("%-28s %-8s %s\n", check, result, detail);
-    fflush(stdout);
-}
-
-/* `detail` is for a success; a failure shows its message. */
-static void report_status(Report *report, const char *check, Status status, const char *detail)
-{
-    report->passed += status == STATUS_OK;
-    report->failed += status != STATUS_OK;
-    print_line(check, status == STATUS_OK ? "ok" : "FAILED", status == STATUS_OK ? detail : error_message());
-}
-
-static void report_skip(Report *report, const char *check, const char *reason)
-{
-    report->skipped++;
-    print_line(check, "skipped", reason);
-}
+enum { FIRST_OVERRIDE = 4 }; /* among the arguments */
 
 static Status read_both_ways(struct io_uring *ring, int descriptor, const char *path)
 {
@@ -116,13 +89,6 @@ static void check_collectives(Report *report, bool gpu)
                   "two ranks reduce, gather and broadcast");
 }
 
-static Status check_precisions(Conformance *suite, OpKind op, DType last)
-{
-    for (DType precision = DTYPE_F32; precision <= last; precision++)
-        TRY(conformance_check(suite, op, precision));
-    return STATUS_OK;
-}
-
 /* No reference ships with the product. This shows that the kernels run on this processor, stay within their
  * operands and repeat themselves. */
 static void check_cpu(Report *report, Backend *cpu)
@@ -130,53 +96,38 @@ static void check_cpu(Report *report, Backend *cpu)
     Conformance suite = {.backend = cpu, .oracle = conformance_oracle(cpu), .brief = true};
     Status status = STATUS_OK;
     for (OpKind op = 0; op < OP_COUNT && status == STATUS_OK; op++)
-        if (!op_is_collective(op))
-            status = check_precisions(&suite, op, DTYPE_BF16);
+        for (DType type = DTYPE_F32; type <= DTYPE_BF16 && status == STATUS_OK && !op_is_collective(op);
+             type++)
+            status = conformance_check(&suite, op, type);
     char detail[256];
     snprintf(detail, sizeof detail, "%d calls stay in bounds and repeat exactly on %s", suite.trials,
              cpu->name);
     report_status(report, "CPU operations", status, detail);
 }
 
-static void check_gpu_operations(Report *report, Conformance *suite)
+/* `no_gpu` says why, if there is no table. */
+static void check_devices(Report *report, const BackendTable *table, int devices, const char *no_gpu)
 {
-    for (OpKind op = 0; op < OP_COUNT; op++) {
-        if (op_is_collective(op))
-            continue;
-        char check[64];
-        char detail[64];
-        suite->trials = 0;
-        Status status = check_precisions(suite, op, DTYPE_F16);
-        snprintf(check, sizeof check, "  %s", op_name(op));
-        snprintf(detail, sizeof detail, "%d calls match the CPU in fp32, bf16 and fp16", suite->trials);
-        report_status(report, check, status, detail);
+    Backend *cpu = NULL;
+    Status status = selftest_open(cpu_backend(), 0, NULL, &cpu);
+    if (status != STATUS_OK) {
+        report_status(report, "CPU operations", status, NULL);
+        return;
     }
-}
-
-static void check_gpu(Report *report, Backend *cpu)
-{
-    const BackendTable *table = NULL;
-    int devices = 0;
-    if (cuda_backend_load(&table, &devices) != STATUS_OK) {
-        report_skip(report, "CUDA operations", error_message());
+    json_object_set_new(report->record, "cpu", control_string(cpu->identity));
+    check_cpu(report, cpu);
+    if (table) {
+        selftest_cards(report, table, devices, cpu);
+    } else {
+        report_skip(report, "CUDA operations", no_gpu);
         report_skip(report, "CUDA graphs", "no GPU");
         report_skip(report, "CUDA IPC", "no GPU");
-        report_skip(report, "NCCL", "no GPU");
-        return;
     }
-    Conformance suite = {.oracle = conformance_oracle(cpu), .replay = true};
-    Status status = selftest_open(table, 0, NULL, &suite.backend);
-    report_status(report, "CUDA operations", status, status == STATUS_OK ? suite.backend->name : NULL);
-    if (status != STATUS_OK)
-        return;
-    check_gpu_operations(report, &suite);
-    status = suite.replay ? STATUS_OK : FAIL(STATUS_FAILED, "%s", suite.replay_fault);
-    report_status(report, "CUDA graphs", status, "each of those calls gives the same bits when replayed");
-    status = peers_check_ipc(suite.backend, 0);
-    report_status(report, "CUDA IPC", status, "a second process writes into device memory");
-    table->close(suite.backend);
+    cpu->table->close(cpu);
 
-    if (devices < 2 && !getenv(CUDA_SHARE_VARIABLE))
+    if (!table)
+        report_skip(report, "NCCL", "no GPU");
+    else if (devices < 2 && !getenv(CUDA_SHARE_VARIABLE))
         report_skip(report, "NCCL", "there is only one GPU; " CUDA_SHARE_VARIABLE "=1 tries two ranks on it");
     else
         check_collectives(report, true);
@@ -184,24 +135,28 @@ static void check_gpu(Report *report, Backend *cpu)
 
 int selftest_main(int argc, char **argv)
 {
-    if (argc > 2)
+    bool reports = argc > FIRST_OVERRIDE - 1 && strcmp(argv[2], "--report") == 0;
+    if (argc > 2 && !reports)
         return peers_play(argv[2]);
 
-    double start = clock_now();
-    Report report = {0};
+    const BackendTable *table = NULL;
+    int devices = 0;
+    char no_gpu[1024] = "";
+    if (cuda_backend_load(&table, &devices) != STATUS_OK)
+        snprintf(no_gpu, sizeof no_gpu, "%s", error_message());
+    static Settings timed;
+    static Report report;
+    if ((reports && selftest_step_settings(table != NULL, (const char *const *)argv + FIRST_OVERRIDE,
+                                           argc - FIRST_OVERRIDE, &timed) != STATUS_OK) ||
+        report_open(&report, reports ? argv[3] : NULL) != STATUS_OK) {
+        fprintf(stderr, "launch: %s\n", error_message());
+        return EXIT_BAD_INPUT;
+    }
     check_io_uring(&report);
     check_shared_memory(&report);
     check_collectives(&report, false);
-    Backend *cpu = NULL;
-    Status status = selftest_open(cpu_backend(), 0, NULL, &cpu);
-    if (status == STATUS_OK) {
-        check_cpu(&report, cpu);
-        check_gpu(&report, cpu);
-        cpu->table->close(cpu);
-    } else {
-        report_status(&report, "CPU operations", status, NULL);
-    }
-    printf("\n%d passed, %d failed, %d skipped, in %s\n", report.passed, report.failed, report.skipped,
-           text_duration(clock_now() - start).text);
-    return report.failed ? EXIT_FAILED : EXIT_DONE;
+    check_devices(&report, table, devices, no_gpu);
+    if (reports)
+        selftest_step(&report, table && timed.run.device != DEVICE_CPU ? table : cpu_backend(), &timed);
+    return report_close(&report);
 }

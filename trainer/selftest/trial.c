@@ -136,15 +136,10 @@ static void fill_operand(Trial *trial, int operand, Random *random)
         return;
 
     Content *content = rule->content ? rule->content : content_smooth;
-    float cell = 0;
-    Tensor narrow = {.data = &cell, .type = trial->spec.precision};
     for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
         double value = content(random, trial->spec.size);
-        if (rule->type == AS_WEIGHTS) {
-            element_set(&narrow, 0, value);
-            value = element_get(&narrow, 0);
-        }
-        element_set(tensor, i, value);
+        element_set(tensor, i,
+                    rule->type == AS_WEIGHTS ? element_rounded(value, trial->spec.precision) : value);
     }
 }
 

@@ -27,7 +27,8 @@ void trial_free(Trial *trial);
 /* The call in words, for messages. The caller frees it. */
 char *trial_describe(const Trial *trial);
 
-/* Fails at the first output element that is further from the expected one than rounding explains. */
-Status trial_compare(const Trial *actual, const Trial *expected);
+/* Fails at the first output element that is further from the expected one than rounding explains, which
+ * includes that of the factors if `tf32`. Raises `worst` to each error, as a part of what is allowed. */
+Status trial_compare(const Trial *actual, const Trial *expected, bool tf32, double *worst);
 
 #endif

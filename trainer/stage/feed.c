@@ -13,7 +13,7 @@ static Status open_twins(Feed *feed, const Rank *rank)
     size_t bytes = feed->twin_bytes * (size_t)feed->ring.slot_count;
 
     void *twins = NULL;
-    DeviceOffer offer = {.device = rank->device, .slot_bytes = feed->twin_bytes};
+    DeviceOffer offer = {rank->backend->ordinal, cuda_backend_toolkit(), .slot_bytes = feed->twin_bytes};
     if (rank->cuda_ipc) {
         if (backend_check(backend, table->allocate_shared(backend, bytes, &twins, offer.handle)) == STATUS_OK)
             ring_offer_device(&feed->ring, &offer);

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "ipc/stage.h"
-#include "trainer/selftest/selftest.h"
 #include "trainer/stage/progress.h"
 #include "trainer/stage/schedule.h"
 
@@ -38,15 +37,22 @@ static int choose_threads(Rank *rank)
     return brief->threads;
 }
 
-static DType choose_precision(Rank *rank)
+/* "auto" stays what it first came to mean. Where the device lacks that, fp32 needs no other loss scale. */
+static Status choose_precision(Rank *rank)
 {
-    static const DType types[] = {
-        [PRECISION_FP32] = DTYPE_F32, [PRECISION_BF16] = DTYPE_BF16, [PRECISION_FP16] = DTYPE_F16};
+    const Backend *backend = rank->backend;
+    TRY(backend_precision(backend, rank->settings->run.precision, &rank->precision));
     if (rank->settings->run.precision != PRECISION_AUTO)
-        return types[rank->settings->run.precision];
-    const char *proposal = dtype_name(rank->backend->fast_bf16 ? DTYPE_BF16 : DTYPE_F32);
-    const char *chosen = host_choose(&rank->host, "precision", proposal);
-    return strcmp(chosen, dtype_name(DTYPE_BF16)) == 0 ? DTYPE_BF16 : DTYPE_F32;
+        return STATUS_OK;
+    const char *chosen = host_choose(&rank->host, "precision", dtype_name(rank->precision));
+    rank->precision = DTYPE_F32;
+    if (strcmp(chosen, dtype_name(DTYPE_BF16)) == 0 && !backend->lacks_bf16)
+        rank->precision = DTYPE_BF16;
+    if (strcmp(chosen, dtype_name(DTYPE_F16)) == 0 && !backend->table->host_memory)
+        rank->precision = DTYPE_F16;
+    if (strcmp(chosen, dtype_name(rank->precision)) != 0 && rank->brief->mode == MODE_TRAIN)
+        stage_notice("the run began in %s, which %s lacks; it goes on in fp32", chosen, backend->name);
+    return STATUS_OK;
 }
 
 static void notice_other_hardware(Rank *rank)
@@ -73,23 +79,17 @@ static Status open_device(Rank *rank)
         .device = devices > 0 ? rank->local % devices : 0,
         .threads = rank->threads,
         .deterministic = rank->settings->run.deterministic,
+        .tf32 = rank->settings->run.precision == PRECISION_TF32,
         .host = host_services(&rank->host),
     };
     TRY(backend_check(&(Backend){.table = table}, table->open(&options, &rank->backend)));
-    rank->device = options.device;
-    rank->precision = choose_precision(rank);
+    TRY(choose_precision(rank));
     notice_other_hardware(rank);
     if (table->host_memory)
         return STATUS_OK;
 
-    DeviceVerdict verdict = {0};
-    Status status = selftest_device(rank->backend, rank->device, rank->precision, &verdict);
-    if (status != STATUS_OK)
-        return stage_final(status);
-    if (verdict.notice[0])
-        stage_notice("%s", verdict.notice);
-    rank->replay = verdict.replay && rank->settings->run.cuda_graphs;
-    rank->cuda_ipc = verdict.ipc && rank->settings->data.transport == TRANSPORT_AUTO;
+    rank->gate = gate_open(rank->backend, options.host);
+    rank->cuda_ipc = rank->settings->data.transport == TRANSPORT_AUTO && gate_admits_ipc(rank->gate);
     return STATUS_OK;
 }
 
@@ -126,7 +126,8 @@ Status rank_open(Rank *rank, const Brief *brief)
         .context = rank->context,
         .precision = rank->precision,
         .inference_only = !trains(brief),
-        .replay = rank->replay,
+        .replay = rank->settings->run.cuda_graphs,
+        .gate = rank->gate,
     };
     TRY(learner_create(&options, &rank->learner));
     /* A run plans its validation when it gets there, so that the first step comes sooner. */
@@ -140,6 +141,7 @@ void rank_close(Rank *rank)
         learner_destroy(rank->learner);
     if (rank->exchange)
         rank->backend->table->release(rank->backend, rank->exchange);
+    gate_close(rank->gate);
     if (rank->backend)
         rank->backend->table->close(rank->backend);
     host_close(&rank->host);
@@ -171,9 +173,9 @@ Status rank_start(Rank *rank)
 {
     Backend *backend = rank->backend;
     Schedule schedule = schedule_of(rank->settings, rank->context.dataset);
-    json_t *description =
-        json_pack("{so ss ss}", "device", control_string(backend->name), "precision",
-                  dtype_name(rank->precision), "transport", rank->cuda_ipc ? "cuda-ipc" : "shm");
+    json_t *description = json_pack("{so ss ss}", "device", control_string(backend->name), "precision",
+                                    backend_precision_name(backend, rank->precision), "transport",
+                                    rank->cuda_ipc ? "cuda-ipc" : "shm");
     describe_snapshots(rank, description);
     set_integer(description, "threads", rank->threads);
     set_integer(description, "parameters", learner_state(rank->learner)->parameters);

@@ -14,10 +14,9 @@ typedef struct {
 
     Host host;
     Backend *backend;
-    int device;
+    Gate *gate; /* NULL on a CPU */
     int threads;
     DType precision;
-    bool replay;   /* steps are replayed from recordings */
     bool cuda_ipc; /* the loader is offered device slots */
     Learner *learner;
 

@@ -21,6 +21,7 @@ extern "C" {
 #define __grid_constant__
 
 #define __syncthreads emulated_barrier
+#define __syncwarp emulated_warp_barrier
 #define __uint_as_float float_from_bits
 #define __float_as_uint float_bits
 
@@ -28,6 +29,19 @@ static const uint3 &threadIdx = emulated_thread.thread;
 static const uint3 &blockIdx = emulated_thread.block;
 static const uint3 &blockDim = emulated_thread.block_size;
 static const uint3 &gridDim = emulated_thread.grid_size;
+
+/* Threads take turns only at barriers. There is none for floats, whose order of addition would show. */
+inline int atomicAdd(int *address, int value)
+{
+    int old = *address;
+    *address += value;
+    return old;
+}
+
+inline void atomicMax(unsigned *address, unsigned value)
+{
+    *address = value > *address ? value : *address;
+}
 
 template <typename... Parameters, typename... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Parameters...),

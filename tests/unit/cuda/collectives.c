@@ -6,6 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/memory.h"
+#include "tests/support/scratch.h"
 #include "trainer/selftest/rendezvous.h"
 
 enum { COUNT = 700001 }; /* several of the emulation's pieces */
@@ -40,9 +43,10 @@ static int leave(Backend *backend)
     return outcome;
 }
 
+/* The state is the value of NCCL_COMM_BLOCKING. */
 static void collectives_keep_their_place_among_the_kernels(void **state)
 {
-    (void)state;
+    setenv("NCCL_COMM_BLOCKING", *state, true);
     setenv("NCCL_SOCKET_IFNAME", "eth0", true);
     Backend *backend = join_two();
     assert_string_equal(getenv("NCCL_SOCKET_IFNAME"), "=lo");
@@ -64,6 +68,7 @@ static void collectives_keep_their_place_among_the_kernels(void **state)
     queue_call(backend, (Call){.op = OP_BROADCAST, .operands = {x}});
     assert_true(last_float(backend, x) == 1);
     assert_int_equal(leave(backend), 0);
+    unsetenv("NCCL_COMM_BLOCKING");
 }
 
 static void a_killed_rank_blocks_no_call_and_passes_no_fence(void **state)
@@ -108,6 +113,49 @@ static Status lose_patience(void *context)
     return ++*(int *)context < 10 ? STATUS_OK : STATUS_INTERRUPTED;
 }
 
+/* Joins as the first of two ranks, and is refused by NCCL once that has read its settings. */
+static const char *refusal(const char *fault, const char *address)
+{
+    setenv("MILLRACE_EMULATION_FAULT", fault, true);
+    Backend *backend =
+        emulated_open((BackendOptions){.deterministic = true, .host = {.post = post, .fetch = fetch}});
+    const BackendTable *table = backend->table;
+    assert_int_equal(table->join(backend, &(Membership){0, 2, address}), STATUS_BAD_INPUT);
+    table->close(backend);
+    unsetenv("MILLRACE_EMULATION_FAULT");
+    return table->error_message();
+}
+
+static void only_ranks_on_one_card_are_blamed_on_run_ranks(void **state)
+{
+    (void)state;
+    assert_non_null(strstr(refusal("duplicate", "127.0.0.1"), "run.ranks"));
+    const char *message = refusal("algorithm", "127.0.0.1");
+    assert_null(strstr(message, "run.ranks"));
+    assert_non_null(strstr(message, "Unrecognized element token; check the NCCL_ variables and nccl.conf"));
+}
+
+static void a_sites_settings_stand(void **state)
+{
+    (void)state;
+    static const char site[] =
+        "NCCL_ALGO=Tree\nNCCL_SOCKET_IFNAME=ib0\n#NCCL_RUNTIME_CONNECT=1\nNCCL_RAS_ENABLE=1\n";
+    static const char *const wanted[][2] = {{"NCCL_ALGO", "Tree"},
+                                            {"NCCL_SOCKET_IFNAME", "ib0"},
+                                            {"NCCL_RAS_ENABLE", "1"},
+                                            {"NCCL_RUNTIME_CONNECT", "0"}};
+    EXPECT_OK(file_write("nccl.conf", site, strlen(site)));
+    setenv("NCCL_CONF_FILE", "nccl.conf", true);
+    for (size_t i = 0; i < COUNT_OF(wanted); i++)
+        unsetenv(wanted[i][0]);
+    refusal("algorithm", "nowhere");
+    for (size_t i = 0; i < COUNT_OF(wanted); i++) {
+        assert_string_equal(getenv(wanted[i][0]), wanted[i][1]);
+        unsetenv(wanted[i][0]);
+    }
+    unsetenv("NCCL_CONF_FILE");
+}
+
 static void joining_can_fail_or_be_given_up(void **state)
 {
     (void)state;
@@ -129,8 +177,11 @@ static void joining_can_fail_or_be_given_up(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(collectives_keep_their_place_among_the_kernels),
+        cmocka_unit_test_prestate(collectives_keep_their_place_among_the_kernels, "1"),
+        cmocka_unit_test_prestate(collectives_keep_their_place_among_the_kernels, "0"),
         cmocka_unit_test(a_killed_rank_blocks_no_call_and_passes_no_fence),
+        cmocka_unit_test(only_ranks_on_one_card_are_blamed_on_run_ranks),
+        SCRATCH_TEST(a_sites_settings_stand),
         cmocka_unit_test(joining_can_fail_or_be_given_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,34 +1,53 @@
-/* The plug-in's own source, on the emulation, against references in double precision. An argument such as
- * "conv*" picks some operations. */
+/* The plug-in's own source, on the emulation, against references in double precision: every operation by each
+ * of its methods. An argument such as "conv*" picks some operations. */
 #include "tests/unit/cuda/emulated.h"
 
-#include "base/memory.h"
 #include "tests/support/operations.h"
 #include "tests/support/reference.h"
-#include "trainer/selftest/rendezvous.h"
+#include "trainer/selftest/conformance.h"
 
-static void check_operation(OpKind op, const char *multiprocessors, bool brief)
+typedef struct {
+    const char *architecture;
+    const char *multiprocessors;
+    bool tf32;
+    bool brief;
+} Card;
+
+/* Returns how many calls the method took. */
+static int check_method(OpKind op, const char *method, Card card)
 {
-    static const DType precisions[] = {DTYPE_F32, DTYPE_BF16, DTYPE_F16};
-    static Rendezvous alone;
-    Conformance suite = {.oracle = reference_oracle(), .replay = true, .brief = brief};
-    setenv("MILLRACE_EMULATION_MULTIPROCESSORS", multiprocessors, true);
-    EXPECT_OK(selftest_open(emulated_table(), 0, &alone, &suite.backend));
-    for (size_t i = 0; i < COUNT_OF(precisions); i++)
-        EXPECT_OK(conformance_check(&suite, op, precisions[i]));
+    setenv("MILLRACE_EMULATION_ARCHITECTURE", card.architecture, true);
+    setenv("MILLRACE_EMULATION_MULTIPROCESSORS", card.multiprocessors, true);
+    Backend *backend = emulated_open((BackendOptions){.deterministic = true, .tf32 = card.tf32});
+    Conformance suite = {backend, reference_oracle(), method, .replay = true, .brief = card.brief};
+    for (DType type = DTYPE_F32; type <= (card.tf32 ? DTYPE_F32 : DTYPE_F16); type++)
+        if (type != DTYPE_BF16 || !backend->lacks_bf16)
+            EXPECT_OK(conformance_check(&suite, op, type));
     assert_string_equal(suite.replay_fault, "");
-    assert_true(suite.trials > 0);
-    suite.backend->table->close(suite.backend);
+    backend->table->close(backend);
+    return suite.trials;
 }
 
 /* With few multiprocessors each thread walks many rows; with an H100's, a reduction has many slices. */
 static void operation_conforms(void **state)
 {
     OpKind op = *(const OpKind *)*state;
-    check_operation(op, "3", false);
+    const Card small = {"90", "3", .brief = false};
+    const Card large = {"90", "132", .brief = true};
+    assert_true(check_method(op, METHOD_PLAIN, small) > 0);
     if ((op >= OP_NORM_MOMENTS && op <= OP_NORM_BACKWARD_APPLY) || op == OP_SPATIAL_SUM ||
         op == OP_SPATIAL_SCALE || op == OP_CONV_BACKWARD_WEIGHTS)
-        check_operation(op, "132", true);
+        check_method(op, METHOD_PLAIN, large);
+
+    const char *method = NULL;
+    for (int i = 0; (method = emulated_table()->fast_method(op, i)); i++) {
+        int calls = check_method(op, method, small);
+        check_method(op, method, (Card){"75", "40", .brief = true});
+        if (conformance_allows_tf32(op))
+            calls += check_method(op, method, (Card){"90", "132", .tf32 = true, .brief = true});
+        bool has_direction = op != OP_CONV_BACKWARD_WEIGHTS || strcmp(method, "depthwise_gather") != 0;
+        assert_int_equal(calls > 0, has_direction);
+    }
 }
 
 int main(int argc, char **argv)

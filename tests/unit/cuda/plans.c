@@ -1,41 +1,86 @@
-/* The real cuDNN, with no device, builds an H100 plan for every convolution of every model, from the
- * plug-in's own descriptors. That proves the descriptors and cuDNN's support, and nothing about results or
- * speed. */
+/* The real cuDNN, with no device, builds a plan for every convolution of every model and of the self-test,
+ * from the plug-in's own descriptors, in each form that the tuner offers. That proves the descriptors and
+ * cuDNN's support, and nothing about results or speed. An argument such as "sm_75*" picks some of the tests.
+ */
 #include "tests/unit/cuda/emulated.h"
+
+#include <stdio.h>
 
 #include "base/memory.h"
 #include "trainer/cuda/engines.h"
 #include "trainer/learner.h"
 #include "trainer/models/models.h"
+#include "trainer/selftest/trial.h"
 
 enum { CLASSES = 1000, BATCH = 256, MAX_PROBLEMS = 4096 };
 
-static const char H100[] =
-    "{\"deviceName\": \"H100\", \"deviceVer\": 900, \"driverVer\": 13000, \"multiProcessorCount\": 132,"
-    " \"warpSize\": 32, \"maxThreadsPerBlock\": 1024, \"maxThreadsPerSM\": 2048, \"maxCtasPerSM\": 32,"
-    " \"regsPerBlock\": 65536, \"maxRegistersPerSM\": 65536, \"maxSharedMemoryPerBlock\": 49152,"
-    " \"maxSharedMemoryPerBlockOptin\": 232448, \"reservedSharedMemoryPerBlock\": 1024,"
-    " \"totalGlobalMem\": 85017493504, \"l2CacheSize\": 52428800, \"smClockRateKHz\": 1980000,"
-    " \"memClockRateKHz\": 2619000, \"maxBlockSize\": [1024, 1024, 64],"
-    " \"maxGridSize\": [2147483647, 65535, 65535], \"supportCoopLaunch\": 1, \"pciDeviceId\": 0,"
-    " \"isTccDriver\": 0, \"cudaDeviceId\": 0}";
+/* From NVIDIA's data sheets, and not read from cards. */
+typedef struct {
+    const char *name;
+    int architecture;
+    int multiprocessors;
+    int threads; /* this and the next two: of a multiprocessor, at most */
+    int blocks;
+    int shared_bytes;
+    int gibibytes;
+    int cache_mebibytes;
+} Card;
 
-static Planner planner = {.deterministic = true};
+static const Card cards[] = {
+    {"T4", 75, 40, 1024, 16, 65536, 15, 4},
+    {"A100", 80, 108, 2048, 32, 166912, 40, 40},
+    {"H100", 90, 132, 2048, 32, 232448, 79, 50},
+    {"B200", 100, 148, 2048, 32, 232448, 178, 126},
+};
+
+typedef struct {
+    const Card *card;
+    DType type;
+    bool tf32;
+} Target;
+
+static Target target;
+static Planner planner;
 static ConvProblem planned[MAX_PROBLEMS];
 static size_t planned_count;
 static int calls[OP_COUNT];
 
-static int describe_h100(void **state)
+static int describe_card(void **state)
 {
-    (void)state;
+    target = *(const Target *)*state;
+    planner = (Planner){.deterministic = true, .tf32 = target.tf32};
+    planned_count = 0;
     EXPECT_OK(libraries_load_compute());
+#if CUDNN_VERSION >= 90800
+    const Card *card = target.card;
+    char *json = string_format(
+        "{\"deviceName\": \"%s\", \"deviceVer\": %d, \"driverVer\": %d, \"multiProcessorCount\": %d,"
+        " \"warpSize\": 32, \"maxThreadsPerBlock\": 1024, \"maxThreadsPerSM\": %d, \"maxCtasPerSM\": %d,"
+        " \"regsPerBlock\": 65536, \"maxRegistersPerSM\": 65536, \"maxSharedMemoryPerBlock\": 49152,"
+        " \"maxSharedMemoryPerBlockOptin\": %d, \"reservedSharedMemoryPerBlock\": %d,"
+        " \"totalGlobalMem\": %zu, \"l2CacheSize\": %d, \"smClockRateKHz\": 1600000,"
+        " \"memClockRateKHz\": 2600000, \"maxBlockSize\": [1024, 1024, 64],"
+        " \"maxGridSize\": [2147483647, 65535, 65535], \"supportCoopLaunch\": 1, \"pciDeviceId\": 0,"
+        " \"isTccDriver\": 0, \"cudaDeviceId\": 0}",
+        card->name, card->architecture * 10, CUDART_VERSION, card->multiprocessors, card->threads,
+        card->blocks, card->shared_bytes, card->architecture < 80 ? 0 : 1024, (size_t)card->gibibytes << 30,
+        card->cache_mebibytes << 20);
     assert_int_equal(
         nvidia.cudnnBackendCreateDescriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &planner.device), 0);
     assert_int_equal(nvidia.cudnnBackendSetAttribute(planner.device,
                                                      CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
-                                                     CUDNN_TYPE_CHAR, sizeof H100, H100),
+                                                     CUDNN_TYPE_CHAR, (int64_t)strlen(json) + 1, json),
                      0);
-    return (int)nvidia.cudnnBackendFinalize(planner.device);
+    free(json);
+    assert_int_equal(nvidia.cudnnBackendFinalize(planner.device), 0);
+#endif
+    return 0;
+}
+
+static int forget_card(void **state)
+{
+    (void)state;
+    return planner.device ? (int)nvidia.cudnnBackendDestroyDescriptor(planner.device) : 0;
 }
 
 /* One that the tuner would try. Those that are compiled at run time cannot be loaded without a driver. */
@@ -68,19 +113,33 @@ static Status plan_once(const ConvProblem *problem)
                 w->samples, w->size[AXIS_WIDTH], error_message());
 }
 
+static Status plan_forms(const ConvProblem *problem)
+{
+    static const ConvForm forms[] = {
+        {0}, {.channels = 4}, {.channels = 8}, {.channels = 8, .folds = true}, {.splits = true}};
+    for (const ConvForm *form = forms; form < forms + COUNT_OF(forms); form++) {
+        if (!form_takes(form, problem) || (form->splits && !conv_problem_is_huge(problem)))
+            continue;
+        ConvProblem formed = form_apply(form, problem);
+        assert_false(form->splits && conv_problem_is_huge(&formed));
+        TRY(plan_once(&formed));
+    }
+    return STATUS_OK;
+}
+
 static Status prepare(Backend *backend, Job *job)
 {
     (void)backend;
     ConvProblem problem = conv_problem(&job->call);
     calls[job->call.op]++;
-    return plan_once(&problem);
+    return plan_forms(&problem);
 }
 
 static Settings settings;
 static Dataset dataset = {.train_samples = BATCH, .val_samples = BATCH, .class_count = CLASSES};
 
 /* On a backend that does nothing but plan convolutions. */
-static Learner *open_learner(const char *toml, DType precision)
+static Learner *open_learner(const char *toml)
 {
     static const BackendTable table = {.kernels = {[OP_CONV] = {prepare, NULL},
                                                    [OP_CONV_BACKWARD_DATA] = {prepare, NULL},
@@ -90,16 +149,16 @@ static Learner *open_learner(const char *toml, DType precision)
     LearnerOptions options = {.backend = &backend,
                               .task = task_find(settings.run.task),
                               .context = {&settings, &dataset, 0, 1},
-                              .precision = precision};
+                              .precision = target.type};
     Learner *learner = NULL;
     EXPECT_OK(learner_create(&options, &learner));
     return learner;
 }
 
-static void plan_model(const Model *model, DType precision)
+static void plan_model(const Model *model)
 {
     char *text = string_format("model.arch = \"%s\"\ndata.batch = %d\n", model->name, BATCH);
-    Learner *learner = open_learner(text, precision);
+    Learner *learner = open_learner(text);
     free(text);
 
     memset(calls, 0, sizeof calls);
@@ -115,18 +174,12 @@ static void plan_model(const Model *model, DType precision)
     learner_destroy(learner);
 }
 
-static void every_model_has_plans(void **state)
-{
-    for (size_t i = 0; model_at(i); i++)
-        plan_model(model_at(i), *(const DType *)*state);
-}
-
 /* Each in its default model, which is the published one. */
-static void every_other_task_has_plans(void **state)
+static void plan_other_tasks(void)
 {
     for (TaskKind task = TASK_MULTILABEL + 1; task < TASK_COUNT; task++) {
         char *text = string_format("run.task = \"%s\"\n", settings_task_name(task));
-        Learner *learner = open_learner(text, *(const DType *)*state);
+        Learner *learner = open_learner(text);
         free(text);
         Batch batch = batch_layout(&settings, &dataset, SPLIT_TRAIN, settings.data.batch);
         EXPECT_OK(learner_plan(learner, ENTRY_TRAIN, &batch));
@@ -135,13 +188,13 @@ static void every_other_task_has_plans(void **state)
 }
 
 /* With the guidance mask's convolution, and at the sizes of validation and of the small example. */
-static void the_segmenters_have_plans(void **state)
+static void plan_segmenters(void)
 {
     static const char *const recipes[] = {
         "run.task = 'segment'\ndata.guidance = 'Hints'\n",
         "run.task = 'segment'\nmodel.arch = 'csn_small'\nmodel.width = 8\ndata.size = [90, 128]\n"};
     for (size_t i = 0; i < COUNT_OF(recipes); i++) {
-        Learner *learner = open_learner(recipes[i], *(const DType *)*state);
+        Learner *learner = open_learner(recipes[i]);
         Batch training = batch_layout(&settings, &dataset, SPLIT_TRAIN, settings.data.batch);
         Batch validation = batch_layout(&settings, &dataset, SPLIT_VAL, 1);
         memset(calls, 0, sizeof calls);
@@ -153,14 +206,14 @@ static void the_segmenters_have_plans(void **state)
     }
 }
 
-static void three_dimensions_have_plans(void **state)
+static void plan_three_dimensions(void)
 {
     static const int group_sizes[] = {64, 8, 1};
     for (size_t i = 0; i < COUNT_OF(group_sizes); i++) {
         for (OpKind op = OP_CONV; op <= OP_CONV_BACKWARD_WEIGHTS; op++) {
             ConvProblem problem = {
                 op,
-                *(const DType *)*state,
+                target.type,
                 3,
                 {{8, {8, 28, 28}, 64}, {64, {3, 3, 3}, group_sizes[i]}, {8, {8, 14, 14}, 64}},
                 {{3, 3, 3}, {1, 2, 2}, {1, 1, 1}}};
@@ -169,15 +222,70 @@ static void three_dimensions_have_plans(void **state)
     }
 }
 
-static void a_wrong_output_size_is_refused(void **state)
+static void plan_selftest(void)
+{
+    for (const Case *source = product_cases; source->op != OP_MATMUL; source++) {
+        for (const Size *size = source->sizes; size->c; size++) {
+            Trial trial;
+            assert_true(trial_create(&(TrialSpec){source, size, target.type, 0}, false, &trial));
+            ConvProblem problem = conv_problem(&trial.call);
+            trial_free(&trial);
+            EXPECT_OK(plan_forms(&problem));
+        }
+    }
+}
+
+static ConvProblem three_by_three(OpKind direction, int samples, int output_height)
+{
+    return (ConvProblem){
+        direction,
+        target.type,
+        2,
+        {{samples, {1, 28, 28}, 64}, {64, {1, 3, 3}, 64}, {samples, {1, output_height, 28}, 64}},
+        {{1, 3, 3}, {1, 1, 1}, {0, 1, 1}}};
+}
+
+static void plan_edges(void)
+{
+    ConvProblem huge = three_by_three(OP_CONV_BACKWARD_WEIGHTS, 90000, 28);
+    ConvProblem part = form_apply(&(ConvForm){.splits = true}, &huge);
+    assert_int_equal(part.volumes[SIDE_X].samples, 30000);
+    EXPECT_OK(plan_once(&part));
+
+    ConvProblem wrong = three_by_three(OP_CONV, 8, 27);
+    EXPECT_FAILURE(plan_once(&wrong), STATUS_FAILED, "CUDNN_STATUS_BAD_PARAM");
+}
+
+/* cuDNN's first choice in TF32 is one that strict fp32 may not have. */
+static void check_tf32_differs(void)
+{
+    ConvProblem problem = three_by_three(OP_CONV, BATCH, 28);
+    Planner strict = planner;
+    strict.tf32 = false;
+    Engines rounding;
+    Engines exact;
+    EXPECT_OK(engines_list(&planner, &problem, &rounding));
+    EXPECT_OK(engines_list(&strict, &problem, &exact));
+    assert_null(engines_find(&exact, rounding.items[0].name));
+    engines_free(&rounding);
+    engines_free(&exact);
+}
+
+static void everything_has_plans(void **state)
 {
     (void)state;
-    ConvProblem problem = {OP_CONV,
-                           DTYPE_BF16,
-                           2,
-                           {{8, {1, 28, 28}, 64}, {64, {1, 3, 3}, 64}, {8, {1, 27, 28}, 64}},
-                           {{1, 3, 3}, {1, 1, 1}, {0, 1, 1}}};
-    EXPECT_FAILURE(plan_once(&problem), STATUS_FAILED, "CUDNN_STATUS_BAD_PARAM");
+    if (!planner.device)
+        skip(); /* cuDNN plans without a device from 9.8 on */
+    for (size_t i = 0; model_at(i); i++)
+        plan_model(model_at(i));
+    plan_other_tasks();
+    plan_segmenters();
+    plan_three_dimensions();
+    plan_selftest();
+    print_message("%zu problems\n", planned_count);
+    plan_edges();
+    if (target.tf32)
+        check_tf32_differs();
 }
 
 #ifdef __SANITIZE_ADDRESS__
@@ -191,18 +299,22 @@ const char *__lsan_default_suppressions(void)
 #endif
 
 /* clang-format off */
-#define IN_EACH_PRECISION(test)                                      \
-    {#test " in bf16", test, .initial_state = &(DType){DTYPE_BF16}}, \
-    {#test " in fp16", test, .initial_state = &(DType){DTYPE_F16}},  \
-    {#test " in fp32", test, .initial_state = &(DType){DTYPE_F32}}
+#define TARGET(card, name, ...) \
+    {name, everything_has_plans, describe_card, forget_card, &(Target){&cards[card], __VA_ARGS__}}
+#define EACH_PRECISION(card, name)                                                                 \
+    TARGET(card, name " bf16", DTYPE_BF16, false), TARGET(card, name " fp16", DTYPE_F16, false), \
+    TARGET(card, name " fp32", DTYPE_F32, false), TARGET(card, name " tf32", DTYPE_F32, true)
 /* clang-format on */
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        IN_EACH_PRECISION(every_model_has_plans),         IN_EACH_PRECISION(every_other_task_has_plans),
-        IN_EACH_PRECISION(the_segmenters_have_plans),     IN_EACH_PRECISION(three_dimensions_have_plans),
-        cmocka_unit_test(a_wrong_output_size_is_refused),
+        TARGET(0, "sm_75 fp16", DTYPE_F16, false),
+        TARGET(0, "sm_75 fp32", DTYPE_F32, false),
+        EACH_PRECISION(1, "sm_80"),
+        EACH_PRECISION(2, "sm_90"),
+        EACH_PRECISION(3, "sm_100"),
     };
-    return cmocka_run_group_tests(tests, describe_h100, NULL);
+    cmocka_set_test_filter(argc > 1 ? argv[1] : NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,6 +10,8 @@ static const Size sparse_sizes[] = {
     {.n = 1, .h = 1, .c = 1, .w = 1, .k = 1, .d = 1},
     {.n = 4, .h = 700, .c = 3, .w = 610, .k = 8, .d = 27},
     {.n = 2, .h = 70, .c = 83, .w = 70, .k = 90, .d = 2},
+    {.n = 2, .h = 420, .c = 40, .w = 400, .k = 72, .d = 3},
+    {.n = 3, .h = 200, .c = 8, .w = 190, .k = 12, .d = 27},
     {0},
 };
 
@@ -62,6 +64,15 @@ static void arrange_live(const Call *call, Random *random, int choice)
     }
 }
 
+/* The weights get values that T can hold, as a backend may round them. */
+static void arrange_sparse_conv(const Call *call, Random *random, int choice)
+{
+    arrange_live(call, random, choice);
+    const Tensor *w = &call->operands[SPARSE_CONV_W];
+    for (int64_t i = 0; i < tensor_count(w); i++)
+        element_set(w, i, element_rounded(element_get(w, i), call_precision(call)));
+}
+
 static bool choose_sparse(Call *call, const Size *size, int choice)
 {
     bool forward = call->op == OP_SPARSE_CONV;
@@ -98,7 +109,8 @@ static void arrange_winners(const Call *call, Random *random, int choice)
 
 /* clang-format off */
 const Case point_cases[] = {
-    {OP_SPARSE_CONV, sparse_sizes, .choices = 4, .choose = choose_sparse, .arrange = arrange_live, .operands = {
+    {OP_SPARSE_CONV, sparse_sizes, .choices = 4, .choose = choose_sparse, .arrange = arrange_sparse_conv,
+     .operands = {
         [SPARSE_CONV_X] = {AS_T, "hc"},
         [SPARSE_CONV_W] = {AS_F32, "kdc"},
         [SPARSE_CONV_TABLE] = {AS_I32, "wd", content_neighbour, .optional = true},

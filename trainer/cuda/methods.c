@@ -1,0 +1,129 @@
+/* The table of methods. */
+#include "trainer/cuda/methods.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+/* Where there is no room for a trial, the first of cuDNN's that is offered is taken. */
+static const Method convolution[MAX_METHODS + 1] = {
+    {METHOD_PLAIN, .kernel = {gpu_direct_prepare, gpu_direct}},
+    {"split_batch", .form = &(const ConvForm){.splits = true}, .engines = 10},
+    {"cudnn", .form = &(const ConvForm){0}, .engines = 10},
+    {"stem_4", .form = &(const ConvForm){.channels = 4}, .engines = 4},
+    {"stem_8", .form = &(const ConvForm){.channels = 8}, .engines = 4},
+    {"space_to_depth", .form = &(const ConvForm){.channels = 8, .folds = true}, .engines = 4},
+    {"depthwise_gather",
+     {gpu_depthwise_gather_prepare, gpu_depthwise_gather},
+     .takes = gpu_depthwise_gather_takes},
+    {"depthwise_slide",
+     {gpu_depthwise_slide_prepare, gpu_depthwise_slide},
+     .takes = gpu_depthwise_slide_takes},
+};
+
+static const Method matmul[] = {
+    {METHOD_PLAIN, .kernel = {NULL, gpu_product}},
+    {"tf32", {NULL, gpu_product_tf32}, .takes = gpu_product_tf32_takes},
+    {0},
+};
+
+static const Method sparse_conv[] = {
+    {METHOD_PLAIN, .kernel = {NULL, gpu_sparse_conv}},
+    {"pairs", {gpu_pairs_conv_prepare, gpu_pairs_conv}, .takes = gpu_pairs_takes},
+    {0},
+};
+
+static const Method sparse_conv_weights[] = {
+    {METHOD_PLAIN, .kernel = {gpu_sparse_conv_weights_prepare, gpu_sparse_conv_weights}},
+    {"pairs", {gpu_pairs_weights_prepare, gpu_pairs_weights}, .takes = gpu_pairs_takes},
+    {0},
+};
+
+static const Method scatter[] = {
+    {METHOD_PLAIN, .kernel = {gpu_scatter_prepare, gpu_scatter}},
+    {"inverse_index", {gpu_inverse_scatter_prepare, gpu_inverse_scatter}, .takes = gpu_inverse_scatter_takes},
+    {0},
+};
+
+static const Method segment_max[] = {
+    {METHOD_PLAIN, .kernel = {NULL, gpu_segment_max}},
+    {"slices", .kernel = {gpu_sliced_max_prepare, gpu_sliced_max}},
+    {0},
+};
+
+static const Method mask_loss[] = {
+    {METHOD_PLAIN, .kernel = {gpu_mask_loss_prepare, gpu_mask_loss}},
+    {"radix_select", .kernel = {gpu_radix_mask_loss_prepare, gpu_radix_mask_loss}},
+    {0},
+};
+
+static const Method resize[] = {
+    {METHOD_PLAIN, .kernel = {NULL, gpu_resize}},
+    {"tables", .kernel = {gpu_tabled_resize_prepare, gpu_tabled_resize}},
+    {0},
+};
+
+const Method *methods_of(OpKind op)
+{
+    static const Method *const lists[OP_COUNT] = {
+        [OP_CONV] = convolution,
+        [OP_CONV_BACKWARD_DATA] = convolution,
+        [OP_CONV_BACKWARD_WEIGHTS] = convolution,
+        [OP_MATMUL] = matmul,
+        [OP_RESIZE] = resize,
+        [OP_RESIZE_BACKWARD] = resize,
+        [OP_MASK_LOSS] = mask_loss,
+        [OP_SPARSE_CONV] = sparse_conv,
+        [OP_SPARSE_CONV_WEIGHTS] = sparse_conv_weights,
+        [OP_SCATTER] = scatter,
+        [OP_SEGMENT_MAX] = segment_max,
+    };
+    return lists[op];
+}
+
+const char *gpu_fast_method(OpKind op, int index)
+{
+    return methods_of(op) ? methods_of(op)[1 + index].name : NULL;
+}
+
+const Kernel *method_kernel(const Method *method)
+{
+    static const Kernel cudnn = {gpu_cudnn_prepare, gpu_cudnn};
+    return method->form ? &cudnn : &method->kernel;
+}
+
+bool method_takes(const Gpu *gpu, const Method *method, const Call *call)
+{
+    if (!method->form)
+        return !method->takes || method->takes(gpu, call);
+    ConvProblem problem = conv_problem(call);
+    return form_takes(method->form, &problem);
+}
+
+bool methods_are_named(void)
+{
+    const char *names = getenv(CUDA_METHODS_VARIABLE);
+    return names && *names;
+}
+
+static bool is_named(const Method *method)
+{
+    char *names = string_format(",%s,", getenv(CUDA_METHODS_VARIABLE));
+    char *name = string_format(",%s,", method->name);
+    bool named = strstr(names, name) != NULL;
+    free(name);
+    free(names);
+    return named;
+}
+
+bool method_offered(const Gpu *gpu, const Method *method, const Call *call)
+{
+    if (!method_takes(gpu, method, call))
+        return false;
+    if (methods_are_named())
+        return is_named(method);
+    if (!method->form || !method->form->splits)
+        return true;
+    ConvProblem problem = conv_problem(call);
+    return conv_problem_is_huge(&problem);
+}

@@ -1,0 +1,34 @@
+/* The operations that the GPU can carry out in more than one way, and those ways.
+ *
+ * The plain method of each is simple, takes every call, and is checked against the CPU before a run uses it.
+ * The others are only candidates: each card checks them against the plain one, and times them (tuner.h). */
+#ifndef TRAINER_CUDA_METHODS_H
+#define TRAINER_CUDA_METHODS_H
+
+#include "trainer/cuda/kernels.h"
+
+enum { MAX_METHODS = 8 };
+
+/* Exactly one of `form` and `kernel.run` is set. */
+typedef struct {
+    const char *name;
+    Kernel kernel;
+    GpuTakes *takes;      /* NULL: every call */
+    const ConvForm *form; /* cuDNN computes the convolution in this form, by one of its engines */
+    int engines;          /* how many of those to try */
+} Method;
+
+/* The plain one first, and after the last one without a name. */
+const Method *methods_of(OpKind op);
+const Kernel *method_kernel(const Method *method);
+bool method_takes(const Gpu *gpu, const Method *method, const Call *call);
+
+/* Whether it takes the call, could be the fastest, and is not ruled out by CUDA_METHODS_VARIABLE. */
+bool method_offered(const Gpu *gpu, const Method *method, const Call *call);
+
+/* Whether that variable is set. */
+bool methods_are_named(void);
+
+const char *gpu_fast_method(OpKind op, int index);
+
+#endif

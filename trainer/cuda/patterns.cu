@@ -1,0 +1,89 @@
+/* Making up operands for a trial, and measuring how far two results differ, without leaving the device. */
+#include "base/random.h"
+#include "trainer/cuda/launch.cuh"
+#include "trainer/ops/elementary.h"
+
+namespace
+{
+
+/* As on a surface in voxels: one tap in three has a neighbour, and it is stored not far away. */
+constexpr int TAPS_PER_NEIGHBOUR = 3;
+constexpr int NEIGHBOURHOOD = 1024;
+
+struct Draw {
+    void *y;
+    int64_t count;
+    Pattern pattern;
+    uint64_t key;
+};
+
+struct DrawFloats : Draw {
+    template <typename P> DEVICE void at(int64_t i) const
+    {
+        auto steps = static_cast<float>(pattern.limit);
+        store<P>(y, i, {{rintf((2 * random_unit(random_at(key, i)) - 1) * steps) / steps}});
+    }
+};
+
+template <typename Integer> struct DrawIntegers : Draw {
+    template <typename P> DEVICE void at(int64_t i) const
+    {
+        auto draw = static_cast<int64_t>(random_at(key, i) >> 1);
+        int64_t value = draw % pattern.limit;
+        if (pattern.kind == PATTERN_ENDS)
+            value = (i + 1) * pattern.limit / count;
+        if (pattern.kind == PATTERN_NEIGHBOURS)
+            value = draw / NEIGHBOURHOOD % TAPS_PER_NEIGHBOUR
+                        ? -1
+                        : (i * pattern.limit / count + draw % NEIGHBOURHOOD) % pattern.limit;
+        static_cast<Integer *>(y)[i] = static_cast<Integer>(value);
+    }
+};
+
+struct Compare {
+    const void *actual;
+    const void *expected;
+    int64_t count;
+    int64_t threads;
+    bool exact;
+    Deviation *deviation;
+
+    /* The bits of floats that are not negative are ordered as the floats are. */
+    template <typename P> DEVICE void at(int64_t thread) const
+    {
+        float largest = 0;
+        float error = 0;
+        for (int64_t i = thread; i < count; i += threads) {
+            P ours = fetch<P>(actual, i);
+            P theirs = fetch<P>(expected, i);
+            float wanted = unpack(theirs)[0];
+            float difference = fabsf(unpack(ours)[0] - wanted);
+            if (float_is_finite(wanted))
+                largest = fmaxf(largest, fabsf(wanted));
+            if (ours.bits(0) != theirs.bits(0))
+                error = exact || !float_is_finite(difference) ? INFINITY : fmaxf(error, difference);
+        }
+        atomicMax(&deviation->largest, __float_as_uint(largest));
+        atomicMax(&deviation->error, __float_as_uint(error));
+    }
+};
+
+} // namespace
+
+Status gpu_generate(Backend *backend, const Tensor *y, Pattern pattern, uint64_t key)
+{
+    Draw draw = {y->data, tensor_count(y), pattern, key};
+    if (y->type == DTYPE_U8)
+        return launch_singly(backend, draw.count, DrawIntegers<uint8_t>{draw});
+    if (y->type == DTYPE_I32)
+        return launch_singly(backend, draw.count, DrawIntegers<int32_t>{draw});
+    return launch_elements(backend, y->type, draw.count, DrawFloats{draw});
+}
+
+Status gpu_deviation(Backend *backend, const Tensor *actual, const void *expected, Deviation *deviation)
+{
+    bool exact = actual->type == DTYPE_I32;
+    int64_t threads = std::min(tensor_count(actual), resident_threads(backend));
+    return launch_elements(backend, exact ? DTYPE_F32 : actual->type, threads,
+                           Compare{actual->data, expected, tensor_count(actual), threads, exact, deviation});
+}

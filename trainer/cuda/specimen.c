@@ -1,0 +1,153 @@
+/* Lays out, fills and compares a trial's operands. Outputs start as NaNs, and so does a guard after each. */
+#include "trainer/cuda/specimen.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+
+enum {
+    GUARD_BYTES = TENSOR_ALIGNMENT,
+    POISON = 0xff,
+    /* Products of eighths are exact in every precision, TF32 too, and so are their sums in any order. That
+     * leaves a right method next to nothing to differ by, however long its sums. */
+    COARSE_STEPS = 8,
+    FINE_STEPS = 1 << 20,
+    DEAD_SHARE = 16, /* of a sparse tensor's rows */
+};
+
+static bool is_output(const Call *call, int operand)
+{
+    return call_access(call, operand) >= ACCESS_WRITE;
+}
+
+static size_t guarded_bytes(const Tensor *tensor)
+{
+    return round_up(tensor_bytes(tensor), TENSOR_ALIGNMENT) + GUARD_BYTES;
+}
+
+static void *reserve(const Specimen *specimen, size_t *used, size_t bytes)
+{
+    *used += bytes;
+    return specimen->memory ? (char *)specimen->memory + *used - bytes : NULL;
+}
+
+/* Returns the bytes that it all takes. */
+static size_t lay_out(Specimen *specimen)
+{
+    size_t used = 0;
+    specimen->on_device = reserve(specimen, &used, round_up(sizeof specimen->deviations, TENSOR_ALIGNMENT));
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+        Tensor *expected = &specimen->expected.operands[operand];
+        Tensor *actual = &specimen->actual.operands[operand];
+        if (tensor_present(expected))
+            actual->data = expected->data = reserve(specimen, &used, guarded_bytes(expected));
+        if (is_output(&specimen->actual, operand))
+            actual->data = reserve(specimen, &used, guarded_bytes(actual));
+    }
+    specimen->scratch = reserve(specimen, &used, specimen->scratch_bytes);
+    return used;
+}
+
+Status specimen_create(Backend *backend, const Call *call, size_t scratch_bytes, Specimen *specimen)
+{
+    *specimen = (Specimen){backend, *call, *call, .scratch_bytes = scratch_bytes};
+    void *memory = NULL;
+    TRY(gpu_allocate(backend, lay_out(specimen), &memory));
+    specimen->memory = memory;
+    lay_out(specimen);
+    return STATUS_OK;
+}
+
+void specimen_free(Specimen *specimen)
+{
+    gpu_release(specimen->backend, specimen->memory);
+}
+
+static int64_t live_rows(const Call *call)
+{
+    int operand = 0;
+    while (!call_is_sparse_in(call, operand))
+        operand++;
+    int64_t rows = tensor_rows(&call->operands[operand]);
+    int64_t live = rows - rows / DEAD_SHARE;
+    return live < tensor_count(call_live(call)) ? rows : live;
+}
+
+/* Tables of rows must name rows that exist. */
+static Pattern pattern_of(const Call *call, int operand)
+{
+    const Tensor *operands = call->operands;
+    if (&operands[operand] == call_live(call))
+        return (Pattern){PATTERN_ENDS, live_rows(call)};
+    if (operands[operand].type == DTYPE_U8)
+        return (Pattern){PATTERN_BELOW, MASK_OBJECT + 1};
+    if (operands[operand].type != DTYPE_I32)
+        return (Pattern){PATTERN_STEPS, call->op == OP_MASK_LOSS ? FINE_STEPS : COARSE_STEPS};
+    if (call->op == OP_SCATTER)
+        return (Pattern){PATTERN_BELOW, tensor_rows(&operands[SCATTER_Y]) / operands[operand].shape.dims[0]};
+    return (Pattern){PATTERN_NEIGHBOURS, tensor_rows(&operands[SPARSE_CONV_X])};
+}
+
+static Status fill_operand(Specimen *specimen, const Call *call, int operand)
+{
+    const Tensor *tensor = &call->operands[operand];
+    TRY(gpu_set_bytes(specimen->backend, tensor->data, POISON, guarded_bytes(tensor)));
+    if (call_access(call, operand) == ACCESS_WRITE)
+        return STATUS_OK;
+    return gpu_generate(specimen->backend, tensor, pattern_of(call, operand), (uint64_t)operand);
+}
+
+Status specimen_fill(Specimen *specimen)
+{
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+        if (tensor_present(&specimen->expected.operands[operand]))
+            TRY(fill_operand(specimen, &specimen->expected, operand));
+    return STATUS_OK;
+}
+
+Status specimen_reset(Specimen *specimen)
+{
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+        if (is_output(&specimen->actual, operand))
+            TRY(fill_operand(specimen, &specimen->actual, operand));
+    return gpu_set_bytes(specimen->backend, specimen->scratch, POISON, specimen->scratch_bytes);
+}
+
+Status specimen_compare(Specimen *specimen)
+{
+    Backend *backend = specimen->backend;
+    TRY(gpu_set_bytes(backend, specimen->on_device, 0, sizeof specimen->deviations));
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+        if (!is_output(&specimen->actual, operand))
+            continue;
+        Tensor guarded = specimen->actual.operands[operand];
+        guarded.shape = SHAPE((int64_t)(guarded_bytes(&guarded) / dtype_bytes(guarded.type)));
+        TRY(gpu_deviation(backend, &guarded, specimen->expected.operands[operand].data,
+                          &specimen->on_device[operand]));
+    }
+    return gpu_transfer(backend, &(Transfer){LANE_COMPUTE, COPY_TO_HOST, specimen->deviations,
+                                             specimen->on_device, sizeof specimen->deviations});
+}
+
+/* As a part of the largest element: two roundings to 16 bits, or room for Winograd's and Fourier's methods.
+ */
+static double tolerance_of(const Specimen *specimen)
+{
+    DType type = call_precision(&specimen->actual);
+    if (type != DTYPE_F32)
+        return type == DTYPE_BF16 ? 0x1p-6 : 0x1p-9;
+    return specimen->backend->tf32 ? 0x1p-9 : 1e-4;
+}
+
+Status specimen_judge(const Specimen *specimen)
+{
+    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+        double largest = float_from_bits(specimen->deviations[operand].largest);
+        double error = float_from_bits(specimen->deviations[operand].error);
+        if (error > tolerance_of(specimen) * largest)
+            return FAIL(STATUS_FAILED,
+                        "its %s differs from the plain method's by %.3g, in values of up to %.3g",
+                        op_operand_name(specimen->actual.op, operand), error, largest);
+    }
+    return STATUS_OK;
+}
