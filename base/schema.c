@@ -214,7 +214,7 @@ static const SettingRow ROWS[] = {
      EDIT(LOADER, RESULTS),
      .help = "The chances that a view is turned, by any angle, about x, about y and about z."},
 
-    {KEY(model.arch, NAME), .fallback = "resnet18", EDIT(TRAINER, FIXED), .elsewhere = "model backbone name",
+    {KEY(model.arch, NAME), .fallback = "resnet18", EDIT(TRAINER, FIXED), .elsewhere = "model backbone name kind type",
      .when = {FOR_TASK("detect", "hourglass"), FOR_TASK("compress", "hyperprior"),
               FOR_TASK("segment", "csn152"), FOR_TASK("contrast", "pointnet2_unet")},
      CHOICES("resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnext50_32x4d", "wide_resnet50_2",

@@ -93,8 +93,9 @@ const char *schema_name(const SettingRow *row);
 /* `other` may be NULL. */
 bool schema_same_section(const SettingRow *row, const SettingRow *other);
 
-/* Fails with the message for a key that is not in the schema, with the likeliest one that is. */
-Status schema_unknown(Schema schema, const char *key);
+/* Fails with the message for a key that is not in the schema, with the likeliest of the task's keys if any is
+ * likely. `task` is NULL if it is not known. */
+Status schema_unknown(Schema schema, const char *key, const TaskKind *task);
 
 /* The default of a row, given the choices that it depends on. NULL: zero or empty. */
 const char *schema_default(const SettingRow *row, const Settings *settings);

@@ -310,7 +310,8 @@ static Status read_group(const TomlValue *table, GroupSettings *group, SettingRe
     for (const TomlValue *item = table->items; item < table->items + table->count; item++) {
         reading->line = item->line;
         const SettingRow *row = schema_find(GROUP_SCHEMA, item->key);
-        Status status = row ? read_plain(row, item, group, NULL) : schema_unknown(GROUP_SCHEMA, item->key);
+        Status status =
+            row ? read_plain(row, item, group, NULL) : schema_unknown(GROUP_SCHEMA, item->key, NULL);
         if (status != STATUS_OK)
             return FAIL(status, "in optimizer.group: %s", error_message());
     }

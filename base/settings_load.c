@@ -49,6 +49,12 @@ static Status blame(const Load *load, int origin, const char *key, Status status
     return status;
 }
 
+static Status refuse_unknown(Load *load, const char *key)
+{
+    bool has_task = load->stored || *origin_of(load, schema_find(SCHEMA, "run.task")) != FROM_DEFAULT;
+    return schema_unknown(SCHEMA, key, has_task ? &load->settings->run.task : NULL);
+}
+
 /* ---- Syntax errors ---- */
 
 static const char *syntax_remedy(const char *line, const char *reason)
@@ -93,7 +99,7 @@ static Status take_value(Load *load, const char *key, const TomlValue *value)
 {
     const SettingRow *row = schema_find(SCHEMA, key);
     if (!row)
-        return blame(load, value->line, key, schema_unknown(SCHEMA, key));
+        return blame(load, value->line, key, refuse_unknown(load, key));
     SettingReading reading = {.folder = load->folder};
     Status status = setting_read(row, value, load->settings, &reading);
     TRY(blame(load, reading.line, key, status));
@@ -156,7 +162,7 @@ static Status take_override_value(Load *load, const char *key, const char *value
 {
     const SettingRow *row = schema_find(SCHEMA, key);
     if (!row)
-        return schema_unknown(SCHEMA, key);
+        return refuse_unknown(load, key);
     if (!value)
         return FAIL(STATUS_BAD_INPUT, "the value is missing; write --set %s=VALUE", key);
     TRY(setting_read_text(row, value + strspn(value, " "), load->settings));

@@ -70,6 +70,16 @@ const char *text_after(const char *string, const char *prefix)
     return strncmp(string, prefix, length) == 0 ? string + length : NULL;
 }
 
+bool text_has_words(const char *words, const char *part, char separator)
+{
+    char *padded_words = string_format("%c%s%c", separator, words ? words : "", separator);
+    char *padded_part = string_format("%c%s%c", separator, part, separator);
+    bool found = part[0] && strcasestr(padded_words, padded_part);
+    free(padded_words);
+    free(padded_part);
+    return found;
+}
+
 /* ---- Encodings ---- */
 
 size_t text_decode(const char *data, size_t bytes, uint32_t *character)
@@ -211,13 +221,19 @@ static bool steers_terminal(uint32_t character)
     return control || turns_direction;
 }
 
-static char *escape_all_but(const char *name, const char *kept)
+static bool steers_beyond_layout(uint32_t character)
+{
+    return steers_terminal(character) && character != '\n' && character != '\t';
+}
+
+/* Escapes stray bytes, and the characters that are `unwanted`, which may be NULL. */
+static char *escape(const char *name, bool (*unwanted)(uint32_t character))
 {
     Text text = {0};
     for (size_t at = 0, bytes = strlen(name); at < bytes;) {
         uint32_t character = 0;
         size_t length = text_decode(name + at, bytes - at, &character);
-        if (length > 0 && (!steers_terminal(character) || strchr(kept, name[at]))) {
+        if (length > 0 && !(unwanted && unwanted(character))) {
             text_add_bytes(&text, name + at, length);
             at += length;
         } else {
@@ -229,12 +245,17 @@ static char *escape_all_but(const char *name, const char *kept)
 
 char *text_printable(const char *name)
 {
-    return escape_all_but(name, "");
+    return escape(name, steers_terminal);
+}
+
+char *text_valid(const char *name)
+{
+    return escape(name, NULL);
 }
 
 char *text_printable_lines(const char *message)
 {
-    return escape_all_but(message, "\n\t");
+    return escape(message, steers_beyond_layout);
 }
 
 char *text_printable_format(const char *format, va_list arguments)
@@ -346,15 +367,34 @@ size_t text_distance(const char *a, const char *b)
     return distance;
 }
 
+static bool is_swap(const char *a, const char *b)
+{
+    while (*a && same_letter(*a, *b)) {
+        a++;
+        b++;
+    }
+    return !*a || (same_letter(a[0], b[1]) && same_letter(a[1], b[0]));
+}
+
+/* One changed letter makes a short word another word: "gpu" is no slip for "cpu", nor "car" for "cat". */
+bool text_is_slip(const char *word, const char *name)
+{
+    enum { SHORT_LETTERS = 4, LONG_LETTERS = 8 };
+    size_t shorter = smaller(strlen(word), strlen(name));
+    if (text_distance(word, name) > (shorter < LONG_LETTERS ? 1U : 2U))
+        return false;
+    if (shorter > SHORT_LETTERS)
+        return true;
+    return strlen(word) == strlen(name) ? is_swap(word, name) : shorter > 1;
+}
+
 const char *text_nearest(const char *word, const char *const *names, size_t count)
 {
     const char *nearest = NULL;
     size_t least = SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
         size_t distance = text_distance(word, names[i]);
-        size_t shorter = smaller(strlen(word), strlen(names[i]));
-        bool contained = shorter >= 3 && (strcasestr(word, names[i]) || strcasestr(names[i], word));
-        if (distance < least && (contained || distance <= 1 + shorter / 4)) {
+        if (distance < least && text_is_slip(word, names[i])) {
             nearest = names[i];
             least = distance;
         }

@@ -29,6 +29,9 @@ void text_free(Text *text);
 /* The rest of `string`, or NULL if it does not start with `prefix`. */
 const char *text_after(const char *string, const char *prefix);
 
+/* Whether `part` is one or more whole words of `words`, which may be NULL, ignoring case. */
+bool text_has_words(const char *words, const char *part, char separator);
+
 /* The character that stands for one that could not be decoded. */
 enum { TEXT_REPLACEMENT = 0xfffd };
 
@@ -58,6 +61,9 @@ char *text_printable(const char *name);
 char *text_printable_lines(const char *message);
 char *text_printable_format(const char *format, va_list arguments) VPRINTF_LIKE(1);
 
+/* A copy that is valid UTF-8: only stray bytes become \xNN. The caller frees it. */
+char *text_valid(const char *name);
+
 /* A short string that is returned by value: printf("%s", text_size(bytes).text). */
 typedef struct {
     char text[32];
@@ -71,6 +77,9 @@ ShortText text_exact(double value);      /* the fewest digits that read back as 
 
 /* Edits (insertions, deletions, changes, swaps of neighbours) between two words, ignoring case. */
 size_t text_distance(const char *a, const char *b);
+
+/* Whether `word` is `name`, or could be a slip of the fingers for it. */
+bool text_is_slip(const char *word, const char *name);
 
 /* The name that `word` is most likely a slip for, or NULL if none is close. */
 const char *text_nearest(const char *word, const char *const *names, size_t count);

@@ -241,12 +241,13 @@ def test_generated_data_is_learned_and_every_command_works(tmp_path):
     assert len(scores["by_class"]["knn_top1"]) == 4
 
     (tmp_path / "data/val/ball/000.npy").write_bytes(b"")
-    launch(
-        "predict", file, tmp_path / "data/val", tmp_path / "data/val/ring/015.npy", "--out", tmp_path / "out"
-    )
+    latin = tmp_path / "caf\udce9.npy"
+    latin.write_bytes((tmp_path / "data/val/ring/015.npy").read_bytes())
+    launch("predict", file, tmp_path / "data/val", latin, "--out", tmp_path / "out")
     embeddings = np.load(tmp_path / "out/embeddings.npy")
     names = (tmp_path / "out/files.txt").read_text().splitlines()
     assert embeddings.shape == (64, 80) and len(names) == 64 and names[0].endswith("ball/001.npy")
+    assert names[-1].endswith("caf\\xe9.npy")
     np.testing.assert_allclose(np.linalg.norm(embeddings, axis=1), 1, rtol=1e-4)
     np.testing.assert_allclose(embeddings[-1], embeddings[-2], atol=1e-2)
 

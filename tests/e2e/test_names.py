@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 
 import pytest
 from harness import Run, launch, make_class_folders
@@ -61,6 +62,12 @@ def test_a_spreadsheet_would_run_no_cell(trained, tmp_path):
     assert [len(row) for row in rows] == [len(header)] * 12
     assert {cell for row in rows for cell in row} >= {"'=1+1", *NAMES} - {"=1+1"}
     assert not any(cell.startswith(("=", "+", "@")) for row in rows for cell in row)
+
+
+def test_a_file_name_that_is_not_utf8_is_escaped_in_the_table(trained, dataset, tmp_path):
+    shutil.copy(dataset / "val/red/000.jpg", tmp_path / os.fsdecode(b"caf\xe9 \xc3\xa9.jpg"))
+    trained[0].command("predict", tmp_path, "--out", tmp_path)
+    assert "/caf\\xe9 é.jpg," in (tmp_path / "predictions.csv").read_text(encoding="utf-8")
 
 
 def test_the_command_that_init_suggests_can_be_pasted(tmp_path, dataset):

@@ -28,11 +28,13 @@ void table_add_text(Predictor *table, const char *text)
     /* Some locales split cells at semicolons or tabs, after which a formula could start. */
     const char *quote = strpbrk(text, ",\"\r\n;\t") ? "\"" : "";
     text_add(&table->rows, "%s%s", quote, is_formula(text) ? "'" : "");
-    for (const char *next = text; *next; next++) {
+    char *valid = text_valid(text);
+    for (const char *next = valid; *next; next++) {
         if (*next == '"')
             text_add(&table->rows, "\"");
         text_add_bytes(&table->rows, next, 1);
     }
+    free(valid);
     text_add(&table->rows, "%s,", quote);
 }
 

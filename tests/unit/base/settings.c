@@ -156,6 +156,35 @@ static void mistakes_are_placed_and_explained(void **state)
     EXPECT_FAILURE(load(MINIMAL, SET("run.seed=1\nx=2")), STATUS_BAD_INPUT, "--set run.seed: run.seed must");
 }
 
+static void only_related_keys_are_offered(void **state)
+{
+    (void)state;
+    static const char *const related[][2] = {
+        {"optimizer.rl=1", "mean \"lr\"?"},
+        {"optimizer.learning_rate=1", "mean \"lr\"?"},
+        {"run.num_epochs=1", "mean \"epochs\"?"},
+        {"data.train_dir=1", "mean \"train\"?"},
+        {"loss.smoothing=1", "mean \"label_smoothing\"?"},
+        {"schedule.warmup=1", "mean \"warmup_epochs\" or \"warmup_steps\"?"},
+        {"train.epochs=1", "mean \"run.epochs\"?"},
+        {"epoch=1", "mean \"run.epochs\"?"},
+        {"model.type=1", "mean \"arch\"?"},
+    };
+    static const char *const unrelated[] = {
+        "data.shuffle=1",    "model.num_classes=1", "optimizer.lr_decay=1", "augment.rotation=1",
+        "augment.mixup=1",   "model.path=1",        "log.name=1",           "loss.scale=1",
+        "run.resume=1",      "model.ema=1",         "data.mode=1",          "checkpoint.save_best_only=1",
+        "data.pin_memory=1", "model.head=1",        "run.device=gpu",       "optimizer.kind=rmsprop",
+    };
+    for (size_t i = 0; i < COUNT_OF(related); i++)
+        EXPECT_FAILURE(load(MINIMAL, SET(related[i][0])), STATUS_BAD_INPUT, related[i][1]);
+    for (size_t i = 0; i < COUNT_OF(unrelated); i++) {
+        assert_int_equal(load(MINIMAL, SET(unrelated[i])), STATUS_BAD_INPUT);
+        if (strstr(error_message(), "did you mean"))
+            fail_msg("%s", error_message());
+    }
+}
+
 static void deep_nesting_is_an_error(void **state)
 {
     (void)state;
@@ -227,6 +256,7 @@ int main(void)
         SCRATCH_TEST(one_alternative_clears_the_others),
         SCRATCH_TEST(groups_and_odd_names_survive_storage),
         SCRATCH_TEST(mistakes_are_placed_and_explained),
+        SCRATCH_TEST(only_related_keys_are_offered),
         SCRATCH_TEST(deep_nesting_is_an_error),
         SCRATCH_TEST(a_key_can_be_located),
         SCRATCH_TEST(changes_are_listed_and_taken),

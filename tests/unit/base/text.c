@@ -98,6 +98,9 @@ static void slips_find_their_word(void **state)
     assert_int_equal(text_distance("kitten", "sitting"), 3);
     assert_int_equal(text_distance("Stop", "sotp"), 1);
     assert_string_equal(text_nearest("staus", names, COUNT_OF(names)), "status");
+    assert_string_equal(text_nearest("sotp", names, COUNT_OF(names)), "stop");
+    assert_null(text_nearest("step", names, COUNT_OF(names)));
+    assert_null(text_nearest("art", names, COUNT_OF(names)));
     assert_null(text_nearest("banana", names, COUNT_OF(names)));
 }
 

@@ -43,7 +43,7 @@ Status embeddings_open(const TaskContext *context, const char *folder, Predictor
 /* A name with a line break in it must still take one line. */
 static Status append_name(Predictor *predictor, const char *path)
 {
-    char *line = strpbrk(path, "\r\n") ? text_printable(path) : string_copy(path);
+    char *line = strpbrk(path, "\r\n") ? text_printable(path) : text_valid(path);
     size_t length = strlen(line);
     line[length] = '\n';
     Status status = file_append(&predictor->names, line, length + 1);

@@ -61,12 +61,15 @@ Status results_open(const TaskContext *context, const char *folder, Predictor **
 static char *claim_name(Predictor *predictor, const char *path)
 {
     char *stem = path_stem(path);
-    char *name = string_format("%.*s", MOST_STEM_BYTES, stem);
+    int length = (int)strnlen(stem, MOST_STEM_BYTES);
+    while (length > 1 && text_continues_character(stem[length]))
+        length--;
+    char *name = string_format("%.*s", length, stem);
     json_t *latest = json_object_get(predictor->names, name);
     while (json_object_get(predictor->names, name)) {
         json_integer_set(latest, json_integer_value(latest) + 1);
         free(name);
-        name = string_format("%.*s-%lld", MOST_STEM_BYTES, stem, json_integer_value(latest));
+        name = string_format("%.*s-%lld", length, stem, json_integer_value(latest));
     }
     json_object_set_new_nocheck(predictor->names, name, json_integer(1));
     free(stem);
