@@ -414,10 +414,22 @@ static Status check_distinct(const Catalog *catalog, const char *path)
     return status;
 }
 
+/* The same folder by a path that ends in its name, as "video/", "." and "video/sub/.." do not. */
+static char *by_own_name(const char *folder)
+{
+    char *absolute = path_absolute(folder, NULL);
+    char *real = strcmp(path_name(absolute), "..") == 0 ? realpath(absolute, NULL) : NULL;
+    if (real)
+        free(absolute);
+    return real ? real : absolute;
+}
+
 Status videos_list_input(Catalog *catalog, const char *path)
 {
     Listing listing = {.catalog = catalog, .prefix = ""};
-    Status status = file_exists(path) ? list_image(&listing, path) : list_folder(&listing, path);
+    char *folder = by_own_name(path);
+    Status status = file_exists(path) ? list_image(&listing, path) : list_folder(&listing, folder);
+    free(folder);
     listing_free(&listing);
     return status == STATUS_OK ? check_distinct(catalog, path) : status;
 }

@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,6 +67,16 @@ def test_a_folder_of_frames_and_a_single_image(trained, tmp_path):
     trained.command("predict", video, video / "00003.png", "--out", tmp_path)
     assert len(list((tmp_path / "long").iterdir())) == 12
     assert Image.open(tmp_path / "00003.png").size == (60, 42)
+
+
+@pytest.mark.parametrize("spelling", ["video/sub/..", "video/", "video/.", "video/sub/../", "link/.."])
+def test_masks_stay_within_out_however_their_video_is_named(trained, tmp_path, spelling):
+    video = shutil.copytree(trained.settings["data.val"] / "JPEGImages" / "short", tmp_path / "video")
+    (video / "sub").mkdir()
+    (tmp_path / "link").symlink_to(video / "sub")
+    trained.command("predict", spelling, "--out", "results/out", cwd=tmp_path)
+    written = {path.relative_to(tmp_path / "results") for path in tmp_path.glob("results/**/*.png")}
+    assert written == {Path("out/video", frame.name) for frame in video.glob("*.png")}
 
 
 def test_masks_replace_neither_frames_nor_each_other(trained, tmp_path):
