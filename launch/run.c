@@ -17,6 +17,7 @@
 #include "launch/lock.h"
 #include "launch/record.h"
 #include "launch/runtime.h"
+#include "launch/suffix.h"
 
 static const double LOOK_SECONDS = 0.1;      /* between looks at the lock */
 static const double LAST_WORD_SECONDS = 0.5; /* a supervisor gives up the lock just before it answers */
@@ -63,13 +64,27 @@ static bool overrides_folder(const Arguments *arguments)
     return false;
 }
 
+/* A file that is plainly something else must not be blamed for its TOML. */
+static Status load_settings(const SettingsSource *source, Settings *settings)
+{
+    const char *file = source->path;
+    Status status = settings_load(source, settings);
+    if (status == STATUS_OK || !(suffix_names_weights(file) || path_is_image(file)))
+        return status;
+    error_set("%s is not a run; name a run.toml or its run folder first", file);
+    if (suffix_names_weights(file))
+        error_set("%s, and then --checkpoint %s; to train on from it, use --from or model.weights",
+                  error_message(), file);
+    return status;
+}
+
 Status run_settings(const Arguments *arguments, char file[PATH_MAX], SettingsSource *source,
                     Settings *settings)
 {
     char folder[PATH_MAX];
     TRY(resolve(arguments->operands[0], file, folder));
     *source = (SettingsSource){file, arguments->overrides, arguments->override_count};
-    TRY(settings_load(source, settings));
+    TRY(load_settings(source, settings));
     /* A run folder may have been moved since its run.toml was written. */
     if (folder[0] && !overrides_folder(arguments))
         memcpy(settings->run.dir, folder, PATH_MAX);

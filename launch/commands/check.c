@@ -9,6 +9,7 @@
 #include "launch/commands/commands.h"
 #include "launch/commands/output.h"
 #include "launch/run.h"
+#include "launch/suffix.h"
 #include "launch/supervisor/job.h"
 
 enum { CLASSES_SHOWN = 40 };
@@ -93,6 +94,7 @@ static Status check(const Arguments *arguments, Job *job)
 {
     TRY(run_settings(arguments, job->file, &job->source, &job->brief.settings));
     choose_picture(arguments, job);
+    TRY(suffix_check(job->brief.output, ".png"));
     TRY(job_run(job));
     print_model(job);
     return print_data(job);

@@ -11,6 +11,7 @@
 #include "launch/commands/commands.h"
 #include "launch/commands/output.h"
 #include "launch/run.h"
+#include "launch/suffix.h"
 
 /* An earlier export may be replaced, and so may the empty file that mktemp leaves. Nothing else may. */
 static Status check_replaceable(const char *path)
@@ -46,6 +47,7 @@ Status command_export(const Arguments *arguments)
     char folder[PATH_MAX];
     TRY(run_find(arguments, folder));
     TRY(check_replaceable(path));
+    TRY(suffix_check(path, SUFFIX_SAFETENSORS));
     Checkpoint *checkpoint = NULL;
     TRY(run_folder_choose(folder, arguments->options[OPTION_CHECKPOINT], output_complaint, &checkpoint));
     Status status = write_weights(checkpoint, path);

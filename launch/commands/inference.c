@@ -17,6 +17,7 @@
 #include "launch/commands/output.h"
 #include "launch/console.h"
 #include "launch/run.h"
+#include "launch/suffix.h"
 #include "launch/supervisor/job.h"
 
 #define DETAIL_PREFIX "val_class/"
@@ -164,6 +165,17 @@ Status command_eval(const Arguments *arguments)
 
 /* ---- predict ---- */
 
+static Status check_inputs(const Brief *brief)
+{
+    for (int i = 0; i < brief->input_count; i++) {
+        const char *input = brief->inputs[i];
+        if (strcmp(path_extension(input), SUFFIX_SAFETENSORS) == 0 && !folder_exists(input))
+            return FAIL(STATUS_BAD_INPUT, "%s is no input; to predict with it, write --checkpoint %s", input,
+                        input);
+    }
+    return STATUS_OK;
+}
+
 static Status predict(const Arguments *arguments, Job *job)
 {
     Brief *brief = &job->brief;
@@ -175,6 +187,7 @@ static Status predict(const Arguments *arguments, Job *job)
     brief->inputs = arguments->operands + 1;
     brief->input_count = arguments->operand_count - 1;
     TRY(prepare(arguments, job));
+    TRY(check_inputs(brief));
     TRY(job_run(job));
 
     int64_t samples = control_integer(job->trainer_result, "samples");
@@ -205,8 +218,8 @@ static Status check_coding_paths(Mode mode, const char *from, const char *to)
     if (mode == MODE_DECODE && strcasecmp(path_extension(to), ".png") != 0)
         return FAIL(STATUS_BAD_INPUT, "decode writes a PNG, so end the name %s in .png", to);
     /* Swapped or mistyped operands must not cost a photograph. */
-    if (mode == MODE_ENCODE && path_is_image(to))
-        return FAIL(STATUS_BAD_INPUT, "encode writes no picture, so end the name %s in .mrz instead", to);
+    if (mode == MODE_ENCODE)
+        TRY(suffix_check(to, ".mrz"));
     char *folder = path_folder(to);
     Status status =
         folder_exists(folder) ? STATUS_OK : FAIL(STATUS_BAD_INPUT, "the folder %s does not exist", folder);

@@ -66,6 +66,34 @@ def test_export_replaces_only_weights(trained, tmp_path):
         trained.command("export", tmp_path / "model.safetensors")
 
 
+def test_no_file_is_named_as_a_format_that_it_is_not(trained, tmp_path):
+    for name in ("model.pt", "model.ONNX", "model.pth.tar", "model.npz", "model.png"):
+        assert ".safetensors" in trained.command("export", tmp_path / "new" / name, expect=2).stderr
+    assert ".png" in trained.command("check", "--out", tmp_path / "samples.jpg", expect=2).stderr
+    assert ".mrz" in trained.command("encode", trained.file, tmp_path / "image.avif", expect=2).stderr
+    assert list(tmp_path.iterdir()) == []
+    for name in ("model", "model.v2", "tmp.Xk3f9a"):
+        trained.command("export", tmp_path / name)
+        assert load_file(tmp_path / name)
+
+
+def test_a_checkpoint_in_the_wrong_place_is_told_the_right_one(trained, dataset, tmp_path):
+    best = trained.checkpoint("best")
+    for words in (
+        ("predict", best, dataset, "--out", tmp_path),
+        ("predict", trained.file, best, dataset, "--out", tmp_path),
+        ("eval", best),
+        ("export", best, tmp_path / "model.safetensors"),
+    ):
+        message = launch(*words, expect=2).stderr
+        assert f"--checkpoint {best}" in message and "TOML" not in message
+    assert "--from" in launch(best, expect=2).stderr
+    assert (
+        "not a run"
+        in launch("predict", dataset / "val/red/000.jpg", best, "--out", tmp_path, expect=2).stderr
+    )
+
+
 def test_a_copied_run_folder_stands_alone(trained, tmp_path):
     copy = shutil.copytree(trained.folder, tmp_path / "copy", symlinks=True)
     assert not [path for path in copy.rglob("*") if path.is_symlink()]
