@@ -15,12 +15,15 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "launch/outlet.h"
 
 #define ERASE_LINE "\r\033[K"
+#define WHOLE_OUTPUT "logs/launch.log in the run folder has every line"
 #define CYAN "\033[36m"
 #define YELLOW "\033[33m"
 #define PLAIN "\033[0m"
 
+enum { NOWHERE = -1 }; /* in place of a stream */
 enum { DEFAULT_COLUMNS = 80, BAR_LEAST_COLUMNS = 10, BAR_MOST_COLUMNS = 30, VERDICT_BYTES = 8192 };
 static const double REDRAW_SECONDS = 0.1;
 static const double PLAIN_LINE_SECONDS = 5;
@@ -28,19 +31,20 @@ static const double BARE_LINE_SECONDS = 30; /* for one without a loss, while no 
 
 static struct {
     bool bar_drawn;
-    double progress_shown; /* when */
+    double progress_shown;  /* when */
+    int64_t lines_left_out; /* since that was last said */
     FILE *log;
     Text unlogged;
     int parent; /* the pipe to it, if detached */
 } console = {.progress_shown = -INFINITY, .parent = -1};
 
-static bool is_terminal(FILE *stream)
+static bool is_terminal(int stream)
 {
     const char *term = getenv("TERM");
-    return isatty(fileno(stream)) && !(term && strcmp(term, "dumb") == 0);
+    return isatty(stream) && !(term && strcmp(term, "dumb") == 0);
 }
 
-static bool has_colour(FILE *stream)
+static bool has_colour(int stream)
 {
     const char *refusal = getenv("NO_COLOR");
     return is_terminal(stream) && !(refusal && *refusal);
@@ -49,8 +53,7 @@ static bool has_colour(FILE *stream)
 static void erase_bar(void)
 {
     if (console.bar_drawn) {
-        fputs(ERASE_LINE, stdout);
-        fflush(stdout);
+        outlet_write(outlet_of(STDOUT_FILENO), ERASE_LINE);
         console.progress_shown = -INFINITY;
     }
     console.bar_drawn = false;
@@ -75,16 +78,25 @@ static void add_to_log(const char *line)
     flush_log();
 }
 
-VPRINTF_LIKE(2) static void say(FILE *stream, const char *format, va_list arguments)
+static void show(int stream, const char *line)
+{
+    erase_bar();
+    const char *label = has_colour(stream) ? YELLOW "note:" PLAIN " " : "note: ";
+    Text text = {0};
+    if (console.lines_left_out > 0)
+        text_add(&text, "%s%s lines found no reader; " WHOLE_OUTPUT "\n", label,
+                 text_count(console.lines_left_out).text);
+    text_add(&text, "%s%s\n", stream == STDERR_FILENO ? label : "", line);
+    console.lines_left_out = outlet_write(outlet_of(stream), text.data) ? 0 : console.lines_left_out + 1;
+    text_free(&text);
+}
+
+VPRINTF_LIKE(2) static void say(int stream, const char *format, va_list arguments)
 {
     char *line = text_printable_format(format, arguments);
     add_to_log(line);
-    if (stream) {
-        erase_bar();
-        const char *label = has_colour(stream) ? YELLOW "note:" PLAIN " " : "note: ";
-        fprintf(stream, "%s%s\n", stream == stderr ? label : "", line);
-        fflush(stream);
-    }
+    if (stream != NOWHERE)
+        show(stream, line);
     free(line);
 }
 
@@ -92,7 +104,7 @@ void console_line(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    say(stdout, format, arguments);
+    say(STDOUT_FILENO, format, arguments);
     va_end(arguments);
 }
 
@@ -100,7 +112,7 @@ void console_notice(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    say(stderr, format, arguments);
+    say(STDERR_FILENO, format, arguments);
     va_end(arguments);
 }
 
@@ -113,7 +125,7 @@ void console_log(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    say(NULL, format, arguments);
+    say(NOWHERE, format, arguments);
     va_end(arguments);
 }
 
@@ -151,16 +163,19 @@ static void draw_bar(const Progress *progress)
     if (width > BAR_MOST_COLUMNS)
         width = BAR_MOST_COLUMNS;
 
-    fputs(ERASE_LINE, stdout);
+    Text bar = {0};
+    text_add(&bar, ERASE_LINE);
     if (width >= BAR_LEAST_COLUMNS && progress->total_steps > 0) {
         double filled = (double)width * (double)progress->step / (double)progress->total_steps;
-        fputs(has_colour(stdout) ? "[" CYAN : "[", stdout);
+        bool colour = has_colour(STDOUT_FILENO);
+        text_add(&bar, "[%s", colour ? CYAN : "");
         for (int column = 1; column <= width; column++)
-            putchar(column <= filled ? '=' : ' ');
-        fputs(has_colour(stdout) ? PLAIN "] " : "] ", stdout);
+            text_add(&bar, "%c", column <= filled ? '=' : ' ');
+        text_add(&bar, "%s] ", colour ? PLAIN : "");
     }
-    fputs(words, stdout);
-    fflush(stdout);
+    text_add(&bar, "%s", words);
+    outlet_write(outlet_of(STDOUT_FILENO), bar.data);
+    text_free(&bar);
     console.bar_drawn = true;
     free(words);
 }
@@ -174,29 +189,44 @@ static void print_progress(Progress progress)
     free(words);
 }
 
+/* A background job leaves the prompt alone, and bars that the terminal is not taking must not pile up. */
+static bool may_draw(void)
+{
+    return tcgetpgrp(STDOUT_FILENO) == getpgrp() && outlet_is_idle(outlet_of(STDOUT_FILENO));
+}
+
 void console_progress(const Progress *progress)
 {
-    bool terminal = is_terminal(stdout);
+    bool terminal = is_terminal(STDOUT_FILENO);
     double line_seconds = progress->fresh ? PLAIN_LINE_SECONDS : BARE_LINE_SECONDS;
     if (clock_now() - console.progress_shown < (terminal ? REDRAW_SECONDS : line_seconds))
         return;
     if (!terminal)
         print_progress(*progress);
-    else if (tcgetpgrp(STDOUT_FILENO) == getpgrp()) /* a background job leaves the prompt alone */
+    else if (may_draw())
         draw_bar(progress);
     console.progress_shown = clock_now();
 }
 
 void console_open_log(const char *path)
 {
-    if (!console.log)
-        console.log = fopen(path, "ae");
+    if (console.log)
+        fclose(console.log);
+    console.log = fopen(path, "ae");
     flush_log();
+}
+
+static void drain(void)
+{
+    if (!outlet_drain(outlet_of(STDOUT_FILENO)))
+        show(STDERR_FILENO, "nobody reads the output, and so its end is left out; " WHOLE_OUTPUT);
+    outlet_drain(outlet_of(STDERR_FILENO));
 }
 
 void console_close(void)
 {
     erase_bar();
+    drain();
     if (console.log)
         fclose(console.log);
     console.log = NULL;
@@ -241,6 +271,7 @@ void console_release(Status status)
     if (status == STATUS_OK)
         console_line("Detached as process %d; see `launch status`, `launch tail` and `launch stop`.",
                      getpid());
+    drain();
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int standard = STDIN_FILENO; standard <= STDERR_FILENO; standard++)
         dup2(nothing, standard);

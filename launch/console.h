@@ -1,6 +1,7 @@
 /* What a run shows its user: lines, notices, and a progress bar or its plain equivalent.
  *
- * A process has one console. Text from files and stages is made printable here. */
+ * A process has one console. Text from files and stages is made printable here. Nothing waits for a
+ * reader, except briefly at console_close and console_release. */
 #ifndef LAUNCH_CONSOLE_H
 #define LAUNCH_CONSOLE_H
 
@@ -35,11 +36,11 @@ void console_progress(const Progress *progress);
 /* Everything said so far, and from now on, is also appended to this file. */
 void console_open_log(const char *path);
 
-/* Removes the bar and closes the log. */
+/* Removes the bar, lets the reader catch up, and closes the log. */
 void console_close(void);
 
-/* Forks. The child goes on in a session of its own with `*in_child` set. The parent returns what the child
- * passes to console_release. */
+/* Forks, before anything has been said. The child goes on in a session of its own with `*in_child` set. The
+ * parent returns what the child passes to console_release. */
 Status console_detach(bool *in_child);
 
 /* In a detached child, the first time: leaves the terminal and lets the parent return. */

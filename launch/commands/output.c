@@ -5,8 +5,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/memory.h"
 #include "base/text.h"
+#include "launch/outlet.h"
 
 void output_line(const char *format, ...)
 {
@@ -21,7 +24,10 @@ void output_line(const char *format, ...)
 void output_complaint(const char *message)
 {
     char *printable = text_printable_lines(message);
-    fprintf(stderr, "launch: %s\n", printable);
+    char *line = string_format("launch: %s\n", printable);
+    outlet_write(outlet_of(STDERR_FILENO), line);
+    outlet_drain(outlet_of(STDERR_FILENO));
+    free(line);
     free(printable);
 }
 

@@ -9,7 +9,7 @@
 /* A line that may hold names from the user's data, made safe for a terminal. */
 void output_line(const char *format, ...) PRINTF_LIKE(1);
 
-/* A line of standard error, after the program's name. */
+/* A line of standard error, after the program's name. A reader that takes nothing is not waited for long. */
 void output_complaint(const char *message);
 
 /* On one line. */

@@ -41,6 +41,14 @@ static Status catch_signals(Supervisor *self)
     return self->signals >= 0 ? STATUS_OK : FAIL_ERRNO(errno, "cannot receive signals");
 }
 
+/* For a command that goes on to print a result: it may wait for its reader, and a signal must end that. */
+static void release_signals(void)
+{
+    sigset_t set = handled_signals();
+    sigdelset(&set, SIGUSR1);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+}
+
 static void receive_signals(Supervisor *self)
 {
     struct signalfd_siginfo signal;
@@ -221,6 +229,8 @@ Status job_run(Job *job)
         states_fail(self, status);
     conclude(self);
     tear_down(self);
+    if (job->brief.mode != MODE_TRAIN && self->status == STATUS_OK)
+        release_signals();
 
     status = self->status;
     if (self->failure)

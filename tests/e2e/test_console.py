@@ -1,0 +1,52 @@
+"""A reader of the launcher's output that stops reading, as a pager does."""
+
+import fcntl
+import os
+import signal
+import subprocess
+from collections.abc import Iterator
+
+import pytest
+from harness import DEADLINE, LAUNCH, environment, wait_for
+
+
+@pytest.fixture
+def full_pipe() -> Iterator[tuple[int, int]]:
+    reader, writer = os.pipe()
+    os.write(writer, b"\n" * fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ))
+    yield reader, writer
+    os.close(reader)
+    os.close(writer)
+
+
+def start(subject, *words, stdout, stderr) -> subprocess.Popen:
+    command = [LAUNCH, subject.run.file, *words]
+    process = subprocess.Popen(
+        command, stdout=stdout, stderr=stderr, env=environment(subject.faults.environment)
+    )
+    wait_for(lambda: subject.run.status().get("stages") and subject.step() > 6, "training", seconds=60)
+    return process
+
+
+@pytest.mark.parametrize("errors", [subprocess.STDOUT, subprocess.PIPE], ids=["both", "output"])
+def test_a_full_pipe_holds_up_no_restart_and_no_signal(subject, full_pipe, errors):
+    process = start(subject, stdout=full_pipe[1], stderr=errors)
+    subject.signal("trainer.0", signal.SIGKILL)
+    wait_for(subject.restarts, "a restart")
+    subject.advance(3)
+    process.terminate()
+    _, said = process.communicate(timeout=DEADLINE)
+    assert process.returncode == 75 and subject.saved_steps()
+    assert "val/top1" in (subject.run.folder / "logs" / "launch.log").read_text()
+    assert said is None or (b"trainer.0 was killed" in said and b"launch.log" in said)
+
+
+def test_a_reader_that_comes_back_misses_nothing(subject, full_pipe):
+    process = start(subject, stdout=full_pipe[1], stderr=subprocess.STDOUT)
+    with open(full_pipe[0], closefd=False) as output:
+        lines = (line for line in output if line != "\n")
+        assert [next(lines).split()[0] for _ in range(3)] == ["Run", "Data", "Model"]
+        assert next(line for line in lines if "val/top1" in line).startswith("step 6 ")
+        subject.run.command("stop")
+        assert any(line.startswith("Stopped at step") for line in lines)
+    assert process.wait(DEADLINE) == 0
