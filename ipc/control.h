@@ -16,6 +16,7 @@
  *   notice {text}                                for the user; the supervisor shows equal texts once
  *   failed {status, text, final}                 before exit; `final` says that a restart cannot help
  *   result {...}                                 in every mode but training, before exit
+ *   leave {}              <- left {}             the last before exit, so that all the others are heard
  *   choose {key, value}   <- chosen {key, value} the first proposal for a key holds for the whole run
  *   post {key, value}; fetch {key}  <- fetched {key, value}    rendezvous of one generation of ranks
  *

@@ -277,6 +277,8 @@ static Status receive_brief(const char *endpoint, const char *name, json_int_t g
     stage.socket = control_socket(stage.context, ZMQ_DEALER);
     if (!stage.socket)
         return STATUS_FAILED;
+    /* However long the supervisor is suspended, no message may be dropped. */
+    zmq_setsockopt(stage.socket, ZMQ_SNDHWM, &(int){0}, sizeof(int));
     if (zmq_connect(stage.socket, endpoint) != 0)
         return FAIL_ERRNO(errno, "cannot connect to %s", endpoint);
 
@@ -308,6 +310,16 @@ static void report_failure(Status status)
                                stage.failure_is_final || status == STATUS_BAD_INPUT));
 }
 
+/* Messages come in order, so the answer shows that all have arrived, and the exit cannot overtake them. */
+static void take_leave(void)
+{
+    json_t *answer = NULL;
+    stage_send(control_message("leave", "{}"));
+    while (!stage.orphaned && !(answer = take_message("left", "", NAP_SECONDS)))
+        stage_set_wait(WAIT_SUPERVISOR);
+    json_decref(answer);
+}
+
 static void disconnect(void)
 {
     if (stage.socket && stage.orphaned)
@@ -330,7 +342,8 @@ int stage_main(int argc, char **argv, Status (*work)(const Brief *brief))
 
     Brief *brief = &stage.brief;
     Status status = receive_brief(argv[ENDPOINT], argv[NAME], strtoll(argv[GENERATION], NULL, 10), brief);
-    if (status == STATUS_OK)
+    bool briefed = status == STATUS_OK;
+    if (briefed)
         status = take_row(brief);
     if (status == STATUS_OK)
         status = work(brief);
@@ -340,6 +353,8 @@ int stage_main(int argc, char **argv, Status (*work)(const Brief *brief))
         status = STATUS_OK;
     if (status != STATUS_OK)
         report_failure(status);
+    if (briefed)
+        take_leave();
     disconnect();
     brief_free(brief);
     return error_exit_code(status);

@@ -119,13 +119,19 @@ static void on_written(Supervisor *self, Stage *stage, json_t *message)
         self->durable_step = control_integer(message, "step");
 }
 
+static void on_leave(Supervisor *self, Stage *stage, json_t *message)
+{
+    (void)message;
+    stages_tell(self, stage, control_message("left", "{}"));
+}
+
 static const struct {
     const char *type;
     void (*handle)(Supervisor *self, Stage *stage, json_t *message);
 } HANDLERS[] = {
-    {"describe", on_describe}, {"ready", on_ready},   {"notice", on_notice},
-    {"failed", on_failed},     {"result", on_result}, {"progress", on_progress},
-    {"saved", on_saved},       {"done", on_done},     {"written", on_written},
+    {"describe", on_describe}, {"ready", on_ready},       {"notice", on_notice}, {"failed", on_failed},
+    {"result", on_result},     {"progress", on_progress}, {"saved", on_saved},   {"done", on_done},
+    {"written", on_written},   {"leave", on_leave},
 };
 
 static void from_stage(Supervisor *self, Stage *stage, json_t *message)

@@ -9,9 +9,6 @@
 #include "launch/runtime.h"
 #include "launch/supervisor/supervisor.h"
 
-/* An exit can overtake the message that explains it. */
-static const double LAST_MESSAGE_SECONDS = 1;
-
 void stages_create(Supervisor *self)
 {
     static const char *const PROGRAMS[] = {[ROW_LOADER] = "loader",
@@ -189,17 +186,10 @@ void stages_reap(Supervisor *self)
             continue;
         stage->child.pid = 0;
         stage->life.state = STAGE_EXITED;
-        stage->life.exited_at = self->now;
         /* Outside training, rank 0 reports for all. */
         if (self->brief->mode != MODE_TRAIN && row > ROW_TRAINER && stage->life.wait_status == 0)
             stage->life.done = true;
     }
-}
-
-static bool may_bury(const Supervisor *self, const Life *life)
-{
-    return life->written_off || life->done || WIFSIGNALED(life->wait_status) ||
-           (life->dismissed && life->wait_status == 0) || self->now - life->exited_at > LAST_MESSAGE_SECONDS;
 }
 
 static void bury(Supervisor *self, Stage *stage)
@@ -248,7 +238,7 @@ bool stages_tend(Supervisor *self)
             send_brief(self, stage);
         } else if (state == STAGE_DESCRIBED && may_start(self, stage)) {
             send_start(self, stage);
-        } else if (state == STAGE_EXITED && may_bury(self, &stage->life)) {
+        } else if (state == STAGE_EXITED) {
             bury(self, stage);
             buried = true;
         }

@@ -55,7 +55,7 @@ typedef enum {
     STAGE_DESCRIBED, /* waits for `start` */
     STAGE_STARTED,
     STAGE_READY,
-    STAGE_EXITED, /* reaped, but its last message may still be on the way */
+    STAGE_EXITED, /* reaped, and yet to be buried */
 } StageState;
 
 /* One process of a stage. */
@@ -68,7 +68,6 @@ typedef struct {
     bool dismissed;   /* told to finish */
     bool written_off; /* killed by us, or its death has been dealt with */
     int wait_status;
-    double exited_at;
     uint64_t beats;     /* on the board, when last read */
     double cpu_seconds; /* used, when its silence was last judged */
     double heard_at;    /* its latest beat, or excuse */

@@ -5,6 +5,7 @@ import signal
 import time
 
 import pytest
+from harness import wait_for
 
 STALL = 2
 WATCHED = {"run.stall_seconds": STALL}
@@ -72,6 +73,20 @@ def test_suspending_the_whole_run_is_no_hang(new_subject):
     subject.advance(30)
     assert subject.restarts() == {}
     subject.assert_unharmed()
+
+
+def test_a_launcher_that_is_suspended_over_the_last_step_misses_no_message(new_subject):
+    """The trainer says more meanwhile than the sockets hold."""
+    subject = new_subject(settings={"run.steps": 1500, "data.batch": 2, "validate.every_steps": 1500})
+    job = subject.start()
+    os.kill(job.pid, signal.SIGSTOP)
+    subject.faults.set()
+    wait_for(subject.run.checkpoint(1500).exists, "the last checkpoint")
+    time.sleep(STALL)  # longer than a closing socket lingers
+    os.kill(job.pid, signal.SIGCONT)
+    job.wait()
+    assert "restarting" not in job.output() and "step 1500  epoch 63  val/" in job.output()
+    assert (subject.run.status()["state"], subject.restarts()) == ("finished", {})
 
 
 def test_suspects_are_named_long_before_they_are_replaced(new_subject):
