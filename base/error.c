@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/held.h"
+
 enum { MESSAGE_BYTES = 8192 };
 
 static _Thread_local char message[MESSAGE_BYTES];
@@ -14,7 +16,7 @@ VPRINTF_LIKE(1) static void set_message(const char *format, va_list arguments)
 {
     char text[MESSAGE_BYTES];
     vsnprintf(text, sizeof text, format, arguments);
-    memcpy(message, text, strlen(text) + 1);
+    held_reveal(text, message, sizeof message);
 }
 
 void error_set(const char *format, ...)

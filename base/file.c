@@ -33,6 +33,14 @@ bool folder_exists(const char *path)
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
+bool folder_holds(const char *folder, const char *name)
+{
+    char *path = path_join(folder, name);
+    bool exists = file_exists(path);
+    free(path);
+    return exists;
+}
+
 bool file_is_same(const char *a, const char *b)
 {
     struct stat first;

@@ -15,6 +15,9 @@
 bool file_exists(const char *path);
 bool folder_exists(const char *path);
 
+/* Whether there is a file `name` within the folder. */
+bool folder_holds(const char *folder, const char *name);
+
 /* Whether both names lead to one file. */
 bool file_is_same(const char *a, const char *b);
 

@@ -61,6 +61,23 @@ Status run_folder_steps(const char *folder, int64_t **steps, size_t *count)
     return STATUS_OK;
 }
 
+bool run_folder_has_checkpoints(const char *folder)
+{
+    int64_t *steps = NULL;
+    size_t count = 0;
+    bool has_steps = run_folder_steps(folder, &steps, &count) == STATUS_OK && count > 0;
+    free(steps);
+    return has_steps || folder_holds(folder, RUN_LAST) || folder_holds(folder, RUN_BEST);
+}
+
+void run_folder_mark_checkpointed(const char *folder)
+{
+    char *path = path_join(folder, RUN_CHECKPOINTED);
+    if (!file_exists(path) && file_create(path, "", 0) == STATUS_OK)
+        folder_sync(folder);
+    free(path);
+}
+
 Status run_folder_set_aside(const char *path)
 {
     char *aside = string_format("%s.damaged", path);
@@ -194,7 +211,7 @@ static Status open_last(const char *folder, RunFolderNotice *notice, Checkpoint 
     *checkpoint = search.found;
     if (status == STATUS_OK && !search.found)
         return FAIL(STATUS_BAD_INPUT,
-                    "%s has no checkpoint yet; train it first, or use `launch save` if it is training now",
+                    "%s has no checkpoint; train it first, or use `launch save` if it is training now",
                     folder);
     return status;
 }

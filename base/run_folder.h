@@ -8,16 +8,27 @@
 #define RUN_SETTINGS "run.toml"
 #define RUN_METRICS "metrics.jsonl"
 #define RUN_EVENTS_PREFIX "events.out.tfevents."
+#define RUN_EVENTS_SUFFIX ".millrace"
+#define RUN_CHECKPOINTED "checkpointed"
 #define RUN_LOGS "logs"
 #define RUN_CHECKPOINTS "checkpoints"
 #define RUN_LAST RUN_CHECKPOINTS "/last.safetensors"
 #define RUN_BEST RUN_CHECKPOINTS "/best.safetensors"
+
+/* How the checkpointer's log tells of a file. */
+#define RUN_LOG_WROTE "wrote "
 
 /* Where the checkpoint of a step belongs. The caller frees it. */
 char *run_folder_step_path(const char *folder, int64_t step);
 
 /* The steps that have a file, lowest first; none if the folder is missing. The caller frees `*steps`. */
 Status run_folder_steps(const char *folder, int64_t **steps, size_t *count);
+
+/* Whether there is any file that the run might continue from. */
+bool run_folder_has_checkpoints(const char *folder);
+
+/* Records, where it outlasts them, that the run has had checkpoints. It does what the disk allows. */
+void run_folder_mark_checkpointed(const char *folder);
 
 /* Hears a sentence for the user about each damaged file that is passed over. */
 typedef void RunFolderNotice(const char *text);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/held.h"
 #include "base/path.h"
 #include "base/run_folder.h"
 #include "checkpointer/store.h"
@@ -16,6 +17,7 @@
 #define LONGEST_RETRY_SECONDS 4.0
 
 typedef struct {
+    const char *folder;
     const Settings *settings;
     Snapshots snapshots;
     MetricRing metrics;   /* only to see how far the logger has come */
@@ -38,19 +40,21 @@ static Status await_metrics(const Checkpointer *self, const Snapshot *snapshot)
     }
 }
 
-/* Takes over `path`. */
-static void announce(int64_t step, char *path, bool best)
+/* Takes over `file`. */
+static void announce(int64_t step, char *file, bool best)
 {
-    stage_log("wrote %s at step %" PRId64, path, step);
+    char path[PATH_MAX];
+    held_reveal(file, path, sizeof path);
+    free(file);
+    stage_log(RUN_LOG_WROTE "%s at step %" PRId64, path, step);
     stage_send(control_message("written", "{sI so sb}", "step", (json_int_t)step, "path",
                                control_string(path), "best", best));
-    free(path);
 }
 
 /* Best goes first: a run that resumes from the step file believes that `best` holds its best score. */
 static Status perform_duties(const Deposit *deposit, unsigned duties)
 {
-    const char *folder = deposit->settings->run.dir;
+    const char *folder = deposit->folder;
     bool is_best = false;
     if (duties & DUTY_BEST)
         TRY(store_best(deposit, &is_best));
@@ -70,7 +74,8 @@ static Status save(const Checkpointer *self, const Snapshot *snapshot)
     json_t *metadata = json_loads(snapshot->metadata, 0, NULL);
     if (!metadata)
         return FAIL(STATUS_FAILED, "the snapshot's metadata is not JSON");
-    Deposit deposit = {.settings = self->settings,
+    Deposit deposit = {.folder = self->folder,
+                       .policy = &self->settings->checkpoint,
                        .step = snapshot->label->step,
                        .state = {snapshot->tensors, snapshot->label->tensor_count, snapshot->state},
                        .metadata = metadata};
@@ -134,14 +139,14 @@ static Status serve(Checkpointer *self)
 
 static Status work(const Brief *brief)
 {
-    Checkpointer self = {.settings = &brief->settings};
+    Checkpointer self = {.folder = brief->folder, .settings = &brief->settings};
     TRY(stage_describe(NULL));
     TRY(snapshots_open(brief->descriptors.snapshots, board_bell(stage_board(), ROW_TRAINER),
                        &self.snapshots));
     Status status = metric_ring_open(brief->descriptors.metrics, NULL, &self.metrics);
     if (status == STATUS_OK) {
         stage_set_wait(WAIT_DISK);
-        store_sweep(self.settings);
+        store_sweep(self.folder);
         stage_ready(board_read(stage_board(), stage_row()).step);
         status = serve(&self);
     }

@@ -11,11 +11,11 @@
 #include "base/run_folder.h"
 #include "ipc/stage.h"
 
-void store_sweep(const Settings *settings)
+void store_sweep(const char *folder)
 {
-    char *folder = path_join(settings->run.dir, RUN_CHECKPOINTS);
-    folder_sweep(folder);
-    free(folder);
+    char *checkpoints = path_join(folder, RUN_CHECKPOINTS);
+    folder_sweep(checkpoints);
+    free(checkpoints);
 }
 
 static Status write_file(const Deposit *deposit, const char *path)
@@ -23,8 +23,10 @@ static Status write_file(const Deposit *deposit, const char *path)
     char *folder = path_folder(path);
     Status status = folder_make(folder);
     free(folder);
-    return status == STATUS_OK ? checkpoint_write(path, deposit->state, deposit->metadata, stage_beat)
-                               : status;
+    TRY(status);
+    TRY(checkpoint_write(path, deposit->state, deposit->metadata, stage_beat));
+    run_folder_mark_checkpointed(deposit->folder);
+    return STATUS_OK;
 }
 
 static double score_from(const char *text)
@@ -69,7 +71,7 @@ static Status should_replace(const Deposit *deposit, const char *path, bool *rep
 /* `best` shares no blocks with a step file, so that one bad sector cannot take both. */
 Status store_best(const Deposit *deposit, bool *written)
 {
-    char *path = path_join(deposit->settings->run.dir, RUN_BEST);
+    char *path = path_join(deposit->folder, RUN_BEST);
     bool replace = false;
     Status status = should_replace(deposit, path, &replace);
     if (status == STATUS_OK && replace)
@@ -87,8 +89,8 @@ static bool is_spared(const int64_t *steps, size_t index, int64_t period)
 
 static void delete_old(const Deposit *deposit)
 {
-    const char *folder = deposit->settings->run.dir;
-    const CheckpointSettings *policy = &deposit->settings->checkpoint;
+    const char *folder = deposit->folder;
+    const CheckpointSettings *policy = deposit->policy;
     int64_t epoch_steps = strtoll(control_text(deposit->metadata, CHECKPOINT_EPOCH_STEPS), NULL, 10);
     int64_t *steps = NULL;
     size_t count = 0;
@@ -99,7 +101,7 @@ static void delete_old(const Deposit *deposit)
     for (size_t i = 0; i + (size_t)policy->keep < count; i++) {
         char *path = run_folder_step_path(folder, steps[i]);
         if (!is_spared(steps, i, policy->keep_every_epochs * epoch_steps) && unlink(path) != 0)
-            stage_log("cannot delete %s: %s", path, strerror(errno));
+            stage_log("cannot delete %s: %s", path_name(path), strerror(errno));
         free(path);
     }
     free(steps);
@@ -107,8 +109,8 @@ static void delete_old(const Deposit *deposit)
 
 Status store_step(const Deposit *deposit)
 {
-    char *path = run_folder_step_path(deposit->settings->run.dir, deposit->step);
-    char *last = path_join(deposit->settings->run.dir, RUN_LAST);
+    char *path = run_folder_step_path(deposit->folder, deposit->step);
+    char *last = path_join(deposit->folder, RUN_LAST);
     Status status = write_file(deposit, path);
     if (status == STATUS_OK)
         status = file_link(path, last);

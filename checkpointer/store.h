@@ -9,14 +9,15 @@
 #include "base/settings.h"
 
 typedef struct {
-    const Settings *settings;
+    const char *folder; /* the run's */
+    const CheckpointSettings *policy;
     int64_t step;
     StateView state;
     const json_t *metadata;
 } Deposit;
 
 /* Clears away what a killed checkpointer left half written. */
-void store_sweep(const Settings *settings);
+void store_sweep(const char *folder);
 
 /* Writes `best`, if the deposit has a score that beats the one in that file. */
 Status store_best(const Deposit *deposit, bool *written);

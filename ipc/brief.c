@@ -28,6 +28,7 @@ static const Field fields[] = {
     FIELD(descriptors.metrics, FIELD_INT),
     FIELD(descriptors.snapshots, FIELD_INT),
     FIELD(runtime_dir, FIELD_STRING),
+    FIELD(folder, FIELD_STRING),
     FIELD(log, FIELD_STRING),
     FIELD(ranks, FIELD_INT),
     FIELD(first_rank, FIELD_INT),

@@ -44,6 +44,7 @@ typedef struct {
     Settings settings;
     Descriptors descriptors;
     char runtime_dir[PATH_MAX]; /* private to the run's owner; for sockets */
+    char folder[32];            /* the run folder's held path (base/held.h), for the stages that write */
     char log[PATH_MAX];         /* where the supervisor puts this stage's output; empty unless it trains */
 
     int ranks;        /* over all nodes */

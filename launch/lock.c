@@ -7,9 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/held.h"
 #include "base/path.h"
 
 enum { BYTE_SUPERVISOR, BYTE_WRITERS };
@@ -39,10 +41,7 @@ static int open_lock(const char *folder, int flags)
 
 bool lock_marks(const char *folder)
 {
-    char *path = path_join(folder, RUN_LOCK);
-    bool marked = file_exists(path);
-    free(path);
-    return marked;
+    return folder_holds(folder, RUN_LOCK);
 }
 
 static Status open_and_take(const char *folder, const char *runtime_dir, RunLock *lock)
@@ -72,6 +71,16 @@ Status lock_take(const char *folder, const char *runtime_dir, RunLock *lock)
 bool lock_take_writers(RunLock *lock)
 {
     return take_byte(lock->writers, BYTE_WRITERS);
+}
+
+/* The name is looked at first, because that cannot wait for a disk. */
+bool lock_is_removed(const RunLock *lock)
+{
+    char name[PATH_MAX];
+    held_name(lock->supervisor, name);
+    struct stat facts;
+    return strcmp(path_name(name), RUN_LOCK) != 0 &&
+           (fstat(lock->supervisor, &facts) != 0 || facts.st_nlink == 0);
 }
 
 void lock_release(RunLock *lock)

@@ -29,6 +29,9 @@ Status lock_take(const char *folder, const char *runtime_dir, RunLock *lock);
 bool lock_take_writers(RunLock *lock);
 void lock_release(RunLock *lock);
 
+/* Whether the file has been removed, so that the lock keeps nobody out. */
+bool lock_is_removed(const RunLock *lock);
+
 /* Whether a supervisor holds the lock. `runtime_dir` may be NULL. */
 bool lock_is_held(const char *folder, char runtime_dir[PATH_MAX]);
 

@@ -2,6 +2,7 @@
 #include "launch/record.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -24,6 +25,13 @@ Status record_write(const char *folder, const char *name, json_t *record)
     text_free(&text);
     free(json);
     return status;
+}
+
+void record_remove(const char *folder, const char *name)
+{
+    char *path = path_join(folder, name);
+    unlink(path);
+    free(path);
 }
 
 json_t *record_read(const char *folder, const char *name)

@@ -16,6 +16,7 @@ enum { RECORD_FORMAT_VERSION = 1 };
 
 /* Takes ownership of `record`. */
 Status record_write(const char *folder, const char *name, json_t *record);
+void record_remove(const char *folder, const char *name);
 
 /* NULL if the file is missing, damaged or from a later release: a run can do without either. */
 json_t *record_read(const char *folder, const char *name);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/held.h"
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/run_folder.h"
@@ -21,6 +22,7 @@
 
 static const double LOOK_SECONDS = 0.1;      /* between looks at the lock */
 static const double LAST_WORD_SECONDS = 0.5; /* a supervisor gives up the lock just before it answers */
+static const double MENDING_SECONDS = 3;     /* a supervisor makes a removed socket again */
 static const double STATUS_SECONDS = 10;     /* a suspended supervisor never answers */
 
 static void keep_path(char kept[PATH_MAX], char *path)
@@ -32,11 +34,7 @@ static void keep_path(char kept[PATH_MAX], char *path)
 /* A copy may lack the lock, and must not be taken for a pointer to the folder that its run.toml names. */
 static bool is_run_folder(const char *folder)
 {
-    int64_t *steps = NULL;
-    size_t count = 0;
-    bool has_checkpoints = run_folder_steps(folder, &steps, &count) == STATUS_OK && count > 0;
-    free(steps);
-    return has_checkpoints || lock_marks(folder);
+    return lock_marks(folder) || run_folder_has_checkpoints(folder);
 }
 
 /* Gives RUN's settings file, and its run folder if RUN is one or is the run.toml of one; otherwise "". */
@@ -105,7 +103,7 @@ Status run_find(const Arguments *arguments, char folder[PATH_MAX])
     /* The file of a live run may be in the middle of an edit, or incomplete without its --set. */
     bool lost = status != STATUS_OK || !folder_exists(folder);
     char live[PATH_MAX];
-    if (lost && arguments->override_count == 0 && runtime_find(file, live)) {
+    if (lost && !overrides_folder(arguments) && runtime_find(file, live)) {
         memcpy(folder, live, PATH_MAX);
         return STATUS_OK;
     }
@@ -134,7 +132,7 @@ static Status await_reply(void *socket, const char *folder, const char *runtime_
         char current[PATH_MAX];
         if (!run_is_live(folder, current) || strcmp(current, runtime_dir) != 0) {
             *reply = control_receive(socket, NULL, LAST_WORD_SECONDS);
-            return *reply ? STATUS_OK : FAIL(STATUS_INTERRUPTED, "%s has ended", path_brief(folder));
+            return *reply ? STATUS_OK : FAIL(STATUS_INTERRUPTED, "%s has ended", folder);
         }
         if (clock_now() > deadline)
             return FAIL(STATUS_FAILED, "the launcher does not answer; it may be suspended");
@@ -142,14 +140,24 @@ static Status await_reply(void *socket, const char *folder, const char *runtime_
     return STATUS_OK;
 }
 
+static bool await_socket(const char *folder, const char *runtime_dir)
+{
+    double deadline = clock_now() + MENDING_SECONDS;
+    while (!folder_holds(runtime_dir, RUNTIME_CONTROL)) {
+        if (clock_now() > deadline || !run_is_live(folder, NULL))
+            return false;
+        clock_sleep(LOOK_SECONDS);
+    }
+    return true;
+}
+
 static Status exchange(void *context, const char *folder, json_t *request, double seconds, json_t **reply)
 {
     char runtime_dir[PATH_MAX];
     if (!run_is_live(folder, runtime_dir))
-        return FAIL(STATUS_INTERRUPTED, "%s is not running", path_brief(folder));
+        return FAIL(STATUS_INTERRUPTED, "%s is not running", folder);
     char *endpoint = runtime_endpoint(runtime_dir);
-    bool reachable = file_exists(endpoint + strlen("ipc://"));
-    void *socket = reachable ? control_socket(context, ZMQ_DEALER) : NULL;
+    void *socket = await_socket(folder, runtime_dir) ? control_socket(context, ZMQ_DEALER) : NULL;
     bool sent =
         socket && zmq_connect(socket, endpoint) == 0 && control_send(socket, NULL, json_incref(request));
     free(endpoint);
@@ -158,9 +166,13 @@ static Status exchange(void *context, const char *folder, json_t *request, doubl
     if (sent)
         status = await_reply(socket, folder, runtime_dir, seconds, reply);
     else if (run_is_live(folder, NULL))
-        status = FAIL(STATUS_FAILED, "%s runs on another machine or as another user", path_brief(folder));
+        status = FAIL(
+            STATUS_FAILED,
+            "%s is running, but its socket in %s is out of reach; use the machine, container and user that "
+            "started it, or send its launcher SIGTERM",
+            folder, runtime_dir);
     else
-        status = FAIL(STATUS_INTERRUPTED, "%s has ended", path_brief(folder));
+        status = FAIL(STATUS_INTERRUPTED, "%s has ended", folder);
     if (socket) {
         zmq_setsockopt(socket, ZMQ_LINGER, &(int){0}, sizeof(int));
         zmq_close(socket);
@@ -171,7 +183,11 @@ static Status exchange(void *context, const char *folder, json_t *request, doubl
 static Status request_within(const char *folder, json_t *request, double seconds, json_t **reply)
 {
     void *context = zmq_ctx_new();
-    Status status = exchange(context, folder, request, seconds, reply);
+    HeldFolder held = HELD_NONE;
+    Status status = held_open(folder, &held);
+    if (status == STATUS_OK)
+        status = exchange(context, held.path, request, seconds, reply);
+    held_close(&held);
     control_close(context, NULL);
     json_decref(request);
     if (status == STATUS_OK && control_is(*reply, "refused")) {
@@ -197,19 +213,35 @@ static int64_t newest_step(const char *folder)
     return step;
 }
 
-/* The record of a run that did not end in order still describes its start. */
-static json_t *recorded_status(const char *folder, bool live, const char *reason)
+/* For a run that cannot speak for itself, and whose record does not. */
+static json_t *guessed_status(const char *folder, const char *state, const char *reason)
 {
-    json_t *status = record_read(folder, RECORD_STATUS);
-    const char *state = control_text(status, "state");
-    if (status && !live && strcmp(state, "starting") != 0 && strcmp(state, "running") != 0)
-        return status;
-    json_t *known = json_pack("{ss sI sI so s[]}", "state", live ? "running" : "failed", "step",
-                              (json_int_t)newest_step(folder), "total_steps",
-                              (json_int_t)control_integer(status, "total_steps"), "reason",
-                              control_string(reason), "stages");
-    json_decref(status);
-    return known;
+    json_t *record = record_read(folder, RECORD_STATUS);
+    json_t *status = json_pack("{ss sI sI so s[]}", "state", state, "step", (json_int_t)newest_step(folder),
+                               "total_steps", (json_int_t)control_integer(record, "total_steps"), "reason",
+                               control_string(reason), "stages");
+    json_decref(record);
+    return status;
+}
+
+/* The record of a run that was killed still describes its start. A launcher that cannot write one leaves
+ * none. */
+static json_t *ended_status(const char *folder)
+{
+    json_t *record = record_read(folder, RECORD_STATUS);
+    if (!record)
+        return guessed_status(
+            folder, "failed",
+            "there is no record of how the run ended, as when the disk is full; see " RUN_LOGS);
+    const char *state = control_text(record, "state");
+    if (strcmp(state, "starting") == 0 || strcmp(state, "running") == 0) {
+        json_decref(record);
+        return guessed_status(folder, "failed",
+                              "the launcher was killed or lost its disk; the same command continues the run");
+    }
+    if (!run_folder_has_checkpoints(folder))
+        json_object_set_new(record, "checkpoint_step", json_integer(0));
+    return record;
 }
 
 Status run_status(const char *folder, json_t **status)
@@ -220,9 +252,8 @@ Status run_status(const char *folder, json_t **status)
     if (asked == STATUS_OK)
         json_object_del(*status, "type");
     else if (asked == STATUS_INTERRUPTED)
-        *status =
-            recorded_status(folder, false, "the launcher was killed; the same command continues the run");
+        *status = ended_status(folder);
     else
-        *status = recorded_status(folder, true, error_message());
+        *status = guessed_status(folder, "running", error_message());
     return STATUS_OK;
 }

@@ -111,8 +111,23 @@ Status runtime_create(char folder[PATH_MAX], int *descriptor)
     return FAIL_ERRNO(errno, "cannot make a folder for sockets; set TMPDIR to a short, writable path");
 }
 
+Status runtime_restore(const char *folder, int *descriptor)
+{
+    char *parent = path_folder(folder);
+    Status status = folder_make(parent);
+    free(parent);
+    TRY(status);
+    if (mkdir(folder, S_IRWXU) != 0 && (errno != EEXIST || !is_ours(folder)))
+        return FAIL_ERRNO(errno, "the run's sockets were removed, and %s cannot be made again", folder);
+    close(*descriptor);
+    *descriptor = open_and_lock(folder, LOCK_EX | LOCK_NB);
+    return *descriptor >= 0 ? STATUS_OK : FAIL_ERRNO(errno, "cannot lock %s", folder);
+}
+
 void runtime_label(int descriptor, const char *file, const char *run_folder)
 {
+    unlinkat(descriptor, LABEL_FILE, 0);
+    unlinkat(descriptor, LABEL_FOLDER, 0);
     char *absolute = path_absolute(file, NULL);
     if (symlinkat(run_folder, descriptor, LABEL_FOLDER) != 0 ||
         symlinkat(absolute, descriptor, LABEL_FILE) != 0)

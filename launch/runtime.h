@@ -13,6 +13,9 @@
 Status runtime_create(char folder[PATH_MAX], int *descriptor);
 void runtime_remove(const char *folder, int descriptor);
 
+/* Makes it again if it has been removed, under the name that stages and commands know. */
+Status runtime_restore(const char *folder, int *descriptor);
+
 /* Notes which settings file the run was started from, and its run folder. */
 void runtime_label(int descriptor, const char *file, const char *run_folder);
 

@@ -13,8 +13,6 @@
 #include "base/run_folder.h"
 #include "logger/record.h"
 
-/* Event files that other programs put in the folder are left alone. */
-#define OUR_EXTENSION ".millrace"
 #define NOTHING_VOID UINT64_MAX
 
 static void begin_file(Events *events, int64_t step)
@@ -34,7 +32,7 @@ static Status create_file(Events *events)
 {
     int64_t now = (int64_t)clock_wall();
     int64_t time = now > events->newest_time ? now : events->newest_time + 1;
-    char *path = string_format("%s/" RUN_EVENTS_PREFIX "%010" PRId64 OUR_EXTENSION, events->folder, time);
+    char *path = string_format("%s/" RUN_EVENTS_PREFIX "%010" PRId64 RUN_EVENTS_SUFFIX, events->folder, time);
     Status status = appender_open(&events->file, path);
     if (status == STATUS_OK)
         events->newest_time = time;
@@ -96,7 +94,7 @@ static Status survey(Events *events, const FolderListing *listing, int64_t step,
         int64_t time = strtoll(digits, NULL, 10);
         if (time > events->newest_time && time < INT64_MAX)
             events->newest_time = time;
-        if (strcmp(path_extension(name), OUR_EXTENSION) != 0)
+        if (strcmp(path_extension(name), RUN_EVENTS_SUFFIX) != 0) /* another program's */
             continue;
         char *path = path_join(events->folder, name);
         Status status = survey_file(events, path, step, &cuts[i]);

@@ -146,7 +146,7 @@ static void open_socket(Logger *self, const char *runtime_dir)
 static Status work(const Brief *brief)
 {
     TRY(stage_describe(NULL));
-    Logger self = {.folder = brief->settings.run.dir};
+    Logger self = {.folder = brief->folder};
     TRY(metric_ring_open(brief->descriptors.metrics, board_bell(stage_board(), ROW_TRAINER), &self.ring));
     char *settings = settings_format(&brief->settings);
     self.events = (Events){.folder = self.folder, .settings = settings};

@@ -15,6 +15,7 @@
 #include <zmq.h>
 
 #include "base/file.h"
+#include "base/held.h"
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/run_folder.h"
@@ -168,16 +169,19 @@ Status command_tail(const Arguments *arguments)
 {
     char folder[PATH_MAX];
     TRY(run_find_started(arguments, folder));
+    HeldFolder held = HELD_NONE;
+    TRY(held_open(folder, &held));
     Tail tail = {.json = arguments->options[OPTION_JSON] != NULL,
-                 .path = path_join(folder, RUN_METRICS),
+                 .path = path_join(held.path, RUN_METRICS),
                  .descriptor = -1,
                  .window = memory_new(WINDOW_BYTES, 1)};
     void *context = zmq_ctx_new();
     void *socket = control_socket(context, ZMQ_SUB);
-    Status status = socket ? follow(&tail, folder, socket) : STATUS_FAILED;
+    Status status = socket ? follow(&tail, held.path, socket) : STATUS_FAILED;
     control_close(context, socket);
     if (tail.descriptor >= 0)
         close(tail.descriptor);
+    held_close(&held);
     free(tail.path);
     free(tail.shown);
     free(tail.window);

@@ -90,8 +90,9 @@ void child_read(Child *child)
 
 void child_open_log(Child *child, const char *path)
 {
-    if (child->log < 0)
-        child->log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (child->log >= 0)
+        close(child->log);
+    child->log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     write_log(child);
 }
 

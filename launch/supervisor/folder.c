@@ -35,26 +35,36 @@ static char *read_settings(const char *folder)
 /* A folder that is not yet a run's may be used, as long as that overwrites nothing of the user's. */
 static Status check_unmarked(const Supervisor *self, bool *ours)
 {
+    static const char *const OVERWRITTEN[] = {RUN_SETTINGS, RUN_METRICS, RECORD_STATUS, RECORD_CHOICES};
     const char *folder = self->settings->run.dir;
     if (file_exists(folder))
         return FAIL_SETTING(self, "run.dir", "the run folder %s is a file; choose another",
                             path_brief(folder));
     char *text = read_settings(folder);
-    *ours = text && text_after(text, SETTINGS_HEADING);
-    bool foreign = text && !*ours;
+    *ours = text ? text_after(text, SETTINGS_HEADING) != NULL
+                 : run_folder_has_checkpoints(folder) || history_has_events(folder);
     free(text);
-    if (foreign)
-        return FAIL_SETTING(self, "run.dir",
-                            "%s holds a " RUN_SETTINGS
-                            " that the run would overwrite; give run.dir a folder of its own",
-                            path_brief(folder));
+    for (size_t i = 0; i < COUNT_OF(OVERWRITTEN) && !*ours; i++)
+        if (folder_holds(folder, OVERWRITTEN[i]))
+            return FAIL_SETTING(
+                self, "run.dir",
+                "%s holds a %s that the run would overwrite; give run.dir a folder of its own",
+                path_brief(folder), OVERWRITTEN[i]);
+    return STATUS_OK;
+}
+
+static Status hold(Folder *folder)
+{
+    TRY(held_open(folder->name, &folder->held));
+    held_name(folder->held.descriptor, folder->seen);
     return STATUS_OK;
 }
 
 /* Orphans end by themselves within their grace. */
 static Status take_lock(Supervisor *self)
 {
-    const char *folder = self->settings->run.dir;
+    const char *folder = self->folder.name;
+    TRY(hold(&self->folder));
     TRY(lock_take(folder, self->brief->runtime_dir, &self->folder.lock));
     double start = clock_now();
     while (!lock_take_writers(&self->folder.lock)) {
@@ -71,7 +81,7 @@ static Status take_lock(Supervisor *self)
 
 static Status resume_own(Supervisor *self, const Checkpoint *checkpoint)
 {
-    const char *folder = self->settings->run.dir;
+    const char *folder = self->folder.held.path;
     json_t *record = record_read(folder, RECORD_CHOICES);
     bool other_origin = self->job->from && strcmp(self->folder.origin, control_text(record, "origin")) != 0;
     snprintf(self->folder.origin, sizeof self->folder.origin, "%s", control_text(record, "origin"));
@@ -81,13 +91,11 @@ static Status resume_own(Supervisor *self, const Checkpoint *checkpoint)
         return FAIL(STATUS_BAD_INPUT,
                     "--from needs a new run folder, and %s has checkpoints of its own; add --fresh, or --set "
                     "run.dir=...",
-                    path_brief(folder));
+                    path_brief(self->folder.name));
     json_object_update_missing_new(self->brief->choices,
                                    json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CHOICES), 0, NULL));
     snprintf(self->brief->checkpoint, sizeof self->brief->checkpoint, "%s", checkpoint_path(checkpoint));
-    char *best = path_join(folder, RUN_BEST);
-    self->brief->forget_best = !file_exists(best);
-    free(best);
+    self->brief->forget_best = !folder_holds(folder, RUN_BEST);
     return resume_from(self, checkpoint);
 }
 
@@ -98,13 +106,16 @@ static Status choose_start(Supervisor *self, const Checkpoint *from)
         snprintf(self->folder.origin, sizeof self->folder.origin, "%s",
                  checkpoint_metadata(from, SAFETENSORS_CHECKSUM));
     Checkpoint *own = NULL;
-    if (self->folder.lock.supervisor >= 0 && !self->job->fresh)
-        TRY(run_folder_resume(self->settings->run.dir, console_notice_text, &own));
+    bool continues = self->folder.lock.supervisor >= 0 && !self->job->fresh;
+    if (continues)
+        TRY(run_folder_resume(self->folder.held.path, console_notice_text, &own));
     if (own) {
         Status status = resume_own(self, own);
         checkpoint_close(own);
         return status;
     }
+    if (continues)
+        TRY(history_protect(self->folder.held.path));
     if (!from)
         return STATUS_OK;
     self->brief->forget_best = true;
@@ -120,6 +131,9 @@ Status folder_survey(Supervisor *self)
         TRY(check_unmarked(self, &ours));
     if (ours)
         TRY(take_lock(self));
+    char *own_settings = path_join(folder, RUN_SETTINGS);
+    self->folder.holds_source = file_is_same(own_settings, self->job->file);
+    free(own_settings);
     Checkpoint *from = NULL;
     Status status = self->job->from ? checkpoint_open(self->job->from, &from) : STATUS_OK;
     if (status != STATUS_OK)
@@ -130,25 +144,33 @@ Status folder_survey(Supervisor *self)
     return status;
 }
 
-static Status move_aside(Supervisor *self)
+/* A name beside the folder's that nothing has. The caller frees it. */
+static char *stamped_name(const char *folder)
 {
-    const char *folder = self->settings->run.dir;
     time_t now = time(NULL);
     struct tm local;
     char stamp[32];
     strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
-    char *aside = string_format("%s.%s", folder, stamp);
-    for (int number = 2; file_exists(aside) || folder_exists(aside); number++) {
-        free(aside);
-        aside = string_format("%s.%s.%d", folder, stamp, number);
+    char *name = string_format("%s.%s", folder, stamp);
+    for (int number = 2; file_exists(name) || folder_exists(name); number++) {
+        free(name);
+        name = string_format("%s.%s.%d", folder, stamp, number);
     }
+    return name;
+}
+
+static Status move_aside(Supervisor *self)
+{
+    const char *folder = self->folder.name;
+    char *aside = stamped_name(folder);
     Status status = STATUS_OK;
     if (rename(folder, aside) == 0)
         console_notice("moved the previous run to %s", path_brief(aside));
     else
         status = FAIL_ERRNO(errno, "cannot move %s aside", path_brief(folder));
     free(aside);
-    lock_release(&self->folder.lock);
+    folder_close(self);
+    memcpy(self->folder.name, self->settings->run.dir, sizeof self->folder.name);
     return status;
 }
 
@@ -162,7 +184,7 @@ static Status make_within(const char *folder, const char *name)
 
 static Status copy_origin(const Supervisor *self)
 {
-    const char *folder = self->settings->run.dir;
+    const char *folder = self->folder.held.path;
     char *step = run_folder_step_path(folder, control_integer(self->folder.resumed, "step"));
     char *last = path_join(folder, RUN_LAST);
     Status status = file_link(self->brief->checkpoint, step);
@@ -173,33 +195,72 @@ static Status copy_origin(const Supervisor *self)
     return status;
 }
 
-Status folder_open(Supervisor *self)
+static Status make_and_lock(Supervisor *self)
 {
-    const char *folder = self->settings->run.dir;
-    if (self->job->fresh && self->folder.lock.supervisor >= 0)
-        TRY(move_aside(self));
-    if (self->folder.lock.supervisor < 0) {
-        bool taken = lock_marks(folder);
-        if (folder_make(folder) != STATUS_OK)
-            return FAIL(STATUS_FAILED, "%s; set run.dir to where the run may write", error_message());
-        TRY(take_lock(self));
-        if (taken)
-            return FAIL(STATUS_BAD_INPUT, "another launch has just used %s; try again", path_brief(folder));
-    }
+    const char *folder = self->folder.name;
+    bool taken = lock_marks(folder);
+    if (folder_make(folder) != STATUS_OK)
+        return FAIL(STATUS_FAILED, "%s; set run.dir to where the run may write", error_message());
+    TRY(take_lock(self));
+    return taken ? FAIL(STATUS_BAD_INPUT, "another launch has just used %s; try again", path_brief(folder))
+                 : STATUS_OK;
+}
+
+static Status furnish(Supervisor *self)
+{
+    const char *folder = self->folder.held.path;
     TRY(make_within(folder, RUN_CHECKPOINTS));
-    folder_sweep(folder);
     self->folder.writable = true;
     folder_open_logs(self);
-    folder_save_settings(self, false);
+    /* The settings in force are those that the weights came from, so a launch that makes no step has none. */
+    if (!resume_is_idle(self) || !folder_holds(folder, RUN_SETTINGS))
+        folder_save_settings(self, false);
     folder_save_status(self);
     folder_save_choices(self);
-    return self->job->held_descriptor >= 0 ? copy_origin(self) : STATUS_OK;
+    return STATUS_OK;
+}
+
+Status folder_open(Supervisor *self)
+{
+    if (self->job->fresh && self->folder.lock.supervisor >= 0)
+        TRY(move_aside(self));
+    if (self->folder.lock.supervisor < 0)
+        TRY(make_and_lock(self));
+    const char *folder = self->folder.held.path;
+    folder_sweep(folder);
+    TRY(furnish(self));
+    if (self->job->held_descriptor >= 0)
+        TRY(copy_origin(self));
+    if (self->folder.resumed)
+        run_folder_mark_checkpointed(folder);
+    return STATUS_OK;
+}
+
+Status folder_replace(Supervisor *self)
+{
+    Folder *folder = &self->folder;
+    lock_release(&folder->lock);
+    bool name_is_taken = lock_marks(folder->name) ||
+                         (folder_exists(folder->name) && !file_is_same(folder->name, folder->held.path));
+    if (name_is_taken) {
+        char *name = stamped_name(folder->name);
+        snprintf(folder->name, sizeof folder->name, "%s", name);
+        free(name);
+    }
+    TRY(make_and_lock(self));
+    return furnish(self);
+}
+
+void folder_close(Supervisor *self)
+{
+    lock_release(&self->folder.lock);
+    held_close(&self->folder.held);
 }
 
 /* Nodes may share the folder, so those that follow add their number to the names that they have in common. */
 static char *log_path(const Supervisor *self, const char *name, bool common)
 {
-    const char *folder = self->settings->run.dir;
+    const char *folder = self->folder.held.descriptor >= 0 ? self->folder.held.path : self->folder.name;
     if (common && supervisor_follows(self))
         return string_format("%s/" RUN_LOGS "/%s.node%d.log", folder, name, self->job->cluster.node);
     return string_format("%s/" RUN_LOGS "/%s.log", folder, name);
@@ -216,9 +277,19 @@ static void warn_unless_written(Supervisor *self, Status status)
         messages_notice(self, error_message());
 }
 
+/* A node that follows has only its logs in the folder, and takes no lock. */
+static Status make_logs(Folder *folder)
+{
+    if (folder->held.descriptor < 0) {
+        TRY(folder_make(folder->name));
+        TRY(hold(folder));
+    }
+    return make_within(folder->held.path, RUN_LOGS);
+}
+
 void folder_open_logs(Supervisor *self)
 {
-    warn_unless_written(self, make_within(self->settings->run.dir, RUN_LOGS));
+    warn_unless_written(self, make_logs(&self->folder));
     char *path = log_path(self, "launch", true);
     console_open_log(path);
     free(path);
@@ -233,12 +304,13 @@ void folder_open_logs(Supervisor *self)
 
 void folder_save_settings(Supervisor *self, bool edits_pending)
 {
-    char *path = path_join(self->settings->run.dir, RUN_SETTINGS);
+    const char *folder = self->folder.held.path;
+    char *path = path_join(folder, RUN_SETTINGS);
     char *settings = settings_format(self->settings);
     char *text = string_format(SETTINGS_HEADING "%s", settings);
-    char *old = read_settings(self->settings->run.dir);
+    char *old = read_settings(folder);
     /* A run that was started from its folder is edited in this very file. */
-    bool holds_edits = edits_pending && file_is_same(path, self->job->source.path);
+    bool holds_edits = edits_pending && self->folder.holds_source;
     if (!holds_edits && !(old && strcmp(old, text) == 0))
         warn_unless_written(self, file_write(path, text, strlen(text)));
     free(old);
@@ -252,11 +324,15 @@ void folder_save_choices(Supervisor *self)
     if (!self->folder.writable)
         return;
     json_t *record = json_pack("{sOss}", "choices", self->brief->choices, "origin", self->folder.origin);
-    warn_unless_written(self, record_write(self->settings->run.dir, RECORD_CHOICES, record));
+    warn_unless_written(self, record_write(self->folder.held.path, RECORD_CHOICES, record));
 }
 
+/* The old record is no longer true, and on a full disk its block may be the room that the new one needs. */
 void folder_save_status(Supervisor *self)
 {
-    if (self->folder.writable)
-        warn_unless_written(self, record_write(self->settings->run.dir, RECORD_STATUS, report_status(self)));
+    const char *folder = self->folder.held.path;
+    if (!self->folder.writable || record_write(folder, RECORD_STATUS, report_status(self)) == STATUS_OK)
+        return;
+    record_remove(folder, RECORD_STATUS);
+    warn_unless_written(self, record_write(folder, RECORD_STATUS, report_status(self)));
 }

@@ -84,14 +84,7 @@ static Status open_control(Supervisor *self)
     self->context = zmq_ctx_new();
     self->control = control_socket(self->context, ZMQ_ROUTER);
     sigprocmask(SIG_SETMASK, &before, NULL);
-    if (!self->control)
-        return STATUS_FAILED;
-    char *endpoint = runtime_endpoint(self->brief->runtime_dir);
-    Status status = STATUS_OK;
-    if (zmq_bind(self->control, endpoint) != 0)
-        status = FAIL_ERRNO(errno, "cannot listen at %s", endpoint);
-    free(endpoint);
-    return status;
+    return self->control ? messages_listen(self) : STATUS_FAILED;
 }
 
 /* Until its last line a signal simply ends the process, which has started nothing that could be left over.
@@ -138,6 +131,7 @@ static void gather_facts(Supervisor *self)
         child_read(&self->stages[row].child);
     nodes_tend(self);
     segments_tend(self);
+    upkeep_tend(self);
     watch_board(self);
 }
 
@@ -193,7 +187,7 @@ static void tear_down(Supervisor *self)
 {
     stages_destroy(self);
     nodes_close(self);
-    lock_release(&self->folder.lock);
+    folder_close(self);
     requests_conclude(self);
     control_close(self->context, self->control);
     if (self->runtime >= 0)
@@ -217,6 +211,8 @@ Status job_run(Job *job)
     self->interrupted_at = INFINITY;
     self->pace.progress = (Progress){.loss = NAN, .samples_per_s = NAN};
     self->folder.lock = RUN_LOCK_NONE;
+    self->folder.held = HELD_NONE;
+    memcpy(self->folder.name, self->settings->run.dir, sizeof self->folder.name);
     self->notices = json_object();
     self->posts = json_object();
     self->fetches = json_object();

@@ -1,8 +1,11 @@
 /* The control socket: who a message is from, and what each kind from a stage means. */
+#include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "launch/runtime.h"
 #include "launch/supervisor/nodes.h"
 
 /* A flood must not keep the loop from its ticks. */
@@ -25,7 +28,7 @@ static Status take_dataset(Supervisor *self, const json_t *message)
     dataset_free(&self->brief->dataset);
     self->brief->dataset = dataset;
     self->indexed = true;
-    return resume_check_data(self);
+    return resume_check_classes(self);
 }
 
 static void on_describe(Supervisor *self, Stage *stage, json_t *message)
@@ -171,6 +174,16 @@ static Stage *find_sender(Supervisor *self, const ControlPeer *peer)
         if (control_same_peer(&self->stages[row].life.peer, peer))
             return &self->stages[row];
     return NULL;
+}
+
+Status messages_listen(Supervisor *self)
+{
+    char *endpoint = runtime_endpoint(self->brief->runtime_dir);
+    Status status = STATUS_OK;
+    if (zmq_bind(self->control, endpoint) != 0)
+        status = FAIL_ERRNO(errno, "cannot listen at %s", endpoint);
+    free(endpoint);
+    return status;
 }
 
 void messages_receive(Supervisor *self)

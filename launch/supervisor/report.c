@@ -74,9 +74,9 @@ void report_summary(const Supervisor *self)
 {
     const Settings *settings = self->settings;
     if (self->folder.resumed)
-        console_line("Run     %s, continuing from step %" PRId64, path_brief(settings->run.dir), self->step);
+        console_line("Run     %s, continuing from step %" PRId64, path_brief(self->folder.name), self->step);
     else
-        console_line("Run     %s", path_brief(settings->run.dir));
+        console_line("Run     %s", path_brief(self->folder.name));
     summarise_data(self);
     console_line("Model   %s for %s, %s parameters", settings->model.arch,
                  settings_task_name(settings->run.task), text_count(described(self, "parameters")).text);
@@ -151,7 +151,7 @@ void report_ending(const Supervisor *self)
         return;
     console_line("%s at step %" PRId64 " after %s; the run is in %s", self->complete ? "Finished" : "Stopped",
                  self->complete ? self->step : self->durable_step, text_duration(self->now).text,
-                 path_brief(self->settings->run.dir));
+                 path_brief(self->folder.name));
 }
 
 static const char *run_state_name(const Supervisor *self)

@@ -4,48 +4,62 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "base/schema.h"
 #include "launch/supervisor/supervisor.h"
 
 #define REMEDY "--fresh starts again, and model.weights can bring the weights along"
+#define IN_VAIN "no step is left to use it"
 
-static Status judge_change(Supervisor *self, const Checkpoint *checkpoint, const SettingChange *change)
+/* The caller frees `*changes`. */
+static size_t list_changes(const Supervisor *self, SettingChange **changes)
 {
-    if (strcmp(change->key, "run.dir") == 0)
-        return STATUS_OK;
+    return settings_compare(&self->folder.trained_with, self->settings, changes);
+}
+
+static Status judge_change(Supervisor *self, const char *file, const SettingChange *change)
+{
     if (change->effect == EFFECT_FIXED)
         return FAIL_SETTING(
             self, change->key,
             "%s is %s, but %s was trained with %s, and that cannot change within a run; " REMEDY, change->key,
-            change->after, path_brief(checkpoint_path(checkpoint)), change->before);
+            change->after, file, change->before);
     if (strcmp(change->key, "checkpoint.best") == 0)
         self->brief->forget_best = true;
-    console_notice("%s has changed from %s to %s since step %" PRId64, change->key, change->before,
-                   change->after, checkpoint_step(checkpoint));
+    if (strcmp(change->key, "model.weights") == 0) {
+        if (self->settings->model.weights[0])
+            console_notice("model.weights only starts a run, and is not read; this one continues from %s",
+                           file);
+        settings_take(self->settings, &self->folder.trained_with, change->key);
+    }
     return STATUS_OK;
 }
 
 Status resume_from(Supervisor *self, const Checkpoint *checkpoint)
 {
-    Settings before;
-    TRY(job_checkpoint_settings(checkpoint, &before));
+    char file[PATH_MAX];
+    held_reveal(checkpoint_path(checkpoint), file, sizeof file);
+    TRY(job_checkpoint_settings(checkpoint, &self->folder.trained_with));
+    settings_take(&self->folder.trained_with, self->settings, "run.dir");
     SettingChange *changes;
-    size_t count = settings_compare(&before, self->settings, &changes);
+    size_t count = list_changes(self, &changes);
     Status status = STATUS_OK;
     for (size_t i = 0; i < count && status == STATUS_OK; i++)
-        status = judge_change(self, checkpoint, &changes[i]);
+        status = judge_change(self, path_brief(file), &changes[i]);
     free(changes);
 
     self->step = self->highest_step = self->durable_step = checkpoint_step(checkpoint);
     self->folder.resumed =
-        json_pack("{so sI so* ss*}", "path", control_string(path_brief(checkpoint_path(checkpoint))), "step",
-                  (json_int_t)self->step, "classes",
-                  json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CLASSES), 0, NULL), "index_hash",
-                  checkpoint_metadata(checkpoint, CHECKPOINT_INDEX_HASH));
+        json_pack("{so sI so* ss*}", "path", control_string(path_brief(file)), "step", (json_int_t)self->step,
+                  "classes", json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CLASSES), 0, NULL),
+                  "index_hash", checkpoint_metadata(checkpoint, CHECKPOINT_INDEX_HASH));
     return status;
 }
 
-static Status check_classes(const Supervisor *self, const json_t *trained)
+Status resume_check_classes(const Supervisor *self)
 {
+    if (!self->folder.resumed)
+        return STATUS_OK;
+    const json_t *trained = json_object_get(self->folder.resumed, "classes");
     const Dataset *dataset = &self->brief->dataset;
     size_t count = (size_t)dataset->class_count;
     size_t at = 0;
@@ -62,16 +76,58 @@ static Status check_classes(const Supervisor *self, const json_t *trained)
                         at < count ? dataset->classes[at] : "missing", was ? was : "missing");
 }
 
-Status resume_check_data(Supervisor *self)
+static int64_t first_step(const Supervisor *self)
 {
-    const json_t *resumed = self->folder.resumed;
-    if (!resumed)
+    return control_integer(self->folder.resumed, "step");
+}
+
+static bool is_finished(const Supervisor *self)
+{
+    return first_step(self) >= control_integer(self->description, "total_steps");
+}
+
+bool resume_is_idle(const Supervisor *self)
+{
+    int64_t stop_at = self->brief->stop_at;
+    return self->folder.resumed && (is_finished(self) || (stop_at > 0 && first_step(self) >= stop_at));
+}
+
+static bool has_other_data(const Supervisor *self)
+{
+    return strcmp(control_text(self->folder.resumed, "index_hash"), self->brief->dataset.index_hash) != 0;
+}
+
+/* A success would pass the old weights off as the result of the new setting. */
+static Status refuse_if_in_vain(const Supervisor *self, const SettingChange *change)
+{
+    bool names_data = schema_find(SCHEMA, change->key)->type == SETTING_PATH;
+    if (change->effect == EFFECT_NONE && !(names_data && has_other_data(self)))
         return STATUS_OK;
-    TRY(check_classes(self, json_object_get(resumed, "classes")));
-    if (strcmp(control_text(resumed, "index_hash"), self->brief->dataset.index_hash) != 0)
+    return FAIL_SETTING(self, change->key,
+                        "%s is %s, but %s came to step %" PRId64 " with %s, and no step is left to use it; "
+                        "raise %s to train on, or start again with --fresh",
+                        change->key, change->after, path_brief(self->folder.name), first_step(self),
+                        change->before, is_finished(self) ? "run.epochs or run.steps" : "--stop-at");
+}
+
+Status resume_review(const Supervisor *self)
+{
+    if (!self->folder.resumed)
+        return STATUS_OK;
+    bool idle = resume_is_idle(self);
+    SettingChange *changes;
+    size_t count = list_changes(self, &changes);
+    Status status = STATUS_OK;
+    for (size_t i = 0; i < count && idle && status == STATUS_OK; i++)
+        status = refuse_if_in_vain(self, &changes[i]);
+    for (size_t i = 0; i < count && status == STATUS_OK; i++)
+        console_notice("%s has changed from %s to %s since step %" PRId64 "%s", changes[i].key,
+                       changes[i].before, changes[i].after, first_step(self), idle ? "; " IN_VAIN : "");
+    free(changes);
+    if (status == STATUS_OK && has_other_data(self))
         console_notice("the data set has changed since step %" PRId64
-                       ": files were added, removed, renamed or relabelled; training goes on with the "
-                       "new one, in another order",
-                       control_integer(resumed, "step"));
-    return STATUS_OK;
+                       ": files were added, removed, renamed or relabelled; %s",
+                       first_step(self),
+                       idle ? IN_VAIN : "training goes on with the new one, in another order");
+    return status;
 }

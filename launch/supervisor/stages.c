@@ -81,6 +81,11 @@ void stages_dismiss(Supervisor *self, Stage *stage)
         stages_tell(self, stage, control_message("finish", "{}"));
 }
 
+static bool writes(int row)
+{
+    return row == ROW_LOGGER || row == ROW_CHECKPOINTER;
+}
+
 /* The single descriptors below, and the rings. */
 enum { MAX_INHERITED = 8 + BOARD_MAX_RANKS * SPLIT_COUNT };
 
@@ -93,7 +98,8 @@ static size_t list_inherited(const Supervisor *self, int row, int list[MAX_INHER
         own.cache,
         own.metrics,
         own.snapshots,
-        row == ROW_LOGGER || row == ROW_CHECKPOINTER ? self->folder.lock.writers : -1,
+        writes(row) ? self->folder.lock.writers : -1,
+        row != ROW_LOADER ? self->folder.held.descriptor : -1,
         row >= ROW_TRAINER ? self->job->held_descriptor : -1,
     };
     size_t count = 0;
@@ -148,8 +154,13 @@ static void send_brief(Supervisor *self, Stage *stage)
     if (stage->row == ROW_LOADER && !mode_infers(brief.mode))
         brief.dataset = (Dataset){0};
     if (brief.mode == MODE_TRAIN) {
+        memcpy(brief.folder, self->folder.held.path, sizeof brief.folder);
         char *log = folder_stage_log(self, stage);
-        snprintf(brief.log, sizeof brief.log, "%s", log);
+        /* Only the writers are sure to have been started after the folder was made. */
+        if (writes(stage->row))
+            snprintf(brief.log, sizeof brief.log, "%s", log);
+        else
+            held_reveal(log, brief.log, sizeof brief.log);
         free(log);
     }
     stages_tell(self, stage, brief_to_message(&brief));

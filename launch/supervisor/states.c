@@ -104,6 +104,7 @@ static Status open_run(Supervisor *self)
 {
     TRY(segments_size(self));
     if (supervisor_writes(self)) {
+        TRY(resume_review(self));
         TRY(folder_open(self));
         self->stages[ROW_LOGGER].wanted = true;
         self->stages[ROW_CHECKPOINTER].wanted = true;
@@ -200,7 +201,7 @@ static void give_up_draining(Supervisor *self)
     states_fail(self, FAIL(STATUS_FAILED,
                            "the last checkpoint or metrics could not be written within run.grace_seconds "
                            "(%g); see %s/" RUN_LOGS,
-                           self->settings->run.grace_seconds, path_brief(self->settings->run.dir)));
+                           self->settings->run.grace_seconds, path_brief(self->folder.name)));
     self->raised[EVENT_QUIT] = true;
 }
 

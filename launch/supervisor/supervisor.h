@@ -6,6 +6,7 @@
 #ifndef LAUNCH_SUPERVISOR_SUPERVISOR_H
 #define LAUNCH_SUPERVISOR_SUPERVISOR_H
 
+#include "base/held.h"
 #include "base/machine.h"
 #include "ipc/control.h"
 #include "ipc/metrics.h"
@@ -116,10 +117,15 @@ typedef struct {
 } Segments;
 
 typedef struct {
+    HeldFolder held;     /* every file in it is reached by this, since it may be moved at any time */
+    char name[PATH_MAX]; /* what to call it: run.dir until it is moved */
+    char seen[PATH_MAX]; /* the kernel's name for it, at the last look */
     RunLock lock;
-    bool writable;   /* made or taken over by this launch */
+    bool holds_source; /* the run was started from the run.toml in it */
+    bool writable;     /* made or taken over by this launch */
     json_t *resumed; /* {path, step, classes, index_hash} of the checkpoint that the run continues, or NULL */
-    char origin[64]; /* the checksum of the checkpoint given to --from */
+    Settings trained_with; /* that checkpoint's */
+    char origin[64];       /* the checksum of the checkpoint given to --from */
 } Folder;
 
 typedef enum { REQUEST_SAVE, REQUEST_STOP, REQUEST_RESTART } RequestKind;
@@ -219,7 +225,8 @@ typedef struct {
     void *control; /* the socket */
     int signals;   /* a signalfd */
     int runtime;   /* the runtime folder's descriptor */
-    Nodes *nodes;  /* NULL on a single node */
+    double kept_up_at;
+    Nodes *nodes; /* NULL on a single node */
 } Supervisor;
 
 /* Whether this supervisor has a run folder, a logger and a checkpointer. */
@@ -309,6 +316,7 @@ bool watch_deadlocked(const Supervisor *self);
 
 /* ---- messages.c: the control socket ---- */
 
+Status messages_listen(Supervisor *self);
 void messages_receive(Supervisor *self);
 
 /* Shows a text unless it has been shown. */
@@ -379,6 +387,10 @@ Status folder_survey(Supervisor *self);
 Status folder_open(Supervisor *self);
 void folder_open_logs(Supervisor *self);
 
+/* For a folder or lock that has been removed from under the run. */
+Status folder_replace(Supervisor *self);
+void folder_close(Supervisor *self);
+
 /* The path of that stage's log. The caller frees it. */
 char *folder_stage_log(const Supervisor *self, const Stage *stage);
 
@@ -387,10 +399,27 @@ void folder_save_settings(Supervisor *self, bool edits_pending);
 void folder_save_choices(Supervisor *self);
 void folder_save_status(Supervisor *self);
 
+/* ---- history.c: what a folder shows of an earlier run ---- */
+
+/* Whether Millrace has logged there. */
+bool history_has_events(const char *folder);
+
+/* Refuses to start anew over the metrics of a run that has had a checkpoint. */
+Status history_protect(const char *folder);
+
+/* ---- upkeep.c: folders that are moved or removed while the run goes on ---- */
+
+void upkeep_tend(Supervisor *self);
+
 /* ---- resume.c: what has changed since the checkpoint ---- */
 
 Status resume_from(Supervisor *self, const Checkpoint *checkpoint);
-Status resume_check_data(Supervisor *self);
+Status resume_check_classes(const Supervisor *self);
+
+/* These two need the ranks' description. The second lists the changes, or refuses them if they are in vain.
+ */
+bool resume_is_idle(const Supervisor *self);
+Status resume_review(const Supervisor *self);
 
 /* ---- report.c: what the user is told ---- */
 

@@ -26,6 +26,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
+#define DESCRIPTORS "/proc/self/fd/"
+
 enum { RULES_BYTES = 4096, HOLD_MILLISECONDS = 5 };
 enum { AGAIN = -1 }; /* the rules are to be read anew */
 enum { WORD_PROGRAM, WORD_CALL, WORD_SUBJECT, WORD_ACTION, WORD_NUMBER, WORDS };
@@ -147,12 +149,32 @@ static bool allow(const char *name, const char *subject)
     return error == 0;
 }
 
-static bool allow_descriptor(const char *name, int descriptor)
+/* `rest` follows the name of what the descriptor leads to. */
+static bool allow_within(const char *name, int descriptor, const char *rest)
 {
     char entry[64];
-    char path[PATH_MAX] = {0};
-    snprintf(entry, sizeof entry, "/proc/self/fd/%d", descriptor);
-    return readlink(entry, path, sizeof path - 1) < 0 || allow(name, path);
+    char path[PATH_MAX];
+    snprintf(entry, sizeof entry, DESCRIPTORS "%d", descriptor);
+    ssize_t length = readlink(entry, path, sizeof path - 1);
+    if (length < 0)
+        return true;
+    snprintf(path + length, sizeof path - (size_t)length, "%s", rest);
+    return allow(name, path);
+}
+
+static bool allow_descriptor(const char *name, int descriptor)
+{
+    return allow_within(name, descriptor, "");
+}
+
+/* A file in a held folder (base/held.h) goes by its real name. */
+static bool allow_path(const char *name, const char *path)
+{
+    if (strncmp(path, DESCRIPTORS, strlen(DESCRIPTORS)) != 0)
+        return allow(name, path);
+    char *rest = NULL;
+    int descriptor = (int)strtol(path + strlen(DESCRIPTORS), &rest, 10);
+    return allow_within(name, descriptor, strncmp(rest, "/.", 2) == 0 ? rest + 2 : rest);
 }
 
 /* ---- The calls ---- */
@@ -173,7 +195,7 @@ int open(const char *path, int flags, ...)
     va_start(arguments, flags);
     mode_t mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(arguments, mode_t) : 0;
     va_end(arguments);
-    return allow(flags & O_CREAT ? "create" : "open", path) ? open_unwatched(path, flags, mode) : -1;
+    return allow_path(flags & O_CREAT ? "create" : "open", path) ? open_unwatched(path, flags, mode) : -1;
 }
 
 ssize_t pread(int descriptor, void *data, size_t bytes, off_t offset)
@@ -203,17 +225,17 @@ int ftruncate(int descriptor, off_t bytes)
 
 int rename(const char *from, const char *to)
 {
-    return allow("rename", to) ? REAL(rename)(from, to) : -1;
+    return allow_path("rename", to) ? REAL(rename)(from, to) : -1;
 }
 
 int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags)
 {
-    return allow("link", to) ? REAL(linkat)(from_folder, from, to_folder, to, flags) : -1;
+    return allow_path("link", to) ? REAL(linkat)(from_folder, from, to_folder, to, flags) : -1;
 }
 
 int unlink(const char *path)
 {
-    return allow("unlink", path) ? REAL(unlink)(path) : -1;
+    return allow_path("unlink", path) ? REAL(unlink)(path) : -1;
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

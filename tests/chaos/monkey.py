@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -24,7 +25,7 @@ ACTIONS = ("kill", "hang", "restart", "signal", "stop")
 
 MEAN_CALM_STEPS = 12  # between one disturbance and the next
 CHANCE_TO_FOLLOW_UP = 0.85  # to strike again while a passing phase lasts, if that has had too few hits
-CHANCE_OF_ROUTINE = 0.3  # to save or suspend during the calm
+CHANCE_OF_ROUTINE = 0.3  # to save, suspend, move the folder or sweep /tmp during the calm
 CHANCE_TO_OUTWAIT_A_HANG = 0.6  # otherwise the next blow may fall while the stage still hangs
 POLL_SECONDS = 0.001
 
@@ -201,7 +202,7 @@ class Monkey:
         launch.until(lambda: launch.phase() in STEADY, "the run to recover")
         goal = launch.step() + int(self.dice.expovariate(1 / MEAN_CALM_STEPS))
         if not launch.over() and self.dice.random() < CHANCE_OF_ROUTINE:
-            self.dice.choice((self.save, self.save_by_signal, self.suspend))()
+            self.dice.choice((self.save, self.save_by_signal, self.suspend, self.move, self.sweep))()
         launch.until(lambda: launch.step() >= goal, f"step {goal}")
 
     def pids(self, target: str) -> list[int]:
@@ -297,6 +298,22 @@ class Monkey:
     def save_by_signal(self) -> None:
         self.note("SIGUSR1")
         send(self.pids("everything"), signal.SIGUSR1)
+
+    def move(self) -> None:
+        """Takes the folder away for long enough to see a checkpoint written, with any stage replaced."""
+        self.note("move the folder")
+        launch, home = self.launch, self.run.folder
+        away = home.rename(home.with_name(f"{home.name} elsewhere"))
+        send(self.pids(self.dice.choice(self.tally.stages)), signal.SIGKILL)
+        goal = launch.step() + self.run.settings["checkpoint.every_steps"]
+        launch.until(lambda: launch.step() > goal, f"step {goal}")
+        assert not home.exists(), "the run has split"
+        away.rename(home)
+
+    def sweep(self) -> None:
+        self.note("remove the sockets")
+        sockets = (self.run.folder / "run.lock").read_text().partition("\n")[0]
+        shutil.rmtree(sockets, ignore_errors=True)
 
     def suspend(self) -> None:
         self.note("suspend")

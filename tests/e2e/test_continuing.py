@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import assert_same_tensors, launch, make_class_folders
+from harness import assert_same_tensors, launch, make_class_folders, read_metrics
 from outcome import assert_same_outcome, assert_tensorboard_agrees
 
 ON_ONE_CORE = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)))
@@ -52,6 +52,78 @@ def test_a_finished_run_goes_on_only_when_it_is_lengthened(run, trained):
     assert run.metrics() == trained.metrics()
     assert "run.steps has changed from 20 to 25" in run.train("--set", "run.steps=25").stderr
     assert [step for step, _ in run.series("train/loss")] == list(range(1, 26))
+
+
+def contents(folder) -> dict:
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name != "run.lock")
+    return {file: file.read_bytes() for file in files}
+
+
+@pytest.mark.parametrize(
+    "change", ["optimizer.lr=0.5", "augment.flip=0.1", "run.steps=10", "data.train={}/val"]
+)
+def test_a_finished_run_refuses_settings_that_it_would_never_use(run, trained, dataset, change):
+    before = contents(shutil.copytree(trained.folder, run.folder))
+    message = run.train("--set", change.format(dataset), expect=2).stderr
+    assert change.partition("=")[0] in message and "--fresh" in message and "has changed from" not in message
+    assert contents(run.folder) == before
+
+
+def test_a_launch_that_makes_no_step_records_no_settings(run):
+    run.train("--stop-at", 7)
+    recorded = (run.folder / "run.toml").read_text()
+    assert "--stop-at" in run.train("--stop-at", 7, "--set", "optimizer.lr=0.5", expect=2).stderr
+    assert "no step is left" in run.train("--stop-at", 5, "--set", "log.every_steps=2").stderr
+    assert (run.folder / "run.toml").read_text() == recorded
+
+
+def test_weights_that_come_too_late_are_not_recorded_as_used(run, trained):
+    run.train("--stop-at", 7)
+    assert "only starts a run" in run.train("--set", f"model.weights={trained.checkpoint()}").stderr
+    assert "safetensors" not in (run.folder / "run.toml").read_text() + run.metadata()["settings"]
+
+
+@pytest.mark.parametrize("lost", ["checkpoints", "checkpoints/*", "[!me]*"])
+def test_a_run_whose_checkpoints_are_gone_keeps_its_history(run, trained, lost):
+    for path in shutil.copytree(trained.folder, run.folder).glob(lost):
+        (shutil.rmtree if path.is_dir() else os.remove)(path)
+    before = contents(run.folder)
+    for words in ((), ("--from", trained.checkpoint())):
+        assert "--fresh" in run.train(*words, expect=2).stderr
+    assert contents(run.folder) == before
+    assert not run.status().get("checkpoint_step")
+    run.train("--fresh", "--stop-at", 2)
+    (aside,) = set(run.folder.parent.iterdir()) - {run.folder}
+    assert read_metrics(aside) == trained.metrics()
+
+
+@pytest.mark.parametrize("trace", ["checkpointed", "logs"], ids=["marked", "from-the-first-release"])
+def test_a_killed_run_is_known_to_have_had_a_checkpoint(subject, trace):
+    job = subject.start()
+    subject.run.command("save")
+    job.until((subject.run.folder / "logs" / "checkpointer.log").read_text, "a line in the log")
+    job.kill()
+    for name in {"checkpoints", "checkpointed", "logs"} - {trace}:
+        path = subject.run.folder / name
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    rows = subject.run.metrics()
+    assert "--fresh" in subject.run.train("--stop-at", 2, expect=2).stderr
+    assert subject.run.metrics() == rows
+
+
+def test_a_run_that_died_before_its_first_checkpoint_starts_again(subject):
+    subject.inject("checkpointer create * hold 0")
+    subject.start().until(subject.run.metrics, "a row")
+    subject.job.kill()
+    subject.assert_unharmed()
+    assert subject.first_steps() == [0, 0]
+
+
+def test_another_programs_metrics_are_not_overwritten(run):
+    run.folder.mkdir(parents=True)
+    (run.folder / "metrics.jsonl").write_text("mine\n")
+    assert "a folder of its own" in run.train(expect=2).stderr
+    assert contents(run.folder) == {run.folder / "metrics.jsonl": b"mine\n"}
 
 
 def test_a_moved_run_folder_continues_where_it_is(run, trained, tmp_path):

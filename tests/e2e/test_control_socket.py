@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import socket
 import stat
 from pathlib import Path
 
+import pytest
 import zmq
 from probe import read_proc
 
@@ -45,6 +47,18 @@ def test_the_sockets_are_in_a_folder_that_only_the_owner_can_enter(subject):
     subject.run.command("stop")
     job.wait()
     assert not folder.exists()
+
+
+@pytest.mark.parametrize("removed", ["folder", "socket"])
+def test_a_run_outlives_a_cleaner_of_temporary_files(subject, removed):
+    job = subject.start()
+    control = Path(endpoint_of(subject).removeprefix("ipc://"))
+    shutil.rmtree(control.parent) if removed == "folder" else control.unlink()
+    assert subject.run.status().get("pid") == job.pid
+    assert stat.S_IMODE(control.parent.stat().st_mode) == 0o700
+    subject.kill("trainer.0")
+    subject.assert_unharmed()
+    assert not control.parent.exists()
 
 
 def test_malformed_messages_harm_nothing(subject):

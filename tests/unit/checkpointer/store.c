@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "checkpointer/store.h"
 
-static Settings settings;
+static CheckpointSettings policy;
 static float weight;
 static const StateTensor TENSOR = {"model.weight", DTYPE_F32, {0}, false, 0};
 
@@ -16,7 +16,7 @@ static Status save_step(int step)
 {
     json_t *metadata =
         json_pack("{so ss}", CHECKPOINT_STEP, json_sprintf("%d", step), CHECKPOINT_EPOCH_STEPS, "10");
-    Status status = store_step(&(Deposit){&settings, step, {&TENSOR, 1, &weight}, metadata});
+    Status status = store_step(&(Deposit){".", &policy, step, {&TENSOR, 1, &weight}, metadata});
     json_decref(metadata);
     return status;
 }
@@ -26,7 +26,7 @@ static bool becomes_best(const char *tag, const char *mode, const char *score)
     json_t *metadata = json_pack("{ss ss ss*}", CHECKPOINT_BEST_TAG, tag, CHECKPOINT_BEST_MODE, mode,
                                  CHECKPOINT_SCORE, score);
     bool written = false;
-    EXPECT_OK(store_best(&(Deposit){&settings, 1, {&TENSOR, 1, &weight}, metadata}, &written));
+    EXPECT_OK(store_best(&(Deposit){".", &policy, 1, {&TENSOR, 1, &weight}, metadata}, &written));
     json_decref(metadata);
     return written;
 }
@@ -46,8 +46,7 @@ static void expect_steps(const char *expected)
 
 static void set_policy(int64_t keep, int64_t keep_every_epochs)
 {
-    settings =
-        (Settings){.run.dir = ".", .checkpoint = {.keep = keep, .keep_every_epochs = keep_every_epochs}};
+    policy = (CheckpointSettings){.keep = keep, .keep_every_epochs = keep_every_epochs};
 }
 
 static void the_newest_and_one_of_each_period_stay(void **state)
