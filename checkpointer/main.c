@@ -25,17 +25,26 @@ typedef struct {
     double retry_at;
 } Checkpointer;
 
-/* A checkpoint that got ahead of the metrics would leave a gap in them when the run resumed from it. */
-static Status await_metrics(const Checkpointer *self, const Snapshot *snapshot)
+static bool has_metrics(const Checkpointer *self, const Snapshot *snapshot)
 {
+    return metric_ring_acknowledged(&self->metrics) >= snapshot->label->metrics_position;
+}
+
+/* A checkpoint that gets ahead of the metrics leaves a gap in them if the run resumes from it. That is worth
+ * a wait, which leaves a stop time to write, but it is not worth the weights. */
+static Status await_metrics(Checkpointer *self, const Snapshot *snapshot)
+{
+    double deadline = clock_now() + self->settings->run.grace_seconds / 2;
     for (;;) {
         uint32_t bell = stage_bell();
         /* Asked first, since the logger may acknowledge and then exit. */
         bool hopeless = stage_gone(ROW_LOGGER);
-        if (metric_ring_acknowledged(&self->metrics) >= snapshot->label->metrics_position)
+        if (has_metrics(self, snapshot) || metric_ring_is_stuck(&self->metrics))
             return STATUS_OK;
         if (hopeless)
             return FAIL(STATUS_INTERRUPTED, "the metrics up to that step were never written");
+        if (clock_now() > deadline)
+            metric_ring_declare_stuck(&self->metrics);
         stage_sleep(bell, WAIT_LOGGER);
     }
 }
@@ -68,7 +77,7 @@ static Status perform_duties(const Deposit *deposit, unsigned duties)
     return STATUS_OK;
 }
 
-static Status save(const Checkpointer *self, const Snapshot *snapshot)
+static Status save(Checkpointer *self, const Snapshot *snapshot)
 {
     TRY(await_metrics(self, snapshot));
     json_t *metadata = json_loads(snapshot->metadata, 0, NULL);
@@ -85,6 +94,9 @@ static Status save(const Checkpointer *self, const Snapshot *snapshot)
     stage_set_phase(PHASE_WORKING);
     stage_set_wait(WAIT_NONE);
     json_decref(metadata);
+    if (status == STATUS_OK && !has_metrics(self, snapshot))
+        stage_notice("checkpoints go ahead of the metrics, which will have a gap if the run ends before they "
+                     "can be written");
     return status;
 }
 

@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-enum { ENTRY_ALIGNMENT = 8 };
+enum { ENTRY_ALIGNMENT = 8, RESERVE_DIVISOR = 8 };
 
 /* An entry is this header, the tag with its NUL, and the data, each padded to ENTRY_ALIGNMENT. */
 typedef struct {
@@ -32,6 +32,7 @@ struct MetricRingHeader {
     alignas(CACHE_LINE) _Atomic uint64_t published;
     _Atomic uint64_t dropped;
     alignas(CACHE_LINE) _Atomic uint64_t acknowledged;
+    atomic_bool stuck;
 };
 
 static const char purpose[] = "the metric ring";
@@ -181,7 +182,25 @@ bool metric_ring_read(MetricRing *ring, MetricRow *row)
 void metric_ring_acknowledge(MetricRing *ring)
 {
     atomic_store_explicit(&ring->header->acknowledged, ring->read, memory_order_release);
+    atomic_store(&ring->header->stuck, false);
     bell_ring(ring->peer);
+}
+
+void metric_ring_declare_stuck(MetricRing *ring)
+{
+    atomic_store(&ring->header->stuck, true);
+}
+
+bool metric_ring_is_stuck(const MetricRing *ring)
+{
+    return atomic_load(&ring->header->stuck);
+}
+
+bool metric_ring_is_nearly_full(const MetricRing *ring)
+{
+    uint64_t capacity = ring->header->capacity;
+    return metric_ring_published(ring) - metric_ring_acknowledged(ring) >
+           capacity - capacity / RESERVE_DIVISOR;
 }
 
 uint64_t metric_ring_published(const MetricRing *ring)

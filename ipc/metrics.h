@@ -87,8 +87,15 @@ bool metric_ring_publish(MetricRing *ring, const MetricRow *row);
 /* Copies the next row into `row`, reusing its memory. False if there is none. */
 bool metric_ring_read(MetricRing *ring, MetricRow *row);
 
-/* Declares every row read so far durable. */
+/* Declares every row read so far durable, and so the ring is not stuck. */
 void metric_ring_acknowledge(MetricRing *ring);
+
+/* For anyone: declares that the rows cannot be written for now, so that no checkpoint waits for them. */
+void metric_ring_declare_stuck(MetricRing *ring);
+bool metric_ring_is_stuck(const MetricRing *ring);
+
+/* Whether there is room for only a few more rows. */
+bool metric_ring_is_nearly_full(const MetricRing *ring);
 
 uint64_t metric_ring_published(const MetricRing *ring);
 uint64_t metric_ring_acknowledged(const MetricRing *ring);

@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
     int64_t step;
-    /* No file may be written until the metric ring has been acknowledged up to here. */
+    /* No file is written until the metric ring has been acknowledged up to here, or is stuck. */
     uint64_t metrics_position;
     uint64_t tensor_count;
     float spoiled; /* set by the copy if the state is not finite, and then never published */

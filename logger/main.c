@@ -58,11 +58,11 @@ static Status insist(Logger *self, Status (*action)(Logger *))
                 stage_notice("metrics are being written again");
             return STATUS_OK;
         }
+        metric_ring_declare_stuck(&self->ring);
         if (last_try)
             return STATUS_FAILED;
         if (!warned)
-            stage_notice("%s; metrics and checkpoints wait in memory while this is tried again",
-                         error_message());
+            stage_notice("%s; metrics wait in memory while this is tried again", error_message());
         clock_sleep(RETRY_SECONDS);
     }
 }

@@ -143,10 +143,17 @@ static bool must_retire(const Training *training, bool fed)
     return training->queued_step - training->progress.step > (may_lag ? training->lag : 0);
 }
 
+/* Rank 0 waits for the logger here and not within a step, so that it can still save and halt. */
+static bool has_room_to_log(Training *training)
+{
+    return !training->leads || training->orders.halt || journal_await_room(&training->journal);
+}
+
 /* A rank on its own need not wait for a batch, which may never come, in order to halt. */
 static Status await_batch(Training *training, bool *ready)
 {
-    TRY(feed_poll(&training->feeds[SPLIT_TRAIN], ready));
+    if (has_room_to_log(training))
+        TRY(feed_poll(&training->feeds[SPLIT_TRAIN], ready));
     if (*ready)
         return STATUS_OK;
     training_take_orders(training);

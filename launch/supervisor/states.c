@@ -1,4 +1,5 @@
 /* The run's state table: what each state does on entry, what it waits for, and where each event leads. */
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -182,26 +183,39 @@ static void enter_clearing(Supervisor *self)
 
 static void enter_draining(Supervisor *self)
 {
+    if (self->segments.metrics.header && !self->stages[ROW_LOGGER].wanted)
+        metric_ring_declare_stuck(&self->segments.metrics);
     if (self->segments.snapshots.header && !self->distrusted)
         snapshots_request_newest(&self->segments.snapshots);
 }
 
-/* A writer that is no longer wanted has been given up, and no checkpoint may get ahead of the metrics. */
-static bool drained(const Supervisor *self)
+/* A writer that is no longer wanted has been given up. */
+static bool owes_checkpoint(const Supervisor *self)
+{
+    return self->stages[ROW_CHECKPOINTER].wanted && snapshots_pending(&self->segments.snapshots);
+}
+
+static bool owes_metrics(const Supervisor *self)
 {
     const MetricRing *metrics = &self->segments.metrics;
-    if (!self->stages[ROW_LOGGER].wanted)
-        return true;
-    return metric_ring_acknowledged(metrics) == metric_ring_published(metrics) &&
-           !(self->stages[ROW_CHECKPOINTER].wanted && snapshots_pending(&self->segments.snapshots));
+    return self->stages[ROW_LOGGER].wanted &&
+           metric_ring_acknowledged(metrics) != metric_ring_published(metrics);
+}
+
+static bool drained(const Supervisor *self)
+{
+    return !owes_checkpoint(self) && !owes_metrics(self);
 }
 
 static void give_up_draining(Supervisor *self)
 {
-    states_fail(self, FAIL(STATUS_FAILED,
-                           "the last checkpoint or metrics could not be written within run.grace_seconds "
-                           "(%g); see %s/" RUN_LOGS,
-                           self->settings->run.grace_seconds, path_brief(self->folder.name)));
+    char *loss = owes_checkpoint(self)
+                     ? string_copy("the last checkpoint")
+                     : string_format("step %" PRId64 " is saved, but its last metrics", self->durable_step);
+    states_fail(self,
+                FAIL(STATUS_FAILED, "%s could not be written within run.grace_seconds (%g); see %s/" RUN_LOGS,
+                     loss, self->settings->run.grace_seconds, path_brief(self->folder.name)));
+    free(loss);
     self->raised[EVENT_QUIT] = true;
 }
 

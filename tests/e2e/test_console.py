@@ -19,18 +19,25 @@ def full_pipe() -> Iterator[tuple[int, int]]:
     os.close(writer)
 
 
-def start(subject, *words, stdout, stderr) -> subprocess.Popen:
-    command = [LAUNCH, subject.run.file, *words]
-    process = subprocess.Popen(
-        command, stdout=stdout, stderr=stderr, env=environment(subject.faults.environment)
-    )
-    wait_for(lambda: subject.run.status().get("stages") and subject.step() > 6, "training", seconds=60)
-    return process
+@pytest.fixture
+def start(subject, full_pipe) -> Iterator:
+    """Starts the subject with its output in the full pipe, and returns once it trains."""
+    processes: list[subprocess.Popen] = []
+
+    def started(errors) -> subprocess.Popen:
+        command, env = [LAUNCH, subject.run.file], environment(subject.faults.environment)
+        processes.append(subprocess.Popen(command, stdout=full_pipe[1], stderr=errors, env=env))
+        subject.run.wait_for_step(7)
+        return processes[-1]
+
+    yield started
+    for process in processes:
+        process.kill()
 
 
 @pytest.mark.parametrize("errors", [subprocess.STDOUT, subprocess.PIPE], ids=["both", "output"])
-def test_a_full_pipe_holds_up_no_restart_and_no_signal(subject, full_pipe, errors):
-    process = start(subject, stdout=full_pipe[1], stderr=errors)
+def test_a_full_pipe_holds_up_no_restart_and_no_signal(subject, start, errors):
+    process = start(errors)
     subject.signal("trainer.0", signal.SIGKILL)
     wait_for(subject.restarts, "a restart")
     subject.advance(3)
@@ -41,8 +48,8 @@ def test_a_full_pipe_holds_up_no_restart_and_no_signal(subject, full_pipe, error
     assert said is None or (b"trainer.0 was killed" in said and b"launch.log" in said)
 
 
-def test_a_reader_that_comes_back_misses_nothing(subject, full_pipe):
-    process = start(subject, stdout=full_pipe[1], stderr=subprocess.STDOUT)
+def test_a_reader_that_comes_back_misses_nothing(subject, start, full_pipe):
+    process = start(subprocess.STDOUT)
     with open(full_pipe[0], closefd=False) as output:
         lines = (line for line in output if line != "\n")
         assert [next(lines).split()[0] for _ in range(3)] == ["Run", "Data", "Model"]

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 from faults import CHANGES
-from harness import is_alive, wait_for
+from harness import DEADLINE, assert_same_tensors, is_alive, make_class_folders, wait_for
 from outcome import assert_same_checkpoint, assert_tensorboard_agrees
+from probe import read_proc
 
 OFTEN = {"checkpoint.every_steps": 4, "checkpoint.keep": 1000}
 
@@ -129,6 +130,54 @@ def test_a_failing_disk_is_retried_while_training_goes_on(new_subject, fault):
     subject.assert_unharmed()
 
 
+@pytest.mark.parametrize("file", ["metrics.jsonl", "events.*"])
+def test_metrics_that_cannot_be_written_hold_up_no_checkpoint(new_subject, file):
+    subject = new_subject(settings={"checkpoint.every_steps": 4, "run.grace_seconds": 10 * DEADLINE})
+    job = subject.start()
+    subject.inject(f"logger write */{file} fail {errno.EFBIG}")
+    job.wait_for_output(f"{subject.run.folder}/{file.rstrip('*')}")
+    reached = subject.step()
+    job.until(lambda: max(subject.saved_steps(), default=0) > reached, "a checkpoint")
+    subject.assert_unharmed()
+
+
+@pytest.mark.parametrize("fault", [f"fail {errno.EFBIG}", "hold 0", "die 1"])
+def test_the_last_weights_are_saved_without_their_metrics(new_subject, trained, fault):
+    subject = new_subject(
+        settings={"run.steps": 20, "schedule.kind": None, "run.grace_seconds": 4, "run.max_restarts": 1}
+    )
+    subject.inject(f"logger write *metrics.jsonl {fault}")
+    subject.start(until_step=None).wait(expect=1)
+    assert subject.saved_steps() and "the last checkpoint" not in subject.job.output()
+    subject.run.train()
+    assert_same_tensors(subject.run.tensors(), trained.tensors())
+
+
+def test_a_trainer_that_waits_for_the_logger_still_saves_and_stops(new_subject, tmp_path):
+    """Scores by class, under long names, fill the ring quickly."""
+    data = make_class_folders(tmp_path / "data", 1, classes={f"{n:0220}": (n, n, n) for n in range(200)})
+    subject = new_subject(settings={"data.train": data, "data.val": data, "validate.every_steps": 1})
+    subject.faults.set(f"logger write *metrics.jsonl fail {errno.EFBIG}")
+    job = subject.start()
+    job.wait_for_output("training waits for the logger")
+    step = int(re.search(r"\d+", subject.run.command("save").stdout)[0])
+    os.kill(job.pid, signal.SIGTERM)
+    job.until(lambda: subject.run.status()["phase"] == "draining", "the ranks to stop")
+    subject.inject()
+    job.wait(expect=75)
+    assert subject.saved_steps()[-1] == step == subject.run.metrics()[-1]["step"]
+
+
+def test_status_blames_no_kill_for_a_full_disk(new_subject):
+    subject = new_subject(settings={"run.grace_seconds": 1})
+    job = subject.start()
+    subject.inject(f"* @(create|write) */runs/* fail {errno.ENOSPC}")
+    job.process.terminate()
+    job.wait(expect=1)
+    status = subject.run.status()
+    assert status["state"] == "failed" and "disk" in status["reason"] and "killed" not in status["reason"]
+
+
 def test_a_write_that_is_cut_short_leaves_the_old_checkpoints_whole(new_subject):
     subject = new_subject(settings={"run.grace_seconds": 2})
     job = subject.start()
@@ -162,6 +211,18 @@ def test_a_real_disk_that_fills_up_and_is_cleared(new_subject, tmp_path):
     job.wait_for_output("being written again")
     os.kill(job.pid, signal.SIGTERM)
     job.wait(expect=75)
+
+
+def test_a_real_disk_that_stays_full_is_named_in_the_status(new_subject, tmp_path):
+    subject = new_subject(settings={"run.grace_seconds": 1})
+    (tmp_path / "runs").mkdir()
+    then_status = ("sh", "-c", '"$@"; "$1" status "$2"', "sh")
+    job = subject.start(until_step=None, prefix=on_tmpfs(tmp_path / "runs", "64k") + then_status)
+    job.wait_for_output(os.strerror(errno.ENOSPC))
+    job.until(lambda: job.output().count("val/loss") > 8, "the disk's last block to go")
+    os.kill(int(read_proc(job.pid, f"task/{job.pid}/children")), signal.SIGTERM)
+    job.wait()
+    assert re.search("Reason: .* could not be written", job.output())
 
 
 def test_an_orphan_that_cannot_save_says_why_in_its_log(new_subject):

@@ -9,17 +9,32 @@
 #include "base/text.h"
 #include "ipc/stage.h"
 
+static void wait_for_logger(Journal *journal, uint32_t bell)
+{
+    if (!journal->has_waited)
+        stage_notice("training waits for the logger, which cannot write metrics as fast as they come");
+    journal->has_waited = true;
+    stage_sleep(bell, WAIT_LOGGER);
+}
+
+bool journal_await_room(Journal *journal)
+{
+    uint32_t bell = stage_bell();
+    if (!metric_ring_is_nearly_full(&journal->ring))
+        return true;
+    wait_for_logger(journal, bell);
+    return false;
+}
+
 static Status send_row(Journal *journal, const MetricRow *row)
 {
-    for (bool told = false;; told = true) {
+    for (;;) {
         uint32_t bell = stage_bell();
         if (metric_ring_publish(&journal->ring, row))
             return STATUS_OK;
         if (stage_gone(ROW_LOGGER))
             return FAIL(STATUS_INTERRUPTED, "the supervisor and the logger have died");
-        if (!told)
-            stage_notice("training waits for the logger, which cannot write metrics as fast as they come");
-        stage_sleep(bell, WAIT_LOGGER);
+        wait_for_logger(journal, bell);
     }
 }
 

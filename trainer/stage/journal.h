@@ -18,7 +18,8 @@ typedef struct {
 typedef struct {
     const Rank *rank;
     MetricRing ring;
-    MetricRow row; /* what the next journal_publish will send */
+    MetricRow row;   /* what the next journal_publish will send */
+    bool has_waited; /* for the logger, and said so */
 } Journal;
 
 /* Tells the logger that all rows from `first_step` on will be written anew. Close it even if this fails. */
@@ -36,6 +37,9 @@ Status journal_add_histograms(Journal *journal);
 
 /* The scalars or the details of a row as an object, with null for what is not finite. */
 json_t *journal_to_json(const MetricRow *row, MetricKind kind);
+
+/* Whether the logger leaves room for more steps. If not, it first waits a moment. */
+bool journal_await_room(Journal *journal);
 
 /* Sends the row, waiting only if the ring is full, and starts a new one. */
 Status journal_publish(Journal *journal, int64_t step, int64_t epoch);
