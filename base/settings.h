@@ -299,6 +299,9 @@ typedef struct {
  * overrides to the current folder. Whether they exist is not checked. */
 Status settings_load(const SettingsSource *source, Settings *settings);
 
+/* Whether one of the "key=value" words gives this key. */
+bool settings_overridden(const char *const *overrides, int count, const char *key);
+
 /* Where `key` got its value, to start a message with: "run.toml:14", "--set data.train", or just the file
  * for a default. The caller frees it. */
 char *settings_locate(const SettingsSource *source, const char *key);

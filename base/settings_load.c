@@ -308,6 +308,16 @@ Status settings_parse(const char *text, const char *origin, Settings *settings)
     return fill_defaults(&load);
 }
 
+bool settings_overridden(const char *const *overrides, int count, const char *key)
+{
+    for (int i = 0; i < count; i++) {
+        const char *rest = text_after(overrides[i], key);
+        if (rest && strchr("= ", *rest))
+            return true;
+    }
+    return false;
+}
+
 Status settings_override(Settings *settings, const char *const *overrides, int count)
 {
     Load load = {.settings = settings, .name = "--set", .stored = true};

@@ -42,7 +42,7 @@ static const Command COMMANDS[] = {
      "Returns when the file is durable and the run has ended."},
     {"restart", command_restart, "RUN STAGE", 2, 2, WITH(SET), "Restart a stage, with edits to its settings",
      "STAGE is loader, trainer, logger or checkpointer. The file that the run was started from is\nread "
-     "again. Returns when the new process works. Here --set only helps to find the run."},
+     "again, and --set holds until the run ends. Returns when the new process works."},
     {"eval", command_eval, "RUN", 1, 1, WITH(SET) | WITH(CHECKPOINT) | WITH(DATA) | WITH(JSON),
      "Score a checkpoint",
      "Uses the checkpoint's settings and classes, and its validation data unless --data names other."},

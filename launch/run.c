@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "ipc/control.h"
 #include "launch/lock.h"
+#include "launch/moves.h"
 #include "launch/record.h"
 #include "launch/runtime.h"
 #include "launch/suffix.h"
@@ -56,10 +57,7 @@ static Status resolve(const char *run, char file[PATH_MAX], char folder[PATH_MAX
 
 static bool overrides_folder(const Arguments *arguments)
 {
-    for (int i = 0; i < arguments->override_count; i++)
-        if (text_after(arguments->overrides[i], "run.dir"))
-            return true;
-    return false;
+    return settings_overridden(arguments->overrides, arguments->override_count, "run.dir");
 }
 
 /* A file that is plainly something else must not be blamed for its TOML. */
@@ -84,8 +82,10 @@ Status run_settings(const Arguments *arguments, char file[PATH_MAX], SettingsSou
     *source = (SettingsSource){file, arguments->overrides, arguments->override_count};
     TRY(load_settings(source, settings));
     /* A run folder may have been moved since its run.toml was written. */
-    if (folder[0] && !overrides_folder(arguments))
+    if (folder[0] && !overrides_folder(arguments)) {
+        moves_follow(settings, folder, NULL);
         memcpy(settings->run.dir, folder, PATH_MAX);
+    }
     return STATUS_OK;
 }
 

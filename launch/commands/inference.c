@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/path.h"
 #include "base/run_folder.h"
 #include "base/text.h"
@@ -16,6 +17,7 @@
 #include "launch/commands/commands.h"
 #include "launch/commands/output.h"
 #include "launch/console.h"
+#include "launch/moves.h"
 #include "launch/run.h"
 #include "launch/suffix.h"
 #include "launch/supervisor/job.h"
@@ -52,10 +54,32 @@ static Status choose_checkpoint(const Arguments *arguments, Job *job)
     return status;
 }
 
+/* The checkpoint may be another run's, so its own place says where its run folder is now. */
+static void follow_move(const Arguments *arguments, Job *job)
+{
+    char *checkpoints = path_folder(job->held_path);
+    char *folder = path_absolute("..", checkpoints);
+    free(checkpoints);
+    char file[PATH_MAX];
+    Settings current;
+    bool is_own = run_settings(arguments, file, &(SettingsSource){0}, &current) == STATUS_OK &&
+                  file_is_same(current.run.dir, folder);
+    Settings *settings = &job->brief.settings;
+    char *stored = string_copy(settings->data.val);
+    moves_follow(settings, folder, is_own ? &current : NULL);
+    bool uses_it = job->brief.mode == MODE_EVAL && !arguments->options[OPTION_DATA] &&
+                   !settings_overridden(arguments->overrides, arguments->override_count, "data.val");
+    if (uses_it && strcmp(stored, settings->data.val) != 0)
+        console_notice("data.val was %s in training, and is now taken from %s", stored, settings->data.val);
+    free(stored);
+    free(folder);
+}
+
 static Status prepare(const Arguments *arguments, Job *job)
 {
     TRY(choose_checkpoint(arguments, job));
     Settings *settings = &job->brief.settings;
+    follow_move(arguments, job);
     /* What was trained on a GPU can be used where there is none. */
     if (settings->run.device == DEVICE_CUDA)
         settings->run.device = DEVICE_AUTO;

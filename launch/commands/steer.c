@@ -1,6 +1,7 @@
 /* `launch save`, `launch stop` and `launch restart`: requests to a live run. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/path.h"
 #include "ipc/control.h"
@@ -62,9 +63,14 @@ Status command_restart(const Arguments *arguments)
     char folder[PATH_MAX];
     TRY(run_find_started(arguments, folder));
     json_t *answer;
-    TRY(ask(folder, control_message("restart", "{so}", "stage", control_string(arguments->operands[1])),
-            &answer));
-    puts(control_text(answer, "notes"));
+    json_t *overrides = json_array();
+    for (int i = 0; i < arguments->override_count; i++)
+        json_array_append_new(overrides,
+                              control_bytes(arguments->overrides[i], strlen(arguments->overrides[i])));
+    json_t *request = control_message("restart", "{so so}", "stage", control_string(arguments->operands[1]),
+                                      "overrides", overrides);
+    TRY(ask(folder, request, &answer));
+    output_line("%s", control_text(answer, "notes"));
     json_decref(answer);
     return STATUS_OK;
 }

@@ -22,6 +22,14 @@ const char *edits_stage_name(SettingOwner stage)
     return STAGES[stage].name;
 }
 
+/* Whether the restart's own --set gives this key. */
+static bool is_overridden(const Supervisor *self, const char *key)
+{
+    const SettingsSource *source = &self->job->source;
+    int earlier = self->edit.earlier_overrides;
+    return settings_overridden(source->overrides + earlier, source->override_count - earlier, key);
+}
+
 static Status consider(Supervisor *self, const Settings *edited, const SettingChange *change)
 {
     Edit *edit = &self->edit;
@@ -29,6 +37,12 @@ static Status consider(Supervisor *self, const Settings *edited, const SettingCh
         return FAIL_SETTING(self, change->key,
                             "%s cannot change from %s to %s within a run; undo that edit, or start a new run",
                             change->key, change->before, change->after);
+    bool overridden = is_overridden(self, change->key);
+    if (overridden && change->owner == OWNER_LAUNCH)
+        return FAIL_SETTING(self, change->key,
+                            "no restart changes %s; stop the run, and give this --set to the next launch",
+                            change->key);
+    edit->takes_overrides |= overridden;
     text_add(&edit->notes, "\n  %s: %s -> %s", change->key, change->before, change->after);
     if (change->owner == edit->stage) {
         settings_take(&edit->after, edited, change->key);
@@ -74,11 +88,14 @@ static bool restarts_ranks(const Edit *edit)
     return edit->stage == OWNER_TRAINER || edit->changes_results;
 }
 
-Status edits_begin(Supervisor *self, SettingOwner stage)
+Status edits_begin(Supervisor *self, SettingOwner stage, const json_t *overrides)
 {
     Edit *edit = &self->edit;
     *edit = (Edit){.active = true, .stage = stage, .before = *self->settings, .after = *self->settings};
     text_add(&edit->notes, "Restarted the %s.", STAGES[stage].name);
+    edit->earlier_overrides = self->job->source.override_count;
+    for (size_t i = 0; i < json_array_size(overrides); i++)
+        job_add_override(self->job, control_read_bytes(json_array_get(overrides, i), NULL));
     if (read_edits(self) != STATUS_OK) {
         edits_end(self);
         return FAIL(STATUS_BAD_INPUT, "%s; the %s goes on as it was", error_message(), STAGES[stage].name);
@@ -113,6 +130,8 @@ void edits_apply(Supervisor *self)
     put_in_force(self, &edit->after);
     if (edit->changes_results)
         text_add(&edit->notes, "\n  in force after step %" PRId64, self->step);
+    if (edit->takes_overrides)
+        text_add(&edit->notes, "\n  --set holds until the run ends, so give it to the next launch too");
     edit->applied = true;
     self->raised[EVENT_RESTART] = false;
 }
@@ -145,6 +164,8 @@ void edits_end(Supervisor *self)
     Edit *edit = &self->edit;
     if (edit->applied && !edit->refusal)
         console_line("%s", edit->notes.data);
+    else if (edit->active)
+        job_keep_overrides(self->job, edit->earlier_overrides);
     text_free(&edit->notes);
     free(edit->refusal);
     *edit = (Edit){0};

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -18,17 +20,36 @@ Status job_perform(Mode mode, Status (*command)(const Arguments *arguments, Job 
     job->brief.choices = json_object();
     job->cluster.nodes = 1;
     job->held_descriptor = -1;
+    job->given_overrides = arguments->override_count;
 
     Status status = command(arguments, job);
 
     if (job->held_descriptor >= 0)
         close(job->held_descriptor);
+    job_keep_overrides(job, 0);
+    free(job->overrides);
     dataset_free(&job->brief.dataset);
     json_decref(job->brief.choices);
     json_decref(job->loader_result);
     json_decref(job->trainer_result);
     free(job);
     return status;
+}
+
+void job_add_override(Job *job, char *override)
+{
+    SettingsSource *source = &job->source;
+    const char **longer = memory_new((size_t)source->override_count + 1, sizeof *longer);
+    memcpy(longer, source->overrides, (size_t)source->override_count * sizeof *longer);
+    longer[source->override_count++] = override;
+    free(job->overrides);
+    source->overrides = job->overrides = longer;
+}
+
+void job_keep_overrides(Job *job, int count)
+{
+    while (job->source.override_count > MAX(count, job->given_overrides))
+        free((char *)job->overrides[--job->source.override_count]);
 }
 
 Status job_checkpoint_settings(const Checkpoint *checkpoint, Settings *settings)

@@ -11,7 +11,9 @@ typedef struct {
      * The job owns `dataset` and `choices`. */
     Brief brief;
     char file[PATH_MAX];
-    SettingsSource source; /* its path is NULL if the settings are a checkpoint's */
+    SettingsSource source;  /* its path is NULL if the settings are a checkpoint's */
+    const char **overrides; /* the source's, once any has been added to those of the command line */
+    int given_overrides;    /* how many of them those are; the job owns the rest */
     Cluster cluster;
     bool fresh;
     const char *from;
@@ -27,6 +29,10 @@ typedef struct {
 /* Gives `command` a job on one node, without settings, and frees that afterwards. */
 Status job_perform(Mode mode, Status (*command)(const Arguments *arguments, Job *job),
                    const Arguments *arguments);
+
+/* Adds a "key=value", which it takes over, to the source's; and drops all but the first `count` again. */
+void job_add_override(Job *job, char *override);
+void job_keep_overrides(Job *job, int count);
 
 Status job_checkpoint_settings(const Checkpoint *checkpoint, Settings *settings);
 

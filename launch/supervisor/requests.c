@@ -3,7 +3,8 @@
  *   status {}         <- status {...}
  *   save {}           <- answer {step}       when the checkpoint is durable
  *   stop {}           <- answer {step}       when the run has ended
- *   restart {stage}   <- answer {notes}      when the new process works
+ *   restart {stage, overrides}
+ *                     <- answer {notes}      when the new process works
  *
  * The last three may get refused {status, text} instead. */
 #include <inttypes.h>
@@ -42,6 +43,7 @@ static Status enqueue(Supervisor *self, Request request, const json_t *message)
     if (self->request_count == MAX_REQUESTS)
         return FAIL(STATUS_FAILED, "too many commands are waiting for this run; try again later");
     request.ticket = ++self->tickets;
+    request.overrides = json_incref(json_object_get(message, "overrides"));
     self->requests[self->request_count++] = request;
     return STATUS_OK;
 }
@@ -122,7 +124,7 @@ static json_t *tend_restart(Supervisor *self, Request *request)
     if (!request->begun) {
         if (edit->active || self->state != RUN_WORKING)
             return NULL;
-        Status status = edits_begin(self, request->stage);
+        Status status = edits_begin(self, request->stage, request->overrides);
         if (status != STATUS_OK)
             return refusal(status);
         request->begun = true;
@@ -140,6 +142,7 @@ static json_t *tend_restart(Supervisor *self, Request *request)
 
 static void reply(Supervisor *self, const Request *request, json_t *answer)
 {
+    json_decref(request->overrides);
     if (request->peer.bytes)
         control_send(self->control, &request->peer, answer);
     else

@@ -136,6 +136,7 @@ typedef struct {
     ControlPeer peer; /* empty for a signal */
     int64_t ticket;
     SettingOwner stage; /* to restart */
+    json_t *overrides;  /* its --set, as control_bytes */
     bool begun;
     double begun_at;
     uint64_t sequence; /* of the snapshot to be saved, once known */
@@ -148,11 +149,13 @@ typedef struct {
     SettingOwner stage;
     Settings before;
     Settings after;
-    bool changes; /* anything */
+    int earlier_overrides; /* how many of the source's came before this restart's own */
+    bool changes;          /* anything */
     bool changes_results;
-    bool applied;        /* or refused; either way, only the new processes are awaited */
-    bool leaves_pending; /* the file also has edits for other stages */
-    int64_t generation;  /* processes up to this one are the old ones */
+    bool takes_overrides; /* that change anything */
+    bool applied;         /* or refused; either way, only the new processes are awaited */
+    bool leaves_pending;  /* the file also has edits for other stages */
+    int64_t generation;   /* processes up to this one are the old ones */
     Text notes;
     char *refusal; /* why it was not taken, or NULL */
 } Edit;
@@ -343,7 +346,7 @@ void requests_conclude(Supervisor *self);
 /* ---- edits.c: restarts, and the settings that they take ---- */
 
 const char *edits_stage_name(SettingOwner stage);
-Status edits_begin(Supervisor *self, SettingOwner stage);
+Status edits_begin(Supervisor *self, SettingOwner stage, const json_t *overrides);
 
 /* Puts the new settings in force. No rank may be running if they change results. */
 void edits_apply(Supervisor *self);

@@ -5,7 +5,7 @@ import re
 import tomllib
 
 import pytest
-from harness import assert_same_tensors, is_alive
+from harness import assert_same_tensors, is_alive, launch, set_options
 
 
 def in_force(subject, key: str):
@@ -59,6 +59,28 @@ def test_a_restart_takes_its_own_keys_and_keeps_what_was_set(subject):
     keys = ("data.threads", "data.reader", "optimizer.lr")
     assert [in_force(subject, key) for key in keys] == [3, "pread", 0.02]
     assert subject.restarts() == {"loader": 1}
+
+
+def test_a_restart_takes_what_it_is_given_with_set(subject):
+    subject.start("--set", "optimizer.lr=0.01")
+    notes = subject.run.command(
+        "restart", "trainer", *set_options({"optimizer.lr": 0.005, "data.threads": 2})
+    )
+    step = int(re.search(r"in force after step (\d+)", notes.stdout)[1])
+    assert "data.threads: 1 -> 2 is pending" in notes.stdout
+    assert "optimizer.lr" not in subject.run.command("restart", "loader").stdout
+    assert (in_force(subject, "optimizer.lr"), in_force(subject, "data.threads")) == (0.005, 2)
+    subject.advance(2)
+    subject.run.command("stop")
+    assert [rate for _, rate in subject.run.series("train/lr")][step - 1 : step + 1] == [0.01, 0.005]
+
+
+def test_a_set_that_a_restart_refuses_is_forgotten(subject):
+    subject.start()
+    for word in ("run.max_restarts=9", "model.width=16", "optimizer.rl=1"):
+        message = launch("restart", subject.run.folder, "trainer", "--set", word, expect=2).stderr
+        assert f"--set {word.partition('=')[0]}" in message
+    assert subject.run.command("restart", "logger").stdout == "Restarted the logger.\n"
 
 
 def test_an_edit_that_cannot_be_taken_leaves_the_old_process_at_work(subject):
