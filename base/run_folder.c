@@ -211,7 +211,7 @@ static Status open_last(const char *folder, RunFolderNotice *notice, Checkpoint 
     *checkpoint = search.found;
     if (status == STATUS_OK && !search.found)
         return FAIL(STATUS_BAD_INPUT,
-                    "%s has no checkpoint; train it first, or use `launch save` if it is training now",
+                    "%s has no checkpoint yet; train it first, or use `launch save` if it is training now",
                     folder);
     return status;
 }

@@ -94,8 +94,11 @@ Status edits_begin(Supervisor *self, SettingOwner stage, const json_t *overrides
     *edit = (Edit){.active = true, .stage = stage, .before = *self->settings, .after = *self->settings};
     text_add(&edit->notes, "Restarted the %s.", STAGES[stage].name);
     edit->earlier_overrides = self->job->source.override_count;
-    for (size_t i = 0; i < json_array_size(overrides); i++)
-        job_add_override(self->job, control_read_bytes(json_array_get(overrides, i), NULL));
+    for (size_t i = 0; i < json_array_size(overrides); i++) {
+        char *override = control_read_bytes(json_array_get(overrides, i), NULL);
+        job_add_override(self->job, override);
+        free(override);
+    }
     if (read_edits(self) != STATUS_OK) {
         edits_end(self);
         return FAIL(STATUS_BAD_INPUT, "%s; the %s goes on as it was", error_message(), STAGES[stage].name);

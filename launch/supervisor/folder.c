@@ -1,4 +1,4 @@
-/* The run folder: locking it, choosing what to continue from, making it, and the supervisor's files in it. */
+/* The run folder: locking it, choosing what to continue from, and making it. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,22 +15,8 @@
 #include "launch/record.h"
 #include "launch/supervisor/supervisor.h"
 
-#define SETTINGS_HEADING "# The settings in force, written by launch.\n"
-
-enum { SETTINGS_MAX_BYTES = 1 << 20 };
 static const double ORPHAN_LOOK_SECONDS = 0.02;
 static const double ORPHAN_NOTICE_SECONDS = 1;
-
-/* NULL if there is none. The caller frees it. */
-static char *read_settings(const char *folder)
-{
-    char *path = path_join(folder, RUN_SETTINGS);
-    char *text = NULL;
-    if (!file_exists(path) || file_read(path, SETTINGS_MAX_BYTES, &text, NULL) != STATUS_OK)
-        text = NULL;
-    free(path);
-    return text;
-}
 
 /* A folder that is not yet a run's may be used, as long as that overwrites nothing of the user's. */
 static Status check_unmarked(const Supervisor *self, bool *ours)
@@ -40,10 +26,9 @@ static Status check_unmarked(const Supervisor *self, bool *ours)
     if (file_exists(folder))
         return FAIL_SETTING(self, "run.dir", "the run folder %s is a file; choose another",
                             path_brief(folder));
-    char *text = read_settings(folder);
-    *ours = text ? text_after(text, SETTINGS_HEADING) != NULL
-                 : run_folder_has_checkpoints(folder) || history_has_events(folder);
-    free(text);
+    *ours = folder_holds(folder, RUN_SETTINGS)
+                ? folder_has_saved_settings(folder)
+                : run_folder_has_checkpoints(folder) || history_has_events(folder);
     for (size_t i = 0; i < COUNT_OF(OVERWRITTEN) && !*ours; i++)
         if (folder_holds(folder, OVERWRITTEN[i]))
             return FAIL_SETTING(
@@ -174,9 +159,14 @@ static Status move_aside(Supervisor *self)
     return status;
 }
 
-static Status make_within(const char *folder, const char *name)
+/* A node that follows has only its logs in the folder, and so comes here without having locked it. */
+Status folder_make_within(Folder *folder, const char *name)
 {
-    char *path = path_join(folder, name);
+    if (folder->held.descriptor < 0) {
+        TRY(folder_make(folder->name));
+        TRY(hold(folder));
+    }
+    char *path = path_join(folder->held.path, name);
     Status status = folder_make(path);
     free(path);
     return status;
@@ -209,7 +199,7 @@ static Status make_and_lock(Supervisor *self)
 static Status furnish(Supervisor *self)
 {
     const char *folder = self->folder.held.path;
-    TRY(make_within(folder, RUN_CHECKPOINTS));
+    TRY(folder_make_within(&self->folder, RUN_CHECKPOINTS));
     self->folder.writable = true;
     folder_open_logs(self);
     /* The settings in force are those that the weights came from, so a launch that makes no step has none. */
@@ -255,84 +245,4 @@ void folder_close(Supervisor *self)
 {
     lock_release(&self->folder.lock);
     held_close(&self->folder.held);
-}
-
-/* Nodes may share the folder, so those that follow add their number to the names that they have in common. */
-static char *log_path(const Supervisor *self, const char *name, bool common)
-{
-    const char *folder = self->folder.held.descriptor >= 0 ? self->folder.held.path : self->folder.name;
-    if (common && supervisor_follows(self))
-        return string_format("%s/" RUN_LOGS "/%s.node%d.log", folder, name, self->job->cluster.node);
-    return string_format("%s/" RUN_LOGS "/%s.log", folder, name);
-}
-
-char *folder_stage_log(const Supervisor *self, const Stage *stage)
-{
-    return log_path(self, stage->name, stage->row < ROW_TRAINER);
-}
-
-static void warn_unless_written(Supervisor *self, Status status)
-{
-    if (status != STATUS_OK)
-        messages_notice(self, error_message());
-}
-
-/* A node that follows has only its logs in the folder, and takes no lock. */
-static Status make_logs(Folder *folder)
-{
-    if (folder->held.descriptor < 0) {
-        TRY(folder_make(folder->name));
-        TRY(hold(folder));
-    }
-    return make_within(folder->held.path, RUN_LOGS);
-}
-
-void folder_open_logs(Supervisor *self)
-{
-    warn_unless_written(self, make_logs(&self->folder));
-    char *path = log_path(self, "launch", true);
-    console_open_log(path);
-    free(path);
-    for (int row = 0; row < self->stage_count; row++) {
-        if (supervisor_follows(self) && (row == ROW_LOGGER || row == ROW_CHECKPOINTER))
-            continue;
-        path = folder_stage_log(self, &self->stages[row]);
-        child_open_log(&self->stages[row].child, path);
-        free(path);
-    }
-}
-
-void folder_save_settings(Supervisor *self, bool edits_pending)
-{
-    const char *folder = self->folder.held.path;
-    char *path = path_join(folder, RUN_SETTINGS);
-    char *settings = settings_format(self->settings);
-    char *text = string_format(SETTINGS_HEADING "%s", settings);
-    char *old = read_settings(folder);
-    /* A run that was started from its folder is edited in this very file. */
-    bool holds_edits = edits_pending && self->folder.holds_source;
-    if (!holds_edits && !(old && strcmp(old, text) == 0))
-        warn_unless_written(self, file_write(path, text, strlen(text)));
-    free(old);
-    free(text);
-    free(settings);
-    free(path);
-}
-
-void folder_save_choices(Supervisor *self)
-{
-    if (!self->folder.writable)
-        return;
-    json_t *record = json_pack("{sOss}", "choices", self->brief->choices, "origin", self->folder.origin);
-    warn_unless_written(self, record_write(self->folder.held.path, RECORD_CHOICES, record));
-}
-
-/* The old record is no longer true, and on a full disk its block may be the room that the new one needs. */
-void folder_save_status(Supervisor *self)
-{
-    const char *folder = self->folder.held.path;
-    if (!self->folder.writable || record_write(folder, RECORD_STATUS, report_status(self)) == STATUS_OK)
-        return;
-    record_remove(folder, RECORD_STATUS);
-    warn_unless_written(self, record_write(folder, RECORD_STATUS, report_status(self)));
 }

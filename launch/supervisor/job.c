@@ -36,12 +36,12 @@ Status job_perform(Mode mode, Status (*command)(const Arguments *arguments, Job 
     return status;
 }
 
-void job_add_override(Job *job, char *override)
+void job_add_override(Job *job, const char *override)
 {
     SettingsSource *source = &job->source;
     const char **longer = memory_new((size_t)source->override_count + 1, sizeof *longer);
     memcpy(longer, source->overrides, (size_t)source->override_count * sizeof *longer);
-    longer[source->override_count++] = override;
+    longer[source->override_count++] = string_copy(override);
     free(job->overrides);
     source->overrides = job->overrides = longer;
 }

@@ -30,8 +30,8 @@ typedef struct {
 Status job_perform(Mode mode, Status (*command)(const Arguments *arguments, Job *job),
                    const Arguments *arguments);
 
-/* Adds a "key=value", which it takes over, to the source's; and drops all but the first `count` again. */
-void job_add_override(Job *job, char *override);
+/* Adds a copy of "key=value" to the source's; and drops all but the first `count` again. */
+void job_add_override(Job *job, const char *override);
 void job_keep_overrides(Job *job, int count);
 
 Status job_checkpoint_settings(const Checkpoint *checkpoint, Settings *settings);

@@ -388,14 +388,21 @@ Status folder_survey(Supervisor *self);
 
 /* Once settings and data have proved sound: makes the folder, or takes it over. */
 Status folder_open(Supervisor *self);
-void folder_open_logs(Supervisor *self);
+Status folder_make_within(Folder *folder, const char *name);
 
 /* For a folder or lock that has been removed from under the run. */
 Status folder_replace(Supervisor *self);
 void folder_close(Supervisor *self);
 
+/* ---- folder_files.c: the supervisor's files in it ---- */
+
+void folder_open_logs(Supervisor *self);
+
 /* The path of that stage's log. The caller frees it. */
 char *folder_stage_log(const Supervisor *self, const Stage *stage);
+
+/* Whether its run.toml is one that a launch wrote. */
+bool folder_has_saved_settings(const char *folder);
 
 /* These warn if they cannot write. */
 void folder_save_settings(Supervisor *self, bool edits_pending);
