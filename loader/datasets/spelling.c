@@ -9,6 +9,8 @@
 
 #include "base/memory.h"
 
+#define DIGITS "0123456789"
+
 enum { MAX_NUMBER_BYTES = 32, MAX_WHOLE_NUMBER = 1000 * 1000 * 1000 };
 
 static bool is_ascii(const char *name)
@@ -43,10 +45,44 @@ void spelling_trim_end(char *text, const char *characters)
         text[--end] = '\0';
 }
 
+/* Moves both past their digits. */
+static int compare_numbers(const char **a, const char **b)
+{
+    *a += strspn(*a, "0");
+    *b += strspn(*b, "0");
+    size_t lengths[] = {strspn(*a, DIGITS), strspn(*b, DIGITS)};
+    int order = lengths[0] == lengths[1] ? strncmp(*a, *b, lengths[0]) : lengths[0] < lengths[1] ? -1 : 1;
+    *a += lengths[0];
+    *b += lengths[1];
+    return order;
+}
+
+/* Decimals are in order as they are written. */
+static const char *end_of_decimals(const char *name)
+{
+    const char *point = name + strspn(name, DIGITS);
+    return point > name && *point == '.' ? point + 1 + strspn(point + 1, DIGITS) : name;
+}
+
+int spelling_compare(const char *a, const char *b)
+{
+    const char *point = a + strspn(a, DIGITS);
+    const char *decimals_end = end_of_decimals(a);
+    int order = 0;
+    for (const char *x = a, *y = b; order == 0 && (*x || *y);) {
+        bool is_decimal = x > point && x < decimals_end;
+        if (isdigit((unsigned char)*x) && isdigit((unsigned char)*y) && !is_decimal)
+            order = compare_numbers(&x, &y);
+        else
+            order = (unsigned char)*x++ - (unsigned char)*y++;
+    }
+    return order ? order : strcmp(a, b);
+}
+
 bool spelling_whole_number(const char *text, long *number)
 {
     char copy[MAX_NUMBER_BYTES];
-    size_t length = strspn(text, "0123456789+-.,eE");
+    size_t length = strspn(text, DIGITS "+-.,eE");
     if (length == 0 || length >= sizeof copy || text[length])
         return false;
     memcpy(copy, text, length + 1);

@@ -20,6 +20,10 @@ void spelling_use_slashes(char *path);
 /* In place: cuts any of `characters` off the end. */
 void spelling_trim_end(char *text, const char *characters);
 
+/* As strcmp, except that numbers go by value, whatever zeros pad them: "0009" comes before "00010". A name
+ * may start with a decimal number, such as a time. */
+int spelling_compare(const char *a, const char *b);
+
 /* Whether the text is a whole number, however a spreadsheet has formatted it: 3, 3.0, 3,00 or 3.0E+00. */
 bool spelling_whole_number(const char *text, long *number);
 

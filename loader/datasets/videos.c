@@ -189,12 +189,12 @@ typedef struct {
     int video;
 } Frame;
 
-/* Numbers go by value, so frame 10 follows frame 9 with or without leading zeros. */
 static int compare_frames(const void *a, const void *b)
 {
     const Frame *first = a;
     const Frame *second = b;
-    return first->video != second->video ? first->video - second->video : strverscmp(first->key, second->key);
+    return first->video != second->video ? first->video - second->video
+                                         : spelling_compare(path_name(first->key), path_name(second->key));
 }
 
 /* All frames, video by video and in order. The caller frees them. */
@@ -316,6 +316,26 @@ static Status check_all_found(const Listing *listing, const char *path)
     return STATUS_OK;
 }
 
+/* A mask that is numbered otherwise than its frame would leave that frame without one. */
+static void report_stray_masks(const Listing *listing)
+{
+    const Tree *masks = &listing->trees[TRACK_TRUTH];
+    int strays = 0;
+    const char *first = NULL;
+    for (int i = 0; i < masks->keys.count; i++) {
+        char *video = path_folder(masks->keys.items[i]);
+        bool is_used =
+            names_find(listing->wanted.count > 0 ? &listing->wanted : &listing->videos, video) >= 0;
+        if (is_used && !name_in(&listing->trees[TRACK_IMAGE], masks->keys.items[i])[0] && strays++ == 0)
+            first = masks->names[i];
+        free(video);
+    }
+    if (first)
+        stage_notice(
+            "%s: left out masks that have no frame of their name (%s), such as %s; name each as its frame",
+            path_brief(masks->folder), text_count(strays).text, first);
+}
+
 static Status list_annotated(Listing *listing, const char *path)
 {
     if (folder_exists(path)) {
@@ -339,6 +359,7 @@ static Status list_annotated(Listing *listing, const char *path)
     if (listing->unmasked > 0)
         stage_notice("%s: left out videos that have no mask in %s (%s)", path_brief(path), path_brief(masks),
                      text_count(listing->unmasked).text);
+    report_stray_masks(listing);
     return STATUS_OK;
 }
 

@@ -106,11 +106,28 @@ def test_only_clips_that_hold_a_mask_are_taken(data):
     assert [start for _, start in starts(data, "val", data_val=".")] == [0, 6, 9]
 
 
-def test_frames_go_by_number_and_the_first_fills_a_short_clip(data):
-    add_numbered(data, ["f5", "f10", "f15", "f100", "f205"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        "f5 f10 f15 f100 f205",
+        "0008 0009 00010 00011 000100",
+        "a_9_9 a_09_10 a_10_1 a_010_02 b_0",
+        "0.05 0.1 0.15 2 10.0",
+    ],
+)
+def test_frames_go_by_number_and_the_first_fills_a_short_clip(data, names):
+    add_numbered(data, names.split())
     batch = clips(data, 8, **PLAIN)
     orders = {tuple(clip) for clip in batch["image"][:, :, 0, 0, 0] // 10}
     assert orders == {(0, 1, 2, 3), (1, 2, 3, 4), (2, 2, 3, 4), (3, 3, 3, 4), (4, 4, 4, 4)}
+
+
+def test_masks_that_are_numbered_otherwise_than_their_frames_are_named(data):
+    add_numbered(data, ["8", "9", "10"])
+    for number in "89":
+        (data.root / f"Annotations/v/{number}.png").rename(data.root / f"Annotations/v/0{number}.png")
+    starts(data)
+    assert "masks that have no frame of their name (2), such as v/08.png" in data.messages
 
 
 def test_drawn_frames_differ_and_one_always_has_a_mask(data):
