@@ -25,7 +25,8 @@ typedef struct {
 
 typedef struct {
     const char *root;
-    bool exact; /* names have been seen to lead straight to files */
+    bool exact;  /* names have been seen to lead straight to files */
+    bool nested; /* names start with folders that lie above the root, or are gone */
     bool searched;
     Names images;
     Names keys;
@@ -78,9 +79,12 @@ static Status remember_image(void *context, const char *path, const char *name)
     return STATUS_OK;
 }
 
-static bool is_absolute(const char *name)
+/* Whether it starts from somewhere else, so that its folders may tell nothing about those here. */
+static bool is_foreign(const char *name)
 {
-    return name[0] == '/' || (isalpha((unsigned char)name[0]) && name[1] == ':');
+    bool has_drive = isalpha((unsigned char)name[0]) && name[1] == ':';
+    return name[0] == '/' || has_drive || text_after(name, "~/") || text_after(name, "../") ||
+           strstr(name, "://");
 }
 
 static Status search(Finder *finder, const char *name, const Match **match)
@@ -89,11 +93,13 @@ static Status search(Finder *finder, const char *name, const Match **match)
         TRY(walk_files(finder->root, remember_image, finder));
     finder->searched = true;
     char *stem = key_of(name);
-    bool foreign = is_absolute(name);
+    bool foreign = is_foreign(name);
     *match = NULL;
-    for (const char *key = stem; key && !*match; key = foreign ? after_slash(key) : NULL) {
+    for (const char *key = stem; key && !*match; key = foreign || finder->nested ? after_slash(key) : NULL) {
         int number = names_find(&finder->keys, key);
-        *match = number >= 0 ? &finder->matches[number] : NULL;
+        /* val/1.jpg is not train/1.jpg. */
+        bool fits = number >= 0 && (key == stem || foreign || finder->matches[number].depth <= 1);
+        *match = fits ? &finder->matches[number] : NULL;
     }
     free(stem);
     return STATUS_OK;
@@ -221,8 +227,8 @@ static Finder choose_root(const Names *folders, int searchable, const Mention *m
     }
     /* Absolute names that lead to files need no search, wherever those lie. */
     bool found = most > 0 || (count > 0 && mentions[0].name[0] == '/' && file_exists(mentions[0].name));
-    for (int i = 0; !found && i < searchable; i++) {
-        Finder finder = {.root = folders->items[i]};
+    for (int i = 0; !found && i < 2 * searchable; i++) {
+        Finder finder = {.root = folders->items[i % searchable], .nested = i >= searchable};
         if (count_hits(&finder, mentions, count) > 0)
             return finder;
         finder_free(&finder);
@@ -262,6 +268,11 @@ Status finder_find(Catalog *catalog, const char *list, Mention *mentions, size_t
     int searchable = list_folders(&folders, images, list);
     Finder finder = choose_root(&folders, searchable, mentions, count);
     catalog_set_root(catalog, finder.root);
+    if (finder.nested)
+        stage_notice(
+            "%s: names such as \"%s\" are looked for in %s without their leading folders; if the images "
+            "are elsewhere, set data.images",
+            path_brief(list), mentions[0].name, path_brief(finder.root));
 
     Status status = STATUS_OK;
     for (size_t i = 0; status == STATUS_OK && i < count; i++) {

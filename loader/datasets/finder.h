@@ -1,8 +1,8 @@
 /* Finds the images that a list or an annotation file names.
  *
  * They are looked for under data.images, or else in the folders that the usual layouts keep beside the file.
- * Names may use backslashes, lack their extension or their folders, or be absolute paths from another
- * machine. */
+ * Names may use backslashes, lack their extension or their folders, or start from somewhere else: another
+ * machine, a server, or the labelling tool's own folder. */
 #ifndef LOADER_DATASETS_FINDER_H
 #define LOADER_DATASETS_FINDER_H
 

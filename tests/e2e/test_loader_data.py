@@ -194,6 +194,30 @@ def test_images_are_found_by_convention_and_never_guessed(data):
     )
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        "..\\..\\tool\\media\\3\\",
+        "../upload/",
+        "~/set/",
+        "https://host/set/",
+        "s3://bucket/",
+        "media/upload/3/",
+    ],
+)
+def test_names_may_start_from_somewhere_else(data, start):
+    data.add("images/a.jpg", "images/b.jpg")
+    data.write("train.csv", f"path,label\n{start}a.jpg,cat\n{start}b.jpg,dog\n")
+    assert data.labels(data_train="train.csv") == {"a.jpg": ["cat"], "b.jpg": ["dog"]}
+    assert ("without their leading folders" in data.messages) == start.startswith("media")
+
+
+def test_a_namesake_in_another_folder_does_not_stand_in(data):
+    data.add("train/a.jpg", "train/b.jpg")
+    data.write("val.csv", "path,label\nval/a.jpg,cat\nval/b.jpg,dog\n")
+    assert 'there is no image "val/a.jpg"' in data.refusal(data_train="val.csv")
+
+
 def test_classes_that_look_alike_are_pointed_out(pictures):
     pictures.write("labels.csv", "image,label\na,cat\nb,Cat\n")
     assert pictures.index(data_train="labels.csv")["classes"] == ["Cat", "cat"]
