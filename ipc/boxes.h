@@ -46,8 +46,9 @@ typedef struct {
 
 enum { SCENE_MOST_BYTES = sizeof(Scene) + BOXES_MOST * sizeof(Object) };
 
-/* Of a batch's "ids": the input did not come from a COCO file with a whole number there. */
-#define BOXES_NO_ID INT64_MIN
+/* A row of a batch's "ids" has what a COCO file calls each class, and then the image, as JSON. Each ends with
+ * a NUL, and is empty if no such file names it. */
+enum { BOXES_ID_BYTES = 512 }; /* of one, at most */
 
 static inline size_t scene_bytes(const Scene *scene)
 {

@@ -63,7 +63,7 @@ static void lay_out_detect(const Layout *layout)
     lay_out_images(layout);
     on_host(layout, "scene", DTYPE_U8, SHAPE(samples, SCENE_MOST_BYTES));
     if (layout->dataset->unlabelled) {
-        on_host(layout, "ids", DTYPE_I64, SHAPE(samples, 1 + classes));
+        on_host(layout, "ids", DTYPE_U8, SHAPE(samples, classes + 1, BOXES_ID_BYTES));
         if (layout->settings->boxes.pictures)
             on_host(layout, "view", DTYPE_U8, SHAPE(samples, BOXES_VIEW_SIDE, BOXES_VIEW_SIDE, 3));
         return;

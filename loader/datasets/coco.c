@@ -3,7 +3,6 @@
 #include "loader/datasets/coco.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -16,7 +15,7 @@
 
 /* The fields of an image or a category, and of an annotation, in the order in which they are asked for. */
 enum { FIELD_ID, FIELD_NAME, FIELD_WIDTH, FIELD_HEIGHT };
-enum { FIELD_IMAGE, FIELD_CATEGORY, FIELD_BOX, FIELD_CROWD, FIELD_IGNORE };
+enum { FIELD_IMAGE, FIELD_CATEGORY, FIELD_BOX, FIELD_CROWD, FIELD_IGNORE, FIELD_CVAT_TURN, FIELD_TURN };
 
 /* An image or a category. */
 typedef struct {
@@ -24,6 +23,7 @@ typedef struct {
     int order;  /* among those defined */
     int line;   /* of its definition, or until then of its first use */
     bool used;
+    bool numeric_id;
     int32_t number;   /* of its sample or class */
     int32_t frame[2]; /* an image's stated size */
 } Entry;
@@ -79,6 +79,7 @@ static Status define(Register *all, const Record *record)
     entry->name = string_copy(name);
     entry->order = all->defined++;
     entry->line = record->line;
+    entry->numeric_id = record->numeric[FIELD_ID];
     entry->frame[0] = scenes_parse_side(record->fields[FIELD_WIDTH]);
     entry->frame[1] = scenes_parse_side(record->fields[FIELD_HEIGHT]);
     return STATUS_OK;
@@ -222,7 +223,9 @@ static Status take_sighting(void *context, const Record *record)
                 : is_set(record->fields[FIELD_IGNORE]) ? OBJECT_DIFFICULT
                                                        : OBJECT_PLAIN,
     };
-    Sighting sighting = {use(&coco->images, record->fields[FIELD_IMAGE], record->line), object};
+    const char *turn = record->fields[record->fields[FIELD_CVAT_TURN] ? FIELD_CVAT_TURN : FIELD_TURN];
+    Sighting sighting = {use(&coco->images, record->fields[FIELD_IMAGE], record->line), object,
+                         scenes_parse_angle(turn)};
     sightings_add(&coco->sightings, sighting, coco->path, record->line);
     return STATUS_OK;
 }
@@ -247,7 +250,10 @@ static Shot *list_shots(const Coco *coco, size_t *count)
 static Status read_scenes(Coco *coco, Catalog *catalog)
 {
     static const RecordSection annotations = {
-        "annotations", {"image_id", "category_id", "bbox", "iscrowd", "ignore"}, 2, take_sighting};
+        "annotations",
+        {"image_id", "category_id", "bbox", "iscrowd", "ignore", "attributes.rotation", "rotation"},
+        2,
+        take_sighting};
     TRY(read_sections(coco, &annotations));
     TRY(scenes_list_classes(catalog));
     TRY(number_classes(coco, catalog, scenes_class));
@@ -265,12 +271,40 @@ static Status read_scenes(Coco *coco, Catalog *catalog)
 
 /* ---- Images to predict on ---- */
 
-static int64_t whole_id(const Register *all, int number)
+/* Appends one of a row's "ids": that of the entry, or none for -1. */
+static Status add_id(const Coco *coco, const Register *all, int number, Text *ids)
 {
-    char *end = NULL;
-    errno = 0;
-    long long id = strtoll(all->ids.items[number], &end, 10);
-    return *end || errno ? BOXES_NO_ID : id;
+    size_t start = ids->length;
+    if (number >= 0 && all->entries[number].numeric_id) {
+        text_add(ids, "%s", all->ids.items[number]);
+    } else if (number >= 0) {
+        json_t *string = control_string(all->ids.items[number]);
+        char *quoted = json_dumps(string, JSON_ENCODE_ANY);
+        text_add(ids, "%s", quoted);
+        free(quoted);
+        json_decref(string);
+    }
+    text_add_bytes(ids, "", 1);
+    if (ids->length - start > BOXES_ID_BYTES)
+        return FAIL(STATUS_BAD_INPUT, "%s:%d: the %s id is over the limit of %d bytes; shorten it",
+                    coco->path, all->entries[number].line, all->what, BOXES_ID_BYTES - 1);
+    return STATUS_OK;
+}
+
+/* Of merged categories, the first stands for the class. */
+static Status add_class_ids(const Coco *coco, Catalog *catalog, Text *ids)
+{
+    int *successors = memory_new((size_t)catalog->classes.count, sizeof(int)); /* of each class's category */
+    for (int i = coco->categories.defined - 1; i >= 0; i--) {
+        int32_t number = 0;
+        if (scenes_class(catalog, coco->categories.entries[i].name, &number) == STATUS_OK && number >= 0)
+            successors[number] = i + 1;
+    }
+    Status status = STATUS_OK;
+    for (int i = 0; i < catalog->classes.count && status == STATUS_OK; i++)
+        status = add_id(coco, &coco->categories, successors[i] - 1, ids);
+    free(successors);
+    return status;
 }
 
 static Status read_inputs(Coco *coco, Catalog *catalog)
@@ -278,25 +312,19 @@ static Status read_inputs(Coco *coco, Catalog *catalog)
     assert(catalog->classes_fixed);
     TRY(read_sections(coco, NULL));
     TRY(find_all_images(coco, catalog));
-    size_t id_count = 1 + (size_t)catalog->classes.count;
-    int64_t *ids = memory_new(id_count, sizeof *ids);
-    for (size_t i = 0; i < id_count; i++)
-        ids[i] = BOXES_NO_ID;
-    /* Of merged categories, the first stands for the class. */
-    for (int i = coco->categories.defined - 1; i >= 0; i--) {
-        int32_t number = 0;
-        if (scenes_class(catalog, coco->categories.entries[i].name, &number) == STATUS_OK && number >= 0)
-            ids[1 + number] = whole_id(&coco->categories, i);
-    }
     size_t count = 0;
     Shot *shots = list_shots(coco, &count);
-    for (size_t i = 0; i < count; i++) {
-        ids[0] = whole_id(&coco->images, shots[i].image);
-        catalog_add(catalog, shots[i].name, ids, id_count * sizeof *ids);
+    Text ids = {0};
+    Status status = count > 0 ? add_class_ids(coco, catalog, &ids)
+                              : FAIL(STATUS_BAD_INPUT, "%s names no images", coco->path);
+    for (size_t i = 0, shared = ids.length; i < count && status == STATUS_OK; i++) {
+        ids.length = shared;
+        status = add_id(coco, &coco->images, shots[i].image, &ids);
+        catalog_add(catalog, shots[i].name, ids.data, ids.length);
     }
     free(shots);
-    free(ids);
-    return count > 0 ? STATUS_OK : FAIL(STATUS_BAD_INPUT, "%s names no images", coco->path);
+    text_free(&ids);
+    return status;
 }
 
 static void register_free(Register *all)

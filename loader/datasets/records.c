@@ -32,6 +32,8 @@ typedef struct {
     const RecordSection *section; /* NULL within one that is of no interest */
     Text *field;                  /* the same */
     Text fields[RECORD_MAX_FIELDS];
+    bool numeric[RECORD_MAX_FIELDS];
+    Text key; /* of the record's latest field */
     int record_line;
 } Stream;
 
@@ -50,6 +52,18 @@ static bool is_key(const unsigned char *key, size_t length, const char *name)
     return name && strlen(name) == length && memcmp(key, name, length) == 0;
 }
 
+/* What is left of a field's name at the present depth, or NULL if the field is not here. */
+static const char *name_here(const Stream *stream, const char *field)
+{
+    if (!field || stream->depth == DEPTH_OF_FIELDS)
+        return field;
+    const char *point = strchr(field, '.');
+    bool is_within = point && stream->depth == DEPTH_OF_FIELDS + 1 &&
+                     stream->key.length == (size_t)(point - field) &&
+                     memcmp(stream->key.data, field, stream->key.length) == 0;
+    return is_within ? point + 1 : NULL;
+}
+
 static int on_key(void *context, const unsigned char *key, size_t length)
 {
     Stream *stream = context;
@@ -63,8 +77,12 @@ static int on_key(void *context, const unsigned char *key, size_t length)
             }
         }
     }
-    for (int i = 0; stream->depth == DEPTH_OF_FIELDS && stream->section && i < RECORD_MAX_FIELDS; i++) {
-        if (is_key(key, length, stream->section->fields[i])) {
+    if (stream->depth == DEPTH_OF_FIELDS) {
+        stream->key.length = 0;
+        text_add_bytes(&stream->key, key, length);
+    }
+    for (int i = 0; stream->section && i < RECORD_MAX_FIELDS; i++) {
+        if (is_key(key, length, name_here(stream, stream->section->fields[i]))) {
             stream->field = &stream->fields[i];
             stream->field->length = 0;
         }
@@ -72,14 +90,20 @@ static int on_key(void *context, const unsigned char *key, size_t length)
     return true;
 }
 
+static int add_value(Stream *stream, const void *text, size_t length, bool numeric)
+{
+    if (!stream->field)
+        return true;
+    stream->numeric[stream->field - stream->fields] = numeric && stream->field->length == 0;
+    if (stream->field->length > 0)
+        text_add_bytes(stream->field, " ", 1);
+    text_add_bytes(stream->field, text, length);
+    return true;
+}
+
 static int on_string(void *context, const unsigned char *text, size_t length)
 {
-    Stream *stream = context;
-    if (stream->field && stream->field->length > 0)
-        text_add_bytes(stream->field, " ", 1);
-    if (stream->field)
-        text_add_bytes(stream->field, text, length);
-    return true;
+    return add_value(context, text, length, false);
 }
 
 static int on_number(void *context, const char *text, size_t length)
@@ -89,7 +113,7 @@ static int on_number(void *context, const char *text, size_t length)
     size_t whole = length;
     while (whole > 1 && text[whole - 1] == '0')
         whole--;
-    return on_string(context, (const unsigned char *)text, text[whole - 1] == '.' ? whole - 1 : length);
+    return add_value(context, text, text[whole - 1] == '.' ? whole - 1 : length, true);
 }
 
 static int on_boolean(void *context, int value)
@@ -119,6 +143,7 @@ static Status take_record(Stream *stream)
     Record record = {.line = stream->record_line};
     for (int i = 0; i < RECORD_MAX_FIELDS; i++) {
         record.fields[i] = stream->fields[i].length > 0 ? stream->fields[i].data : NULL;
+        record.numeric[i] = stream->numeric[i];
         if (i < section->required && !record.fields[i])
             return FAIL(STATUS_BAD_INPUT, "an entry of \"%s\" has no \"%s\"; add it or remove the entry",
                         section->name, section->fields[i]);
@@ -224,6 +249,7 @@ Status records_read(const char *path, const RecordSection *sections, size_t coun
     close(descriptor);
     for (int i = 0; i < RECORD_MAX_FIELDS; i++)
         text_free(&stream.fields[i]);
+    text_free(&stream.key);
 
     for (size_t i = 0; status == STATUS_OK && i < count; i++) {
         if (!(stream.sections_seen >> i & 1))

@@ -5,19 +5,20 @@
 
 #include "base/text.h"
 
-enum { RECORD_MAX_FIELDS = 6, RECORDS_MAX_NESTING = 100 };
+enum { RECORD_MAX_FIELDS = 7, RECORDS_MAX_NESTING = 100 };
 
 typedef struct {
     /* As text, with a whole number written without a fraction, and the items of an array parted by spaces.
      * NULL for a field that is absent or null. */
     const char *fields[RECORD_MAX_FIELDS];
+    bool numeric[RECORD_MAX_FIELDS]; /* the field is one number, and not text that may look like one */
     int line;
 } Record;
 
 typedef struct {
     const char *name;
-    const char *fields[RECORD_MAX_FIELDS];
-    int required; /* how many of the fields, from the first, each record must have */
+    const char *fields[RECORD_MAX_FIELDS]; /* "a.b" is the field b of the object in the field a */
+    int required;                          /* how many of the fields, from the first, each record must have */
     Status (*take)(void *context, const Record *record); /* the file and line are added to its message */
 } RecordSection;
 

@@ -33,17 +33,48 @@ int32_t scenes_parse_side(const char *text)
     return text && scenes_parse_number(&text, &side) && side > 0 ? (int32_t)lroundf(side) : 0;
 }
 
+float scenes_parse_angle(const char *text)
+{
+    float angle = 0;
+    return text && scenes_parse_number(&text, &angle) && !*text ? angle : 0;
+}
+
+Box scenes_box_around(float x, float y, float width, float height)
+{
+    return (Box){{x - width / 2, y - height / 2}, {x + width / 2, y + height / 2}};
+}
+
+static Box enclose_turned(Box box, float degrees)
+{
+    double along = fabs(cos(degrees * M_PI / HALF_TURN));
+    double across = fabs(sin(degrees * M_PI / HALF_TURN));
+    double width = box.high[0] - box.low[0];
+    double height = box.high[1] - box.low[1];
+    return scenes_box_around((box.low[0] + box.high[0]) / 2, (box.low[1] + box.high[1]) / 2,
+                             (float)(along * width + across * height),
+                             (float)(across * width + along * height));
+}
+
+static void count_oddity(Oddities *oddities, const char *path, int line)
+{
+    if (oddities->count++ == 0)
+        oddities->first = string_format("%s:%d", path_brief(path), line);
+}
+
 void sightings_add(Sightings *sightings, Sighting sighting, const char *path, int line)
 {
     Box given = sighting.object.box;
     for (int axis = 0; axis < 2; axis++) {
         if (given.low[axis] == given.high[axis]) {
-            if (sightings->empty++ == 0)
-                sightings->first_empty = string_format("%s:%d", path_brief(path), line);
+            count_oddity(&sightings->empty, path, line);
             return;
         }
         sighting.object.box.low[axis] = fminf(given.low[axis], given.high[axis]);
         sighting.object.box.high[axis] = fmaxf(given.low[axis], given.high[axis]);
+    }
+    if (fmodf(sighting.degrees, HALF_TURN) != 0) {
+        sighting.object.box = enclose_turned(sighting.object.box, sighting.degrees);
+        count_oddity(&sightings->turned, path, line);
     }
     sightings->items =
         memory_grow(sightings->items, &sightings->capacity, sightings->count + 1, sizeof sighting);
@@ -53,7 +84,8 @@ void sightings_add(Sightings *sightings, Sighting sighting, const char *path, in
 void sightings_free(Sightings *sightings)
 {
     free(sightings->items);
-    free(sightings->first_empty);
+    free(sightings->empty.first);
+    free(sightings->turned.first);
 }
 
 /* ---- Classes ---- */
@@ -149,9 +181,13 @@ static Chains chain_by_image(const Sightings *sightings, const Shot *shots, size
 
 static Status report(const Sightings *sightings, int64_t kept, int64_t unlisted, const char *source)
 {
-    if (sightings->empty > 0)
+    if (sightings->turned.count > 0)
+        stage_notice(
+            "boxes that are rotated (%s) are replaced by the upright ones around them; the first is at %s",
+            text_count(sightings->turned.count).text, sightings->turned.first);
+    if (sightings->empty.count > 0)
         stage_notice("left out boxes that have no area (%s); the first is at %s",
-                     text_count(sightings->empty).text, sightings->first_empty);
+                     text_count(sightings->empty.count).text, sightings->empty.first);
     if (kept == 0 && unlisted > 0)
         return FAIL(STATUS_BAD_INPUT,
                     "%s has no box of a class in data.classes; list the names as the data has them", source);

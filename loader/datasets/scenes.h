@@ -7,20 +7,27 @@
 #include "ipc/boxes.h"
 #include "loader/datasets/catalog.h"
 
-enum { SCENES_UNLISTED = -1 };
+enum { SCENES_UNLISTED = -1, HALF_TURN = 180 };
 
 typedef struct {
     int32_t image;
     Object object;
+    float degrees; /* by which the box is turned about its centre */
 } Sighting;
+
+/* Boxes that a notice is to count. */
+typedef struct {
+    int64_t count;
+    char *first; /* its file and line */
+} Oddities;
 
 /* Images and classes go by the reader's own numbers. All zero is empty. */
 typedef struct {
     Sighting *items;
     size_t count;
     size_t capacity;
-    int64_t empty;     /* boxes that were dropped for having no area */
-    char *first_empty; /* its file and line */
+    Oddities empty; /* dropped for having no area */
+    Oddities turned;
 } Sightings;
 
 typedef struct {
@@ -35,7 +42,12 @@ bool scenes_parse_number(const char **text, float *value);
 /* A stated width or height; 0 if `text` is NULL or makes no sense. */
 int32_t scenes_parse_side(const char *text);
 
-/* The box's corners may be in either order. */
+/* An angle; 0 if `text` is NULL or no number, as an attribute of the user's own may be. */
+float scenes_parse_angle(const char *text);
+
+Box scenes_box_around(float x, float y, float width, float height);
+
+/* The box's corners may be in either order. One that is turned becomes the upright box around it. */
 void sightings_add(Sightings *sightings, Sighting sighting, const char *path, int line);
 void sightings_free(Sightings *sightings);
 

@@ -1,6 +1,7 @@
 /* Reads the objects of each XML file. Only an object's own children count, not the boxes of its parts. */
 #include "loader/datasets/voc.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +12,20 @@
 #include "loader/datasets/scenes.h"
 #include "loader/datasets/xml.h"
 
-enum { CORNERS = 4, ALL_CORNERS = (1 << CORNERS) - 1 };
+/* What may be said of a box: its corners, or in roLabelImg's <robndbox> its centre, size and turn. */
+enum { X_MIN, Y_MIN, X_MAX, Y_MAX, CENTRE_X, CENTRE_Y, WIDTH, HEIGHT, RADIANS, NUMBERS };
+enum { BY_CORNERS = 0xf << X_MIN, BY_CENTRE = 0xf << CENTRE_X };
+
+/* An object so far. */
+typedef struct {
+    Sighting sighting;
+    bool named;
+    float numbers[NUMBERS];
+    unsigned given; /* a bit for each */
+    /* Of the open <attribute>, which is where CVAT writes a turn. */
+    bool is_rotation;
+    float value;
+} Draft;
 
 typedef struct {
     Catalog *catalog;
@@ -20,10 +34,7 @@ typedef struct {
 
     const char *file;
     Shot *shot;
-    /* The object so far. */
-    Object object;
-    bool named;
-    unsigned corners; /* a bit for each */
+    Draft draft;
 } Voc;
 
 static Status take_side(Voc *voc, const XmlElement *element, int axis)
@@ -35,11 +46,11 @@ static Status take_side(Voc *voc, const XmlElement *element, int axis)
 static Status take_name(Voc *voc, const XmlElement *element, int unused)
 {
     (void)unused;
-    voc->named = element->text[0] != '\0';
-    if (!voc->named)
+    voc->draft.named = element->text[0] != '\0';
+    if (!voc->draft.named)
         return STATUS_OK;
     int known = voc->names.count;
-    voc->object.class_number = names_add(&voc->names, element->text);
+    voc->draft.sighting.object.class_number = names_add(&voc->names, element->text);
     /* Here the file and line are known. */
     bool must_exist = voc->names.count > known && voc->catalog->classes_fixed;
     return must_exist ? scenes_class(voc->catalog, element->text, &(int32_t){0}) : STATUS_OK;
@@ -48,40 +59,72 @@ static Status take_name(Voc *voc, const XmlElement *element, int unused)
 static Status take_flag(Voc *voc, const XmlElement *element, int kind)
 {
     const char *text = element->text;
+    Object *object = &voc->draft.sighting.object;
     float number = 0;
     if (strcasecmp(text, "true") == 0 || strcasecmp(text, "yes") == 0 ||
         (scenes_parse_number(&text, &number) && number != 0))
-        voc->object.kind = kind > voc->object.kind ? kind : voc->object.kind;
+        object->kind = kind > object->kind ? kind : object->kind;
     return STATUS_OK;
 }
 
-static Status take_corner(Voc *voc, const XmlElement *element, int corner)
+static Status take_number(Voc *voc, const XmlElement *element, int which)
 {
     const char *text = element->text;
-    Box *box = &voc->object.box;
     if (!text[0])
         return STATUS_OK;
-    if (!scenes_parse_number(&text, corner < 2 ? &box->low[corner] : &box->high[corner - 2]) || *text)
-        return FAIL(STATUS_BAD_INPUT, "<%s> is \"%.40s\"; write a number of pixels", path_name(element->path),
-                    element->text);
-    if (voc->corners & 1U << corner)
+    if (!scenes_parse_number(&text, &voc->draft.numbers[which]) || *text)
+        return FAIL(STATUS_BAD_INPUT, "<%s> is \"%.40s\"; write a number of %s", path_name(element->path),
+                    element->text, which == RADIANS ? "radians" : "pixels");
+    if (voc->draft.given & 1U << which)
         return FAIL(STATUS_BAD_INPUT, "the object has a second <%s>; give each box its own <object>",
                     path_name(element->path));
-    voc->corners |= 1U << corner;
+    voc->draft.given |= 1U << which;
     return STATUS_OK;
 }
 
+static Status take_attribute_name(Voc *voc, const XmlElement *element, int unused)
+{
+    (void)unused;
+    voc->draft.is_rotation = strcasecmp(element->text, "rotation") == 0;
+    return STATUS_OK;
+}
+
+static Status take_attribute_value(Voc *voc, const XmlElement *element, int unused)
+{
+    (void)unused;
+    voc->draft.value = scenes_parse_angle(element->text);
+    return STATUS_OK;
+}
+
+static Status take_attribute(Voc *voc, const XmlElement *element, int unused)
+{
+    (void)element, (void)unused;
+    if (voc->draft.is_rotation)
+        voc->draft.sighting.degrees = voc->draft.value;
+    voc->draft.is_rotation = false;
+    voc->draft.value = 0;
+    return STATUS_OK;
+}
+
+/* An object with no whole box counts as an empty one. */
 static Status take_object(Voc *voc, const XmlElement *element, int unused)
 {
     (void)unused;
-    if (voc->corners != ALL_CORNERS)
-        voc->object.box = (Box){0};
-    else if (!voc->named)
+    Draft draft = voc->draft;
+    const float *n = draft.numbers;
+    bool by_corners = (draft.given & BY_CORNERS) == BY_CORNERS;
+    bool by_centre = (draft.given & BY_CENTRE) == BY_CENTRE;
+    if ((by_corners || by_centre) && !draft.named)
         return FAIL(STATUS_BAD_INPUT, "the object has no <name>; add its class or remove it");
-    sightings_add(&voc->sightings, (Sighting){voc->shot->image, voc->object}, voc->file, element->line);
-    voc->object = (Object){0};
-    voc->named = false;
-    voc->corners = 0;
+    if (by_corners) {
+        draft.sighting.object.box = (Box){{n[X_MIN], n[Y_MIN]}, {n[X_MAX], n[Y_MAX]}};
+    } else if (by_centre) {
+        draft.sighting.object.box = scenes_box_around(n[CENTRE_X], n[CENTRE_Y], n[WIDTH], n[HEIGHT]);
+        draft.sighting.degrees = (float)(n[RADIANS] / M_PI * HALF_TURN);
+    }
+    draft.sighting.image = voc->shot->image;
+    sightings_add(&voc->sightings, draft.sighting, voc->file, element->line);
+    voc->draft = (Draft){0};
     return STATUS_OK;
 }
 
@@ -97,10 +140,18 @@ static Status take_element(void *context, const XmlElement *element)
         {"annotation/object/name", take_name, 0},
         {"annotation/object/difficult", take_flag, OBJECT_DIFFICULT},
         {"annotation/object/iscrowd", take_flag, OBJECT_CROWD},
-        {"annotation/object/bndbox/xmin", take_corner, 0},
-        {"annotation/object/bndbox/ymin", take_corner, 1},
-        {"annotation/object/bndbox/xmax", take_corner, 2},
-        {"annotation/object/bndbox/ymax", take_corner, 3},
+        {"annotation/object/bndbox/xmin", take_number, X_MIN},
+        {"annotation/object/bndbox/ymin", take_number, Y_MIN},
+        {"annotation/object/bndbox/xmax", take_number, X_MAX},
+        {"annotation/object/bndbox/ymax", take_number, Y_MAX},
+        {"annotation/object/robndbox/cx", take_number, CENTRE_X},
+        {"annotation/object/robndbox/cy", take_number, CENTRE_Y},
+        {"annotation/object/robndbox/w", take_number, WIDTH},
+        {"annotation/object/robndbox/h", take_number, HEIGHT},
+        {"annotation/object/robndbox/angle", take_number, RADIANS},
+        {"annotation/object/attributes/attribute/name", take_attribute_name, 0},
+        {"annotation/object/attributes/attribute/value", take_attribute_value, 0},
+        {"annotation/object/attributes/attribute", take_attribute, 0},
         {"annotation/object", take_object, 0},
     };
     for (size_t i = 0; i < COUNT_OF(elements); i++)

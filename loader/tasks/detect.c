@@ -153,9 +153,7 @@ static Status describe_input(Workbench *bench, const IndexSample *sample, Extent
     const Index *index = &bench->source->index;
     Scene *scene = row_data(row, "scene");
     *scene = (Scene){.frame = {extent.width, extent.height}};
-    int64_t *ids = row_data(row, "ids");
-    for (int i = 0; i <= index->dataset.class_count; i++)
-        ids[i] = BOXES_NO_ID;
+    char *ids = memset(row_data(row, "ids"), '\0', (size_t)index->dataset.class_count + 1);
     memcpy(ids, index_annotation(index, sample), sample->annotation_bytes);
     uint8_t *view = row_data(row, "view");
     return view ? fill_view(bench, sample->first_file, scene, view) : STATUS_OK;

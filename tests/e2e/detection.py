@@ -38,6 +38,17 @@ def voc_file(*objects: str, size=(0, 0)) -> str:
     return element("annotation", "\n", stated, "\n", *objects) + "\n"
 
 
+def coco_file(annotations: dict[str, dict]) -> str:
+    """One annotation of a cat for each image's name."""
+    return json.dumps(
+        {
+            "images": [{"id": name, "file_name": name} for name in annotations],
+            "annotations": [{"image_id": name, "category_id": 1} | one for name, one in annotations.items()],
+            "categories": [{"id": 1, "name": "cat"}],
+        }
+    )
+
+
 def make_scenes(root: Path, split: str, count: int, seed: int) -> dict[str, list]:
     """Writes ImageSets/Main/SPLIT.txt and SPLIT.json over the same images, and returns each one's objects."""
     random = np.random.default_rng(seed)

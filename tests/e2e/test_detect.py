@@ -93,6 +93,25 @@ def test_results_load_into_pycocotools_under_the_files_own_ids(trained, root, tm
     assert theirs.stats[1] == pytest.approx(ours["val/map50"], abs=0.1)  # COCO's rules differ a little
 
 
+def test_ids_of_any_form_are_repeated_as_they_are(trained, root, tmp_path):
+    ids = ['cam "7" \u00e4', "007", "12", 13, 2**70, 1.5]
+    images = [{"id": id, "file_name": str(root / f"JPEGImages/val00{n}.jpg")} for n, id in enumerate(ids)]
+    categories = {"blue": "b", "green": "2", "red": 2**64}
+    listed = {"images": images, "categories": [{"id": id, "name": name} for name, id in categories.items()]}
+    (tmp_path / "in.json").write_text(json.dumps(listed))
+    trained.command("predict", tmp_path / "in.json", "--out", tmp_path)
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert {(one["image_id"], one["file_name"]) for one in results} == {tuple(one.values()) for one in images}
+    assert {one["category_name"]: one["category_id"] for one in results} == categories
+
+    images[0]["id"] = "x" * 600
+    (tmp_path / "in.json").write_text(json.dumps(listed))
+    assert (
+        "id is over the limit"
+        in trained.command("predict", tmp_path / "in.json", "--out", tmp_path, expect=2).stderr
+    )
+
+
 def test_predictions_are_in_each_images_own_coordinates(trained, root, tmp_path):
     image = Image.open(root / "JPEGImages/val000.jpg")
     for name, factor in {"a/x.png": 1, "b/x.png": 20, "b/0042.png": 1}.items():

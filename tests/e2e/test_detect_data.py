@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from detection import TINY_DETECTOR, bndbox, element, voc_file, voc_object
+from detection import TINY_DETECTOR, bndbox, coco_file, element, voc_file, voc_object
 from harness import assert_same_tensors
 from loader_driver import Data, exif_of
 from PIL import Image, ImageOps
@@ -167,6 +167,36 @@ def test_coco_keeps_crowds_empty_images_and_the_order_of_categories(data):
     coco["annotations"][0]["bbox"] = [1, 2, 3]
     data.write("train.json", json.dumps(coco))
     assert 'train.json:1: "bbox" holds "1 2 3"' in data.refusal(**DETECT | {"data_train": "train.json"})
+
+
+def cvat_attributes(**values) -> str:
+    pairs = (element("name", name) + element("value", value) for name, value in values.items())
+    return element("attributes", *(element("attribute", pair) for pair in pairs))
+
+
+@pytest.mark.parametrize("degrees", [0, 40, 90, 180, -205.5])
+@pytest.mark.parametrize("form", ["coco", "coco-flat", "voc", "robndbox"])
+def test_a_rotated_box_becomes_the_upright_one_around_it(data, form, degrees):
+    data.add("a.jpg")
+    turn = {"rotation": degrees}
+    if form.startswith("coco"):
+        fields = {"attributes": {"occluded": False} | turn} if form == "coco" else turn
+        data.write(
+            "a.json", coco_file({"a.jpg": {"bbox": [10, 20, 30, 10], "more": {"rotation": 7}} | fields})
+        )
+    elif form == "voc":
+        data.write("a.xml", voc_file(voc_object("cat", (10, 20, 40, 30), cvat_attributes(**turn, age=7))))
+    else:
+        numbers = map(element, ("cx", "cy", "w", "h", "angle"), (25, 25, 30, 10, np.radians(degrees)))
+        data.write(
+            "a.xml", voc_file(element("object", element("name", "cat"), element("robndbox", *numbers)))
+        )
+    ((_, box, _),) = scenes(data, data_train="a.json" if form.startswith("coco") else ".")["a.jpg"]
+    corners = 25 + 25j + np.array([15 + 5j, 15 - 5j, -15 + 5j, -15 - 5j]) * np.exp(1j * np.radians(degrees))
+    assert box == pytest.approx(
+        [end(part) for end in (min, max) for part in (corners.real, corners.imag)], 1e-5
+    )
+    assert ("boxes that are rotated (1)" in data.messages) == (degrees % 180 != 0)
 
 
 # ---- XML ----

@@ -11,7 +11,7 @@ void fuzz_begin(void)
         "{\"id\": \"two\", \"file_name\": \"x/c\"}], \"annotations\": [\n"
         "{\"image_id\": 1.0, \"category_id\": 7, \"bbox\": [1, 2.5, 3, 4], \"iscrowd\": 0},\n"
         "{\"image_id\": \"two\", \"category_id\": 3, \"bbox\": [0, 0, 1e1, 2], \"iscrowd\": true,\n"
-        "\"segmentation\": [[1, 2]]}],\n"
+        "\"segmentation\": [[1, 2]], \"attributes\": {\"rotation\": 40.5}}],\n"
         "\"categories\": [{\"id\": 7, \"name\": \"c\\u00e4t\"}, {\"id\": 3, \"name\": \"dog\"}]}");
 }
 

@@ -15,6 +15,10 @@ void fuzz_begin(void)
     fuzz_file("data/Annotations/a.xml", SOUND, strlen(SOUND));
     fuzz_file("beside/a.jpg", "", 0);
     fuzz_seed_text(SOUND);
+    fuzz_seed_text(
+        "<annotation><object><name>a</name><robndbox><cx>4</cx><cy>3</cy><w>2</w><h>1</h><angle>0.5</angle>"
+        "</robndbox><attributes><attribute><name>rotation</name><value>40</value></attribute></attributes>"
+        "</object></annotation>");
     fuzz_seed_text("a\r\n1 -1\n\"images\\x\\c.jpg\"\nimages/a.jpg Annotations/a.xml\n# gone");
 }
 

@@ -26,7 +26,7 @@ struct Predictor {
 typedef struct {
     const char *path;
     char *name;
-    const int64_t *ids;
+    const char *ids;
     const Scene *scene;
     Detections found;
 } Result;
@@ -94,14 +94,27 @@ static Status write_text(const Predictor *predictor, const Result *result)
     return status;
 }
 
-/* Without an id from a COCO file, a name such as 000000139 gives the number, as in COCO itself. */
-static json_t *image_id(const Result *result)
+/* That of a class, or after those the image's. */
+static const char *given_id(const Result *result, int place)
 {
-    if (result->ids[0] != BOXES_NO_ID)
-        return json_integer(result->ids[0]);
+    const char *id = result->ids;
+    while (place-- > 0)
+        id += strlen(id) + 1;
+    return id;
+}
+
+/* As JSON. Without an id from a COCO file, a name such as 000000139 gives the number, as in COCO itself. The
+ * caller frees it. */
+static char *image_id(const Result *result, int classes)
+{
+    if (given_id(result, classes)[0])
+        return string_copy(given_id(result, classes));
     size_t digits = strspn(result->name, "0123456789");
     bool is_number = digits > 0 && digits <= MOST_ID_DIGITS && !result->name[digits];
-    return is_number ? json_integer(strtoll(result->name, NULL, 10)) : control_string(result->name);
+    json_t *id = is_number ? json_integer(strtoll(result->name, NULL, 10)) : control_string(result->name);
+    char *text = json_dumps(id, JSON_ENCODE_ANY);
+    json_decref(id);
+    return text;
 }
 
 static double hundredths(float pixels)
@@ -109,27 +122,33 @@ static double hundredths(float pixels)
     return round(100.0 * pixels) / 100;
 }
 
+/* The ids are copied as text, since a number among them may have any length. */
 static Status append_json(Predictor *predictor, const Result *result)
 {
+    const Dataset *dataset = predictor->context->dataset;
+    char *image = image_id(result, dataset->class_count);
     Text text = {0};
     for (const Detection *found = result->found.items; found < result->found.items + result->found.count;
          found++) {
+        const char *category = given_id(result, found->class_number);
+        text_add(&text, "%s\n{\"image_id\": %s, \"category_id\": %s", predictor->entries++ > 0 ? "," : "[",
+                 image, category);
+        if (!category[0])
+            text_add(&text, "%d", found->class_number + 1);
         const Box *box = &found->box;
-        int64_t category = result->ids[1 + found->class_number];
-        json_t *entry =
-            json_pack("{so sI s[ffff] sf so ss}", "image_id", image_id(result), "category_id",
-                      (json_int_t)(category == BOXES_NO_ID ? found->class_number + 1 : category), "bbox",
-                      hundredths(box->low[0]), hundredths(box->low[1]),
+        json_t *rest =
+            json_pack("{s[ffff] sf so ss}", "bbox", hundredths(box->low[0]), hundredths(box->low[1]),
                       hundredths(box->high[0] - box->low[0]), hundredths(box->high[1] - box->low[1]), "score",
                       found->score, "file_name", control_string(result->path), "category_name",
-                      predictor->context->dataset->classes[found->class_number]);
-        char *line = json_dumps(entry, JSON_REAL_PRECISION(JSON_DIGITS));
-        text_add(&text, "%s\n%s", predictor->entries++ > 0 ? "," : "[", line);
-        free(line);
-        json_decref(entry);
+                      dataset->classes[found->class_number]);
+        char *fields = json_dumps(rest, JSON_EMBED | JSON_REAL_PRECISION(JSON_DIGITS));
+        text_add(&text, ", %s}", fields);
+        free(fields);
+        json_decref(rest);
     }
     Status status = file_append(&predictor->json, text.data, text.length);
     text_free(&text);
+    free(image);
     return status;
 }
 
@@ -172,14 +191,14 @@ Status results_add(Predictor *predictor, const Inference *inference)
 {
     const Batch *batch = inference->batch;
     const char *paths = batch_data(batch, inference->payload, "path");
-    const int64_t *ids = batch_data(batch, inference->payload, "ids");
+    const char *ids = batch_data(batch, inference->payload, "ids");
     const uint8_t *views = batch_data(batch, inference->payload, "view");
     for (int64_t row = 0; row < batch->samples; row++) {
         if (!task_has_sample(inference, row))
             continue;
         Result result = {.path = paths + row * PATH_MAX,
                          .name = claim_name(predictor, paths + row * PATH_MAX),
-                         .ids = ids + row * (1 + predictor->context->dataset->class_count),
+                         .ids = ids + row * (predictor->context->dataset->class_count + 1) * BOXES_ID_BYTES,
                          .scene = scene_of_row(batch, inference->payload, row),
                          .found = detections_find(predictor->context, inference, row)};
         size_t view_offset = (size_t)row * BOXES_VIEW_SIDE * BOXES_VIEW_SIDE * sizeof(Colour);
