@@ -322,6 +322,14 @@ ShortText text_count(int64_t count)
     return result;
 }
 
+ShortText text_score(double value)
+{
+    ShortText score = {"null"};
+    if (isfinite(value))
+        snprintf(score.text, sizeof score.text, fabs(value) < 1e15 ? "%.4f" : "%.4e", value);
+    return score;
+}
+
 ShortText text_exact(double value)
 {
     enum { SAFE_DIGITS = 15, ENOUGH_DIGITS = 17 };

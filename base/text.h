@@ -73,6 +73,7 @@ ShortText text_size(uint64_t bytes);     /* "512 B", "94.3 MB": powers of 1000 *
 ShortText text_duration(double seconds); /* "0.4 s", "12 s", "3 min 05 s", "2 h 10 min", "3 d 4 h" */
 ShortText text_count(int64_t count);     /* "11,689,512" */
 ShortText text_rate(double per_second);  /* "0.45", "2.3", "3697": two significant digits at least */
+ShortText text_score(double value);      /* "0.8125"; "null" if it is not finite, as in JSON */
 ShortText text_exact(double value);      /* the fewest digits that read back as the same value */
 
 /* Edits (insertions, deletions, changes, swaps of neighbours) between two words, ignoring case. */

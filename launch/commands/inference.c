@@ -2,7 +2,6 @@
  * settings. */
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -129,7 +128,7 @@ static void print_details(TaskKind task, const char *score, json_t *details)
     json_t *value;
     json_object_foreach (details, label, value) {
         char *printable = text_printable(label);
-        printf("  %-22s %10.4f\n", printable, output_number(details, label));
+        printf("  %-22s %10s\n", printable, text_score(output_number(details, label)).text);
         free(printable);
     }
 }
@@ -147,9 +146,9 @@ static void print_scores(const Job *job, json_t *by_class)
     json_object_foreach (scores, name, value) {
         if (strcmp(name, "val/samples") == 0)
             continue;
-        double trivial = output_number(json_object_get(result, "trivial"), name);
-        printf(isnan(trivial) ? "%-24s %10.4f\n" : "%-24s %10.4f %10.4f\n", name, output_number(scores, name),
-               trivial);
+        const json_t *trivial = json_object_get(result, "trivial");
+        printf(json_object_get(trivial, name) ? "%-24s %10s %10s\n" : "%-24s %10s\n", name,
+               text_score(output_number(scores, name)).text, text_score(output_number(trivial, name)).text);
     }
     json_object_foreach (by_class, name, value)
         print_details(job->brief.settings.run.task, name, value);

@@ -61,7 +61,7 @@ static void print_for_people(json_t *row)
         char *printable = text_printable(tag);
         double number = json_number_value(value);
         if (!json_is_number(value))
-            printf("  %s nan", printable);
+            printf("  %s null", printable);
         else
             printf(reads_better_whole(number) ? "  %s %.0f" : "  %s %.4g", printable, number);
         free(printable);

@@ -104,7 +104,8 @@ static void show_scores(int64_t step, int64_t epoch, json_t *scalars)
     json_t *value;
     json_object_foreach (scalars, tag, value)
         if (text_after(tag, "val/") && !is_count(tag))
-            text_add(&scores, "  %s %.4f", tag, json_number_value(value));
+            text_add(&scores, "  %s %s", tag,
+                     text_score(json_is_number(value) ? json_number_value(value) : NAN).text);
     if (scores.length)
         console_line("step %" PRId64 "  epoch %" PRId64 "%s", step, epoch, scores.data);
     text_free(&scores);

@@ -180,8 +180,10 @@ static void score(const TaskContext *context, const Records *records, MetricRow 
         loss += term_weight(context, term) * survey.terms[term];
     }
     metric_row_scalar(row, "val/loss", loss);
-    for (int term = 0; term < TERM_COUNT; term++)
-        metric_row_scalar(row, TERMS[term].tag, survey.terms[term]);
+    for (int term = 0; term < TERM_COUNT; term++) {
+        bool has_truth = term == TERM_HEAT ? survey.count > 0 : survey.centres > 0;
+        metric_row_scalar(row, TERMS[term].tag, has_truth ? survey.terms[term] : NAN);
+    }
     metric_row_scalar(row, "val/samples", (double)survey.count);
     panels_add(context, survey.panels, survey.panel_count, row);
     free(survey.findings);

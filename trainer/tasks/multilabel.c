@@ -120,16 +120,20 @@ static double mean_two_way_loss(const Lines *lines, LossParams params)
         sum += term.loss;
         counted += term.counted;
     }
-    return counted > 0 ? sum / counted : 0;
+    return sum / counted;
 }
 
 static double mean_bce_loss(const Lines *rows)
 {
     double sum = 0;
-    for (int64_t at = 0; at < rows->count * rows->line_stride; at += rows->line_stride)
-        for (int64_t k = 0; k < rows->length; k++)
+    bool has_truth = false;
+    for (int64_t at = 0; at < rows->count * rows->line_stride; at += rows->line_stride) {
+        for (int64_t k = 0; k < rows->length; k++) {
             sum += bce_loss(rows->logits[at + k], rows->targets[at + k]);
-    return sum / (double)(rows->count * rows->length);
+            has_truth |= rows->targets[at + k] != UNKNOWN;
+        }
+    }
+    return has_truth ? sum / (double)(rows->count * rows->length) : NAN;
 }
 
 static void add_scores(const TaskContext *context, const Records *records, char *const *names, MetricRow *row)

@@ -1,20 +1,42 @@
 /* Writes embeddings.npy and files.txt. They appear only when they are complete. */
 #include "trainer/tasks/contrast/embeddings.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/npy.h"
 #include "base/path.h"
+#include "ipc/stage.h"
 #include "trainer/tasks/tasks.h"
+
+#define ROUNDING 1e-6F /* in an element of a vector of length 1 */
 
 struct Predictor {
     FileWriter array;
     FileWriter names;
     int64_t rows;
     int64_t columns;
+    float *first; /* row */
+    bool varies;
 };
+
+bool embeddings_are_alike(const float *a, const float *b, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        if (fabsf(a[i] - b[i]) > ROUNDING)
+            return false;
+    return true;
+}
+
+void embeddings_report_collapse(int64_t clouds)
+{
+    stage_notice(
+        "all %s clouds have the same embedding, which tells none from another; if the clouds differ, check "
+        "data.unit, or train again with a lower optimizer.lr",
+        text_count(clouds).text);
+}
 
 static Status begin(const char *folder, const char *name, FileWriter *writer)
 {
@@ -58,8 +80,12 @@ Status embeddings_predict(Predictor *predictor, const Inference *inference)
     for (int64_t row = 0; row < inference->batch->samples; row++) {
         if (!task_has_sample(inference, row))
             continue;
-        TRY(file_append(&predictor->array, inference->outputs[OUTPUT_FEATURES].data + row * columns,
-                        (size_t)columns * sizeof(float)));
+        const float *features = inference->outputs[OUTPUT_FEATURES].data + row * columns;
+        size_t bytes = (size_t)columns * sizeof(float);
+        if (!predictor->first)
+            predictor->first = memcpy(memory_new(bytes, 1), features, bytes);
+        predictor->varies |= !embeddings_are_alike(predictor->first, features, columns);
+        TRY(file_append(&predictor->array, features, bytes));
         TRY(append_name(predictor, paths + row * PATH_MAX));
         predictor->rows++;
     }
@@ -74,6 +100,9 @@ Status embeddings_close(Predictor *predictor, bool abandon)
     Status status = abandon ? STATUS_INTERRUPTED
                             : file_write_at(array->descriptor, header, sizeof header, 0, array->path);
     status = file_finish(&predictor->names, file_finish(array, status));
+    if (status == STATUS_OK && predictor->rows > 1 && !predictor->varies)
+        embeddings_report_collapse(predictor->rows);
+    free(predictor->first);
     free(predictor);
     return abandon ? STATUS_OK : status;
 }

@@ -9,6 +9,12 @@
 
 enum { OUTPUT_FEATURES, OUTPUT_PROJECTIONS };
 
+/* Whether two embeddings differ by no more than rounding. One that is not finite is like any other. */
+bool embeddings_are_alike(const float *a, const float *b, int64_t count);
+
+/* Tells the user that so many clouds all have one embedding. */
+void embeddings_report_collapse(int64_t clouds);
+
 /* retrieval.c */
 void embeddings_record(const TaskContext *context, const Inference *inference, Records *records);
 void embeddings_score(const TaskContext *context, const Records *records, MetricRow *row);

@@ -88,6 +88,17 @@ static float query_to_key(const Record *query, const Record *key)
                       key->projection);
 }
 
+/* Whether the clouds all have the same `count` values from `first` on, so that only their order could rank
+ * them. */
+static bool is_constant(const Gallery *gallery, int first, int count)
+{
+    for (int other = 1; other < gallery->count; other++)
+        if (!embeddings_are_alike(gallery->records[0]->values + first,
+                                  gallery->records[other]->values + first, count))
+            return false;
+    return true;
+}
+
 /* ---- Scores ---- */
 
 typedef struct {
@@ -104,8 +115,9 @@ typedef struct {
     int class_count;
 } Scores;
 
-/* A key that ties with the cloud's own counts as ahead of it, so equal embeddings score nothing. */
-static void judge_retrieval(const Gallery *gallery, int own, double temperature, Scores *scores)
+/* A key that ties with the cloud's own counts as ahead of it. A search that is `blind` finds nothing, however
+ * few the clouds. */
+static void judge_retrieval(const Gallery *gallery, int own, double temperature, bool blind, Scores *scores)
 {
     float wanted = query_to_key(gallery->records[own], gallery->records[own]);
     int ahead = 0;
@@ -116,8 +128,8 @@ static void judge_retrieval(const Gallery *gallery, int own, double temperature,
         sum += exp((found - wanted) / temperature);
     }
     scores->samples++;
-    scores->top1 += ahead == 0;
-    scores->top5 += ahead < TOP;
+    scores->top1 += !blind && ahead == 0;
+    scores->top5 += !blind && ahead < TOP;
     scores->loss += log(sum);
 }
 
@@ -155,6 +167,23 @@ static void tally_class(Scores *scores, int32_t label, bool hit)
         *tallies[i] = (Tally){tallies[i]->samples + 1, tallies[i]->hits + hit};
 }
 
+/* Returns whether the embeddings vary, before the projection and after it. */
+static bool judge_gallery(const Gallery *gallery, double temperature, Scores *scores)
+{
+    const Record *first = gallery->records[0];
+    bool featureless = is_constant(gallery, 0, first->features);
+    bool blind = is_constant(gallery, first->features, first->projection) ||
+                 is_constant(gallery, first->features + first->projection, first->projection);
+    for (int own = 0; own < gallery->count; own++) {
+        int32_t label = gallery->records[own]->label;
+        judge_retrieval(gallery, own, temperature, blind, scores);
+        if (label >= 0)
+            tally_class(scores, label, !featureless && vote(gallery, own) == label);
+        stage_beat();
+    }
+    return !featureless && !blind;
+}
+
 static Scores scores_new(const Dataset *dataset)
 {
     return (Scores){.classes = memory_new((size_t)dataset->class_count + 1, sizeof(Tally)),
@@ -180,11 +209,12 @@ static bool has_classes(const Scores *scores)
 static void add_scores(const Scores *scores, MetricRow *row)
 {
     const Tally *all = &scores->classes[scores->class_count];
-    metric_row_scalar(row, "val/retrieval_top1", scores->top1 / scores->samples);
-    metric_row_scalar(row, "val/retrieval_top5", scores->top5 / scores->samples);
+    double searches = scores->samples > 1 ? scores->samples : NAN; /* one cloud cannot be missed */
+    metric_row_scalar(row, "val/retrieval_top1", scores->top1 / searches);
+    metric_row_scalar(row, "val/retrieval_top5", scores->top5 / searches);
     if (has_classes(scores))
         metric_row_scalar(row, "val/knn_top1", all->hits / all->samples);
-    metric_row_scalar(row, "val/loss", scores->loss / scores->samples);
+    metric_row_scalar(row, "val/loss", scores->loss / searches);
     metric_row_scalar(row, "val/samples", scores->samples);
 }
 
@@ -206,15 +236,11 @@ void embeddings_score(const TaskContext *context, const Records *records, Metric
 {
     Scores scores = scores_new(context->dataset);
     Gallery gallery;
-    for (size_t number = 0; gallery_at(records, number, &gallery); number++) {
-        for (int own = 0; own < gallery.count; own++) {
-            int32_t label = gallery.records[own]->label;
-            judge_retrieval(&gallery, own, context->settings->loss.temperature, &scores);
-            if (label >= 0)
-                tally_class(&scores, label, vote(&gallery, own) == label);
-            stage_beat();
-        }
-    }
+    bool collapsed = true;
+    for (size_t number = 0; gallery_at(records, number, &gallery); number++)
+        collapsed &= !judge_gallery(&gallery, context->settings->loss.temperature, &scores);
+    if (collapsed && scores.samples > 1)
+        embeddings_report_collapse((int64_t)scores.samples);
     add_scores(&scores, row);
     for (int k = 0; k < scores.class_count && has_classes(&scores); k++)
         if (scores.classes[k].samples > 0)

@@ -60,9 +60,9 @@ static void add_pixel_scores(const Stitched *frame, Record *record)
         background += frame->truth[i] == MASK_BACKGROUND;
         counted++;
     }
-    record->sums[SCORE_MAE] += error / fmax(counted, 1);
-    record->sums[SCORE_LOSS] += loss / fmax(counted, 1);
-    record->trivial_sums[SCORE_MAE] += background / fmax(counted, 1);
+    record->sums[SCORE_MAE] += error / counted;
+    record->sums[SCORE_LOSS] += loss / counted;
+    record->trivial_sums[SCORE_MAE] += background / counted;
 }
 
 static void add_mask_scores(const Stitched *frame, const uint8_t *predicted, double sums[SCORES])
@@ -124,6 +124,10 @@ static Record *record_for(const TaskContext *context, const Stitched *frame, Rec
 void video_scores_record(const TaskContext *context, const Stitched *frame, Records *records)
 {
     const Clip *clip = frame->clip;
+    /* With every pixel ignored, any prediction would be perfect. */
+    if (!memchr(frame->truth, MASK_BACKGROUND, clip_pixels(clip)) &&
+        !memchr(frame->truth, MASK_OBJECT, clip_pixels(clip)))
+        return;
     Record *record = record_for(context, frame, records);
     record->frames++;
     add_pixel_scores(frame, record);
