@@ -61,6 +61,7 @@ typedef struct {
     bool required;
     bool automatic; /* takes "auto", stored as 0 in an integer and as -1 in anything else */
     bool spreads;   /* an array that may be given as one number */
+    bool numerals;  /* a name that may be given as a whole number */
     unsigned tasks; /* TASK_BITs of those that have this key; 0: all */
 
     const char *fallback;                      /* the default; NULL: zero or empty */
@@ -85,6 +86,9 @@ extern const Schema GROUP_SCHEMA;
 const SettingRow *schema_find(Schema schema, const char *key);
 bool schema_applies(const SettingRow *row, TaskKind task);
 bool schema_are_rivals(const SettingRow *a, const SettingRow *b);
+
+/* Of a set of alternatives, the one in use is written, or the first if all are clear. */
+bool schema_yields_to_rival(const SettingRow *row, const Settings *settings);
 
 /* For "run.task": the length of "run", and "task". */
 int schema_section_length(const SettingRow *row);

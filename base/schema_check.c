@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/codec_limits.h"
+#include "base/mask.h"
 #include "base/memory.h"
 
 static bool has_no_length(const Settings *settings)
@@ -109,6 +110,27 @@ static bool encoder_misplaced(const Settings *settings)
     const char *arch = settings->model.arch;
     bool encoder = text_after(arch, "pointnet2") || strcmp(arch, "sparse_unet") == 0;
     return encoder != (settings->run.task == TASK_CONTRAST);
+}
+
+static bool pixel_range_is_empty(const Settings *settings)
+{
+    const double *range = settings->data.pixel_range;
+    return range[0] >= range[1] && (range[0] != 0 || range[1] != 0);
+}
+
+static bool mask_background_is_no_label(const Settings *settings)
+{
+    return settings->data.mask_background[0] &&
+           mask_label_parse(settings->data.mask_background) == MASK_NO_LABEL;
+}
+
+static bool mask_objects_are_no_labels(const Settings *settings)
+{
+    const NameList *objects = &settings->data.mask_objects;
+    for (int i = 0; i < objects->count; i++)
+        if (mask_label_parse(objects->items[i]) == MASK_NO_LABEL)
+            return objects->count > 1 || strcmp(objects->items[i], MASK_ALL) != 0;
+    return false;
 }
 
 static bool camera_lacks_focus(const Settings *settings)
@@ -221,6 +243,12 @@ static const struct {
     {encoder_misplaced, "model.arch",
      "the contrast task, and no other, takes model.arch = \"pointnet2_unet\", \"pointnet2\" or "
      "\"sparse_unet\""},
+    {pixel_range_is_empty, "data.pixel_range", "data.pixel_range is [black, white], the lower first"},
+    {mask_background_is_no_label, "data.mask_background",
+     "data.mask_background must be an index or a grey from 0 to 255, or a colour such as \"#3c1098\""},
+    {mask_objects_are_no_labels, "data.mask_objects",
+     "data.mask_objects must be \"all\", or list indices or greys from 0 to 255 or colours such as "
+     "\"#3c1098\""},
     {camera_lacks_focus, "data.intrinsics", "data.intrinsics is [fx, fy, cx, cy], with fx and fy above 0"},
     {rotations_exceed_one, "augment.rotation_axes",
      "augment.rotation_axes are chances, and must add up to 1 at most"},

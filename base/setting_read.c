@@ -171,6 +171,10 @@ static Status store_string(const SettingRow *row, const char *string, char *fiel
 /* Turns the characters from SETTING_RAW_BYTES on back into the bytes that they stand for. */
 static Status read_string(const SettingRow *row, const TomlValue *value, char *field, size_t bytes)
 {
+    if (row->numerals && value->type == TOML_INTEGER) {
+        snprintf(field, bytes, "%" PRId64, value->integer);
+        return STATUS_OK;
+    }
     if (value->type != TOML_STRING)
         return refuse(row, value);
     Text text = {0};

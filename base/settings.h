@@ -38,6 +38,16 @@ typedef enum { TRANSPORT_AUTO, TRANSPORT_SHM } Transport;
 typedef enum { READER_AUTO, READER_PREAD } ReaderKind;
 typedef enum { MASK_FRAME_AUTO, MASK_FRAME_STORED } MaskFrame;
 typedef enum { BOX_FRAME_AUTO, BOX_FRAME_UPRIGHT, BOX_FRAME_STORED } BoxFrame;
+typedef enum { BOX_UNIT_AUTO, BOX_UNIT_PIXELS, BOX_UNIT_FRACTIONS, BOX_UNIT_PERCENT } BoxUnit;
+typedef enum { BOX_FORMAT_AUTO, BOX_FORMAT_XYWH, BOX_FORMAT_XYXY, BOX_FORMAT_CXCYWH } BoxFormat;
+typedef enum { BOX_FLAGS_AUTO, BOX_FLAGS_HEED, BOX_FLAGS_IGNORE } BoxFlags;
+typedef enum {
+    BACKGROUND_AUTO,
+    BACKGROUND_NONE,
+    BACKGROUND_BLACK,
+    BACKGROUND_GREY,
+    BACKGROUND_WHITE
+} Background;
 typedef enum {
     CURVE_RELU,
     CURVE_LEAKY_RELU,
@@ -98,12 +108,17 @@ typedef struct {
     double val_fraction;
     int64_t size[2]; /* height, width */
     double crop_fraction;
+    double pixel_range[2]; /* the values of black and white; zeros: the format's own */
+    Background background;
     int64_t frames; /* of a clip */
     int64_t clip_overlap;
     char masks[SETTINGS_NAME_BYTES];    /* a folder beside that of the frames; empty: by convention */
     char guidance[SETTINGS_NAME_BYTES]; /* the same; empty: none */
     int64_t ignore_label;               /* 0: index 255 of a palette */
     MaskFrame mask_frame;
+    char mask_background[SETTINGS_NAME_BYTES]; /* a label as in base/mask.h; empty: 0 */
+    NameList mask_objects;                     /* labels; empty or MASK_ALL: all others */
+    int64_t mask_threshold;                    /* 0: as 1 */
     int64_t batch;
     int64_t accumulate;
     int64_t samples_per_epoch; /* 0: each sample once; otherwise drawn with replacement */
@@ -114,13 +129,17 @@ typedef struct {
     ReaderKind reader;
     double mean[3]; /* of RGB in [0, 1] */
     double std[3];
-    int64_t points; /* in a view of a cloud */
+    int64_t points;        /* in a view of a cloud */
+    int64_t point_columns; /* of a .bin file; 0: by its name */
     double unit;
     double intrinsics[CAMERA_COUNT]; /* zeros: there are no depth images */
     double depth_scale;
     ClassList classes; /* each a name, or several to merge parted by bars; empty: those of the data */
     bool keep_unannotated;
     BoxFrame box_frame;
+    BoxUnit box_unit;
+    BoxFormat box_format;
+    BoxFlags box_flags;
 } DataSettings;
 
 typedef struct {

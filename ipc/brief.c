@@ -39,6 +39,7 @@ static const Field fields[] = {
     FIELD(checkpoint, FIELD_STRING),
     FIELD(forget_best, FIELD_BOOL),
     FIELD(stop_at, FIELD_INT64),
+    FIELD(glance, FIELD_BOOL),
     FIELD(output, FIELD_STRING),
 };
 

@@ -65,6 +65,8 @@ typedef struct {
     int64_t stop_at;           /* 0: the schedule's end */
     json_t *choices;           /* an object of strings: the choices made so far; may be NULL */
 
+    bool glance; /* a check looks at a few samples only, as `launch init` has it do */
+
     char **inputs; /* files or folders */
     int input_count;
     char output[PATH_MAX];

@@ -1,77 +1,76 @@
-/* Goes through all the samples on several threads, and reports in the samples' order. */
+/* Loads the samples and has them reviewed, and reports in the samples' order. */
 #include "loader/check.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "ipc/stage.h"
 #include "loader/preview.h"
+#include "loader/review/review.h"
+#include "loader/sweep.h"
 #include "loader/tasks/task.h"
+
+enum { GLANCE_SAMPLES = 16 }; /* of each split */
 
 typedef struct {
     int64_t file;
     char *reason;
 } Fault;
 
-/* Samples are numbered through the training data and on through the validation data. */
+/* The samples that are checked are numbered through the training data and on through the validation data. */
 typedef struct {
     Source *source;
+    int64_t counts[SPLIT_COUNT];
     int64_t total;
-    Fault **faults; /* by sample; NULL for a good one */
-    _Atomic int64_t next;
+    Batch batches[SPLIT_COUNT];
+    void **payloads; /* by thread */
+    Fault **faults;  /* by sample; NULL for a good one */
     _Atomic int64_t unread;
-    atomic_bool interrupted;
 } Check;
-
-enum { SAMPLES_BETWEEN_MESSAGES = 64 };
 
 static Draw draw_of(const Check *check, int64_t number)
 {
-    int64_t training = check->source->index.dataset.train_samples;
-    return number < training ? (Draw){.split = SPLIT_TRAIN, .sample = number, .place = number}
-                             : (Draw){.split = SPLIT_VAL, .sample = number - training, .place = number};
+    Split split = number < check->counts[SPLIT_TRAIN] ? SPLIT_TRAIN : SPLIT_VAL;
+    int64_t pick = split == SPLIT_TRAIN ? number : number - check->counts[SPLIT_TRAIN];
+    int64_t sample = sweep_pick(pick, check->counts[split], check->source->index.sample_counts[split]);
+    return (Draw){.split = split, .sample = sample, .place = number};
 }
 
-static void *check_samples(void *argument)
+static void check_sample(void *context, Workbench *bench, int thread, int64_t number)
 {
-    Check *check = argument;
-    const Source *source = check->source;
-    const Dataset *dataset = &source->index.dataset;
-    Batch batches[SPLIT_COUNT] = {batch_layout(source->settings, dataset, SPLIT_TRAIN, 1),
-                                  batch_layout(source->settings, dataset, SPLIT_VAL, 1)};
-    void *payload = memory_new(batches[SPLIT_TRAIN].bytes + batches[SPLIT_VAL].bytes, 1);
-    Workbench bench;
-    workbench_init(&bench, check->source);
-    for (int64_t i = check->next++; i < check->total && !check->interrupted; i = check->next++) {
-        Draw draw = draw_of(check, i);
-        Status status = row_load(&bench, &draw, (Row){&batches[draw.split], payload, 0});
-        if (status != STATUS_OK) {
-            check->unread += status != STATUS_DAMAGED;
-            check->faults[i] = memory_new(1, sizeof(Fault));
-            *check->faults[i] = (Fault){bench.file, string_copy(error_message())};
-        }
-        stage_set_step(i);
-        if (i % SAMPLES_BETWEEN_MESSAGES == 0 && stage_should_finish())
-            check->interrupted = true;
+    Check *check = context;
+    if (!check->payloads[thread])
+        check->payloads[thread] =
+            memory_new(MAX(check->batches[SPLIT_TRAIN].bytes, check->batches[SPLIT_VAL].bytes), 1);
+    Draw draw = draw_of(check, number);
+    Status status = row_load(bench, &draw, (Row){&check->batches[draw.split], check->payloads[thread], 0});
+    if (status != STATUS_OK) {
+        check->unread += status != STATUS_DAMAGED;
+        check->faults[number] = memory_new(1, sizeof(Fault));
+        *check->faults[number] = (Fault){bench->file, string_copy(error_message())};
     }
-    workbench_free(&bench);
-    free(payload);
-    return NULL;
+    stage_set_step(number);
 }
 
-/* The calling thread is one of them, so it does not matter if others cannot be started. */
-static void run_threads(Check *check, int count)
+static Status check_samples(Check *check)
 {
-    pthread_t *threads = memory_new((size_t)count, sizeof *threads);
-    int started = 0;
-    while (started < count - 1 && pthread_create(&threads[started], NULL, check_samples, check) == 0)
-        started++;
-    check_samples(check);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
-    free(threads);
+    Source *source = check->source;
+    for (Split split = SPLIT_TRAIN; split < SPLIT_COUNT; split++) {
+        check->counts[split] =
+            MIN(source->index.sample_counts[split], source->brief->glance ? GLANCE_SAMPLES : INT64_MAX);
+        check->total += check->counts[split];
+        check->batches[split] = batch_layout(source->settings, &source->index.dataset, split, 1);
+    }
+    check->faults = memory_new((size_t)check->total, sizeof(Fault *));
+    check->payloads = memory_new((size_t)source->brief->threads, sizeof(void *));
+    Status status = sweep(source, check->total, check_sample, check);
+    for (int thread = 0; thread < source->brief->threads; thread++)
+        free(check->payloads[thread]);
+    free(check->payloads);
+    return status;
 }
 
 /* Frees the faults as it goes. */
@@ -85,7 +84,8 @@ static json_t *list_faults(Check *check, bool *too_many)
         if (!fault)
             continue;
         Split split = draw_of(check, i).split;
-        *too_many |= ++counts[split] > source->bad.allowed[split];
+        *too_many |= ++counts[split] >
+                     bad_samples_allowed(source->settings->data.max_bad_fraction, check->counts[split]);
         char *path = index_path(&source->index, fault->file);
         char *shown = text_printable(path);
         json_array_append_new(list,
@@ -123,20 +123,21 @@ Status check_data(Source *source, json_t **result)
     if (picture[0])
         TRY(preview_save(source, picture));
 
-    const Dataset *dataset = &source->index.dataset;
-    Check check = {.source = source, .total = dataset->train_samples + dataset->val_samples};
-    check.faults = memory_new((size_t)check.total, sizeof(Fault *));
-    run_threads(&check, source->brief->threads);
+    Check check = {.source = source};
+    Status status = check_samples(&check);
     bool too_many = false;
     json_t *bad = list_faults(&check, &too_many);
     free(check.faults);
-    if (check.interrupted) {
+    if (status == STATUS_OK)
+        status = source->brief->glance ? review_sample(source) : review_everything(source);
+    if (status == STATUS_INTERRUPTED) {
         json_decref(bad);
-        return FAIL(STATUS_INTERRUPTED, "the check was interrupted");
+        return status;
     }
+    json_t *refusal = control_string(status == STATUS_OK ? "" : error_message());
     json_int_t decoded = check.total - (json_int_t)json_array_size(bad);
-    *result = json_pack("{sI so sb sI so so}", "decoded", decoded, "bad", bad, "too_many_bad", too_many,
-                        "unread", (json_int_t)check.unread, "class_counts", count_classes(source), "picture",
-                        control_string(picture));
+    *result = json_pack("{sI so sb sI so so so}", "decoded", decoded, "bad", bad, "too_many_bad", too_many,
+                        "unread", (json_int_t)check.unread, "refusal", refusal, "class_counts",
+                        count_classes(source), "picture", control_string(picture));
     return STATUS_OK;
 }

@@ -2,6 +2,7 @@
 #include "ipc/stage.h"
 #include "loader/check.h"
 #include "loader/pool.h"
+#include "loader/review/review.h"
 
 #define SILENT_NAP_SECONDS 0.04
 
@@ -47,9 +48,14 @@ static Status check(Source *source)
 
 static Status work(const Brief *brief)
 {
+    /* The supervisor keeps an index only once it has been described, and so reviewed. A check has its own
+     * review. */
+    bool reviews = !index_is_complete(brief->descriptors.index) && brief->mode != MODE_CHECK;
     Source source;
     TRY(source_open(brief, &source));
-    Status status = stage_describe(json_pack("{so}", "dataset", dataset_to_json(&source.index.dataset)));
+    Status status = reviews ? review_sample(&source) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = stage_describe(json_pack("{so}", "dataset", dataset_to_json(&source.index.dataset)));
     if (status == STATUS_OK)
         status = brief->mode == MODE_CHECK ? check(&source) : serve(&source);
     source_close(&source);

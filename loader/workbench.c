@@ -2,6 +2,7 @@
 #include "loader/workbench.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -14,9 +15,16 @@ typedef struct {
     uint8_t pixels[];
 } CachedImage;
 
+Toning workbench_toning(const Settings *settings)
+{
+    const DataSettings *data = &settings->data;
+    return (Toning){{data->pixel_range[0], data->pixel_range[1]}, .background = data->background};
+}
+
 void workbench_init(Workbench *bench, Source *source)
 {
     *bench = (Workbench){.source = source, .decoder = decoder_create()};
+    decoder_set_toning(bench->decoder, workbench_toning(source->settings));
 }
 
 void workbench_free(Workbench *bench)
@@ -34,9 +42,9 @@ static Status judge_missing(const Workbench *bench)
     const char *root = index_root(&bench->source->index, bench->file);
     if (!folder_exists(root))
         return FAIL(STATUS_FAILED, "the folder %s is no longer there", root);
-    if (bench->source->brief->mode == MODE_TRAIN && !bench->source->has_lost_files)
+    if (bench->source->brief->mode == MODE_TRAIN && !bench->quiet &&
+        !atomic_exchange(&bench->source->has_lost_files, true))
         stage_notice("a file has vanished from the data, so this run can no longer be replayed exactly");
-    bench->source->has_lost_files = true;
     return FAIL(STATUS_DAMAGED, "the file has vanished");
 }
 

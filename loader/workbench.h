@@ -39,6 +39,9 @@ typedef struct {
     Cloud *cloud; /* the open cloud, if it is not the cache's */
 } Workbench;
 
+/* What a new workbench's decoder has. */
+Toning workbench_toning(const Settings *settings);
+
 void workbench_init(Workbench *bench, Source *source);
 void workbench_free(Workbench *bench);
 

@@ -10,8 +10,7 @@
 /* Scanners mark a missing reading with the largest float too, and squares of distances must stay finite. */
 static const double FARTHEST = 1e12;
 
-/* A table with more than MOST_COLUMNS is taken to have a row for each field, and a column for each point. */
-enum { MOST_COLUMNS = 16, KITTI_COLUMNS = 4, NUSCENES_COLUMNS = 5 };
+enum { KITTI_COLUMNS = 4, NUSCENES_COLUMNS = 5 };
 
 static bool ends_with(const char *name, const char *ending)
 {
@@ -90,10 +89,11 @@ static void scale_colours(Cloud *cloud, double full)
 static Status read_table(const Npy *array, CloudBuilder *builder)
 {
     const int64_t *dims = array->shape.dims;
-    bool by_field = dims[1] > MOST_COLUMNS;
+    bool by_field = dims[1] > CLOUD_MAX_COLUMNS; /* a row for each field, and a column for each point */
     int64_t points = dims[by_field];
     int64_t columns = dims[!by_field];
-    if (array->shape.rank != 2 || npy_holds_strings(array) || columns < CLOUD_AXES || columns > MOST_COLUMNS)
+    if (array->shape.rank != 2 || npy_holds_strings(array) || columns < CLOUD_AXES ||
+        columns > CLOUD_MAX_COLUMNS)
         return FAIL(STATUS_DAMAGED,
                     "the array is not a cloud; it needs a row x y z, or x y z r g b, a point");
     TRY(cloud_begin(builder, points, columns >= CLOUD_FIELDS));
@@ -109,12 +109,21 @@ static Status read_table(const Npy *array, CloudBuilder *builder)
     return STATUS_OK;
 }
 
+static Status read_array(const CloudFile *file, CloudBuilder *builder)
+{
+    Npy array;
+    TRY(npy_parse(file->data, file->bytes, &array));
+    return read_table(&array, builder);
+}
+
 static Status read_scan(const CloudFile *file, CloudBuilder *builder)
 {
-    int columns = ends_with(file->name, ".pcd.bin") ? NUSCENES_COLUMNS : KITTI_COLUMNS;
+    int columns = cloud_scan_columns(file);
     size_t row_bytes = (size_t)columns * sizeof(float);
     if (file->bytes % row_bytes != 0)
-        return FAIL(STATUS_DAMAGED, "the file is cut short, or does not have %d floats a point", columns);
+        return FAIL(STATUS_DAMAGED,
+                    "the file is cut short, or does not have %d floats a point (data.point_columns)",
+                    columns);
     Npy table = {.type = {.kind = 'f', .bytes = sizeof(float)},
                  .shape = SHAPE((int64_t)(file->bytes / row_bytes), columns),
                  .data = file->data};
@@ -126,22 +135,52 @@ static bool starts_with(const CloudFile *file, const char *signature)
     return file->bytes >= strlen(signature) && memcmp(file->data, signature, strlen(signature)) == 0;
 }
 
+typedef Status CloudReader(const CloudFile *file, CloudBuilder *builder);
+
+static CloudReader *find_reader(const CloudFile *file)
+{
+    if (npy_recognises(file->data, file->bytes))
+        return read_array;
+    if (starts_with(file, "\x89PNG"))
+        return cloud_read_depth;
+    if (starts_with(file, "ply\n") || starts_with(file, "ply\r") || ends_with(file->name, ".ply"))
+        return cloud_read_ply;
+    return ends_with(file->name, ".bin") ? read_scan : NULL;
+}
+
+bool cloud_is_scan(const CloudFile *file)
+{
+    return find_reader(file) == read_scan;
+}
+
+int cloud_scan_columns(const CloudFile *file)
+{
+    int usual = ends_with(file->name, ".pcd.bin") ? NUSCENES_COLUMNS : KITTI_COLUMNS;
+    return file->settings->point_columns ? (int)file->settings->point_columns : usual;
+}
+
+double cloud_longest_side(const Cloud *cloud)
+{
+    float longest = 0;
+    for (int axis = 0; axis < CLOUD_AXES; axis++) {
+        float low = cloud->points[0].at[axis];
+        float high = low;
+        for (int i = 1; i < cloud->count; i++) {
+            low = fminf(low, cloud->points[i].at[axis]);
+            high = fmaxf(high, cloud->points[i].at[axis]);
+        }
+        longest = fmaxf(longest, high - low);
+    }
+    return longest;
+}
+
 static Status read_any(const CloudFile *file, CloudBuilder *builder)
 {
     if (file->bytes == 0)
         return FAIL(STATUS_DAMAGED, "the file is empty");
-    if (npy_recognises(file->data, file->bytes)) {
-        Npy array;
-        TRY(npy_parse(file->data, file->bytes, &array));
-        return read_table(&array, builder);
-    }
-    if (starts_with(file, "\x89PNG"))
-        return cloud_read_depth(file, builder);
-    if (starts_with(file, "ply\n") || starts_with(file, "ply\r") || ends_with(file->name, ".ply"))
-        return cloud_read_ply(file, builder);
-    if (ends_with(file->name, ".bin"))
-        return read_scan(file, builder);
-    return FAIL(STATUS_DAMAGED, "it is not a .npy, PLY, KITTI .bin or depth PNG file");
+    CloudReader *read = find_reader(file);
+    return read ? read(file, builder)
+                : FAIL(STATUS_DAMAGED, "it is not a .npy, PLY, KITTI .bin or depth PNG file");
 }
 
 Status cloud_decode(const CloudFile *file, Cloud **cloud)

@@ -7,7 +7,7 @@
 
 #include "base/settings.h"
 
-enum { CLOUD_AXES = 3, CLOUD_MAX_POINTS = 50 * 1000 * 1000 };
+enum { CLOUD_AXES = 3, CLOUD_MAX_COLUMNS = 16, CLOUD_MAX_POINTS = 50 * 1000 * 1000 };
 
 typedef struct {
     float at[CLOUD_AXES];
@@ -27,15 +27,22 @@ typedef struct {
     const char *name; /* for .bin files, which have no signature */
     const uint8_t *data;
     size_t bytes;
-    const DataSettings *settings; /* for depth images */
+    const DataSettings *settings; /* for those, and for depth images */
 } CloudFile;
 
 /* Whether a name ends as those of clouds do, in any case. A depth image's name does not. */
 bool cloud_is_name(const char *name);
 bool cloud_is_depth_name(const char *name);
 
+/* Whether the file is bare floats, and how many of those are taken for a point. */
+bool cloud_is_scan(const CloudFile *file);
+int cloud_scan_columns(const CloudFile *file);
+
 /* The caller frees `*cloud`. */
 Status cloud_decode(const CloudFile *file, Cloud **cloud);
+
+/* Of the box around it. */
+double cloud_longest_side(const Cloud *cloud);
 
 static inline size_t cloud_bytes(int64_t points)
 {

@@ -87,7 +87,8 @@ static Status print_data(const Job *job)
         return FAIL(STATUS_BAD_INPUT,
                     "more samples are bad than data.max_bad_fraction (%g) allows; mend or remove them",
                     allowed);
-    return STATUS_OK;
+    const char *refusal = control_text(result, "refusal");
+    return refusal[0] ? FAIL(STATUS_BAD_INPUT, "%s", refusal) : STATUS_OK;
 }
 
 static Status check(const Arguments *arguments, Job *job)

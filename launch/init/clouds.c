@@ -2,7 +2,6 @@
 #include "launch/init/init.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "base/cloud/cloud.h"
 #include "base/file.h"
@@ -20,22 +19,6 @@ typedef struct {
     Random random;
 } Measures;
 
-/* A decoded cloud lies around the origin. */
-static double longest_side(const Cloud *cloud)
-{
-    float longest = 0;
-    for (int axis = 0; axis < CLOUD_AXES; axis++) {
-        float low = 0;
-        float high = 0;
-        for (int i = 0; i < cloud->count; i++) {
-            low = MIN(low, cloud->points[i].at[axis]);
-            high = MAX(high, cloud->points[i].at[axis]);
-        }
-        longest = MAX(longest, high - low);
-    }
-    return longest;
-}
-
 /* What cannot be read is left for `launch check` to name. */
 static void measure(const char *path, Measures *measures)
 {
@@ -51,7 +34,7 @@ static void measure(const char *path, Measures *measures)
         cloud_decode(&(CloudFile){path, (const uint8_t *)data, bytes, &(DataSettings){.unit = 1}}, &cloud) ==
             STATUS_OK) {
         measures->points[place] = cloud->count;
-        measures->extents[place] = longest_side(cloud);
+        measures->extents[place] = cloud_longest_side(cloud);
         measures->count += place == measures->count;
     }
     free(cloud);

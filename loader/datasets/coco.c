@@ -38,6 +38,7 @@ typedef struct {
 
 typedef struct {
     const char *path;
+    BoxFormat format;
     Register images;
     Register categories;
     Mention *mentions;
@@ -205,6 +206,18 @@ static bool is_set(const char *flag)
     return flag && strcmp(flag, "0") != 0;
 }
 
+static Box box_of(const float n[4], BoxFormat format)
+{
+    switch (format) {
+    case BOX_FORMAT_XYXY:
+        return (Box){{n[0], n[1]}, {n[2], n[3]}};
+    case BOX_FORMAT_CXCYWH:
+        return scenes_box_around(n[0], n[1], n[2], n[3]);
+    default:
+        return (Box){{n[0], n[1]}, {n[0] + n[2], n[1] + n[3]}};
+    }
+}
+
 /* An annotation with no box counts as an empty one. */
 static Status take_sighting(void *context, const Record *record)
 {
@@ -217,7 +230,7 @@ static Status take_sighting(void *context, const Record *record)
                         "\"bbox\" holds \"%.60s\"; write [left, top, width, height] in pixels",
                         record->fields[FIELD_BOX]);
     Object object = {
-        .box = {{numbers[0], numbers[1]}, {numbers[0] + numbers[2], numbers[1] + numbers[3]}},
+        .box = box_of(numbers, coco->format),
         .class_number = use(&coco->categories, record->fields[FIELD_CATEGORY], record->line),
         .kind = is_set(record->fields[FIELD_CROWD])    ? OBJECT_CROWD
                 : is_set(record->fields[FIELD_IGNORE]) ? OBJECT_DIFFICULT
@@ -337,7 +350,10 @@ static void register_free(Register *all)
 
 static Status list_with(Catalog *catalog, const char *path, Status (*read_file)(Coco *, Catalog *))
 {
-    Coco coco = {.path = path, .images.what = "image", .categories.what = "category"};
+    Coco coco = {.path = path,
+                 .format = catalog->settings->data.box_format,
+                 .images.what = "image",
+                 .categories.what = "category"};
     Status status = read_file(&coco, catalog);
     register_free(&coco.images);
     register_free(&coco.categories);

@@ -14,6 +14,7 @@ enum {
     AT_MASKS = 54,
     SHORT_HEADER_BYTES = 12,
     USUAL_HEADER_BYTES = 40,
+    ALPHA_HEADER_BYTES = 56, /* and longer ones have a fourth mask */
 };
 
 enum { PLAIN, RUNS_OF_8_BITS, RUNS_OF_4_BITS, MASKED, MASKED_WITH_ALPHA = 6 };
@@ -25,6 +26,7 @@ typedef struct {
     uint32_t bits;
     uint32_t compression;
     uint32_t masks[IMAGE_CHANNELS];
+    uint32_t alpha_mask;
     uint8_t palette[UINT8_MAX + 1][IMAGE_CHANNELS];
 } Bitmap;
 
@@ -67,6 +69,9 @@ static void read_colours(const Decoding *decoding, uint32_t header_bytes, Bitmap
             bitmap->palette[i][channel] = (uint8_t)number_at(
                 decoding, (size_t)AT_HEADER + header_bytes + i * entry_bytes + from_blue, 1);
     }
+    if (bitmap->compression == MASKED_WITH_ALPHA ||
+        (bitmap->compression == MASKED && header_bytes >= ALPHA_HEADER_BYTES))
+        bitmap->alpha_mask = number_at(decoding, AT_MASKS + 4 * IMAGE_CHANNELS, 4);
 }
 
 static Status read_header(Decoding *decoding, Bitmap *bitmap)
@@ -96,15 +101,20 @@ static const uint8_t *palette_colour(const Bitmap *bitmap, const uint8_t *indice
     return bitmap->palette[indices[bit / 8] >> (8 - bitmap->bits - bit % 8) & ((1U << bitmap->bits) - 1)];
 }
 
-static void unpack_masked(const Bitmap *bitmap, const uint8_t *in, uint8_t *out)
+static uint8_t masked_part(uint32_t pixel, uint32_t mask)
+{
+    return mask ? (uint8_t)((uint64_t)(pixel & mask) * UINT8_MAX / mask) : 0;
+}
+
+static void unpack_masked(const Bitmap *bitmap, Tone *tone, const uint8_t *in, uint8_t *out)
 {
     uint32_t pixel = 0;
     for (uint32_t i = 0; i < bitmap->bits / 8; i++)
         pixel |= (uint32_t)in[i] << (8 * i);
-    for (int channel = 0; channel < IMAGE_CHANNELS; channel++) {
-        uint32_t mask = bitmap->masks[channel];
-        out[channel] = mask ? (uint8_t)((uint64_t)(pixel & mask) * UINT8_MAX / mask) : 0;
-    }
+    for (int channel = 0; channel < IMAGE_CHANNELS; channel++)
+        out[channel] = masked_part(pixel, bitmap->masks[channel]);
+    if (bitmap->alpha_mask && tone_wants_alpha(tone))
+        tone_cover(tone, out, masked_part(pixel, bitmap->alpha_mask), false);
 }
 
 static Status read_rows(const Bitmap *bitmap, Decoding *decoding)
@@ -124,7 +134,7 @@ static Status read_rows(const Bitmap *bitmap, Decoding *decoding)
             else if (bitmap->bits > 16 && bitmap->compression == PLAIN)
                 memcpy(image_at(image, x, y), (uint8_t[]){in[2], in[1], in[0]}, IMAGE_CHANNELS);
             else
-                unpack_masked(bitmap, in, image_at(image, x, y));
+                unpack_masked(bitmap, &decoding->tone, in, image_at(image, x, y));
         }
     }
     return STATUS_OK;

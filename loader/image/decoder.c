@@ -36,6 +36,7 @@ static const Format formats[] = {
 
 struct Decoder {
     const Format *format;
+    Toning toning;
     Decoding decoding;
     JpegReader *jpeg;
     Scratch upright;
@@ -54,6 +55,16 @@ void decoder_destroy(Decoder *decoder)
     free(decoder->decoding.room.memory);
     free(decoder->upright.memory);
     free(decoder);
+}
+
+void decoder_set_toning(Decoder *decoder, Toning toning)
+{
+    decoder->toning = toning;
+}
+
+Gauge decoder_gauge(const Decoder *decoder)
+{
+    return decoder->decoding.tone.gauge;
 }
 
 static const Format *find_format(const uint8_t *data, size_t bytes)
@@ -93,11 +104,16 @@ Status decoding_allocate(Decoding *decoding, int64_t width, int64_t height)
     return image_reserve(&decoding->room, decoding->extent, &decoding->image);
 }
 
-void decoding_take_rgba(Decoding *decoding, const uint8_t *rgba)
+void decoding_take_rgba(Decoding *decoding, const uint8_t *rgba, Alpha alpha)
 {
     size_t pixels = (size_t)decoding->extent.width * (size_t)decoding->extent.height;
     for (size_t i = 0; i < pixels; i++)
         memcpy(decoding->image.pixels + i * IMAGE_CHANNELS, rgba + i * (IMAGE_CHANNELS + 1), IMAGE_CHANNELS);
+    if (alpha == ALPHA_NONE || !tone_wants_alpha(&decoding->tone))
+        return;
+    for (size_t i = 0; i < pixels; i++)
+        tone_cover(&decoding->tone, decoding->image.pixels + i * IMAGE_CHANNELS,
+                   rgba[i * (IMAGE_CHANNELS + 1) + IMAGE_CHANNELS], alpha == ALPHA_PREMULTIPLIED);
 }
 
 void decoder_turn(Decoder *decoder, Orientation orientation, ImageInfo *info)
@@ -116,6 +132,8 @@ static Status open_as(Decoder *decoder, const uint8_t *data, size_t bytes, bool 
 
     Decoding *decoding = &decoder->decoding;
     *decoding = (Decoding){.data = data, .bytes = bytes, .as_labels = as_labels, .room = decoding->room};
+    Toning unscaled = {.range = {0, UINT8_MAX}, .gauging = decoder->toning.gauging};
+    decoding->tone.toning = as_labels ? unscaled : decoder->toning;
     decoder->format = format;
     TRY(format->decode ? format->decode(decoding) : jpeg_reader_open(decoder->jpeg, decoding));
     decoder_turn(decoder, decoding->orientation, info);
@@ -160,6 +178,8 @@ Status decoder_read(Decoder *decoder, int shrink, Region region, Image *image)
     else
         TRY(jpeg_reader_read(decoder->jpeg, decoding, shrink, stored));
 
+    if (!decoding->as_labels)
+        tone_finish(&decoding->tone, decoding->image);
     *image = decoding->image;
     if (!orientation_is_upright(decoding->orientation)) {
         TRY(image_reserve(&decoder->upright, (Extent){region.width, region.height}, image));

@@ -7,6 +7,7 @@
 #define LOADER_IMAGE_DECODER_H
 
 #include "loader/image/orientation.h"
+#include "loader/image/tone.h"
 
 enum {
     DECODER_MAX_PIXELS = 250 * 1000 * 1000,
@@ -26,6 +27,12 @@ typedef struct {
 Decoder *decoder_create(void);
 void decoder_destroy(Decoder *decoder);
 
+/* For the images that are opened from here on. Masks keep their values. */
+void decoder_set_toning(Decoder *decoder, Toning toning);
+
+/* Of the open image or mask, if the toning asks for it. */
+Gauge decoder_gauge(const Decoder *decoder);
+
 /* Whether the first DECODER_SIGNATURE_BYTES of a file are those of a format that we read. */
 bool decoder_recognises(const uint8_t *data, size_t bytes);
 
@@ -36,7 +43,7 @@ Extent decoder_measure(const uint8_t *data, size_t bytes);
 Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info);
 
 /* The same for a mask. Where a PNG has a palette of colours (`*indexed`) or 16 bits of grey, each channel of
- * a pixel is then its label, with 254 for those above 255. */
+ * a pixel is then its label, with 254 for those above 255. Other deep samples are clipped to 255. */
 Status decoder_open_labels(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info,
                            bool *indexed);
 

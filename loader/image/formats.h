@@ -12,6 +12,7 @@ typedef struct {
     bool measuring; /* decoding is to stop, as STATUS_INTERRUPTED, once the extent is known */
     bool as_labels; /* these two as in decoder_open_labels */
     bool indexed;
+    Tone tone;
     Extent extent;
     Orientation orientation;
     Scratch room;
@@ -24,8 +25,10 @@ Status decoding_set_extent(Decoding *decoding, int64_t width, int64_t height);
 /* The same, and makes `image` a dense image of that extent. */
 Status decoding_allocate(Decoding *decoding, int64_t width, int64_t height);
 
-/* Fills that image from pixels of four bytes, dropping the alpha. */
-void decoding_take_rgba(Decoding *decoding, const uint8_t *rgba);
+typedef enum { ALPHA_NONE, ALPHA_PLAIN, ALPHA_PREMULTIPLIED } Alpha;
+
+/* Fills that image from pixels of four bytes. */
+void decoding_take_rgba(Decoding *decoding, const uint8_t *rgba, Alpha alpha);
 
 static inline Status decoding_truncated(void)
 {

@@ -11,7 +11,7 @@ typedef struct {
     Decoding *decoding;
     size_t offset;
     bool past_end;
-    int backdrop; /* the colour around a frame that is smaller than the image */
+    int clear; /* the transparent index, which also lies around a small frame; or NO_TRANSPARENT_COLOR */
 } GifInput;
 
 static int on_read(GifFileType *gif, GifByteType *out, int wanted)
@@ -40,7 +40,7 @@ static bool read_extension(GifFileType *gif, GifInput *input)
     GraphicsControlBlock control;
     bool sound = DGifGetExtension(gif, &code, &block);
     if (sound && block && code == GRAPHICS_EXT_FUNC_CODE && DGifExtensionToGCB(block[0], block + 1, &control))
-        input->backdrop = MAX(0, control.TransparentColor);
+        input->clear = control.TransparentColor;
     while (sound && block)
         sound = DGifGetExtensionNext(gif, &block);
     return sound;
@@ -63,6 +63,9 @@ static void paint(const GifFileType *gif, int index, uint8_t *pixel)
         memcpy(pixel, &palette->Colors[index], IMAGE_CHANNELS);
     else
         memset(pixel, palette ? 0 : index, IMAGE_CHANNELS);
+    const GifInput *input = gif->UserData;
+    if (index == input->clear)
+        tone_cover(&input->decoding->tone, pixel, 0, false);
 }
 
 static bool read_rows(GifFileType *gif, Image frame, int first, int stride)
@@ -87,7 +90,8 @@ static Status read_frame(GifFileType *gif, GifInput *input)
     Image image = input->decoding->image;
     for (int y = 0; (place.width < image.width || place.height < image.height) && y < image.height; y++)
         for (int x = 0; x < image.width; x++)
-            paint(gif, input->backdrop, image_at(image, x, y));
+            if (x < place.x || x >= place.x + place.width || y < place.y || y >= place.y + place.height)
+                paint(gif, MAX(0, input->clear), image_at(image, x, y));
 
     /* Interlacing stores every eighth row, and then three times over the rows halfway between. */
     Image frame = image_part(image, place);
@@ -100,7 +104,7 @@ static Status read_frame(GifFileType *gif, GifInput *input)
 
 Status decode_gif(Decoding *decoding)
 {
-    GifInput input = {.decoding = decoding};
+    GifInput input = {.decoding = decoding, .clear = NO_TRANSPARENT_COLOR};
     int error = 0;
     GifFileType *gif = DGifOpen(&input, on_read, &error);
     if (!gif)

@@ -1,5 +1,5 @@
-/* PNG through libpng. Samples are taken as stored: alpha and gamma are ignored, and 16 bits lose their low
- * byte. */
+/* PNG through libpng. Gamma is ignored. Unless the tone wants them, so are alpha and the low byte of 16 bits.
+ */
 #include <png.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +18,7 @@ typedef struct {
     Decoding *decoding;
     size_t offset;
     bool out_of_memory;
+    uint8_t *samples; /* RGBA rows on their way through the tone */
 } PngInput;
 
 static void on_error(png_structp png, png_const_charp text)
@@ -101,8 +102,51 @@ static void spread_labels(Image image, int bytes)
         }
 }
 
-static Status read_image(png_structp png, png_infop info, Decoding *decoding)
+static bool needs_tone(png_structp png, png_infop info, const Tone *tone)
 {
+    bool has_alpha =
+        png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA || png_get_valid(png, info, PNG_INFO_tRNS);
+    return (has_alpha && tone_wants_alpha(tone)) ||
+           (png_get_bit_depth(png, info) == 16 && tone_wants_depth(tone));
+}
+
+static void tone_row(Tone *tone, const uint8_t *samples, uint8_t *pixel, int width)
+{
+    size_t bytes = tone->gauge.deep ? 2 : 1;
+    for (int x = 0; x < width; x++, pixel += IMAGE_CHANNELS, samples += bytes) {
+        for (int channel = 0; channel < IMAGE_CHANNELS; channel++, samples += bytes)
+            pixel[channel] = tone->gauge.deep ? tone_level(tone, png_get_uint_16(samples)) : *samples;
+        tone_cover(tone, pixel, *samples, false);
+    }
+}
+
+static void read_toned(png_structp png, png_infop info, PngInput *input)
+{
+    Decoding *decoding = input->decoding;
+    if (png_get_bit_depth(png, info) == 16)
+        tone_begin_deep(&decoding->tone, UINT16_MAX);
+    png_set_expand(png);
+    png_set_gray_to_rgb(png);
+    png_set_add_alpha(png, UINT16_MAX, PNG_FILLER_AFTER);
+    int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+
+    /* Interlaced rows are complete only in the last pass, and must all be kept until then. */
+    size_t stride = passes > 1 ? png_get_rowbytes(png, info) : 0;
+    input->samples = png_malloc(png, stride * (size_t)decoding->image.height + png_get_rowbytes(png, info));
+    for (int pass = 1; pass <= passes; pass++) {
+        for (int y = 0; y < decoding->image.height; y++) {
+            png_read_row(png, input->samples + y * stride, NULL);
+            if (pass == passes)
+                tone_row(&decoding->tone, input->samples + y * stride, image_at(decoding->image, 0, y),
+                         decoding->image.width);
+        }
+    }
+}
+
+static Status read_image(png_structp png, png_infop info, PngInput *input)
+{
+    Decoding *decoding = input->decoding;
     /* Ancillary chunks may be large or compressed. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
@@ -116,6 +160,10 @@ static Status read_image(png_structp png, png_infop info, Decoding *decoding)
     decoding->orientation = find_orientation(decoding);
 
     int labels = label_bytes(png, info, decoding);
+    if (!labels && needs_tone(png, info, &decoding->tone)) {
+        read_toned(png, info, input);
+        return STATUS_OK;
+    }
     if (labels) {
         png_set_packing(png);
     } else {
@@ -139,7 +187,7 @@ static Status read_guarded(png_structp png, png_infop info, PngInput *input)
     if (setjmp(png_jmpbuf(png)))
         return STATUS_DAMAGED;
     png_set_read_fn(png, input, on_read);
-    return read_image(png, info, input->decoding);
+    return read_image(png, info, input);
 }
 
 Status decode_png(Decoding *decoding)
@@ -151,5 +199,6 @@ Status decode_png(Decoding *decoding)
     input.out_of_memory |= !info;
     Status status = info ? read_guarded(png, info, &input) : STATUS_FAILED;
     png_destroy_read_struct(&png, &info, NULL);
+    free(input.samples);
     return input.out_of_memory ? FAIL(STATUS_FAILED, "no memory to decode the PNG") : status;
 }

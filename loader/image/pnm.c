@@ -14,6 +14,7 @@ typedef struct {
     int kind;
     bool binary;
     int64_t white; /* the largest value */
+    Tone *tone;    /* NULL unless the values go through it */
 } Pnm;
 
 static Status read_number(Pnm *pnm, int most_digits, int64_t *number)
@@ -50,7 +51,10 @@ static Status read_value(Pnm *pnm, size_t i, uint8_t *out)
     else
         value = pnm->white > UINT8_MAX ? pnm->at[2 * i] << 8 | pnm->at[2 * i + 1] : pnm->at[i];
     value = pnm->kind == BITMAP ? !value : MIN(value, pnm->white);
-    *out = (uint8_t)(pnm->white == UINT8_MAX ? value : (value * UINT8_MAX + pnm->white / 2) / pnm->white);
+    if (pnm->tone)
+        *out = tone_level(pnm->tone, (double)value);
+    else
+        *out = (uint8_t)(pnm->white == UINT8_MAX ? value : (value * UINT8_MAX + pnm->white / 2) / pnm->white);
     return STATUS_OK;
 }
 
@@ -71,7 +75,8 @@ static Status read_row(Pnm *pnm, uint8_t *row, size_t width)
 Status decode_pnm(Decoding *decoding)
 {
     int variant = decoding->data[1] - '1';
-    Pnm pnm = {decoding->data + 2, decoding->data + decoding->bytes, variant % KINDS, variant >= KINDS, 1};
+    Pnm pnm = {decoding->data + 2, decoding->data + decoding->bytes, variant % KINDS, variant >= KINDS,
+               .white = 1};
     int64_t width = 0;
     int64_t height = 0;
     TRY(read_number(&pnm, MAX_DIGITS, &width));
@@ -87,6 +92,10 @@ Status decode_pnm(Decoding *decoding)
         return decoding_truncated();
     pnm.at += pnm.binary;
     TRY(decoding_allocate(decoding, width, height));
+    if (pnm.white > UINT8_MAX && tone_wants_depth(&decoding->tone)) {
+        pnm.tone = &decoding->tone;
+        tone_begin_deep(pnm.tone, (double)pnm.white);
+    }
     for (int y = 0; y < height; y++)
         TRY(read_row(&pnm, image_at(decoding->image, 0, y), (size_t)width));
     return STATUS_OK;

@@ -1,5 +1,7 @@
-/* TIFF through libtiff: the first page, in any layout that it can turn into RGB, or as 32-bit grey. */
+/* TIFF through libtiff: the first page, in any layout that it can turn into RGB, or as deep grey or RGB
+ * samples. */
 #include <errno.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,19 +9,30 @@
 #include <sys/param.h>
 #include <tiffio.h>
 
+#include "base/npy.h"
 #include "loader/image/formats.h"
 
 enum { REASON_BYTES = 1024 }; /* what libtiff asks for */
+enum { MOST_DEEP_CHANNELS = 4, MOST_BLOCK_BYTES = 2000 * 1000 * 1000 };
 
 typedef struct {
     const Decoding *decoding;
     toff_t offset;
 } TiffInput;
 
-typedef union {
-    int32_t whole;
-    float real;
-} DeepSample;
+/* How deep samples lie in a block of the file: a strip or a tile, with its planes end to end. */
+typedef struct {
+    NpyType type;
+    int colours; /* 1 or IMAGE_CHANNELS; alpha comes next */
+    bool inverted;
+    Alpha alpha;
+    uint32_t width;
+    uint32_t height;
+    uint16_t planes;
+    size_t plane_bytes;
+    size_t pixel_step; /* in bytes */
+    size_t channel_step;
+} Block;
 
 static tmsize_t on_read(thandle_t handle, void *out, tmsize_t wanted)
 {
@@ -64,29 +77,37 @@ static void install_handlers(void)
     TIFFSetWarningHandler(NULL);
 }
 
-/* libtiff would multiply the colours by a plain alpha. Told that this has been done, it leaves them alone. */
-static void ignore_alpha(TIFF *tiff)
+/* A further channel that is not said to be alpha may be anything, such as infrared. */
+static Alpha find_alpha(TIFF *tiff)
 {
     uint16_t count = 0;
     uint16_t *kinds = NULL;
-    if (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count == 1 &&
-        kinds[0] == EXTRASAMPLE_UNASSALPHA)
-        TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, &(uint16_t){EXTRASAMPLE_ASSOCALPHA});
+    if (!TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) || count != 1)
+        return ALPHA_NONE;
+    return kinds[0] == EXTRASAMPLE_UNASSALPHA   ? ALPHA_PLAIN
+           : kinds[0] == EXTRASAMPLE_ASSOCALPHA ? ALPHA_PREMULTIPLIED
+                                                : ALPHA_NONE;
 }
 
 static Status read_colours(TIFF *tiff, Decoding *decoding, uint16_t orientation)
 {
-    ignore_alpha(tiff);
+    /* libtiff would multiply the colours by a plain alpha. Told that this has been done, it leaves them
+     * alone. */
+    Alpha alpha = find_alpha(tiff);
+    if (alpha == ALPHA_PLAIN)
+        TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, &(uint16_t){EXTRASAMPLE_ASSOCALPHA});
     uint32_t width = (uint32_t)decoding->extent.width;
     uint32_t height = (uint32_t)decoding->extent.height;
     uint32_t *rgba = calloc((size_t)width * height, sizeof *rgba);
     /* Asked for the file's own orientation, it turns nothing. */
     bool read = rgba && TIFFReadRGBAImageOriented(tiff, width, height, rgba, orientation, true);
     if (read)
-        decoding_take_rgba(decoding, (const uint8_t *)rgba);
+        decoding_take_rgba(decoding, (const uint8_t *)rgba, alpha);
     free(rgba);
     return read ? STATUS_OK : STATUS_DAMAGED;
 }
+
+/* ---- Deep samples ---- */
 
 static uint16_t short_field(TIFF *tiff, uint32_t tag)
 {
@@ -95,44 +116,105 @@ static uint16_t short_field(TIFF *tiff, uint32_t tag)
     return value;
 }
 
-static bool is_deep_grey(TIFF *tiff)
+/* 0 unless it is grey or RGB. */
+static int count_colours(TIFF *tiff)
 {
-    return short_field(tiff, TIFFTAG_BITSPERSAMPLE) == 32 &&
-           short_field(tiff, TIFFTAG_SAMPLESPERPIXEL) == 1 &&
-           short_field(tiff, TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_MINISBLACK;
+    uint16_t photometric = UINT16_MAX;
+    TIFFGetField(tiff, TIFFTAG_PHOTOMETRIC, &photometric);
+    return photometric == PHOTOMETRIC_RGB ? IMAGE_CHANNELS : photometric <= PHOTOMETRIC_MINISBLACK;
 }
 
-/* Such samples have no agreed range, so they are clipped, as Pillow does. */
-static void take_deep_grey(const DeepSample *samples, size_t stride, bool real, Image part)
+static bool reads_deep(TIFF *tiff, const Tone *tone)
 {
-    for (int y = 0; y < part.height; y++, samples += stride) {
-        for (int x = 0; x < part.width; x++) {
-            float value = real ? samples[x].real : (float)samples[x].whole;
-            memset(image_at(part, x, y), value > 0 ? (int)MIN(value, UINT8_MAX) : 0, IMAGE_CHANNELS);
-        }
-    }
+    int bits = short_field(tiff, TIFFTAG_BITSPERSAMPLE);
+    int channels = short_field(tiff, TIFFTAG_SAMPLESPERPIXEL);
+    int colours = count_colours(tiff);
+    /* Floats of 16 bits are as foreign to libtiff as all samples of 32. */
+    bool only_here = bits == 32 || short_field(tiff, TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_IEEEFP;
+    return (bits == 16 || bits == 32) && (only_here || tone_wants_depth(tone)) && colours > 0 &&
+           channels >= colours + (find_alpha(tiff) != ALPHA_NONE) && channels <= MOST_DEEP_CHANNELS;
 }
 
-/* By tiles, or else by rows. */
-static Status read_deep_grey(TIFF *tiff, Image image)
+static Block describe_block(TIFF *tiff, Extent extent)
 {
-    uint32_t width = (uint32_t)image.width;
-    uint32_t height = 1;
-    bool tiled = TIFFIsTiled(tiff);
-    if (tiled) {
-        TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &width);
-        TIFFGetField(tiff, TIFFTAG_TILELENGTH, &height);
+    uint16_t format = short_field(tiff, TIFFTAG_SAMPLEFORMAT);
+    uint16_t channels = short_field(tiff, TIFFTAG_SAMPLESPERPIXEL);
+    Block block = {
+        .type = {format == SAMPLEFORMAT_IEEEFP ? 'f'
+                 : format == SAMPLEFORMAT_INT  ? 'i'
+                                               : 'u',
+                 short_field(tiff, TIFFTAG_BITSPERSAMPLE) / CHAR_BIT},
+        .colours = count_colours(tiff),
+        .inverted = short_field(tiff, TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_MINISWHITE,
+        .alpha = find_alpha(tiff),
+        .width = (uint32_t)extent.width,
+        .planes = short_field(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE ? channels : 1,
+    };
+    if (TIFFIsTiled(tiff)) {
+        TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &block.width);
+        TIFFGetField(tiff, TIFFTAG_TILELENGTH, &block.height);
+    } else {
+        TIFFGetFieldDefaulted(tiff, TIFFTAG_ROWSPERSTRIP, &block.height);
+        block.height = MIN(block.height, (uint32_t)extent.height);
     }
-    bool real = short_field(tiff, TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_IEEEFP;
-    tmsize_t bytes = (tmsize_t)((size_t)width * height * sizeof(DeepSample));
-    DeepSample *samples = calloc((size_t)bytes, 1);
+    block.pixel_step = block.type.bytes * channels / block.planes;
+    block.plane_bytes = block.pixel_step * block.width * block.height;
+    block.channel_step = block.planes > 1 ? block.plane_bytes : block.type.bytes;
+    return block;
+}
+
+static bool read_block(TIFF *tiff, const Block *block, Region place, uint8_t *samples)
+{
+    bool read = true;
+    tmsize_t bytes = (tmsize_t)block->plane_bytes;
+    for (uint16_t plane = 0; read && plane < block->planes; plane++, samples += bytes)
+        read = TIFFIsTiled(tiff)
+                   ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, place.x, place.y, 0, plane), samples,
+                                         bytes) > 0
+                   : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, place.y, plane), samples, bytes) > 0;
+    return read;
+}
+
+static void take_pixel(const Block *block, const uint8_t *samples, Tone *tone, uint8_t *pixel)
+{
+    for (int channel = 0; channel < block->colours; channel++, samples += block->channel_step)
+        pixel[channel] = tone_level(tone, npy_number(block->type, samples));
+    if (block->colours == 1)
+        memset(pixel, block->inverted ? UINT8_MAX - pixel[0] : pixel[0], IMAGE_CHANNELS);
+    if (block->alpha == ALPHA_NONE)
+        return;
+    double opaque = block->type.kind == 'f' ? 1 : exp2((double)block->type.bytes * CHAR_BIT) - 1;
+    double opacity = fmin(1, fmax(0, npy_number(block->type, samples) / opaque));
+    tone_cover(tone, pixel, (int)lround(opacity * UINT8_MAX), block->alpha == ALPHA_PREMULTIPLIED);
+}
+
+static void take_block(const Block *block, const uint8_t *samples, Tone *tone, Image part)
+{
+    for (int y = 0; y < part.height; y++)
+        for (int x = 0; x < part.width; x++)
+            take_pixel(block, samples + ((size_t)y * block->width + x) * block->pixel_step, tone,
+                       image_at(part, x, y));
+}
+
+static Status read_deep(TIFF *tiff, Decoding *decoding)
+{
+    Image image = decoding->image;
+    Block block = describe_block(tiff, decoding->extent);
+    if (block.plane_bytes == 0 || block.plane_bytes * block.planes > MOST_BLOCK_BYTES)
+        return FAIL(STATUS_DAMAGED, "the TIFF's strips are empty, or over the limit of %d bytes",
+                    MOST_BLOCK_BYTES);
+    /* Other samples have no agreed range, so they are clipped, as Pillow does. */
+    bool is_short = block.type.kind != 'f' && block.type.bytes == sizeof(uint16_t);
+    tone_begin_deep(&decoding->tone, is_short ? UINT16_MAX : UINT8_MAX);
+    uint8_t *samples = calloc(block.planes, block.plane_bytes);
     bool read = samples != NULL;
-    for (int y = 0; read && y < image.height; y += (int)height) {
-        for (int x = 0; read && x < image.width; x += (int)width) {
-            read = tiled ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, x, y, 0, 0), samples, bytes) > 0
-                         : TIFFReadScanline(tiff, samples, y, 0) > 0;
-            Region place = {x, y, MIN((int)width, image.width - x), MIN((int)height, image.height - y)};
-            take_deep_grey(samples, width, real, image_part(image, place));
+    for (int y = 0; read && y < image.height; y += (int)block.height) {
+        for (int x = 0; read && x < image.width; x += (int)block.width) {
+            Region place = {x, y, MIN((int)block.width, image.width - x),
+                            MIN((int)block.height, image.height - y)};
+            read = read_block(tiff, &block, place, samples);
+            if (read)
+                take_block(&block, samples, &decoding->tone, image_part(image, place));
         }
     }
     free(samples);
@@ -142,7 +224,8 @@ static Status read_deep_grey(TIFF *tiff, Image image)
 static Status read_page(TIFF *tiff, Decoding *decoding)
 {
     char reason[REASON_BYTES];
-    if (!is_deep_grey(tiff) && !TIFFRGBAImageOK(tiff, reason))
+    bool deep = reads_deep(tiff, &decoding->tone);
+    if (!deep && !TIFFRGBAImageOK(tiff, reason))
         return FAIL(STATUS_DAMAGED, "this kind of TIFF is not supported (%s)", reason);
     uint32_t width = 0;
     uint32_t height = 0;
@@ -154,8 +237,7 @@ static Status read_page(TIFF *tiff, Decoding *decoding)
     if (TIFFIsTiled(tiff) && TIFFTileSize64(tiff) > (uint64_t)DECODER_MAX_PIXELS)
         return FAIL(STATUS_DAMAGED, "the TIFF's tiles are over the limit of %d bytes", DECODER_MAX_PIXELS);
     decoding->orientation = orientation_from_tag(orientation);
-    return is_deep_grey(tiff) ? read_deep_grey(tiff, decoding->image)
-                              : read_colours(tiff, decoding, orientation);
+    return deep ? read_deep(tiff, decoding) : read_colours(tiff, decoding, orientation);
 }
 
 Status decode_tiff(Decoding *decoding)

@@ -28,7 +28,7 @@ Status decode_webp(Decoding *decoding)
     int milliseconds = 0;
     Status status = STATUS_OK;
     if (decoder && WebPAnimDecoderGetNext(decoder, &rgba, &milliseconds)) {
-        decoding_take_rgba(decoding, rgba);
+        decoding_take_rgba(decoding, rgba, ALPHA_PLAIN);
         decoding->orientation = find_orientation(WebPAnimDecoderGetDemuxer(decoder));
     } else if (errno == ENOMEM) {
         status = FAIL(STATUS_FAILED, "no memory to decode the WebP");

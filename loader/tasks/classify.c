@@ -31,5 +31,6 @@ const LoaderTask classify_loader = {
     .list_input = folders_list_images,
     .load = load,
     .leave_out = leave_out,
+    .reviewer = &label_reviewer,
     .classes_of = task_single_class,
 };

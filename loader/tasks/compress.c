@@ -90,4 +90,5 @@ const LoaderTask compress_loader = {
     .measure = measure,
     .load = load,
     .leave_out = leave_out,
+    .reviewer = &picture_reviewer,
 };

@@ -204,5 +204,6 @@ const LoaderTask contrast_loader = {
     .load = load,
     .finish = finish,
     .leave_out = leave_out,
+    .reviewer = &cloud_reviewer,
     .classes_of = task_single_class,
 };

@@ -12,6 +12,7 @@
 #include "loader/datasets/folders.h"
 #include "loader/datasets/voc.h"
 #include "loader/scene/centres.h"
+#include "loader/scene/labelling.h"
 #include "loader/scene/placement.h"
 #include "loader/tasks/task.h"
 
@@ -46,35 +47,7 @@ static int classes_of(const Index *index, const IndexSample *sample, int32_t *cl
     return count;
 }
 
-/* ---- From the labelled boxes to those on the upright image ---- */
-
-static bool is_framed_as(const Scene *scene, Extent extent)
-{
-    return scene->frame[0] == extent.width && scene->frame[1] == extent.height;
-}
-
-/* Some labelling tools heed the EXIF orientation and others do not. The stated size tells which, where the
- * image lies on its side. */
-static bool was_labelled_as_stored(const DataSettings *data, const Scene *scene, Extent stored,
-                                   Extent upright)
-{
-    if (data->box_frame != BOX_FRAME_AUTO)
-        return data->box_frame == BOX_FRAME_STORED;
-    return is_framed_as(scene, stored) && !is_framed_as(scene, upright);
-}
-
-static Box turn_upright(Box box, Orientation orientation, Extent stored)
-{
-    const bool mirrors[2] = {orientation.mirror_x, orientation.mirror_y};
-    const float sides[2] = {(float)stored.width, (float)stored.height};
-    Box turned;
-    for (int axis = 0; axis < 2; axis++) {
-        int to = orientation.transpose ? 1 - axis : axis;
-        turned.low[to] = mirrors[axis] ? sides[axis] - box.high[axis] : box.low[axis];
-        turned.high[to] = mirrors[axis] ? sides[axis] - box.low[axis] : box.high[axis];
-    }
-    return turned;
-}
+/* ---- The boxes on the upright image ---- */
 
 /* `launch check` names every such image, and a run only the first. */
 static void report_doubt(const Workbench *bench, const char *doubt)
@@ -90,17 +63,9 @@ static void report_doubt(const Workbench *bench, const char *doubt)
 
 static void take_scene(const Workbench *bench, const Scene *labelled, ImageSize size, Scene *scene)
 {
-    Extent stored = orientation_extent(size.orientation, size.full);
-    bool turns = was_labelled_as_stored(&bench->source->settings->data, labelled, stored, size.full);
-    memcpy(scene, labelled, scene_bytes(labelled));
-    for (int32_t i = 0; turns && i < scene->count; i++)
-        scene->objects[i].box = turn_upright(scene->objects[i].box, size.orientation, stored);
-    scene->frame[0] = size.full.width;
-    scene->frame[1] = size.full.height;
+    labelling_read(&bench->source->settings->data, labelled, size, scene);
     placement_move(placement_plain(), scene, size.full);
-
-    bool states_size = labelled->frame[0] > 0 && labelled->frame[1] > 0;
-    if (states_size && !is_framed_as(labelled, stored) && !is_framed_as(labelled, size.full))
+    if (labelling_states_other_size(labelled, size) && !labelling_is_relative(&bench->source->settings->data))
         report_doubt(bench, "is not of the size that its annotation states, and its boxes are not scaled");
     else if (scene->count < labelled->count)
         report_doubt(bench, "has boxes that lie outside it, which are left out");
@@ -210,6 +175,7 @@ const LoaderTask detect_loader = {
     .list_input = list_input,
     .load = load,
     .leave_out = leave_out,
+    .reviewer = &box_reviewer,
     .classes_of = classes_of,
     .draw_targets = draw_targets,
 };

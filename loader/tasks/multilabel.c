@@ -66,5 +66,6 @@ const LoaderTask multilabel_loader = {
     .list_input = folders_list_images,
     .load = load,
     .leave_out = leave_out,
+    .reviewer = &label_reviewer,
     .classes_of = classes_of,
 };

@@ -320,5 +320,6 @@ const LoaderTask segment_loader = {
     .choose_files = choose_files,
     .load = load,
     .leave_out = leave_out,
+    .reviewer = &mask_reviewer,
     .draw_targets = draw_targets,
 };

@@ -3,6 +3,7 @@
 #define LOADER_TASKS_TASK_H
 
 #include "loader/datasets/catalog.h"
+#include "loader/review/rules.h"
 #include "loader/row.h"
 
 enum { TASK_MAX_FILES = 256 }; /* that are read ahead for one row */
@@ -21,6 +22,9 @@ struct LoaderTask {
 
     /* Fills them for a validation sample that is bad. */
     void (*leave_out)(const Source *source, Row row);
+
+    /* Its rules for the data as a whole. */
+    const Reviewer *reviewer;
 
     /* ---- The rest may be NULL ---- */
 

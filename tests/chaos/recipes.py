@@ -21,6 +21,7 @@ def classify(root: Path) -> dict:
         "data.val": root / "val",
         "data.accumulate": 2,
         "data.threads": 2,
+        "data.pixel_range": [20, 235],
         "augment.brightness": 0.1,
         "model.dropout": 0.1,
         "checkpoint.best": "val/loss",
@@ -69,7 +70,7 @@ def compress(root: Path) -> dict:
 
 def segment(root: Path) -> dict:
     settings = {"model.sync_bn": True, "loss.hardest": 0.25, "augment.channel_gain": 0.2, "data.batch": 4}
-    return make_videos(root) | settings
+    return make_videos(root) | settings | {"data.mask_objects": [1, 2]}
 
 
 def contrast(root: Path) -> dict:

@@ -81,6 +81,13 @@ def new_subject(new_run):
 
 
 @pytest.fixture
+def held_validation(tmp_path: Path) -> tuple[dict, str]:
+    """Settings, and a fault that holds up their first validation at a file which the launch's review passes over."""
+    val = make_class_folders(tmp_path / "val", per_class=22)
+    return {"data.val": val, "data.reader": "pread"}, "loader open */val/blue/000.jpg hold 0"
+
+
+@pytest.fixture
 def subject(new_subject) -> Subject:
     """An endless run that has not been started."""
     return new_subject()

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import struct
 import subprocess
 import zlib
@@ -89,6 +90,12 @@ class Data:
 
     def refusal(self, **settings) -> str:
         self.drive("index", expect=2, **settings)
+        return self.messages
+
+    def review(self, **settings) -> str:
+        """All that a check has to say: its notices without their times, and then any refusal."""
+        refusal = json.loads(self.drive("check", "", **settings))["refusal"]
+        self.messages = re.sub(r"(?m)^\S+ \S+ ", "", self.messages) + refusal
         return self.messages
 
     def batches(self, split: str, count: int, **settings) -> list[dict]:

@@ -52,9 +52,10 @@ def test_a_slow_disk_is_reported_but_a_stage_that_stops_on_it_is_replaced(new_su
     subject.assert_unharmed()
 
 
-def test_a_slow_plan_and_a_long_validation_are_no_hangs(new_subject):
-    subject = new_subject(settings=WATCHED | {"data.reader": "pread"})
-    subject.inject(f'trainer send *"describe"* spin {LONG_MS}', "loader open */val/*.jpg hold 0")
+def test_a_slow_plan_and_a_long_validation_are_no_hangs(new_subject, held_validation):
+    settings, hold = held_validation
+    subject = new_subject(settings=WATCHED | settings)
+    subject.inject(f'trainer send *"describe"* spin {LONG_MS}', hold)
     job = subject.start(until_step=6)
     job.until(lambda: subject.run.stage("trainer.0")["phase"] == "validating", "a validation")
     time.sleep(LONG_MS / 1000)

@@ -27,9 +27,10 @@ def test_ending_signals_checkpoint_and_exit_75(subject, send):
     subject.assert_unharmed()
 
 
-def test_a_signal_during_validation_does_not_wait_for_it(new_subject):
-    subject = new_subject(settings={"data.reader": "pread"})
-    subject.inject("loader open */val/*.jpg hold 0")
+def test_a_signal_during_validation_does_not_wait_for_it(new_subject, held_validation):
+    settings, hold = held_validation
+    subject = new_subject(settings=settings)
+    subject.inject(hold)
     job = subject.start(until_step=6)
     job.until(lambda: subject.run.stage("trainer.0")["phase"] == "validating", "a validation")
     os.kill(job.pid, signal.SIGTERM)

@@ -69,6 +69,7 @@ void fuzz_begin(void)
     seed_jpeg(JCS_GRAYSCALE, 1, true);
     seed_jpeg(JCS_CMYK, 4, false);
     seed_tiff(8, 3, PHOTOMETRIC_RGB);
+    seed_tiff(16, 3, PHOTOMETRIC_RGB);
     seed_tiff(32, 1, PHOTOMETRIC_MINISBLACK);
     REQUIRE(png_save((PngPicture){pixels, 3, 3, 4}, fuzz_path("seed.png")) == STATUS_OK);
     fuzz_seed_file(fuzz_path("seed.png"));
@@ -83,9 +84,16 @@ void fuzz_begin(void)
     SEED("P6 2 1 65535\ntwelve bytes");
 }
 
+/* Half the files go through the tone. */
+static Toning toning_for(size_t bytes)
+{
+    return bytes % 2 ? (Toning){{-3, 200}, BACKGROUND_WHITE, true} : (Toning){0};
+}
+
 static Status read_region(Decoder *decoder, const uint8_t *data, size_t bytes, Region region, Image *image)
 {
     ImageInfo info;
+    decoder_set_toning(decoder, toning_for(bytes));
     TRY(decoder_open(decoder, data, bytes, &info));
     return decoder_read(decoder, 1, region, image);
 }
@@ -108,6 +116,7 @@ void fuzz_one(const uint8_t *data, size_t bytes)
 {
     Decoder *decoder = decoder_create();
     ImageInfo info;
+    decoder_set_toning(decoder, toning_for(bytes));
     if (decoder_open(decoder, data, bytes, &info) == STATUS_OK &&
         info.extent.width * info.extent.height <= MOST_PIXELS)
         compare_with_part(decoder, data, bytes, info.extent);
