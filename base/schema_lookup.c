@@ -20,6 +20,17 @@ bool schema_applies(const SettingRow *row, TaskKind task)
     return row->tasks == 0 || (row->tasks & TASK_BIT(task)) != 0;
 }
 
+bool schema_yields_to_rival(const SettingRow *row, const Settings *settings)
+{
+    if (row->rivals == RIVALS_NONE || !setting_is_clear(row, settings))
+        return false;
+    for (const SettingRow *rival = SCHEMA.rows; rival < SCHEMA.rows + SCHEMA.count; rival++) {
+        if (rival->rivals == row->rivals && (rival < row || !setting_is_clear(rival, settings)))
+            return true;
+    }
+    return false;
+}
+
 int schema_section_length(const SettingRow *row)
 {
     return (int)strcspn(row->key, ".");

@@ -10,24 +10,12 @@
 #include "base/schema.h"
 #include "base/setting_value.h"
 
-/* Of a set of alternatives, the one in use is written, or the first if all are clear. */
-static bool yields_to_rival(const SettingRow *row, const Settings *settings)
-{
-    if (row->rivals == RIVALS_NONE || !setting_is_clear(row, settings))
-        return false;
-    for (const SettingRow *rival = SCHEMA.rows; rival < SCHEMA.rows + SCHEMA.count; rival++) {
-        if (rival->rivals == row->rivals && (rival < row || !setting_is_clear(rival, settings)))
-            return true;
-    }
-    return false;
-}
-
 static bool is_written(const SettingRow *row, const Settings *settings)
 {
     /* "group = []" would forbid whoever edits the file to add an [[optimizer.group]]. */
     if (row->type == SETTING_GROUPS && setting_is_clear(row, settings))
         return false;
-    return schema_applies(row, settings->run.task) && !yields_to_rival(row, settings);
+    return schema_applies(row, settings->run.task) && !schema_yields_to_rival(row, settings);
 }
 
 char *settings_format(const Settings *settings)

@@ -26,8 +26,9 @@ static const Command COMMANDS[] = {
          WITH(COORDINATOR) | WITH(KEY),
      "Train, or continue from the newest good checkpoint",
      "Ctrl-C writes a checkpoint and ends the run; the same command continues it."},
-    {"init", command_init, "TASK DIR", 2, 2, WITH(DATA), "Write DIR/run.toml, fitted to the data",
-     "Without --data, a small data set is generated too."},
+    {"init", command_init, "TASK DIR", 2, 2, WITH(SET) | WITH(DATA), "Write DIR/run.toml, fitted to the data",
+     "Without --data, a small data set is generated too. A few samples of the user's data are read "
+     "first,\nand nothing is written if they cannot be. Keys given with --set go into the file."},
     {"check", command_check, "RUN", 1, 1, WITH(SET) | WITH(OUT),
      "Check settings and data, and show the model",
      "Decodes every sample and names those that are bad. Trains nothing. A picture of augmented\nsamples "

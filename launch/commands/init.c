@@ -27,7 +27,7 @@ typedef struct {
     bool generated;
     Survey survey;
     Settings settings;
-    Text fitted; /* a line "section.key = value" for each key that was chosen */
+    Text fitted; /* a line that starts "section.key = " for each key that was chosen */
 } Init;
 
 static bool is_wanted(const Init *init, const SettingRow *row)
@@ -37,7 +37,8 @@ static bool is_wanted(const Init *init, const SettingRow *row)
     free(line);
     for (size_t i = 0; i < COUNT_OF(USUAL_KEYS); i++)
         wanted |= strcmp(row->key, USUAL_KEYS[i]) == 0;
-    return wanted && schema_applies(row, init->settings.run.task);
+    return wanted && schema_applies(row, init->settings.run.task) &&
+           !schema_yields_to_rival(row, &init->settings);
 }
 
 static void add_line(const Init *init, const SettingRow *row, Text *text)
@@ -92,6 +93,24 @@ static Status fit_settings(Init *init)
     text_add(fitted, "\n%s", init->generated ? init->task->generated : "");
     init->task->fit(survey, fitted);
     return settings_parse(fitted->data, init->file, &init->settings);
+}
+
+static Status take_overrides(Init *init, const Arguments *arguments)
+{
+    TRY(settings_override(&init->settings, arguments->overrides, arguments->override_count));
+    for (int i = 0; i < arguments->override_count; i++)
+        text_add(&init->fitted, "\n%.*s = ", (int)strcspn(arguments->overrides[i], " ="),
+                 arguments->overrides[i]);
+    return STATUS_OK;
+}
+
+static Status try_data(const Init *init, Job *job)
+{
+    job->brief.settings = init->settings;
+    Status status = trial_run(job);
+    if (status == STATUS_BAD_INPUT && strstr(error_message(), "data."))
+        error_set("%s\nNothing was written; init takes such a key as --set KEY=VALUE", error_message());
+    return status;
 }
 
 static bool is_taken(const char *path)
@@ -151,9 +170,9 @@ static void report(const Init *init)
     free(word);
 }
 
-static Status run_init(Init *init, const char *task, const char *data)
+static Status run_init(Init *init, const Arguments *arguments, const char *data, Job *job)
 {
-    TRY(setting_read_text(schema_find(SCHEMA, "run.task"), task, &init->settings));
+    TRY(setting_read_text(schema_find(SCHEMA, "run.task"), arguments->operands[0], &init->settings));
     init->task = init_task(init->settings.run.task);
     if (file_exists(init->folder))
         return FAIL(STATUS_BAD_INPUT, "%s is a file; name a folder", path_brief(init->folder));
@@ -161,22 +180,30 @@ static Status run_init(Init *init, const char *task, const char *data)
         return FAIL(STATUS_BAD_INPUT, "%s exists; edit it, or name another folder", path_brief(init->file));
     TRY(find_data(init, data));
     TRY(fit_settings(init));
+    TRY(take_overrides(init, arguments));
+    if (!init->generated)
+        TRY(try_data(init, job));
     TRY(write_settings(init));
     report(init);
     return STATUS_OK;
 }
 
-Status command_init(const Arguments *arguments)
+static Status initialise(const Arguments *arguments, Job *job)
 {
     const char *given = arguments->options[OPTION_DATA];
     Init init = {.folder = path_absolute(arguments->operands[1], NULL), .generated = !given};
     init.file = path_join(init.folder, "run.toml");
     char *data = given ? path_absolute(given, NULL) : path_join(init.folder, GENERATED_FOLDER);
-    Status status = run_init(&init, arguments->operands[0], data);
+    Status status = run_init(&init, arguments, data, job);
     free(data);
     free(init.folder);
     free(init.file);
     survey_free(&init.survey);
     text_free(&init.fitted);
     return status;
+}
+
+Status command_init(const Arguments *arguments)
+{
+    return job_perform(MODE_CHECK, initialise, arguments);
 }

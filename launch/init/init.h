@@ -5,6 +5,7 @@
 #include "base/png.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "launch/supervisor/job.h"
 
 enum { INIT_MOST_PATTERNS = 16 };
 
@@ -55,6 +56,12 @@ void walk_files(const char *root, void (*visit)(const char *path, void *context)
 
 /* Sorts the values. 0 if there are none. */
 double walk_median(double *values, size_t count);
+
+/* ---- trial.c ---- */
+
+/* Has the loader list the data and load a few samples, under the job's settings, which it changes. Fails if
+ * the data cannot be read; what is merely doubtful draws notices. */
+Status trial_run(Job *job);
 
 /* ---- Generated data ---- */
 

@@ -6,7 +6,7 @@ import tomllib
 
 import numpy as np
 import pytest
-from detection import make_detection_data, make_scenes, voc_file, voc_object
+from detection import coco_file, make_detection_data, make_scenes, voc_file, voc_object
 from harness import CLASSES, ROOT, Run, assert_close_curves, launch, read_metrics, set_options
 from mean_average_precision import MetricBuilder
 from PIL import Image
@@ -200,19 +200,25 @@ COCO_FILES = ("annotations/instances_train.json", "annotations/instances_val.jso
 @pytest.mark.parametrize(
     ("files", "train", "val"),
     [
-        ([*VOC_LISTS, "VOC/JPEGImages/a.jpg"], *VOC_LISTS),
-        ([*COCO_FILES, "train/a.jpg"], *COCO_FILES),
+        ([*VOC_LISTS, "VOC/JPEGImages/a.jpg", "VOC/Annotations/a.xml"], *VOC_LISTS),
+        ([*COCO_FILES, "train/a.jpg", "val/a.jpg"], *COCO_FILES),
         (["train/a.xml", "train/a.jpg", "valid/a.xml", "valid/a.jpg"], "train", "valid"),
-        (["labels/train/a.xml", "labels/val/a.xml", "images/train/a.jpg"], "labels/train", "labels/val"),
+        (
+            ["labels/train/a.xml", "labels/val/a.xml", "images/train/a.jpg", "images/val/a.jpg"],
+            "labels/train",
+            "labels/val",
+        ),
         (["xml/a.xml", "img/a.jpg"], "", None),
     ],
 )
 def test_init_finds_the_usual_layouts(data, tmp_path, files, train, val):
+    contents = {"txt": "a", "xml": voc_file(voc_object("cat", (9, 9, 300, 200)))}
+    contents["json"] = coco_file({"a.jpg": {"bbox": [9, 9, 291, 191]}})
     for name in files:
         if name.endswith("jpg"):
             data.add(name, image=Image.new("RGB", (400, 300)))
         else:
-            data.write(name, "a")
+            data.write(name, contents[name.rpartition(".")[2]])
     launch("init", "detect", tmp_path / "project", "--data", data.root)
     found = tomllib.loads((tmp_path / "project/run.toml").read_text())["data"]
     assert found["train"] == str(data.root / train)

@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from detection import coco_file
 from harness import launch, read_metrics, set_options
 from PIL import Image
 
@@ -39,7 +40,8 @@ def test_generated_data_is_learned_after_a_move(tmp_path, task, score):
     assert read_metrics(moved / "runs/run")[-1][score] > 0.9
 
 
-TABLE = "image,a,b\n"
+TABLE = "image,a,b\n0.jpg,1,0\n"
+IMAGE = {"images/0.jpg": (9, 9)}
 LAYOUTS = [
     ("classify", classes("train") | classes("val"), "", "d/train", "d/val"),
     ("classify", classes("Training") | classes("Testing"), "", "d/Training", "d/Testing"),
@@ -48,15 +50,27 @@ LAYOUTS = [
     ("classify", classes("train") | classes("test", "x"), "", "d/train", None),
     ("classify", {"train/0.jpg": (9, 9), "car/0.jpg": (9, 9)}, "", "d", None),
     ("classify", classes("unpacked") | classes("__MACOSX"), "", "d/unpacked", None),
-    ("classify", {"train.csv": "a,b\n", "test.csv": "a\n", "train/0.jpg": (9, 9)}, "", "d/train.csv", None),
-    ("multilabel", {"train.csv": TABLE, "val.csv": TABLE}, "", "d/train.csv", "d/val.csv"),
-    ("multilabel", {"labels.csv": TABLE}, "labels.csv", "d/labels.csv", None),
+    (
+        "classify",
+        {
+            "train.csv": "0.jpg,a\n1.jpg,b\n",
+            "test.csv": "0.jpg\n",
+            "train/0.jpg": (9, 9),
+            "train/1.jpg": (9, 9),
+        },
+        "",
+        "d/train.csv",
+        None,
+    ),
+    ("multilabel", {"train.csv": TABLE, "val.csv": TABLE} | IMAGE, "", "d/train.csv", "d/val.csv"),
+    ("multilabel", {"labels.csv": TABLE} | IMAGE, "labels.csv", "d/labels.csv", None),
     (
         "multilabel",
         {
-            f"annotations/{name}2014.json": "{}"
+            f"annotations/{name}2014.json": coco_file({"0.jpg": {}})
             for name in ("captions_train", "instances_train", "instances_val")
-        },
+        }
+        | IMAGE,
         "",
         "d/annotations/instances_train2014.json",
         "d/annotations/instances_val2014.json",
@@ -90,6 +104,38 @@ def test_the_file_trains_on_the_users_data(tmp_path, dataset):
     launch("init", "classify", tmp_path, "--data", dataset / "train")
     launch(tmp_path / "run.toml", *QUICK, "--set", "run.steps=2")
     assert len((tmp_path / "run.toml").read_text().splitlines()) < 30
+
+
+@pytest.mark.parametrize(
+    ("task", "files", "message"),
+    [
+        ("classify", {f"{name}/0.jpg": "no image" for name in "ab"}, "2 of the 2 samples that were tried"),
+        ("classify", classes("train") | {"val/a/0.jpg": ""}, "val/a/0.jpg: the file is empty"),
+        ("multilabel", {"train.csv": TABLE}, 'no image "0.jpg"'),
+        ("multilabel", {"train.json": '{"_via_settings": {}}'} | IMAGE, 'has no "images"'),
+        ("detect", {"0.xml": "<annotations/>", "0.jpg": (9, 9)}, "export it as Pascal VOC"),
+        ("segment", classes("train"), "holds no JPEGImages"),
+        ("compress", {"0.png": "no image"}, "not a JPEG"),
+        ("contrast", {"0.png": (9, 9)}, "not a depth image"),
+        ("contrast", {"0.ply": "no cloud"}, "not a PLY file"),
+    ],
+)
+def test_data_that_cannot_be_read_is_refused(tmp_path, task, files, message):
+    assert (
+        message
+        in launch("init", task, tmp_path / "new", "--data", make(tmp_path / "d", files), expect=2).stderr
+    )
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_key_that_the_data_needs_can_be_given(tmp_path):
+    words = ("init", "multilabel", "new", "--data", make(tmp_path / "d", {"labels.csv": TABLE}))
+    make(tmp_path / "else/where", {"0.jpg": (9, 9)})
+    assert "--set KEY=VALUE" in launch(*words, expect=2, cwd=tmp_path).stderr
+    launch(*words, *set_options({"data.images": "else/where", "run.steps": 3}), cwd=tmp_path)
+    written = tomllib.loads((tmp_path / "new/run.toml").read_text())
+    assert written["data"]["images"] == str(tmp_path / "else/where")
+    assert written["run"] == {"task": "multilabel", "steps": 3}
 
 
 def test_nothing_is_overwritten_or_written_in_vain(tmp_path):
