@@ -91,6 +91,14 @@ static const Rule EMPTY = {
     .hopeless = 1,
 };
 
+static const Rule UNGUIDING = {
+    .things = "guidance masks",
+    .symptom = "are all object or all background",
+    .remedy = "they are read by the same data.mask_background and data.mask_objects as the truth, so label "
+              "them alike",
+    .doubtful = 1,
+};
+
 /* ---- One mask ---- */
 
 typedef struct {
@@ -208,27 +216,38 @@ static void note_mask(Review *review, Subject *subject, const MaskFile *mask, Ga
 
 /* ---- All of them ---- */
 
-static Track track_of(const IndexSample *video, int64_t file)
-{
-    return (Track)((file - video->first_file) % VIDEO_TRACKS);
-}
-
 static bool takes(const Index *index, const IndexSample *video, int64_t file)
 {
-    return track_of(video, file) == (index->dataset.unlabelled ? TRACK_IMAGE : TRACK_TRUTH) &&
-           index_name(index, file)[0];
+    Track track = (Track)((file - video->first_file) % VIDEO_TRACKS);
+    return track == (index->dataset.unlabelled ? TRACK_IMAGE : TRACK_TRUTH) && index_name(index, file)[0];
+}
+
+static void note_guidance(Review *review, int64_t file, const MaskFile *mask)
+{
+    Census census = {0};
+    take_census(mask, &census);
+    review_note(review, &UNGUIDING, file,
+                census.values[MASK_OBJECT] == 0 || census.values[MASK_BACKGROUND] == 0);
 }
 
 static Status examine(Review *review, Workbench *bench, Subject *subject)
 {
-    int64_t frame = subject->file - track_of(subject->sample, subject->file) + TRACK_IMAGE;
+    const Index *index = &review->source->index;
+    int frame = (int)((subject->file - subject->sample->first_file) / VIDEO_TRACKS);
+    int64_t truth = video_file(index, subject->sample, frame, TRACK_TRUTH);
+    int64_t guidance = video_file(index, subject->sample, frame, TRACK_GUIDANCE);
     ImageSize size;
-    TRY(pictures_examine(review, bench, subject, frame, &size));
-    if (frame == subject->file)
-        return STATUS_OK;
     MaskFile mask;
-    TRY(mask_decode(bench, subject->file, size, &mask));
-    note_mask(review, subject, &mask, decoder_gauge(bench->decoder));
+    TRY(pictures_examine(review, bench, subject, video_file(index, subject->sample, frame, TRACK_IMAGE),
+                         &size));
+    if (truth >= 0) {
+        TRY(mask_decode(bench, truth, size, &mask));
+        note_mask(review, subject, &mask, decoder_gauge(bench->decoder));
+    }
+    if (guidance >= 0) {
+        TRY(mask_decode(bench, guidance, size, &mask));
+        note_guidance(review, guidance, &mask);
+    }
     return STATUS_OK;
 }
 

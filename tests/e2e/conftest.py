@@ -82,7 +82,7 @@ def new_subject(new_run):
 
 @pytest.fixture
 def held_validation(tmp_path: Path) -> tuple[dict, str]:
-    """Settings, and a fault that holds up their first validation at a file which the launch's review passes over."""
+    """Settings, and a fault that holds up their validation at a file which a launch does not review."""
     val = make_class_folders(tmp_path / "val", per_class=22)
     return {"data.val": val, "data.reader": "pread"}, "loader open */val/blue/000.jpg hold 0"
 

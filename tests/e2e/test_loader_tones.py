@@ -24,7 +24,7 @@ def png(samples: np.ndarray, interlaced: bool = False) -> bytes:
 
 
 def tiff(samples: np.ndarray, planar: bool = False, extra: int | None = None) -> bytes:
-    """In two strips to a plane. `extra` says what a last channel is: 0 unknown, 1 premultiplied alpha, 2 alpha."""
+    """In two strips to a plane. An `extra` channel is 0: unknown, 1: premultiplied alpha, 2: alpha."""
     channels = samples.shape[2]
     planes = np.split(samples, channels if planar else 1, axis=2)
     strips = [half.tobytes() for plane in planes for half in np.split(plane, 2)]

@@ -1,4 +1,4 @@
-"""Data that reads, and does not mean what it would be taken to: what is said, and what the keys make of it."""
+"""Data that reads and means something else: what is said of it, and what the keys make of it."""
 
 import io
 import json
@@ -277,6 +277,16 @@ def test_soft_edges_alpha_and_empty_masks(data):
     assert "drawn in their alpha" in data.review(**SEGMENT) and REFUSED in data.messages
     add_masks(data, lambda mask, number: mask * (number == 3))
     assert data.review(**SEGMENT) == ""
+
+
+def test_guidance_that_the_keys_wipe_out(data):
+    add_masks(data, lambda mask, _: 255 * mask)
+    (data.root / "Annotations").rename(data.root / "Hints")
+    add_masks(data, lambda mask, _: mask)
+    guided = SEGMENT | {"data_guidance": "Hints"}
+    assert data.review(**guided) == ""
+    assert data.review(**guided, data_mask_objects=[1]).startswith("4 of 4 training guidance masks")
+    assert data.review(**guided, data_mask_objects=[1, 255]) == ""
 
 
 def test_small_labels_survive_in_a_16_bit_tiff(data):
