@@ -140,10 +140,10 @@ static Block describe_block(TIFF *tiff, Extent extent)
     uint16_t format = short_field(tiff, TIFFTAG_SAMPLEFORMAT);
     uint16_t channels = short_field(tiff, TIFFTAG_SAMPLESPERPIXEL);
     Block block = {
-        .type = {format == SAMPLEFORMAT_IEEEFP ? 'f'
-                 : format == SAMPLEFORMAT_INT  ? 'i'
-                                               : 'u',
-                 short_field(tiff, TIFFTAG_BITSPERSAMPLE) / CHAR_BIT},
+        .type = {.kind = format == SAMPLEFORMAT_IEEEFP ? 'f'
+                         : format == SAMPLEFORMAT_INT  ? 'i'
+                                                       : 'u',
+                 .bytes = short_field(tiff, TIFFTAG_BITSPERSAMPLE) / CHAR_BIT},
         .colours = count_colours(tiff),
         .inverted = short_field(tiff, TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_MINISWHITE,
         .alpha = find_alpha(tiff),
