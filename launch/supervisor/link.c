@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 #include <zmq.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "ipc/control.h"
 
 #define ZAP_ENDPOINT "inproc://zeromq.zap.01"
@@ -76,19 +78,35 @@ static bool set_key(void *socket, int option, const char key[LINK_KEY_TEXT_BYTES
     return zmq_setsockopt(socket, option, key, LINK_KEY_TEXT_BYTES) == 0;
 }
 
+/* ZeroMQ's "*" is every address of both versions, or of IPv4 on a machine without IPv6. */
 static bool attach(void *socket, int (*how)(void *, const char *), const char *address, int port)
 {
     bool version_6 = strchr(address, ':') != NULL;
     char endpoint[INET6_ADDRSTRLEN + 16];
     snprintf(endpoint, sizeof endpoint, version_6 ? "tcp://[%s]:%d" : "tcp://%s:%d", address, port);
-    return set_number(socket, ZMQ_IPV6, version_6) && how(socket, endpoint) == 0;
+    return set_number(socket, ZMQ_IPV6, version_6 || strcmp(address, "*") == 0) && how(socket, endpoint) == 0;
 }
 
-/* Debian maps a machine's own name to 127.0.1.1, where no other node could reach it. */
+static bool is_loopback(const char *address)
+{
+    return text_after(address, "127.") || text_after(address, "::ffff:127.") || strcmp(address, "::1") == 0;
+}
+
+/* Whether the host is an address, or a name that means loopback on every machine. */
+static bool means_the_same_everywhere(const char *host)
+{
+    static const char *const PATTERNS[] = {"localhost", "localhost[46.]*", "*.localhost", "ip6-lo*"};
+    for (size_t i = 0; i < COUNT_OF(PATTERNS); i++)
+        if (fnmatch(PATTERNS[i], host, FNM_CASEFOLD) == 0)
+            return true;
+    return strchr(host, ':') || inet_aton(host, &(struct in_addr){0});
+}
+
+/* Many systems map a machine's own name to loopback, while the other nodes know it by a real address. */
 static const char *listening_address(const Link *link, const Cluster *cluster)
 {
-    bool own_name = strcmp(link->leader_address, "127.0.1.1") == 0 && strcmp(cluster->host, "127.0.1.1") != 0;
-    return own_name ? "0.0.0.0" : link->leader_address;
+    bool own_name = is_loopback(link->leader_address) && !means_the_same_everywhere(cluster->host);
+    return own_name ? "*" : link->leader_address;
 }
 
 Status link_listen(Link *link, void *context, const Cluster *cluster)

@@ -275,3 +275,32 @@ def test_a_cut_link_and_a_killed_node(namespaces, new_run):
     leader.wait()
     follower.wait()
     pair.assert_undisturbed(new_run)
+
+
+def on_a_host(namespace: str, hosts: Path, line: str) -> tuple:
+    """The prefix for a command in that namespace, which sees this line as its /etc/hosts."""
+    hosts.write_text(line + "\n")
+    script = 'mount --bind "$0" /etc/hosts && exec "$@"'
+    return ("ip", "netns", "exec", namespace, "unshare", "--mount", "sh", "-c", script, hosts)
+
+
+@pytest.mark.parametrize("own_address", ["127.0.0.1", "127.0.1.1", "127.0.0.2", "::1"])
+def test_node_0_is_reached_though_it_knows_its_name_as_loopback(namespaces, new_run, tmp_path, own_address):
+    pair = Pair(new_run(settings={"run.steps": 2, "run.rejoin_seconds": 30}), host="node0")
+    pair.prefixes = [
+        on_a_host(namespace, tmp_path / namespace, f"{address} node0")
+        for namespace, address in zip(namespaces, (own_address, "192.0.2.1"), strict=True)
+    ]
+    for job in [pair.start(0), pair.start(1)]:
+        job.wait()
+        assert "Finished at step 2" in job.output()
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "localhost.localdomain"])
+def test_a_coordinator_that_asks_for_loopback_gets_no_more(namespaces, run, tmp_path, host):
+    pair = Pair(run, host)
+    pair.prefixes[0] = on_a_host(namespaces[0], tmp_path / "hosts", f"127.0.0.1 {host}")
+    leader = pair.start(0)
+    words = ["ip", "netns", "exec", namespaces[0], "ss", "--listening", "--tcp", "--numeric", "--no-header"]
+    listening = leader.until(lambda: subprocess.check_output(words, text=True))
+    assert listening.split()[3].startswith("127.0.0.1:")
