@@ -8,9 +8,11 @@
 #SBATCH --gpus-per-node=8
 #SBATCH --time=04:00:00
 #
-# Each node's `launch` starts a rank for every GPU, and shares out the cores itself.
+# Each node's `launch` starts a rank for every GPU, and shares out the cores and the memory itself.
+# --exclusive brings all the cores, but only --mem=0 all the memory.
 #SBATCH --ntasks-per-node=1
 #SBATCH --exclusive
+#SBATCH --mem=0
 #
 # The warning before the time limit has to outlast run.grace_seconds.
 #SBATCH --signal=TERM@180
@@ -24,10 +26,17 @@ INTERRUPTED=75
 ended_by_slurm=false
 trap 'ended_by_slurm=true' TERM
 
-srun --cpu-bind=none --kill-on-bad-exit=0 launch "$@"
+# `launch` restarts a stage that the kernel kills for memory. Slurm must not end the step over that, and srun
+# then exits 1 however the run ends, so node 0, which is this machine, leaves its exit status in a file.
+export SLURM_OOM_KILL_STEP=0
+exit_file=$(mktemp)
+trap 'rm -f "$exit_file"' EXIT
+
+srun --cpu-bind=none --kill-on-bad-exit=0 launch "$@" --exit-file "$exit_file"
 code=$?
+[[ -s $exit_file ]] && code=$(<"$exit_file")
 
 if ((code == INTERRUPTED)) && ! $ended_by_slurm; then
     scontrol requeue "$SLURM_JOB_ID"
 fi
-exit $code
+exit "$code"

@@ -22,8 +22,8 @@ typedef struct {
 /* The first is the one that needs no name. */
 static const Command COMMANDS[] = {
     {"train", command_train, "RUN", 1, 1,
-     WITH(SET) | WITH(DETACH) | WITH(FRESH) | WITH(FROM) | WITH(STOP_AT) | WITH(NODES) | WITH(NODE_RANK) |
-         WITH(COORDINATOR) | WITH(KEY),
+     WITH(SET) | WITH(DETACH) | WITH(FRESH) | WITH(FROM) | WITH(STOP_AT) | WITH(EXIT_FILE) | WITH(NODES) |
+         WITH(NODE_RANK) | WITH(COORDINATOR) | WITH(KEY),
      "Train, or continue from the newest good checkpoint",
      "Ctrl-C writes a checkpoint and ends the run; the same command continues it."},
     {"init", command_init, "TASK DIR", 2, 2, WITH(SET) | WITH(DATA), "Write DIR/run.toml, fitted to the data",
@@ -148,5 +148,5 @@ int main(int argc, char **argv)
         status = FAIL_ERRNO(errno, "cannot write to standard output");
     if (status != STATUS_OK)
         output_complaint(error_message());
-    return status == STATUS_INTERRUPTED ? EXIT_SIGNALLED : error_exit_code(status);
+    return command_exit_code(status);
 }

@@ -21,4 +21,9 @@ Status command_export(const Arguments *arguments);
 Status command_bench(const Arguments *arguments);
 Status command_selftest(const Arguments *arguments);
 
+static inline int command_exit_code(Status status)
+{
+    return status == STATUS_INTERRUPTED ? EXIT_SIGNALLED : error_exit_code(status);
+}
+
 #endif
