@@ -1,4 +1,4 @@
-/* Scores are means over a video's frames, and then over the videos, as in the DAVIS benchmark. */
+/* Scores are means over a video's frames, and then over the videos, as in DAVIS 2016: all objects are one. */
 #include "trainer/tasks/segment/video_scores.h"
 
 #include <math.h>
