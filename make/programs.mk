@@ -5,7 +5,7 @@ ipc_FOLDERS := ipc
 launch_FOLDERS := launch launch/commands launch/init launch/supervisor
 loader_FOLDERS := loader $(addprefix loader/,clip cloud datasets image review scene tasks)
 trainer_FOLDERS := trainer $(addprefix trainer/,codec cpu graph learner models ops selftest selftest/cases stage tasks \
-    tasks/contrast tasks/detect tasks/segment)
+    tasks/contrast tasks/detect tasks/multilabel tasks/segment)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
 

@@ -39,7 +39,7 @@ Status mode_eval(Rank *rank)
     Status status = feed_open(&feed, rank, SPLIT_VAL, 0);
     if (status == STATUS_OK)
         status = pass_run(&pass);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK && rank->context.rank == 0)
         send_scores(rank, &pass, step);
     free(pass.records.data);
     feed_close(&feed);

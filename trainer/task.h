@@ -51,7 +51,7 @@ typedef struct {
 } Steering;
 
 /* What a validation pass keeps of its samples, in sample order, as bytes that only the task understands. The
- * ranks' records are joined end to end. */
+ * ranks' records are joined end to end, on rank 0. */
 typedef struct {
     unsigned char *data;
     size_t bytes;

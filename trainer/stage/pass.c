@@ -2,12 +2,16 @@
 #include "trainer/stage/pass.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 #include "trainer/stage/exchange.h"
 
 /* Ranks work on their own, and compare notes this often, so that a stop need not wait for a long pass. */
 enum { BATCHES_PER_ROUND = 8 };
+
+/* Of all ranks' records in one exchange, which every rank must have room for, on its device too. */
+enum { EXCHANGE_BYTES = 4 << 20 };
 
 typedef struct {
     bool finished;
@@ -52,29 +56,34 @@ static Status run_round(Pass *pass, Note *note)
     return STATUS_OK;
 }
 
-/* Ranks hold consecutive samples, so their records joined in rank order are in sample order. */
+/* Ranks hold consecutive samples, so their records joined in rank order are in sample order. They travel in
+ * pieces, and rank 0 alone keeps them, behind its own. */
 static Status join_records(Pass *pass, const Note *notes)
 {
-    size_t ranks = (size_t)pass->rank->context.ranks;
+    const TaskContext *context = &pass->rank->context;
+    size_t ranks = (size_t)context->ranks;
     size_t longest = 0;
-    for (size_t i = 0; i < ranks; i++) {
-        pass->left_out += notes[i].left_out;
-        longest = notes[i].record_bytes > longest ? notes[i].record_bytes : longest;
+    for (size_t i = 1; i < ranks; i++) {
+        longest = MAX(longest, notes[i].record_bytes);
+        if (context->rank == 0)
+            records_append(&pass->records, notes[i].record_bytes);
     }
-    if (ranks == 1 || longest == 0)
-        return STATUS_OK;
 
-    Records own = pass->records;
-    records_append(&own, longest - own.bytes);
-    pass->records = (Records){0};
-    unsigned char *all = records_append(&pass->records, ranks * longest);
-    Status status = exchange_gather(pass->rank, own.data, longest, all);
-    free(own.data);
-    pass->records.bytes = 0;
-    for (size_t i = 0; i < ranks; i++) {
-        memmove(all + pass->records.bytes, all + i * longest, notes[i].record_bytes);
-        pass->records.bytes += notes[i].record_bytes;
+    size_t piece = MIN(longest, EXCHANGE_BYTES / ranks);
+    unsigned char *own = memory_new(piece, 1);
+    unsigned char *all = memory_new(piece, ranks);
+    Status status = STATUS_OK;
+    for (size_t offset = 0; offset < longest && status == STATUS_OK; offset += piece) {
+        if (offset < pass->records.bytes)
+            memcpy(own, pass->records.data + offset, MIN(piece, pass->records.bytes - offset));
+        status = exchange_gather(pass->rank, own, piece, all);
+        for (size_t i = 0, start = 0; i < ranks && context->rank == 0; start += notes[i++].record_bytes)
+            if (offset < notes[i].record_bytes)
+                memcpy(pass->records.data + start + offset, all + i * piece,
+                       MIN(piece, notes[i].record_bytes - offset));
     }
+    free(all);
+    free(own);
     return status;
 }
 
@@ -94,6 +103,8 @@ static Status run_rounds(Pass *pass, Note *notes)
         if (pass->abandoned)
             return STATUS_OK;
     }
+    for (int i = 0; i < pass->rank->context.ranks; i++)
+        pass->left_out += notes[i].left_out;
     return join_records(pass, notes);
 }
 

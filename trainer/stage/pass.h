@@ -15,7 +15,7 @@ typedef struct {
     void *context;
 
     /* What the pass found, over all ranks. */
-    Records records; /* the caller frees `data` */
+    Records records; /* complete on rank 0 only; every rank frees `data` */
     int64_t left_out;
     bool abandoned; /* the feed is then in mid-pass, and of no further use */
 } Pass;

@@ -1,13 +1,11 @@
-/* Any number of classes for each image: the two-way loss or BCE, and mean average precision both ways.
- *
- * A record is a sample's logits, then its targets. Validation takes all records as one batch, so that no
- * score depends on how they were dealt out. */
+/* Any number of classes for each image: the two-way loss or BCE, and mean average precision both ways. */
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "ipc/stage.h"
 #include "trainer/models/models.h"
 #include "trainer/ops/loss.h"
+#include "trainer/tasks/multilabel/grades.h"
 #include "trainer/tasks/pictures.h"
 #include "trainer/tasks/table.h"
 #include "trainer/tasks/tasks.h"
@@ -34,147 +32,120 @@ static Status build(Graph *graph, const TaskContext *context, Entry entry, const
     return STATUS_OK;
 }
 
-/* ---- Validation ---- */
+/* ---- Validation. It takes all records as one batch, so no score depends on how they were dealt out. ---- */
 
 static void record(const TaskContext *context, const Inference *inference, Records *records)
 {
     const float *targets = batch_data(inference->batch, inference->payload, "target");
     int64_t classes = context->dataset->class_count;
-    size_t bytes = (size_t)classes * sizeof(float);
-    for (int64_t row = 0; row < inference->batch->samples; row++) {
-        if (!task_has_sample(inference, row))
-            continue;
-        memcpy(records_append(records, bytes), inference->outputs[0].data + row * classes, bytes);
-        memcpy(records_append(records, bytes), targets + row * classes, bytes);
-    }
+    for (int64_t row = 0; row < inference->batch->samples; row++)
+        if (task_has_sample(inference, row))
+            grades_append(records, (Line){inference->outputs[0].data + row * classes, targets + row * classes,
+                                          classes});
 }
 
-/* The records seen as lines: one for each sample, or one for each class. */
 typedef struct {
-    const float *logits;
-    const float *targets;
-    int64_t count;
-    int64_t line_stride;
-    int64_t length;
-    int64_t item_stride;
-} Lines;
+    double sum;
+    double count;
+} Mean;
 
-static Lines lines_by_sample(const Records *records, int64_t classes)
+/* Over the samples, or over the classes. */
+typedef struct {
+    const TaskContext *context;
+    char *const *names; /* if given, each line's precision is added to the row */
+    MetricRow *row;
+    Mean precision;
+    Mean loss;
+    bool has_truth; /* that the loss can go by */
+} Tally;
+
+static bool has_positive(Line line)
 {
-    const float *data = (const float *)records->data;
-    int64_t samples = (int64_t)(records->bytes / sizeof(float)) / (2 * classes);
-    if (!data)
-        return (Lines){0};
-    return (Lines){data, data + classes, samples, 2 * classes, classes, 1};
+    for (int64_t i = 0; i < line.length; i++)
+        if (line.targets[i] > 0)
+            return true;
+    return false;
 }
 
-static Lines lines_by_class(Lines rows)
+/* A line without a positive has neither a precision nor a term of the two-way loss. */
+static void tally_line(void *state, int64_t number, Line line)
 {
-    return (Lines){rows.logits, rows.targets, rows.length, rows.item_stride, rows.count, rows.line_stride};
-}
-
-/* False for a line without a positive, which has no precision. */
-static bool line_precision(const Lines *lines, int64_t line, Ranked *items, double *precision)
-{
-    size_t count = 0;
-    bool any_positive = false;
-    for (int64_t i = 0; i < lines->length; i++) {
-        int64_t at = line * lines->line_stride + i * lines->item_stride;
-        if (lines->targets[at] >= 0)
-            items[count++] = (Ranked){lines->logits[at], lines->targets[at] > 0};
-        any_positive |= lines->targets[at] > 0;
-    }
-    if (any_positive)
-        *precision = ranking_average_precision(items, count);
-    return any_positive;
-}
-
-/* Given `names`, it also adds each line's score to the row. */
-static double mean_precision(const Lines *lines, char *const *names, MetricRow *row)
-{
-    Ranked *items = memory_new((size_t)lines->length, sizeof *items);
-    double sum = 0;
-    double counted = 0;
-    for (int64_t line = 0; line < lines->count; line++) {
-        double precision = 0;
-        if (!line_precision(lines, line, items, &precision))
-            continue;
-        sum += precision;
-        counted++;
-        if (names)
-            task_add_class_score(row, "ap", names[line], precision);
-        stage_beat();
-    }
-    free(items);
-    return sum / counted;
-}
-
-static double mean_two_way_loss(const Lines *lines, LossParams params)
-{
-    double sum = 0;
-    double counted = 0;
-    for (int64_t line = 0; line < lines->count; line++) {
-        int64_t at = line * lines->line_stride;
+    Tally *tally = state;
+    stage_beat();
+    if (!has_positive(line))
+        return;
+    double precision = ranking_average_precision(line.logits, line.targets, (size_t)line.length);
+    tally->precision.sum += precision;
+    tally->precision.count++;
+    if (tally->names)
+        task_add_class_score(tally->row, "ap", tally->names[number], precision);
+    if (tally->context->settings->loss.kind == LOSS_TWO_WAY) {
         TwoWayLine term =
-            two_way_line(params, lines->logits + at, lines->targets + at, lines->length, lines->item_stride);
-        sum += term.loss;
-        counted += term.counted;
+            two_way_line(task_loss_params(tally->context), line.logits, line.targets, line.length, 1);
+        tally->loss.sum += term.loss;
+        tally->loss.count += term.counted;
+        tally->has_truth |= term.counted > 0;
     }
-    return sum / counted;
 }
 
-static double mean_bce_loss(const Lines *rows)
+static void tally_sample(void *state, int64_t number, Line line)
 {
-    double sum = 0;
-    bool has_truth = false;
-    for (int64_t at = 0; at < rows->count * rows->line_stride; at += rows->line_stride) {
-        for (int64_t k = 0; k < rows->length; k++) {
-            sum += bce_loss(rows->logits[at + k], rows->targets[at + k]);
-            has_truth |= rows->targets[at + k] != UNKNOWN;
+    Tally *tally = state;
+    tally_line(tally, number, line);
+    if (tally->context->settings->loss.kind == LOSS_BCE) {
+        for (int64_t k = 0; k < line.length; k++) {
+            tally->loss.sum += bce_loss(line.logits[k], line.targets[k]);
+            tally->has_truth |= line.targets[k] >= 0;
         }
+        tally->loss.count += (double)line.length;
     }
-    return has_truth ? sum / (double)(rows->count * rows->length) : NAN;
 }
 
-static void add_scores(const TaskContext *context, const Records *records, char *const *names, MetricRow *row)
+static double mean_loss(const Tally *tally)
 {
-    Lines rows = lines_by_sample(records, context->dataset->class_count);
-    Lines columns = lines_by_class(rows);
-    LossParams params = task_loss_params(context);
-    metric_row_scalar(row, "val/map_class", mean_precision(&columns, names, row));
-    metric_row_scalar(row, "val/map_sample", mean_precision(&rows, NULL, row));
-    double loss = context->settings->loss.kind == LOSS_BCE
-                      ? mean_bce_loss(&rows)
-                      : mean_two_way_loss(&rows, params) + mean_two_way_loss(&columns, params);
-    metric_row_scalar(row, "val/loss", rows.count > 0 ? loss : NAN);
-    metric_row_scalar(row, "val/samples", (double)rows.count);
+    return tally->loss.count > 0 ? tally->loss.sum / tally->loss.count : 0;
+}
+
+static void add_scores(const TaskContext *context, const Grades *grades, char *const *names, MetricRow *row)
+{
+    Tally classes = {.context = context, .names = names, .row = row};
+    Tally samples = {.context = context};
+    grades_by_class(grades, tally_line, &classes);
+    grades_by_sample(grades, tally_sample, &samples);
+    metric_row_scalar(row, "val/map_class", classes.precision.sum / classes.precision.count);
+    metric_row_scalar(row, "val/map_sample", samples.precision.sum / samples.precision.count);
+    metric_row_scalar(row, "val/loss", samples.has_truth ? mean_loss(&samples) + mean_loss(&classes) : NAN);
+    metric_row_scalar(row, "val/samples", (double)grades->samples);
 }
 
 static void score(const TaskContext *context, const Records *records, MetricRow *row)
 {
-    add_scores(context, records, context->dataset->classes, row);
+    Grades grades = grades_of(records, context->dataset->class_count);
+    add_scores(context, &grades, context->dataset->classes, row);
 }
 
-/* Gives every sample each class's log-odds. Half a sample on either side keeps them finite. */
+/* Half a sample on either side keeps them finite. */
+static void note_log_odds(void *log_odds, int64_t number, Line line)
+{
+    double positives = 0.5;
+    double negatives = 0.5;
+    for (int64_t i = 0; i < line.length; i++) {
+        positives += line.targets[i] > 0;
+        negatives += line.targets[i] == 0;
+    }
+    ((float *)log_odds)[number] = (float)log(positives / negatives);
+    stage_beat();
+}
+
+/* Gives every sample each class's log-odds. */
 static void score_trivial(const TaskContext *context, const Records *records, MetricRow *row)
 {
-    Records guesses = {0};
-    if (records->bytes > 0)
-        memcpy(records_append(&guesses, records->bytes), records->data, records->bytes);
-    Lines columns = lines_by_class(lines_by_sample(records, context->dataset->class_count));
-    int64_t end = columns.length * columns.item_stride;
-    for (int64_t k = 0; k < columns.count; k++) {
-        double positives = 0.5;
-        double negatives = 0.5;
-        for (int64_t at = k; at < end; at += columns.item_stride) {
-            positives += columns.targets[at] > 0;
-            negatives += columns.targets[at] == 0;
-        }
-        for (int64_t at = k; at < end; at += columns.item_stride)
-            ((float *)guesses.data)[at] = (float)log(positives / negatives);
-    }
-    add_scores(context, &guesses, NULL, row);
-    free(guesses.data);
+    Grades grades = grades_of(records, context->dataset->class_count);
+    float *log_odds = memory_new((size_t)grades.classes, sizeof *log_odds);
+    grades_by_class(&grades, note_log_odds, log_odds);
+    grades.guesses = log_odds;
+    add_scores(context, &grades, NULL, row);
+    free(log_odds);
 }
 
 /* ---- Prediction ---- */

@@ -22,14 +22,10 @@ void task_add_class_score(MetricRow *row, const char *score, const char *class_n
 
 /* ---- ranking.c ---- */
 
-typedef struct {
-    float score;
-    bool positive;
-} Ranked;
-
 /* The mean, over the positives, of the precision down to their score. Equal scores count as one threshold,
- * as in scikit-learn. There must be a positive. NaN if a score is. It reorders the items. */
-double ranking_average_precision(Ranked *items, size_t count);
+ * as in scikit-learn. A target is positive, 0, or negative for an item that is left out. NaN if a score is,
+ * or if there is no positive. */
+double ranking_average_precision(const float *scores, const float *targets, size_t count);
 
 /* Writes the places of the `wanted` greatest values, best first and the first of equals first. */
 void ranking_top(const float *values, int count, int *places, int wanted);

@@ -1,12 +1,14 @@
 /* The tasks' host code at its edges: awkward names, samples left out, no samples, NaN, and pictures. */
 #include "tests/support/scratch.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "trainer/task.h"
 
 typedef struct {
@@ -144,6 +146,96 @@ static void ties_go_to_the_first_class_and_nan_to_none(void **state)
     rig_close(rig);
 }
 
+/* The definition, in quadratic time: NaN without a positive. */
+static double plain_precision(const float *logits, const float *targets, int count, int stride)
+{
+    double sum = 0;
+    double positives = 0;
+    for (int i = 0; i < count * stride; i += stride) {
+        double reached = 0;
+        double right = 0;
+        for (int j = 0; j < count * stride; j += stride) {
+            reached += targets[j] >= 0 && logits[j] >= logits[i];
+            right += targets[j] > 0 && logits[j] >= logits[i];
+        }
+        sum += targets[i] > 0 ? right / reached : 0;
+        positives += targets[i] > 0;
+    }
+    return sum / positives;
+}
+
+enum { GRID_SAMPLES = 70, GRID_CLASSES = 291 };
+
+/* With ties, infinities and unknown targets, and classes from rare to nearly everywhere. */
+static Rig *random_grid(float logits[GRID_SAMPLES * GRID_CLASSES])
+{
+    static const float LOGITS[] = {-INFINITY, -2, -0.0F, 0, 1e-30F, 1, 1 + FLT_EPSILON, 7, INFINITY};
+    static ShortText names[GRID_CLASSES];
+    static char *classes[GRID_CLASSES];
+    for (int k = 0; k < GRID_CLASSES; k++) {
+        names[k] = text_count(k);
+        classes[k] = names[k].text;
+    }
+    Dataset dataset = {.class_count = GRID_CLASSES, .classes = classes};
+    Rig *rig = rig_open("run.task = 'multilabel'", dataset, GRID_SAMPLES, logits);
+    float *targets = batch_data(&rig->batch, rig->payload, "target");
+    unsigned seed = 1;
+    for (int i = 0; i < GRID_SAMPLES * GRID_CLASSES; i++) {
+        logits[i] = LOGITS[rand_r(&seed) % COUNT_OF(LOGITS)];
+        bool positive = i % GRID_SAMPLES == 0 || rand_r(&seed) % GRID_CLASSES < i % GRID_CLASSES;
+        targets[i] = rand_r(&seed) % 10 == 0 ? -1 : (float)positive;
+    }
+    return rig;
+}
+
+static void average_precision_follows_its_definition_both_ways(void **state)
+{
+    (void)state;
+    static float logits[GRID_SAMPLES * GRID_CLASSES];
+    Rig *rig = random_grid(logits);
+    const float *targets = batch_data(&rig->batch, rig->payload, "target");
+    MetricRow row = score(rig);
+    for (int k = 0; k < GRID_CLASSES; k++) {
+        double expected = plain_precision(logits + k, targets + k, GRID_SAMPLES, GRID_CLASSES);
+        char *tag = string_format("val_class/ap/%d", k);
+        assert_true(isnan(expected) || fabs(scalar(&row, tag) - expected) < 1e-12);
+        free(tag);
+    }
+    double sum = 0;
+    for (int at = 0; at < GRID_SAMPLES * GRID_CLASSES; at += GRID_CLASSES)
+        sum += plain_precision(logits + at, targets + at, GRID_CLASSES, 1);
+    assert_true(fabs(scalar(&row, "val/map_sample") - sum / GRID_SAMPLES) < 1e-12);
+    metric_row_free(&row);
+    rig_close(rig);
+}
+
+static void a_logit_and_its_target_take_33_bits(void **state)
+{
+    (void)state;
+    static float logits[GRID_SAMPLES * GRID_CLASSES];
+    Rig *rig = random_grid(logits);
+    Records records = {0};
+    rig->task->record(&rig->context, &rig->inference, &records);
+    assert_true(records.bytes <= GRID_SAMPLES * (GRID_CLASSES * 33 / 8 + sizeof(float)));
+    free(records.data);
+    rig_close(rig);
+}
+
+static void no_nan_passes_for_an_unknown_target(void **state)
+{
+    (void)state;
+    Rig *rig = rig_open("run.task = 'multilabel'", PAIR, 1, (float[]){1, float_from_bits(UINT32_MAX)});
+    float *targets = batch_data(&rig->batch, rig->payload, "target");
+    targets[0] = 1;
+    for (int known = 0; known <= 1; known++) {
+        targets[1] = known ? 0 : -1;
+        MetricRow row = score(rig);
+        assert_true(known ? isnan(scalar(&row, "val/map_sample")) : scalar(&row, "val/map_sample") == 1);
+        metric_row_free(&row);
+    }
+    rig_close(rig);
+}
+
 static uint8_t red_at(const MetricPicture *picture, int y, int x)
 {
     return picture->pixels[(y * picture->width + x) * 3];
@@ -186,6 +278,9 @@ int main(void)
         SCRATCH_TEST(predictions_stay_text_and_survive_an_abandoned_pass),
         cmocka_unit_test(no_samples_give_no_score),
         cmocka_unit_test(ties_go_to_the_first_class_and_nan_to_none),
+        cmocka_unit_test(average_precision_follows_its_definition_both_ways),
+        cmocka_unit_test(a_logit_and_its_target_take_33_bits),
+        cmocka_unit_test(no_nan_passes_for_an_unknown_target),
         cmocka_unit_test(the_confusion_matrix_has_true_classes_as_rows),
         cmocka_unit_test(the_grid_of_large_samples_is_small),
     };
