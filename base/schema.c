@@ -135,7 +135,7 @@ static const SettingRow ROWS[] = {
      .elsewhere = "workers num_workers",
      .help = "Decode threads. \"auto\" goes by the cores that this process may use."},
     {KEY(data.cache, BYTES), .automatic = true, .fallback = "auto", EDIT(LAUNCH, NONE),
-     .help = "Memory for decoded images. \"auto\" goes by what the run leaves free."},
+     .help = "Memory for decoded images. \"auto\" goes by what the run leaves free, and by ulimit."},
     {KEY(data.max_bad_fraction, NUMBER), FROM(0, 1), .fallback = "0.05", EDIT(LOADER, NONE),
      .help = "The run stops when more than this part of the samples cannot be decoded."},
     {KEY(data.transport, CHOICE), CHOICES("auto", "shm"), .fallback = "auto", EDIT(LAUNCH, NONE),

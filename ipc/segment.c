@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/ulimit.h"
+
 Status segment_create(const char *purpose, int *descriptor)
 {
     *descriptor = memfd_create(purpose, MFD_CLOEXEC);
@@ -23,6 +25,9 @@ Status segment_reserve(int descriptor, size_t bytes, const char *purpose)
             error = posix_fallocate(descriptor, 0, (off_t)bytes);
         while (error == EINTR);
     }
+    if (error == EFBIG)
+        return FAIL(STATUS_BAD_INPUT, "%s, and the shared memory for %s needs %s; raise that limit",
+                    ulimit_describe(ULIMIT_FILE_BYTES).text, purpose, text_size(bytes).text);
     if (error != 0)
         return FAIL_ERRNO(error, "cannot reserve %zu bytes of shared memory for %s", bytes, purpose);
     return STATUS_OK;
@@ -45,6 +50,9 @@ Status segment_map(int descriptor, bool writable, Segment *segment)
         return STATUS_OK;
     void *memory =
         mmap(NULL, bytes, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, descriptor, 0);
+    if (memory == MAP_FAILED && errno == ENOMEM && ulimit_of(ULIMIT_ADDRESS_BYTES) != ULIMIT_NONE)
+        return FAIL(STATUS_FAILED, "cannot map %s of shared memory, because %s; raise that limit",
+                    text_size(bytes).text, ulimit_describe(ULIMIT_ADDRESS_BYTES).text);
     if (memory == MAP_FAILED)
         return FAIL_ERRNO(errno, "cannot map %zu bytes of shared memory", bytes);
     *segment = (Segment){memory, bytes};

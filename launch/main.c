@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/ulimit.h"
 #include "launch/commands/commands.h"
 #include "launch/commands/output.h"
 
@@ -97,6 +98,20 @@ static const Command *find_command(const char *name)
     return NULL;
 }
 
+/* No run fits in less, and ZeroMQ aborts if it cannot have its descriptors and its threads' stacks. */
+static Status check_limits(void)
+{
+    static const struct {
+        Ulimit limit;
+        int64_t least;
+    } FLOORS[] = {
+        {ULIMIT_OPEN_FILES, 48}, {ULIMIT_ADDRESS_BYTES, 64000000}, {ULIMIT_PRIVATE_BYTES, 24000000}};
+    ulimit_raise_open_files();
+    for (size_t i = 0; i < COUNT_OF(FLOORS); i++)
+        TRY(ulimit_require(FLOORS[i].limit, FLOORS[i].least, "even the smallest run"));
+    return STATUS_OK;
+}
+
 static Status run_parsed(const Command *command, bool named, const Arguments *arguments)
 {
     if (arguments->options[OPTION_HELP]) {
@@ -113,6 +128,7 @@ static Status run_parsed(const Command *command, bool named, const Arguments *ar
         arguments->operand_count > command->most_operands)
         return FAIL(STATUS_BAD_INPUT, "usage: launch %s %s; --help says more", command->name,
                     command->operands);
+    TRY(check_limits());
     return command->run(arguments);
 }
 

@@ -43,10 +43,12 @@ static bool count_death(Supervisor *self, Stage *stage, bool progressed, const B
 {
     int deaths = stage->tally.deaths = progressed ? 1 : stage->tally.deaths + 1;
     if (deaths > self->settings->run.max_restarts) {
+        char *limits = limits_on_memory();
         states_fail(self, FAIL(STATUS_FAILED,
-                               "%s; giving up after %d restart%s without progress (run.max_restarts)%s%s",
-                               blame->text, deaths - 1, deaths == 2 ? "" : "s",
+                               "%s; giving up after %d restart%s without progress (run.max_restarts)%s%s%s",
+                               blame->text, deaths - 1, deaths == 2 ? "" : "s", limits,
                                *blame->last_lines ? ". Its last lines:" : "", blame->last_lines));
+        free(limits);
         return false;
     }
     double backoff = fmin(ldexp(FIRST_BACKOFF_SECONDS, deaths - 2), LONGEST_BACKOFF_SECONDS);

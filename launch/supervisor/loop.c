@@ -98,6 +98,7 @@ static Status set_up(Supervisor *self)
     settle_inheritance();
     TRY(resources_choose(self));
     stages_create(self);
+    TRY(limits_prepare(self));
     TRY(open_control(self));
     if (supervisor_writes(self)) {
         TRY(folder_survey(self));

@@ -141,6 +141,20 @@ static SnapshotSizes described_sizes(const Supervisor *self)
     };
 }
 
+static void announce_cut(const Supervisor *self)
+{
+    const Segments *segments = &self->segments;
+    int64_t most = MIN(segments->spare_bytes, segments->cache_limit.bytes);
+    if (self->settings->data.cache <= most)
+        return;
+    if (most == segments->spare_bytes)
+        console_notice("data.cache is cut to %s, which is the memory that is left",
+                       text_size((uint64_t)most).text);
+    else
+        console_notice("data.cache is cut to %s, because %s", text_size((uint64_t)most).text,
+                       ulimit_describe(segments->cache_limit.cause).text);
+}
+
 /* Memory that the kernel cannot give is better refused now than met as a kill in the middle of a step. */
 static Status budget(Supervisor *self)
 {
@@ -164,9 +178,8 @@ static Status budget(Supervisor *self)
                             text_size(available).text);
     int64_t left = (int64_t)(available - shared - plans) - (int64_t)self->stage_count * STAGE_RESERVE;
     self->segments.spare_bytes = MAX(left, 0);
-    if (self->settings->data.cache > self->segments.spare_bytes)
-        console_notice("data.cache is cut to %s, which is the memory that is left",
-                       text_size((uint64_t)self->segments.spare_bytes).text);
+    self->segments.cache_limit = limits_on_cache(shared);
+    announce_cut(self);
     return STATUS_OK;
 }
 
@@ -197,7 +210,7 @@ int64_t segments_cache_bytes(const Supervisor *self)
 {
     int64_t spare = self->segments.spare_bytes;
     int64_t wanted = self->settings->data.cache == CACHE_AUTO ? spare / 2 : self->settings->data.cache;
-    return supervisor_steps(self) ? MIN(wanted, spare) : 0;
+    return supervisor_steps(self) ? MIN(MIN(wanted, spare), self->segments.cache_limit.bytes) : 0;
 }
 
 Status segments_prepare_loader(Supervisor *self)

@@ -8,6 +8,7 @@
 
 #include "base/held.h"
 #include "base/machine.h"
+#include "base/ulimit.h"
 #include "ipc/control.h"
 #include "ipc/metrics.h"
 #include "ipc/ring.h"
@@ -105,7 +106,13 @@ typedef struct {
 } Blame;
 
 typedef struct {
-    int64_t spare_bytes;    /* what the budget leaves for the cache */
+    int64_t bytes;
+    Ulimit cause;
+} CacheLimit;
+
+typedef struct {
+    int64_t spare_bytes; /* what the budget leaves for the cache */
+    CacheLimit cache_limit;
     int64_t oom_kills;      /* the machine's count, of those that explain no death to come */
     int64_t oom_kills_seen; /* a later reading, which takes its place once it is old */
     double oom_kills_seen_at;
@@ -360,6 +367,17 @@ void edits_end(Supervisor *self);
 
 Status resources_choose(Supervisor *self);
 int resources_threads(const Supervisor *self, int row);
+
+/* ---- limits.c: what `ulimit` allows ---- */
+
+/* Refuses a run that could not open its files, and sets what the stages need to stay within the limits. */
+Status limits_prepare(const Supervisor *self);
+
+/* For a loader that also maps `shared_bytes`. */
+CacheLimit limits_on_cache(uint64_t shared_bytes);
+
+/* Clauses that name the limits on memory, to follow a failure that they may explain. The caller frees it. */
+char *limits_on_memory(void);
 
 /* ---- segments.c: shared memory and its budget ---- */
 
