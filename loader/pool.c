@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
+#include "base/ulimit.h"
 #include "ipc/stage.h"
 #include "loader/courier.h"
 #include "loader/feed.h"
@@ -18,6 +19,7 @@ enum {
     MAX_URING_THREADS = 8,
     MIN_PREAD_THREADS = 4,
     MAX_PREAD_THREADS = 32,
+    OTHER_DESCRIPTORS = 32, /* the standard ones, segments, the control socket and the io_urings themselves */
 };
 
 #define READ_PATIENCE_SECONDS 0.01 /* a reader whose files are slow looks for other work this often */
@@ -249,12 +251,20 @@ static int64_t choose_parcel_rows(const Source *source)
     return MAX(1, MIN(PARCEL_MAX_ROWS, MIN(by_work, by_threads)));
 }
 
+/* The files that `ulimit -n` leaves to each of that many io_urings. */
+static int choose_depth(const Brief *brief, int readers)
+{
+    int64_t others = OTHER_DESCRIPTORS + brief->local_ranks * SPLIT_COUNT + brief->threads;
+    return (int)MAX(1, MIN(READER_DEPTH, (ulimit_of(ULIMIT_OPEN_FILES) - others) / readers));
+}
+
 static void create_readers(Pool *pool, int decoders, int64_t parcel_rows)
 {
     int wanted = MIN((decoders + DECODERS_PER_RING - 1) / DECODERS_PER_RING, MAX_URING_THREADS);
     if (pool->source->settings->data.reader == READER_AUTO) {
+        int depth = choose_depth(pool->source->brief, wanted);
         while (pool->reader_count < wanted &&
-               reader_open_uring(&pool->workers[pool->reader_count].reader) == STATUS_OK)
+               reader_open_uring(depth, &pool->workers[pool->reader_count].reader) == STATUS_OK)
             pool->reader_count++;
         pool->reader_parcels = (int)MAX(2, READER_DEPTH / parcel_rows);
         if (pool->reader_count > 0)

@@ -1,11 +1,12 @@
-/* The two ways of reading. Under io_uring a file takes two trips through the ring, to open and to read; its
- * size and its closing never wait for the disk once it is open, and are plain calls. */
+/* The two ways of reading. On FUSE and network mounts every call on a file may wait for the server, so under
+ * io_uring a file takes three trips through the ring: to open, to read and to close. */
 #include "loader/reader.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <liburing.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,49 +16,75 @@
 enum { OPEN_FLAGS = O_RDONLY | O_CLOEXEC | O_NOCTTY };
 
 struct Reader {
-    bool has_ring;
+    int depth; /* 0 without a ring */
     struct io_uring ring;
     int in_ring;
     FileRead *first_waiting;
     FileRead *last_waiting;
 };
 
-/* ---- The steps of a read. Each takes a call's result or negated errno, and says whether to read on. ---- */
+/* ---- The steps of a read. Each takes a call's result or negated errno, and gives the next step. ---- */
 
-static bool end_read(FileRead *read, int error)
+static ReadStep end_with(FileRead *read, int error)
 {
-    if (read->descriptor >= 0)
-        close(read->descriptor);
-    read->descriptor = -1;
     read->error = error;
-    return false;
+    return read->descriptor >= 0 ? READ_STEP_CLOSE : READ_STEP_DONE;
 }
 
-static bool after_open(FileRead *read, int result)
+/* There is room for one byte more, which only a file that is longer than expected fills. */
+static ReadStep expect(FileRead *read, uint64_t bytes)
+{
+    if (bytes > READER_MAX_FILE_BYTES)
+        return end_with(read, EFBIG);
+    uint8_t *data = realloc(read->data, bytes + 1);
+    if (!data)
+        return end_with(read, ENOMEM);
+    read->data = data;
+    read->expected = bytes;
+    return READ_STEP_READ;
+}
+
+/* The size is the one that the kernel remembers, which needs no server and may be out of date. */
+static ReadStep after_open(FileRead *read, ssize_t result)
 {
     if (result < 0)
-        return end_read(read, -result);
-    read->descriptor = result;
-    struct stat status;
-    if (fstat(read->descriptor, &status) != 0)
-        return end_read(read, errno);
-    if (status.st_size > READER_MAX_FILE_BYTES)
-        return end_read(read, EFBIG);
-    if (status.st_size == 0)
-        return end_read(read, 0);
-    read->expected = (size_t)status.st_size;
-    read->data = malloc(read->expected);
-    return read->data ? true : end_read(read, ENOMEM);
+        return end_with(read, (int)-result);
+    read->descriptor = (int)result;
+    struct statx status;
+    if (statx(read->descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE, &status) !=
+        0)
+        return end_with(read, errno);
+    bool endless = !S_ISREG(status.stx_mode) && status.stx_size == 0; /* a pipe or a device */
+    return endless ? end_with(read, 0) : expect(read, status.stx_size);
 }
 
-static bool after_read(FileRead *read, ssize_t result)
+static ReadStep after_read(FileRead *read, ssize_t result)
 {
     if (result == -EINTR)
-        return true;
-    if (result < 0)
-        return end_read(read, (int)-result);
+        return READ_STEP_READ;
+    if (result <= 0)
+        return end_with(read, (int)-result);
     read->bytes += (size_t)result;
-    return result > 0 && read->bytes < read->expected ? true : end_read(read, 0);
+    if (read->bytes > read->expected)
+        return expect(read, MAX(read->bytes, MIN(2 * read->bytes, (size_t)READER_MAX_FILE_BYTES)));
+    return read->bytes < read->expected ? READ_STEP_READ : end_with(read, 0);
+}
+
+static ReadStep after_close(FileRead *read, ssize_t result)
+{
+    if (result == -ECANCELED) /* the ring could get no thread for it */
+        close(read->descriptor);
+    read->descriptor = -1;
+    return READ_STEP_DONE;
+}
+
+/* Says whether there is another step. */
+static bool advance(FileRead *read, ssize_t result)
+{
+    static ReadStep (*const after[])(FileRead *, ssize_t) = {
+        [READ_STEP_OPEN] = after_open, [READ_STEP_READ] = after_read, [READ_STEP_CLOSE] = after_close};
+    read->step = after[read->step](read, result);
+    return read->step != READ_STEP_DONE;
 }
 
 static void begin_read(FileRead *read)
@@ -66,18 +93,31 @@ static void begin_read(FileRead *read)
     read->data = NULL;
     read->bytes = 0;
     read->descriptor = -1;
+    read->step = READ_STEP_OPEN;
+}
+
+static size_t room_left(const FileRead *read)
+{
+    return read->expected + 1 - read->bytes;
+}
+
+static ssize_t take_step(const FileRead *read)
+{
+    ssize_t result;
+    if (read->step == READ_STEP_OPEN)
+        result = open(read->path, OPEN_FLAGS);
+    else if (read->step == READ_STEP_READ)
+        result = pread(read->descriptor, read->data + read->bytes, room_left(read), (off_t)read->bytes);
+    else
+        result = close(read->descriptor);
+    return result < 0 ? -errno : result;
 }
 
 void reader_read_now(FileRead *read)
 {
     begin_read(read);
-    int descriptor = open(read->path, OPEN_FLAGS);
-    bool more = after_open(read, descriptor < 0 ? -errno : descriptor);
-    while (more) {
-        ssize_t got = pread(read->descriptor, read->data + read->bytes, read->expected - read->bytes,
-                            (off_t)read->bytes);
-        more = after_read(read, got < 0 ? -errno : got);
-    }
+    while (advance(read, take_step(read)))
+        continue;
 }
 
 void reader_release(FileRead *read)
@@ -100,7 +140,8 @@ static int try_ring(struct io_uring *ring)
 {
     struct io_uring_probe *probe = io_uring_get_probe_ring(ring);
     bool able = probe && io_uring_opcode_supported(probe, IORING_OP_OPENAT) &&
-                io_uring_opcode_supported(probe, IORING_OP_READ);
+                io_uring_opcode_supported(probe, IORING_OP_READ) &&
+                io_uring_opcode_supported(probe, IORING_OP_CLOSE);
     io_uring_free_probe(probe);
     if (!able)
         return EOPNOTSUPP;
@@ -112,15 +153,18 @@ static int try_ring(struct io_uring *ring)
     return 0;
 }
 
-Status reader_open_uring(Reader **reader)
+Status reader_open_uring(int depth, Reader **reader)
 {
     *reader = reader_open_pread();
-    int error = -io_uring_queue_init(READER_DEPTH, &(*reader)->ring, 0);
-    (*reader)->has_ring = error == 0;
+    int error = -io_uring_queue_init((unsigned)depth, &(*reader)->ring, 0);
+    (*reader)->depth = error == 0 ? depth : 0;
     if (error == 0)
         error = try_ring(&(*reader)->ring);
-    if (error == 0)
+    if (error == 0) {
+        /* Otherwise, and before Linux 5.15, four calls for each core may wait at once. */
+        io_uring_register_iowq_max_workers(&(*reader)->ring, (unsigned[]){(unsigned)depth, 0});
         return STATUS_OK;
+    }
     reader_close(*reader);
     *reader = NULL;
     return FAIL_ERRNO(error, "io_uring is not available");
@@ -128,7 +172,7 @@ Status reader_open_uring(Reader **reader)
 
 void reader_close(Reader *reader)
 {
-    if (reader->has_ring)
+    if (reader->depth > 0)
         io_uring_queue_exit(&reader->ring);
     free(reader);
 }
@@ -152,11 +196,17 @@ static FileRead *take_waiting(Reader *reader)
 static void queue_step(Reader *reader, FileRead *read)
 {
     struct io_uring_sqe *entry = io_uring_get_sqe(&reader->ring);
-    if (read->descriptor < 0)
+    if (read->step == READ_STEP_OPEN) {
         io_uring_prep_openat(entry, AT_FDCWD, read->path, OPEN_FLAGS, 0);
-    else
-        io_uring_prep_read(entry, read->descriptor, read->data + read->bytes,
-                           (unsigned)(read->expected - read->bytes), read->bytes);
+    } else if (read->step == READ_STEP_READ) {
+        io_uring_prep_read(entry, read->descriptor, read->data + read->bytes, (unsigned)room_left(read),
+                           read->bytes);
+    } else {
+        io_uring_prep_close(entry, read->descriptor);
+    }
+    /* The kernel would first try these on this thread, where FUSE and NFS wait for their server after all. */
+    if (read->step != READ_STEP_CLOSE)
+        io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
     io_uring_sqe_set_data(entry, read);
 }
 
@@ -175,7 +225,7 @@ static struct io_uring_cqe *next_completion(Reader *reader, double seconds)
 
 static FileRead *collect_from_ring(Reader *reader, double seconds)
 {
-    for (; reader->in_ring < READER_DEPTH && reader->first_waiting; reader->in_ring++) {
+    for (; reader->in_ring < reader->depth && reader->first_waiting; reader->in_ring++) {
         FileRead *read = take_waiting(reader);
         begin_read(read);
         queue_step(reader, read);
@@ -185,7 +235,7 @@ static FileRead *collect_from_ring(Reader *reader, double seconds)
         FileRead *read = io_uring_cqe_get_data(completion);
         int result = completion->res;
         io_uring_cqe_seen(&reader->ring, completion);
-        if (!(read->descriptor < 0 ? after_open(read, result) : after_read(read, result))) {
+        if (!advance(read, result)) {
             reader->in_ring--;
             return read;
         }
@@ -196,7 +246,7 @@ static FileRead *collect_from_ring(Reader *reader, double seconds)
 
 FileRead *reader_collect(Reader *reader, double seconds)
 {
-    if (reader->has_ring)
+    if (reader->depth > 0)
         return collect_from_ring(reader, seconds);
     FileRead *read = take_waiting(reader);
     if (read)

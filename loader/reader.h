@@ -9,9 +9,11 @@
 #include "base/error.h"
 
 enum {
-    READER_DEPTH = 64, /* files that one io_uring has open at once */
+    READER_DEPTH = 64, /* files that one io_uring has open at once, at most */
     READER_MAX_FILE_BYTES = 1000 * 1000 * 1000,
 };
+
+typedef enum { READ_STEP_OPEN, READ_STEP_READ, READ_STEP_CLOSE, READ_STEP_DONE } ReadStep;
 
 typedef struct FileRead {
     int64_t file; /* these two are the caller's own */
@@ -23,6 +25,7 @@ typedef struct FileRead {
     size_t bytes;
 
     /* The reader's. */
+    ReadStep step;
     int descriptor;
     size_t expected;
     struct FileRead *next;
@@ -37,8 +40,8 @@ void reader_release(FileRead *read);
 /* It belongs to one thread. */
 typedef struct Reader Reader;
 
-/* Fails where io_uring is forbidden, absent or too old. */
-Status reader_open_uring(Reader **reader);
+/* For `depth` files at once. Fails where io_uring is forbidden, absent or too old. */
+Status reader_open_uring(int depth, Reader **reader);
 Reader *reader_open_pread(void);
 
 /* Every read must have been collected. */

@@ -6,6 +6,11 @@ $(LOADER_DRIVER): $(call objects,tests/drivers/loader.c tests/support/loader_rig
         $(COMMON_ARCHIVES)
 	$(call link,$(loader_LIBS))
 
+# A distant file server, for the loader to read from.
+SLOW_MOUNT := $(BUILD)/tests/drivers/slow_mount
+$(SLOW_MOUNT): $(call objects,tests/drivers/slow_mount.c)
+	$(call link,-lfuse3)
+
 # The trainer's outputs, gradients and updates.
 PARITY_DRIVER := $(BUILD)/tests/parity/driver
 $(PARITY_DRIVER): $(call objects,tests/parity/driver.c) $(call archive,trainer) $(COMMON_ARCHIVES)

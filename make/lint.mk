@@ -9,7 +9,7 @@ LINT_UNITS = $(filter %.c %.cpp,$(FILES))
 
 .PHONY: lint lint-format lint-tidy lint-layers lint-python lint-shell format
 lint: ## Check formatting, clang-tidy, layering, Python and shell (FILES="..." for some files)
-	@$(PACKAGES) install $(BUILD_NEEDS) -lcmocka python git clang-format clang-tidy clang-omp shellcheck
+	@$(PACKAGES) install $(BUILD_NEEDS) -lcmocka -lfuse3 python git clang-format clang-tidy clang-omp shellcheck
 	@$(MAKE) $(PARALLEL) --silent --keep-going lint-format lint-layers lint-python lint-shell lint-tidy
 
 lint-format:

@@ -4,8 +4,9 @@
 # Other files in make/ add what their tests need built to TEST_PRODUCTS.
 
 TESTS ?= tests/unit tests/e2e tests/scripts
-TEST_PRODUCTS += all emulation $(UNIT_TESTS) $(LOADER_DRIVER) $(UNPACK) $(if $(SANITIZE),,test-thread-build)
-TEST_NEEDS = $(BUILD_NEEDS) -lcmocka -lz python ip ps
+TEST_PRODUCTS += all emulation $(UNIT_TESTS) $(LOADER_DRIVER) $(SLOW_MOUNT) $(UNPACK) \
+    $(if $(SANITIZE),,test-thread-build)
+TEST_NEEDS = $(BUILD_NEEDS) -lcmocka -lfuse3 -lz python ip ps
 PYTEST = MILLRACE_BUILD=$(BUILD) MILLRACE_SANITIZE=$(SANITIZE) MILLRACE_CUDA=$(CUDA) \
     $(VENV)/bin/pytest --quiet --numprocesses=$(CORES) --dist=worksteal
 

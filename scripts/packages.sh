@@ -14,6 +14,7 @@ c++             g++                     program:${CXX%% *}      a C++ compiler
 -lcsv           libcsv-dev              header:csv.h            libcsv
 -lutf8proc      libutf8proc-dev         header:utf8proc.h       utf8proc
 -ldnnl          libdnnl-dev             header:dnnl.h           oneDNN
+-lfuse3         libfuse3-dev            header:fuse3/fuse.h     libfuse 3.12 or later
 -lgif           libgif-dev              header:gif_lib.h        giflib
 -lexpat         libexpat1-dev           header:expat.h          Expat
 -lgloo          libgloo-dev             header:gloo/context.h   Gloo
