@@ -72,7 +72,9 @@ static void arrange_signals(void)
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 
     stage.supervisor = getppid();
-    sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_continue, .sa_flags = SA_RESTART}, NULL);
+    /* A trainer's threads do not always have a stack that a handler could use. */
+    sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_continue, .sa_flags = SA_RESTART | SA_ONSTACK},
+              NULL);
     prctl(PR_SET_PDEATHSIG, SIGCONT);
 
     sigset_t none;

@@ -10,6 +10,8 @@ $(BUILD)/tests/unit/$(1)/%: $(BUILD)/obj/tests/unit/$(1)/%.o $(UNIT_SUPPORT) $(c
 endef
 $(foreach part,$(PARTS),$(eval $(call unit_rule,$(part))))
 
+$(BUILD)/obj/tests/unit/trainer/courtesy.o: FOLDER_FLAGS = -fopenmp
+
 .PHONY: test-unit
 test-unit: $(UNIT_TESTS) ## Run the C unit tests
 	@failed=0; for test in $(UNIT_TESTS); do echo "$$test"; $$test || failed=1; done; exit $$failed

@@ -12,6 +12,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "trainer/cpu/collectives.h"
+#include "trainer/cpu/courtesy.h"
 #include "trainer/cpu/parallel.h"
 #include "trainer/cpu/processor.h"
 
@@ -34,6 +35,7 @@ struct Fence {
 static unsigned enter(const Cpu *cpu)
 {
     omp_set_num_threads(cpu->threads);
+    courtesy_cover_team();
     return processor_flush_subnormals();
 }
 
@@ -75,6 +77,7 @@ static void cpu_close(Backend *backend)
     Cpu *cpu = (Cpu *)backend;
     collectives_leave(cpu->collectives);
     library_close(cpu->library);
+    courtesy_release_team();
     free(cpu);
 }
 
