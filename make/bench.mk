@@ -11,3 +11,7 @@ bench: all ## Measure against PyTorch (DATA=folder PYTHON=interpreter [ROWS=... 
 .PHONY: bench-scale
 bench-scale: $(LOADER_DRIVER) ## Measure the loader on a million files ([ROWS=... ROUNDS=N PHOTOS=folder])
 	@$(PYTHON) bench/scale.py $(ROWS) --build $(BUILD) --rounds $(ROUNDS) $(if $(PHOTOS),--photos $(PHOTOS))
+
+.PHONY: bench-sharing
+bench-sharing: all $(LOADER_DRIVER) $(SLOW_MOUNT) ## Measure on a shared core and a slow mount ([ROWS=...])
+	@$(PYTHON) bench/sharing.py $(ROWS) --build $(BUILD)
