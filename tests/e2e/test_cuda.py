@@ -81,11 +81,17 @@ def test_only_cuda_ipc_puts_the_loader_on_the_device(new_run, emulation, transpo
 
 @pytest.mark.parametrize(
     ("fault", "notice"),
-    [("export", "as CUDA IPC failed"), ("import", "uploads its batches itself"), ("pin", "")],
+    [("export", "as CUDA IPC failed"), ("import", "uploads its batches itself")],
 )
 def test_a_refused_transport_falls_back(new_run, plain, emulation, fault, notice):
     run = new_run("run", ON_CUDA)
     assert notice in printed(run.train(env=broken(emulation, fault)))
+    assert_same_tensors(run.tensors(), plain.tensors())
+
+
+def test_memory_that_cannot_be_pinned_changes_nothing(new_run, plain, emulation):
+    run = new_run("run", ON_CUDA | {"data.transport": "shm"})
+    assert "note:" not in printed(run.train(env=broken(emulation, "pin")))
     assert_same_tensors(run.tensors(), plain.tensors())
 
 

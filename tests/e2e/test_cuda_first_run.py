@@ -59,7 +59,9 @@ def test_two_runs_with_one_seed_agree_though_the_timings_differ(new_run, machine
     assert elsewhere.series("train/loss") != first.series("train/loss")
 
 
-@pytest.mark.parametrize("fault", ["engine", "engines", "crash"])
+@pytest.mark.parametrize(
+    "fault", ["engine", "engines", "crash", pytest.param("hang", marks=pytest.mark.long)]
+)
 def test_a_run_goes_on_without_a_fast_path_that_fails(new_run, machine, fault):
     run, on_cpu = new_run("run", ON_CUDA | {"run.precision": "tf32"}), new_run("cpu", {"run.steps": 3})
     assert "cudnn.e6 is off" in train(run, machine(fault=fault))

@@ -52,6 +52,8 @@ static void narrow(const float *wide, Flaw flaw, const Tensor *tensor)
 bool convolution_compute(void *arguments)
 {
     const Convolution *convolution = arguments;
+    if (convolution->flaw == FLAW_HANG)
+        return false;
     const Tensor *tensors = convolution->tensors;
     int direction = (int)convolution->direction - OP_CONV;
     int result = directions[direction].result;

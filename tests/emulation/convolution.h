@@ -4,7 +4,7 @@
 
 #include "trainer/ops/ops.h"
 
-typedef enum { FLAW_NONE, FLAW_TF32, FLAW_NOISE, FLAW_WRONG, FLAW_CRASH } Flaw;
+typedef enum { FLAW_NONE, FLAW_TF32, FLAW_NOISE, FLAW_WRONG, FLAW_CRASH, FLAW_HANG } Flaw;
 
 /* In every direction the tensors are the convolution's input, weights and output, or their gradients. */
 typedef struct {

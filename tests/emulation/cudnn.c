@@ -269,6 +269,8 @@ static Flaw flaw_of(const Engine *engine)
     bool struck = engine->note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
     if (fault("engines") || (struck && fault("engine")))
         return FLAW_WRONG;
+    if (struck && fault("hang"))
+        return FLAW_HANG;
     return struck && fault("crash") ? FLAW_CRASH : engine->flaw;
 }
 

@@ -48,8 +48,8 @@ void candidate_free(Candidate *candidate);
 Status candidate_prepare(Gpu *gpu, Candidate *candidate, Job *job);
 Status candidate_run(Backend *backend, const Job *job);
 
-/* Both tell the user. A wrong result rules it out for this call alone; after a crash, no run on such a card
- * tries it again. */
+/* Both tell the user. A wrong result rules it out for this call alone; after a crash or a hang, no run on
+ * such a card tries it again. */
 void candidate_reject(Gpu *gpu, OpKind op, const Candidate *candidate, const char *reason);
 void candidate_crashed(Gpu *gpu, const Candidate *candidate, const char *reason);
 

@@ -130,29 +130,34 @@ static Status adopt(const Question *question, const char *name, Candidate **chos
         return STATUS_OK;
     Candidates *list = candidates_create(question->gpu, question->call);
     Candidate *named = candidates_add_named(list, name);
-    Candidate *best = NULL;
-    Status status = named && !was_checked(question, named) ? tuner_pick(list, false, &best) : STATUS_OK;
-    *adopted = status == STATUS_OK && named && (!best || best == named);
-    if (*adopted && best)
-        note_checked(question, best);
+    Verdict verdict = {0};
+    Status status = named && !was_checked(question, named) ? tuner_pick(list, false, &verdict) : STATUS_OK;
+    *adopted = status == STATUS_OK && named && (!verdict.best || verdict.best == named);
+    if (*adopted && verdict.best)
+        note_checked(question, named);
     keep(list, *adopted ? named : NULL, chosen);
     return status;
 }
 
 /* With no room for a trial, cuDNN's own first choice stands, and no fast kernel of ours is used. A batch that
  * is too large then still gets the plan that tells the user so. */
-static Status tune(const Question *question, Candidate **chosen, bool *timed)
+static Status tune(const Question *question, Candidate **chosen, bool *fair)
 {
     Candidates *list = candidates_create(question->gpu, question->call);
-    Candidate *best = NULL;
+    Verdict verdict;
     candidates_add_offered(list);
-    Status status = tuner_pick(list, !methods_are_named(), &best);
-    *timed = best && list->count > 1;
-    if (status == STATUS_OK && *timed)
-        note_checked(question, best);
-    if (!best)
-        best = &list->items[list->count > 1 && list->items[1].engine];
-    keep(list, best, chosen);
+    Status status = tuner_pick(list, !methods_are_named(), &verdict);
+    *fair = verdict.fair;
+    if (status == STATUS_OK && verdict.best)
+        note_checked(question, verdict.best);
+    if (!verdict.best) {
+        verdict.best = &list->items[list->items[1].engine != NULL];
+        gpu_notice(question->gpu, "room",
+                   "the GPU has no room to try its kernels for %s, and takes an untimed one; a smaller batch "
+                   "may be faster",
+                   op_name(question->call->op));
+    }
+    keep(list, verdict.best, chosen);
     return status;
 }
 
@@ -162,9 +167,9 @@ static Status consult(const Question *question, const char *entry, Candidate **c
     const char *memo = methods_are_named() ? NULL : question->gpu->backend.memo;
     char *name = memo_get(memo, entry);
     if (!name) {
-        bool timed = false;
-        TRY(tune(question, chosen, &timed));
-        if (timed)
+        bool fair = false;
+        TRY(tune(question, chosen, &fair));
+        if (fair)
             memo_put(memo, entry, (*chosen)->name);
         name = memo_get(memo, entry);
     }

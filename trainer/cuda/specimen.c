@@ -73,8 +73,15 @@ static int64_t live_rows(const Call *call)
     return live < tensor_count(call_live(call)) ? rows : live;
 }
 
+/* Eighths would hide how the mask loss finds its last digits, and how strict fp32 makes up for TF32. */
+static bool needs_fine_steps(const Backend *backend, const Call *call)
+{
+    return call->op == OP_MASK_LOSS ||
+           (call->op == OP_SPARSE_CONV && call_precision(call) == DTYPE_F32 && !backend->tf32);
+}
+
 /* Tables of rows must name rows that exist. */
-static Pattern pattern_of(const Call *call, int operand)
+static Pattern pattern_of(const Backend *backend, const Call *call, int operand)
 {
     const Tensor *operands = call->operands;
     if (&operands[operand] == call_live(call))
@@ -82,7 +89,7 @@ static Pattern pattern_of(const Call *call, int operand)
     if (operands[operand].type == DTYPE_U8)
         return (Pattern){PATTERN_BELOW, MASK_OBJECT + 1};
     if (operands[operand].type != DTYPE_I32)
-        return (Pattern){PATTERN_STEPS, call->op == OP_MASK_LOSS ? FINE_STEPS : COARSE_STEPS};
+        return (Pattern){PATTERN_STEPS, needs_fine_steps(backend, call) ? FINE_STEPS : COARSE_STEPS};
     if (call->op == OP_SCATTER)
         return (Pattern){PATTERN_BELOW, tensor_rows(&operands[SCATTER_Y]) / operands[operand].shape.dims[0]};
     return (Pattern){PATTERN_NEIGHBOURS, tensor_rows(&operands[SPARSE_CONV_X])};
@@ -94,7 +101,8 @@ static Status fill_operand(Specimen *specimen, const Call *call, int operand)
     TRY(gpu_set_bytes(specimen->backend, tensor->data, POISON, guarded_bytes(tensor)));
     if (call_access(call, operand) == ACCESS_WRITE)
         return STATUS_OK;
-    return gpu_generate(specimen->backend, tensor, pattern_of(call, operand), (uint64_t)operand);
+    return gpu_generate(specimen->backend, tensor, pattern_of(specimen->backend, call, operand),
+                        (uint64_t)operand);
 }
 
 Status specimen_fill(Specimen *specimen)

@@ -2,8 +2,10 @@
 #include "trainer/cuda/tuner.h"
 
 #include <math.h>
+#include <signal.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "trainer/cuda/specimen.h"
 
@@ -15,31 +17,50 @@ enum { MOST_REPEATS = 32 };
 static const double LOADING_SECONDS = 0.02;
 enum { HOPELESS_FACTOR = 2 };
 
+/* A fast candidate hangs if it takes this much longer than a multiple of the plain method's time. One poll
+ * counts for little, however long it took, as the process may have been suspended. */
+static const double PATIENCE_SECONDS = 60;
+static const double LONGEST_POLL_SECONDS = 0.1;
+enum { PATIENCE_FACTOR = 10 };
+
 typedef struct {
     Candidates *list;
     Backend *backend;
     Specimen specimen;
     Job jobs[MAX_CANDIDATES];
     double seconds[MAX_CANDIDATES]; /* infinite for one that is out */
+    double plain_seconds;           /* of its first run */
     Fence *start;
     Fence *end;
 } Trial;
 
-/* Fails if there is no room. The trial must be closed in any case. */
+/* The most scratch that a job needs, of those that need less than `bound`; the plain one's at least. */
+static size_t most_scratch(const Trial *trial, size_t bound)
+{
+    size_t most = trial->jobs[0].scratch_bytes;
+    for (const Job *job = trial->jobs; job < trial->jobs + trial->list->count; job++)
+        if (job->scratch_bytes > most && job->scratch_bytes < bound)
+            most = job->scratch_bytes;
+    return most;
+}
+
+/* Where memory is short, the jobs that need most are left without. Fails if there is no room even so. The
+ * trial must be closed in any case. */
 static Status trial_open(Candidates *list, Trial **opened)
 {
     Trial *trial = *opened = memory_new(1, sizeof *trial);
     trial->list = list;
     trial->backend = &list->gpu->backend;
-    size_t scratch_bytes = 0;
     for (size_t i = 0; i < list->count; i++) {
         trial->jobs[i].call = *list->call;
         trial->seconds[i] = INFINITY;
         TRY(candidate_prepare(list->gpu, &list->items[i], &trial->jobs[i]));
-        if (trial->jobs[i].scratch_bytes > scratch_bytes)
-            scratch_bytes = trial->jobs[i].scratch_bytes;
     }
-    TRY(specimen_create(trial->backend, list->call, scratch_bytes, &trial->specimen));
+    for (size_t bytes = most_scratch(trial, SIZE_MAX);
+         specimen_create(trial->backend, list->call, bytes, &trial->specimen) != STATUS_OK;
+         bytes = most_scratch(trial, bytes))
+        if (bytes == trial->jobs[0].scratch_bytes)
+            return STATUS_FAILED;
     for (size_t i = 0; i < list->count; i++) {
         trial->jobs[i].call = trial->specimen.actual;
         trial->jobs[i].scratch = trial->specimen.scratch;
@@ -56,18 +77,37 @@ static void trial_close(Trial *trial)
     free(trial);
 }
 
-/* Waits for what has been queued for candidate `index`, which is to blame if the device fails. */
+/* Others, such as a fault of the memory, are the card's own. */
+static bool is_kernels_fault(cudaError_t error)
+{
+    return error == cudaErrorIllegalAddress || error == cudaErrorMisalignedAddress ||
+           error == cudaErrorIllegalInstruction || error == cudaErrorInvalidAddressSpace ||
+           error == cudaErrorInvalidPc || error == cudaErrorHardwareStackError || error == cudaErrorAssert ||
+           error == cudaErrorLaunchFailure;
+}
+
+/* Waits for what has been queued for candidate `index`. */
 static Status await(Trial *trial, size_t index)
 {
     Gpu *gpu = trial->list->gpu;
+    const Candidate *candidate = &trial->list->items[index];
+    double patience = index > 0 ? PATIENCE_SECONDS + PATIENCE_FACTOR * trial->plain_seconds : INFINITY;
     cudaError_t error = cudaEventRecord((cudaEvent_t)trial->end, gpu_stream(trial->backend));
-    while (error == cudaSuccess && (error = cudaEventQuery((cudaEvent_t)trial->end)) == cudaErrorNotReady) {
+    for (double polled = clock_now(); error == cudaSuccess || error == cudaErrorNotReady;) {
+        if ((error = cudaEventQuery((cudaEvent_t)trial->end)) != cudaErrorNotReady)
+            break;
         TRY(gpu_pause(gpu));
-        error = cudaSuccess;
+        double now = clock_now();
+        patience -= fmin(now - polled, LONGEST_POLL_SECONDS);
+        polled = now;
+        if (patience < 0) {
+            candidate_crashed(gpu, candidate, "it never finished");
+            raise(SIGKILL);
+        }
     }
     Status status = gpu_check(error, "finish its work");
-    if (status != STATUS_OK && index > 0)
-        candidate_crashed(gpu, &trial->list->items[index], error_message());
+    if (index > 0 && is_kernels_fault(error))
+        candidate_crashed(gpu, candidate, error_message());
     return status;
 }
 
@@ -100,6 +140,11 @@ static Status launch(Trial *trial, const Job *job, int repeats, Recording *recor
 static Status run(Trial *trial, size_t index, bool as_graph, int repeats, double *seconds)
 {
     const Job *job = &trial->jobs[index];
+    *seconds = INFINITY;
+    if (job->scratch_bytes > trial->specimen.scratch_bytes) {
+        error_set("there is no room for its scratch");
+        return STATUS_OK;
+    }
     Recording *recording = NULL;
     Status launched =
         as_graph && trial->backend->replays ? record(trial, job, repeats, &recording) : STATUS_OK;
@@ -135,13 +180,13 @@ static size_t fastest(const Trial *trial)
     return best;
 }
 
-static Status compute_expected(Trial *trial, double *seconds)
+static Status compute_expected(Trial *trial)
 {
     trial->jobs[0].call = trial->specimen.expected;
     TRY(specimen_fill(&trial->specimen));
-    TRY(run(trial, 0, false, 1, seconds));
+    TRY(run(trial, 0, false, 1, &trial->plain_seconds));
     trial->jobs[0].call = trial->specimen.actual;
-    return isinf(*seconds) ? STATUS_FAILED : STATUS_OK; /* with the plain method's reason */
+    return isinf(trial->plain_seconds) ? STATUS_FAILED : STATUS_OK; /* with the plain method's reason */
 }
 
 /* One that is wrong is out. */
@@ -162,14 +207,13 @@ static Status check_candidate(Trial *trial, size_t index)
 
 static Status race(Trial *trial, bool competes, size_t *best)
 {
-    double plain_seconds = 0;
-    TRY(compute_expected(trial, &plain_seconds));
+    TRY(compute_expected(trial));
     for (size_t i = 1; i < trial->list->count; i++)
         TRY(time_candidate(trial, i));
     if (competes && isinf(trial->seconds[fastest(trial)]))
         gpu_notice(trial->list->gpu, "refused", "%s takes the plain, slow method, as no other runs: %s",
                    op_name(trial->list->call->op), error_message());
-    if (competes && plain_seconds - LOADING_SECONDS < HOPELESS_FACTOR * trial->seconds[fastest(trial)])
+    if (competes && trial->plain_seconds - LOADING_SECONDS < HOPELESS_FACTOR * trial->seconds[fastest(trial)])
         TRY(time_candidate(trial, 0));
     while ((*best = fastest(trial)) > 0) {
         TRY(check_candidate(trial, *best));
@@ -179,17 +223,33 @@ static Status race(Trial *trial, bool competes, size_t *best)
     return STATUS_OK;
 }
 
-Status tuner_pick(Candidates *list, bool competes, Candidate **best)
+static bool any_fast_has_room(const Trial *trial)
 {
-    *best = list->count == 1 ? &list->items[0] : NULL;
-    if (*best)
+    bool any = false;
+    for (size_t i = 1; i < trial->list->count; i++)
+        any |= trial->jobs[i].scratch_bytes <= trial->specimen.scratch_bytes;
+    return any;
+}
+
+static bool was_fair(const Trial *trial)
+{
+    bool contested = false;
+    for (size_t i = 1; i < trial->list->count; i++)
+        contested |= !isinf(trial->seconds[i]);
+    return contested && trial->specimen.scratch_bytes == most_scratch(trial, SIZE_MAX);
+}
+
+Status tuner_pick(Candidates *list, bool competes, Verdict *verdict)
+{
+    *verdict = (Verdict){.best = list->count == 1 ? &list->items[0] : NULL};
+    if (verdict->best)
         return STATUS_OK;
     Trial *trial = NULL;
     Status status = STATUS_OK;
-    if (trial_open(list, &trial) == STATUS_OK) {
+    if (trial_open(list, &trial) == STATUS_OK && any_fast_has_room(trial)) {
         size_t index = 0;
         status = race(trial, competes, &index);
-        *best = &list->items[index];
+        *verdict = (Verdict){&list->items[index], was_fair(trial)};
     }
     trial_close(trial);
     return status;

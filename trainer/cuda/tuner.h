@@ -4,12 +4,18 @@
 
 #include "trainer/cuda/candidates.h"
 
-/* Gives the fastest candidate that agrees with the plain method, or NULL if the card has no room for a trial.
- * Unless it `competes`, the plain one is only the last resort.
+typedef struct {
+    Candidate *best; /* NULL if the card has no room for a trial */
+    bool fair; /* all had room, and a fast one was in the race to the end: another day would say the same */
+} Verdict;
+
+/* Finds the fastest candidate that agrees with the plain method. Unless it `competes`, the plain one is only
+ * the last resort.
  *
- * A candidate that disagrees is rejected. One that brings the device down is rejected for good, and the
- * failure is returned, since only a new process can go on. */
-Status tuner_pick(Candidates *list, bool competes, Candidate **best);
+ * After a candidate has crashed or hung the device, only a new process can go on. It is turned off for good,
+ * and then a crash is returned as a failure, and a hang kills the process, which could no longer even free
+ * its memory. */
+Status tuner_pick(Candidates *list, bool competes, Verdict *verdict);
 
 /* Whether it runs at all, as an engine that builds need not. */
 Status tuner_try(Candidates *list, Candidate *candidate, bool *runs);

@@ -44,7 +44,7 @@ static Status report_method(Card *card, OpKind op, const char *method)
     bool plain = strcmp(method, METHOD_PLAIN) == 0;
     Text precisions = {0};
     Status status = check_method(card, op, method, &precisions);
-    if (status != STATUS_OK && !plain) {
+    if (status != STATUS_OK && !plain && card->suite.misbehaved) {
         char *key = string_format(METHOD_OFF_KEY, op_name(op), card->suite.taken);
         memo_put(card->suite.backend->memo, key, "it failed `launch selftest`");
         error_set("%s; %s", error_message(), key);

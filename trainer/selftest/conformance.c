@@ -81,8 +81,10 @@ static Status run_trial(Conformance *suite, const TrialSpec *spec, bool *decline
     Status status = rig_open(&rig, suite->backend, &actual.call, actual.home, suite->method);
     suite->taken = rig.job.method;
     *declined = wants_fast_method(suite) && strcmp(suite->taken, METHOD_PLAIN) == 0;
-    if (status == STATUS_OK && !*declined)
+    bool ready = status == STATUS_OK && !*declined;
+    if (ready)
         status = judge(suite, &rig, &actual);
+    suite->misbehaved = ready && status != STATUS_OK;
     rig_close(&rig);
     if (status != STATUS_OK) {
         char *call = trial_describe(&actual);

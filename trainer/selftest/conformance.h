@@ -27,6 +27,7 @@ typedef struct {
     int trials;             /* counted as they pass */
     double worst;           /* the largest error so far, as a part of what is allowed */
     const char *taken;      /* the latest call's method, as the backend names it */
+    bool misbehaved;        /* the latest failure came from running a call, and not from making it ready */
     char replay_fault[256]; /* what first went wrong with a recording, which also clears `replay` */
 } Conformance;
 

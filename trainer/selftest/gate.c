@@ -147,6 +147,8 @@ static Status examine(Gate *gate, OpKind op, DType precision)
     Status status = conformance_check(&suite, op, precision);
     cpu->table->close(cpu);
     omp_set_num_threads(threads);
+    if (status != STATUS_OK && !suite.misbehaved)
+        return FAIL(status, "cannot test GPU %d: %s", backend->ordinal, error_message());
     if (status != STATUS_OK)
         return FAIL(
             STATUS_BAD_INPUT,

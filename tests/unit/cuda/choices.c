@@ -104,8 +104,8 @@ static void assert_told(Run run, const char *words)
 static int restore_environment(void **state)
 {
     static const char *const variables[] = {"MILLRACE_EMULATION_FAULT", "MILLRACE_EMULATION_FASTEST",
-                                            "MILLRACE_EMULATION_TICK", "MILLRACE_EMULATION_ARCHITECTURE",
-                                            CUDA_METHODS_VARIABLE};
+                                            "MILLRACE_EMULATION_TICK",  "MILLRACE_EMULATION_ARCHITECTURE",
+                                            "MILLRACE_EMULATION_MIB",   CUDA_METHODS_VARIABLE};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         unsetenv(variables[i]);
     return scratch_leave(state);
@@ -234,7 +234,37 @@ static void a_wrong_engine_gives_way_to_the_next_and_at_last_to_the_plain_method
     assert_told(run, "its y differs from the plain method's");
 
     setenv("MILLRACE_EMULATION_FAULT", "engines", true);
-    assert_string_equal(prepare((Run){0}, DTYPE_BF16).proposal, METHOD_PLAIN);
+    assert_string_equal(prepare((Run){.memo = "memo"}, DTYPE_BF16).proposal, METHOD_PLAIN);
+
+    /* That says nothing about another day, or another card. */
+    unsetenv("MILLRACE_EMULATION_FAULT");
+    assert_string_equal(prepare((Run){.memo = "memo"}, DTYPE_BF16).proposal, TENSOR_CORE);
+}
+
+/* Takes all the card's memory but `spare` bytes, and prepares a convolution in fp32. */
+static Run prepare_crowded(size_t spare)
+{
+    Run run = {.memo = "memo", .options.deterministic = true};
+    Backend *backend = open_for(&run);
+    void *ballast = NULL;
+    MUST(backend, allocate, backend->table->free_bytes(backend) - spare, &ballast);
+    Job job = {.call = convolution(DTYPE_F32, 2)};
+    job.call.operands[CONV_W].shape = SHAPE(8, 1, 1, 8);
+    job.call.params.conv.window = (Window){{1, 1, 1}, {1, 1, 1}, {0}};
+    MUST(backend, kernels[OP_CONV].prepare, &job);
+    backend->table->release(backend, ballast);
+    backend->table->close(backend);
+    return run;
+}
+
+/* The operands of a trial take under 5 KiB, and the fastest engine 2 KiB more. */
+static void a_choice_made_for_want_of_room_is_not_the_cards(void **state)
+{
+    (void)state;
+    setenv("MILLRACE_EMULATION_MIB", "8", true);
+    assert_told(prepare_crowded(1024), "no room to try its kernels for conv");
+    assert_string_equal(prepare_crowded(6144).proposal, SLOW);
+    assert_string_equal(prepare_crowded(1 << 20).proposal, FALLBACK);
 }
 
 static void a_kernel_of_ours_is_checked_too(void **state)
@@ -290,6 +320,7 @@ int main(void)
         TEST(a_second_run_takes_the_choice_of_the_first),
         TEST(each_card_checks_a_choice_once_for_itself),
         TEST(a_wrong_engine_gives_way_to_the_next_and_at_last_to_the_plain_method),
+        TEST(a_choice_made_for_want_of_room_is_not_the_cards),
         TEST(a_kernel_of_ours_is_checked_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -93,7 +93,7 @@ static Status compare(const Tensor *result, const Tensor *expected)
 static Status run_twice(Backend *backend, const Call *call)
 {
     Rig rig;
-    Status status = rig_open(&rig, backend, call, NULL);
+    Status status = rig_open(&rig, backend, call, NULL, NULL);
     for (int run = 0; run < 2 && status == STATUS_OK; run++)
         status = rig_run(&rig);
     if (status == STATUS_OK)
