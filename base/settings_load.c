@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/schema.h"
@@ -262,7 +263,7 @@ static Status take_source(Load *load, const SettingsSource *source)
 {
     char *text = NULL;
     size_t bytes = 0;
-    TRY(text_read(source->path, MOST_FILE_BYTES, &text, &bytes));
+    TRY(encoding_read(source->path, MOST_FILE_BYTES, &text, &bytes));
     Status status = take_document(load, text, bytes);
     free(text);
     TRY(status);

@@ -1,4 +1,4 @@
-/* Growing strings, encodings, and wording for people. */
+/* Growing strings, and wording for people. */
 #include "base/text.h"
 
 #include <ctype.h>
@@ -9,10 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/memory.h"
-
-enum { HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00, SURROGATE_END = 0xe000 };
 
 static char *make_room(Text *text, size_t bytes)
 {
@@ -80,191 +77,7 @@ bool text_has_words(const char *words, const char *part, char separator)
     return found;
 }
 
-/* ---- Encodings ---- */
-
-size_t text_decode(const char *data, size_t bytes, uint32_t *character)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (bytes == 0)
-        return 0;
-    uint32_t value = (unsigned char)data[0];
-    if (value < 0x80) {
-        *character = value;
-        return 1;
-    }
-    size_t length = (size_t)__builtin_clz(~(value << 24));
-    if (length < 2 || length > 4 || length > bytes)
-        return 0;
-    value &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if (!text_continues_character(data[i]))
-            return 0;
-        value = value << 6 | (data[i] & 0x3f);
-    }
-    if (value < least[length] || value > 0x10ffff || (value >= HIGH_SURROGATE && value < SURROGATE_END))
-        return 0;
-    *character = value;
-    return length;
-}
-
-bool text_is_utf8(const char *data, size_t bytes)
-{
-    for (size_t at = 0, length = 0; at < bytes; at += length) {
-        uint32_t character = 0;
-        length = text_decode(data + at, bytes - at, &character);
-        if (length == 0)
-            return false;
-    }
-    return true;
-}
-
-void text_add_character(Text *text, uint32_t character)
-{
-    static const unsigned char lead[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    size_t length = 1U + (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    char *room = make_room(text, length);
-    for (size_t i = length - 1; i > 0; i--, character >>= 6)
-        room[i] = (char)(0x80 | (character & 0x3f));
-    room[0] = (char)(lead[length] | character);
-}
-
-/* Where the high byte of each UTF-16 unit lies (0 or 1), or -1 for other text. Without a mark, UTF-16 shows
- * in the zero half of its first character, which no other text starts with. */
-static int utf16_high_byte(const unsigned char *data, size_t bytes)
-{
-    if (bytes < 2)
-        return -1;
-    if ((data[0] == 0xff && data[1] == 0xfe) || (data[0] != 0 && data[1] == 0 && bytes % 2 == 0))
-        return 1;
-    if ((data[0] == 0xfe && data[1] == 0xff) || (data[0] == 0 && data[1] != 0 && bytes % 2 == 0))
-        return 0;
-    return -1;
-}
-
-static Text from_utf16(const unsigned char *data, size_t bytes, int high)
-{
-    Text text = {0};
-    for (size_t at = 0; at + 2 <= bytes; at += 2) {
-        const unsigned char *unit = data + at;
-        uint32_t character = (uint32_t)unit[high] << 8 | unit[1 - high];
-        uint32_t next = at + 4 <= bytes ? (uint32_t)unit[2 + high] << 8 | unit[3 - high] : 0;
-        if ((character & 0xfc00) == HIGH_SURROGATE && (next & 0xfc00) == LOW_SURROGATE) {
-            character = 0x10000 + ((character & 0x3ff) << 10 | (next & 0x3ff));
-            at += 2;
-        } else if (character >= HIGH_SURROGATE && character < SURROGATE_END) {
-            character = TEXT_REPLACEMENT;
-        }
-        text_add_character(&text, character);
-    }
-    return text;
-}
-
-/* Byte by byte, because files that were pasted together mix the two encodings. */
-static Text from_windows_1252(const char *data, size_t bytes)
-{
-    /* 0x80 to 0x9f; all other bytes are their own code points. */
-    static const uint16_t unlike_latin1[32] = {
-        0x20ac, 0x0081, 0x201a, 0x0192, 0x201e, 0x2026, 0x2020, 0x2021, 0x02c6, 0x2030, 0x0160,
-        0x2039, 0x0152, 0x008d, 0x017d, 0x008f, 0x0090, 0x2018, 0x2019, 0x201c, 0x201d, 0x2022,
-        0x2013, 0x2014, 0x02dc, 0x2122, 0x0161, 0x203a, 0x0153, 0x009d, 0x017e, 0x0178};
-    Text text = {0};
-    for (size_t at = 0; at < bytes;) {
-        uint32_t character = (unsigned char)data[at];
-        size_t length = text_decode(data + at, bytes - at, &character);
-        text_add_character(&text,
-                           length == 0 && character < 0xa0 ? unlike_latin1[character - 0x80] : character);
-        at += length ? length : 1;
-    }
-    return text;
-}
-
-void text_to_utf8(char **data, size_t *bytes)
-{
-    int high = utf16_high_byte((const unsigned char *)*data, *bytes);
-    if (high >= 0 || !text_is_utf8(*data, *bytes)) {
-        Text text = high >= 0 ? from_utf16((const unsigned char *)*data, *bytes, high)
-                              : from_windows_1252(*data, *bytes);
-        free(*data);
-        *bytes = text.length;
-        *data = text_take(&text);
-    }
-    static const char mark[] = "\xef\xbb\xbf";
-    size_t skipped = 0;
-    while (text_after(*data + skipped, mark))
-        skipped += strlen(mark);
-    *bytes -= skipped;
-    memmove(*data, *data + skipped, *bytes + 1);
-}
-
-Status text_read(const char *path, size_t limit, char **data, size_t *bytes)
-{
-    size_t length = 0;
-    TRY(file_read(path, limit, data, &length));
-    text_to_utf8(data, &length);
-    bool only_returns = !memchr(*data, '\n', length);
-    for (size_t i = 0; only_returns && i < length; i++) {
-        if ((*data)[i] == '\r')
-            (*data)[i] = '\n';
-    }
-    if (bytes)
-        *bytes = length;
-    return STATUS_OK;
-}
-
 /* ---- For people ---- */
-
-static bool steers_terminal(uint32_t character)
-{
-    bool control = character < 0x20 || (character >= 0x7f && character < 0xa0);
-    bool turns_direction =
-        (character >= 0x202a && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
-    return control || turns_direction;
-}
-
-static bool steers_beyond_layout(uint32_t character)
-{
-    return steers_terminal(character) && character != '\n' && character != '\t';
-}
-
-/* Escapes stray bytes, and the characters that are `unwanted`, which may be NULL. */
-static char *escape(const char *name, bool (*unwanted)(uint32_t character))
-{
-    Text text = {0};
-    for (size_t at = 0, bytes = strlen(name); at < bytes;) {
-        uint32_t character = 0;
-        size_t length = text_decode(name + at, bytes - at, &character);
-        if (length > 0 && !(unwanted && unwanted(character))) {
-            text_add_bytes(&text, name + at, length);
-            at += length;
-        } else {
-            text_add(&text, "\\x%02x", (unsigned char)name[at++]);
-        }
-    }
-    return text_take(&text);
-}
-
-char *text_printable(const char *name)
-{
-    return escape(name, steers_terminal);
-}
-
-char *text_valid(const char *name)
-{
-    return escape(name, NULL);
-}
-
-char *text_printable_lines(const char *message)
-{
-    return escape(message, steers_beyond_layout);
-}
-
-char *text_printable_format(const char *format, va_list arguments)
-{
-    char *message = string_vformat(format, arguments);
-    char *printable = text_printable_lines(message);
-    free(message);
-    return printable;
-}
 
 PRINTF_LIKE(1) static ShortText short_text(const char *format, ...)
 {

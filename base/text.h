@@ -35,6 +35,8 @@ bool text_has_words(const char *words, const char *part, char separator);
 /* The character that stands for one that could not be decoded. */
 enum { TEXT_REPLACEMENT = 0xfffd };
 
+enum { TEXT_MAX_CHARACTER_BYTES = 4 };
+
 /* Whether the byte is in a UTF-8 character and is not its first. */
 static inline bool text_continues_character(char byte)
 {
@@ -44,16 +46,10 @@ static inline bool text_continues_character(char byte)
 /* The bytes that the UTF-8 character at `data` takes. If there is no valid one, that is 0 and `*character`
  * stays as it was. */
 size_t text_decode(const char *data, size_t bytes, uint32_t *character);
+
+/* How many of the bytes, from the first, are valid UTF-8, and whether all are. */
+size_t text_utf8_span(const char *data, size_t bytes);
 bool text_is_utf8(const char *data, size_t bytes);
-
-/* Turns text as editors and spreadsheets save it into UTF-8 without a byte order mark: UTF-16 is recognised
- * with or without a mark, and bytes that are not UTF-8 are taken as Windows-1252. `*data` is from malloc and
- * NUL-terminated, and is replaced if need be. */
-void text_to_utf8(char **data, size_t *bytes);
-
-/* file_read, then text_to_utf8. Where every line ends in a lone CR, each becomes an LF. `bytes` may be
- * NULL. */
-Status text_read(const char *path, size_t limit, char **data, size_t *bytes);
 
 /* A copy that is valid UTF-8 and cannot steer a terminal: control characters and stray bytes become \xNN.
  * The last two forms keep line ends and tabs. The caller frees it. */

@@ -9,9 +9,9 @@ trainer_FOLDERS := trainer $(addprefix trainer/,codec cpu graph learner models o
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
 
-COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lstdc++ -ldl -lm
+COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lutf8proc -lstdc++ -ldl -lm
 launch_LIBS := -ljpeg
-loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lexpat -lcsv -lutf8proc
+loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lexpat -lcsv
 trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -fopenmp
 
 # The colour loops and those over points are left to the compiler to vectorise.

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/cloud/cloud.h"
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/npy.h"
@@ -112,7 +113,7 @@ static Status list_contents(Listing *listing, char **data, size_t bytes)
 {
     Npy array;
     if (!npy_recognises((const uint8_t *)*data, bytes) && !cloud_is_name(listing->path)) {
-        text_to_utf8(data, &bytes);
+        TRY(encoding_convert(listing->path, "", data, &bytes));
         list_lines(listing, *data);
     } else if (npy_parse((const uint8_t *)*data, bytes, &array) != STATUS_OK) {
         return FAIL(STATUS_BAD_INPUT, "%s: %s", listing->path, error_message());

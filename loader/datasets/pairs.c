@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
@@ -375,7 +376,7 @@ static Status pair_lines(Search *search, const char *list, char *text)
 static Status pair_list(Search *search, const char *list)
 {
     char *text = NULL;
-    TRY(text_read(list, MAX_LIST_BYTES, &text, NULL));
+    TRY(encoding_read(list, MAX_LIST_BYTES, &text, NULL));
     search->pairs->orphans = 0; /* the list says what is wanted */
     Status status = pair_lines(search, list, text);
     free(text);

@@ -1,17 +1,13 @@
 /* The record stream, on YAJL's events. */
 #include "loader/datasets/records.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <yajl/yajl_parse.h>
 
-#include "base/file.h"
-#include "base/memory.h"
+#include "base/encoding.h"
 #include "ipc/stage.h"
 
-enum { CHUNK_BYTES = 1 << 20, MAX_RECODED_BYTES = 1000 * 1000 * 1000, EXCERPT_BYTES = 40 };
+enum { EXCERPT_BYTES = 40 };
 
 /* How many objects and arrays are open around each thing. */
 enum { DEPTH_OF_SECTIONS = 1, DEPTH_OF_FIELDS = 3 };
@@ -26,6 +22,7 @@ typedef struct {
     const char *chunk;
     size_t counted; /* bytes of it whose line ends are in `line` */
     int line;
+    bool ended_in_return; /* the chunk before did */
 
     int depth;
     unsigned sections_seen;       /* a bit for each */
@@ -179,49 +176,29 @@ static Status judge(Stream *stream, yajl_status result, size_t offset)
     return STATUS_BAD_INPUT;
 }
 
-static Status parse_chunk(Stream *stream, const char *chunk, size_t bytes)
+/* YAJL ends a comment only at an LF, so each lone CR becomes one. Returns 1 if the chunk starts with the
+ * rest of a CRLF, which has been counted, and else 0. */
+static size_t mend_line_ends(Stream *stream, char *chunk, size_t bytes)
 {
+    size_t counted = stream->ended_in_return && chunk[0] == '\n';
+    stream->ended_in_return = bytes > 0 && chunk[bytes - 1] == '\r';
+    for (char *at = chunk; (at = strchr(at, '\r')); at++) {
+        if (at[1] != '\n')
+            *at = '\n';
+    }
+    return counted;
+}
+
+static Status parse_chunk(void *context, char *chunk, size_t bytes, bool is_last)
+{
+    Stream *stream = context;
     stage_beat();
     stream->chunk = chunk;
-    stream->counted = 0;
+    stream->counted = mend_line_ends(stream, chunk, bytes);
     yajl_status result = yajl_parse(stream->parser, (const unsigned char *)chunk, bytes);
     TRY(judge(stream, result, yajl_get_bytes_consumed(stream->parser)));
     line_at(stream, bytes);
-    return STATUS_OK;
-}
-
-static Status parse_end(Stream *stream)
-{
-    return judge(stream, yajl_complete_parse(stream->parser), stream->counted);
-}
-
-/* For a small file or one in UTF-16, which is read whole so that any encoding will do. */
-static Status parse_recoded(Stream *stream)
-{
-    char *text = NULL;
-    size_t bytes = 0;
-    TRY(text_read(stream->path, MAX_RECODED_BYTES, &text, &bytes));
-    Status status = parse_chunk(stream, text, bytes);
-    if (status == STATUS_OK)
-        status = parse_end(stream);
-    free(text);
-    return status;
-}
-
-static Status parse_file(Stream *stream, int descriptor, char *chunk)
-{
-    for (bool first = true;; first = false) {
-        ssize_t bytes = read(descriptor, chunk, CHUNK_BYTES);
-        if (bytes < 0)
-            return FAIL_ERRNO(errno, "cannot read %s", stream->path);
-        if (bytes == 0)
-            return parse_end(stream);
-        bool utf16 = !chunk[0] || !chunk[1] || (unsigned char)chunk[0] >= 0xfe;
-        if (first && (bytes < CHUNK_BYTES || utf16))
-            return parse_recoded(stream);
-        size_t mark = first && memcmp(chunk, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-        TRY(parse_chunk(stream, chunk + mark, (size_t)bytes - mark));
-    }
+    return is_last ? judge(stream, yajl_complete_parse(stream->parser), bytes) : STATUS_OK;
 }
 
 Status records_read(const char *path, const RecordSection *sections, size_t count, void *context)
@@ -236,17 +213,12 @@ Status records_read(const char *path, const RecordSection *sections, size_t coun
         .yajl_start_array = on_open,
         .yajl_end_array = on_close,
     };
-    int descriptor = -1;
-    TRY(file_open(path, &descriptor));
-    Stream stream = {path, sections, count, context, .chunk = "", .line = 1};
+    Stream stream = {path, sections, count, context, .line = 1};
     stream.parser = yajl_alloc(&events, NULL, &stream);
     yajl_config(stream.parser, yajl_allow_comments, true);
     yajl_config(stream.parser, yajl_dont_validate_strings, true);
-    char *chunk = memory_new(CHUNK_BYTES, 1);
-    Status status = parse_file(&stream, descriptor, chunk);
-    free(chunk);
+    Status status = encoding_stream(path, parse_chunk, &stream);
     yajl_free(stream.parser);
-    close(descriptor);
     for (int i = 0; i < RECORD_MAX_FIELDS; i++)
         text_free(&stream.fields[i]);
     text_free(&stream.key);

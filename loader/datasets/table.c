@@ -8,6 +8,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "base/encoding.h"
 #include "base/memory.h"
 
 enum { TRIAL_ROWS = 100 }; /* that the separator is judged by */
@@ -145,7 +146,7 @@ Status table_read(const char *path, Table *table)
     char *text = NULL;
     size_t bytes = 0;
     *table = (Table){0};
-    TRY(text_read(path, TABLE_MAX_BYTES, &text, &bytes));
+    TRY(encoding_read(path, TABLE_MAX_BYTES, &text, &bytes));
     Status status = parse_text(path, text, bytes, table);
     free(text);
     return status;

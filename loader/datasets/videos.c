@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
@@ -293,7 +294,7 @@ static const char *video_of_line(char *line)
 static Status read_list(Listing *listing, const char *path)
 {
     char *text = NULL;
-    TRY(text_read(path, MOST_LIST_BYTES, &text, NULL));
+    TRY(encoding_read(path, MOST_LIST_BYTES, &text, NULL));
     for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n"));) {
         const char *video = line[0] == '#' ? "" : video_of_line(line);
         if (video[0])

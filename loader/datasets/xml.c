@@ -3,13 +3,12 @@
 
 #include <ctype.h>
 #include <expat.h>
-#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
-#include "base/memory.h"
 
 #define WHITE_SPACE " \t\r\n"
 
@@ -108,46 +107,15 @@ static void on_unknown_entity(void *context, const char *name, int is_parameter)
     refuse(context, current_line(context));
 }
 
-/* The text in UTF-8, or NULL if it is not in the encoding that it declares. The caller frees it. */
-static char *convert_as_declared(char *data, size_t *bytes)
-{
-    enum { MOST_GROWTH = 4 };
-    char name[32];
-    const char *end = strstr(data, "?>");
-    const char *key = strstr(data, "encoding");
-    if (!end || !key || key > end || sscanf(key, "encoding = %*1[\"']%31[-_.A-Za-z0-9]", name) != 1)
-        return NULL;
-    /* Text that could be read this far is not UTF-16. What says GB2312 is often in its superset. */
-    if (strncasecmp(name, "utf", strlen("utf")) == 0)
-        return NULL;
-    iconv_t converter = iconv_open("UTF-8", strcasecmp(name, "gb2312") == 0 ? "GB18030" : name);
-    if ((intptr_t)converter == -1)
-        return NULL;
-    size_t left = *bytes;
-    size_t room = MOST_GROWTH * left;
-    char *converted = memory_new(room + 1, 1);
-    char *out = converted;
-    bool whole = iconv(converter, &data, &left, &out, &room) != (size_t)-1;
-    iconv_close(converter);
-    if (!whole) {
-        free(converted);
-        return NULL;
-    }
-    *bytes = (size_t)(out - converted);
-    return converted;
-}
-
-/* Editors change the encoding and leave the declaration, so that counts only for what is not Unicode. */
 static Status read_as_utf8(const char *path, char **data, size_t *bytes)
 {
     TRY(file_read(path, XML_MAX_FILE_BYTES, data, bytes));
-    char *converted = text_is_utf8(*data, *bytes) ? NULL : convert_as_declared(*data, bytes);
-    if (converted) {
-        free(*data);
-        *data = converted;
-    }
-    text_to_utf8(data, bytes);
-    return STATUS_OK;
+    char declared[32] = "";
+    const char *end = strstr(*data, "?>");
+    const char *key = strstr(*data, "encoding");
+    if (end && key && key < end)
+        sscanf(key, "encoding = %*1[\"']%31[-_.A-Za-z0-9]", declared);
+    return encoding_convert(path, declared, data, bytes);
 }
 
 static Status parse(Stream *stream, const char *path, const char *data, size_t bytes)
@@ -177,9 +145,10 @@ Status xml_read(const char *path, XmlVisit *visit, void *context)
 {
     char *data = NULL;
     size_t bytes = 0;
-    TRY(read_as_utf8(path, &data, &bytes));
     Stream stream = {visit, context, .parser = XML_ParserCreate("UTF-8")};
-    Status status = stream.parser ? parse(&stream, path, data, bytes) : FAIL(STATUS_FAILED, "out of memory");
+    Status status = stream.parser ? read_as_utf8(path, &data, &bytes) : FAIL(STATUS_FAILED, "out of memory");
+    if (status == STATUS_OK)
+        status = parse(&stream, path, data, bytes);
     XML_ParserFree(stream.parser);
     text_free(&stream.path);
     text_free(&stream.text);

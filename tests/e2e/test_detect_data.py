@@ -265,6 +265,7 @@ SAVED = {
     "byte order mark": ("café", declared("UTF-8", "café").encode("utf-8-sig")),
     "Notepad's Unicode": ("café", declared("UTF-8", "café").replace("\n", "\r\n").encode("utf-16")),
     "big-endian, no mark": ("café", declared("UTF-16", "café").encode("utf-16-be")),
+    "no mark, an odd size": ("café", declared("UTF-16", "café").encode("utf-16-le") + b"\x1a"),
     "Notepad's ANSI": ("café", declared("UTF-8", "café").encode("cp1252")),
     "ANSI, undeclared": ("café", voc_file(voc_object("café", (1, 2, 8, 9))).encode("cp1252")),
     "stale UTF-16": ("café", declared("utf-16", "café").encode()),

@@ -116,6 +116,18 @@ def test_a_file_that_is_no_settings_is_refused(tmp_path, contents, message):
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr
 
 
+def test_only_utf8_is_read_where_the_c_library_lacks_its_iconv_modules(run, tmp_path):
+    modules = [f"module {name}// INTERNAL absent 0\n" for name in ("CP1252", "UTF-16LE")]
+    (tmp_path / "gconv-modules").write_text("".join(modules))
+    bare, text = {"GCONV_PATH": tmp_path}, "# café\n" + run.file.read_text()
+    for encoding in ("cp1252", "utf-16"):
+        run.file.write_text(text, encoding)
+        message = run.command("check", env=bare, expect=2).stderr
+        assert "run.toml is not UTF-8" in message and "save it as UTF-8" in message
+    run.file.write_text(text, "utf-8-sig")
+    run.command("check", env=bare)
+
+
 def test_a_safetensors_header_over_the_limit_is_not_read(run):
     file = run.file.with_name("large.safetensors")
     sparse(file, 2_000_000_000, struct.pack("<Q", 1_999_999_000) + b"{")

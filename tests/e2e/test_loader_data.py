@@ -260,6 +260,31 @@ def test_coco_gives_the_annotated_images(data, encoding, folder, padding):
     assert index["train"] == [["1.jpg", [0]], ["20.jpg", [0, 2]]]
 
 
+SAVED_JSON = {
+    "Windows-1252": lambda text: text.encode("cp1252"),
+    "two marks": lambda text: ("\ufeff" + text).encode("utf-8-sig"),
+    "lone returns": lambda text: ("// by hand\r" + text).encode(),
+    "big-endian, no mark": lambda text: text.encode("utf-16-be"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_JSON)
+@pytest.mark.parametrize("padding", [0, 1_500_000])
+def test_coco_is_read_alike_whatever_its_size(data, form, padding):
+    data.add(*(f"train2017/{number}.jpg" for number in (1, 20, 7)))
+    categories = [{"id": 90, "name": "zèbre"}, {"id": 3, "name": "bœuf"}]
+    text = json.dumps(instances(info="é" * padding, categories=categories), ensure_ascii=False)
+    data.write(COCO["data_train"], SAVED_JSON[form](text))
+    assert data.index(**COCO)["classes"] == ["zèbre", "bœuf"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r", "\r\n"])
+@pytest.mark.parametrize("indent", ["", " "])
+def test_a_large_files_lines_are_counted_however_they_end(data, end, indent):
+    data.write(COCO["data_train"], indent + end * 1_100_000 + "{]")
+    assert ".json:1100001: it is not valid JSON" in data.refusal(**COCO)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -1,33 +1,10 @@
-/* Encodings, and wording for people. */
+/* UTF-8, and wording for people. */
 #include "tests/support/expect.h"
 
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/text.h"
-
-#define EXPECT_CONVERSION(saved, expected) expect_conversion(saved, sizeof(saved) - 1, expected)
-
-static void expect_conversion(const char *saved, size_t bytes, const char *expected)
-{
-    char *data = memcpy(memory_new(bytes + 1, 1), saved, bytes);
-    text_to_utf8(&data, &bytes);
-    assert_string_equal(data, expected);
-    assert_int_equal(bytes, strlen(expected));
-    free(data);
-}
-
-static void saved_text_becomes_utf8(void **state)
-{
-    (void)state;
-    EXPECT_CONVERSION("", "");
-    EXPECT_CONVERSION("\xef\xbb\xbfx\xc3\xa9", "xé");
-    EXPECT_CONVERSION("\xff\xfex\0\xe9\0\x3d\xd8\x00\xde", "xé😀");
-    EXPECT_CONVERSION("\xfe\xff\0x\0\xe9\xd8\x3d", "xé\xef\xbf\xbd");
-    EXPECT_CONVERSION("x\0\xe9\0", "xé");
-    EXPECT_CONVERSION("\0x\0\xe9", "xé");
-    EXPECT_CONVERSION("\xe9 \x80 \x9f \xc3\xa9", "é € Ÿ é");
-}
 
 static void only_valid_utf8_decodes(void **state)
 {
@@ -107,7 +84,6 @@ static void slips_find_their_word(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(saved_text_becomes_utf8),
         cmocka_unit_test(only_valid_utf8_decodes),
         cmocka_unit_test(names_cannot_steer_a_terminal),
         cmocka_unit_test(numbers_read_well),
