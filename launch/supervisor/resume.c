@@ -126,7 +126,7 @@ Status resume_review(const Supervisor *self)
     free(changes);
     if (status == STATUS_OK && has_other_data(self))
         console_notice("the data set has changed since step %" PRId64
-                       ": files were added, removed, renamed or relabelled; %s",
+                       ": files were added, removed, renamed, reordered or relabelled; %s",
                        first_step(self),
                        idle ? IN_VAIN : "training goes on with the new one, in another order");
     return status;

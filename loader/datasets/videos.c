@@ -34,6 +34,7 @@ typedef struct {
     Names videos;       /* the key of a folder, or of a still */
     Names wanted;       /* empty: all */
     int64_t unmasked;
+    const char *uneven[2]; /* the first neighbouring frames that strverscmp puts the other way round */
 } Listing;
 
 /* ---- Trees ---- */
@@ -219,6 +220,16 @@ static const char *name_in(const Tree *tree, const char *key)
     return number < 0 ? "" : tree->names[number];
 }
 
+static void note_uneven_frames(Listing *listing, const Frame *frames, int count)
+{
+    for (int i = 1; i < count && !listing->uneven[0]; i++) {
+        if (strverscmp(frames[i - 1].key, frames[i].key) > 0) {
+            listing->uneven[0] = frames[i - 1].key;
+            listing->uneven[1] = frames[i].key;
+        }
+    }
+}
+
 static void add_video(Listing *listing, const uint64_t roots[VIDEO_TRACKS], const Frame *frames, int count)
 {
     Catalog *catalog = listing->catalog;
@@ -226,6 +237,8 @@ static void add_video(Listing *listing, const uint64_t roots[VIDEO_TRACKS], cons
     for (int i = 0; i < count && !masked; i++)
         masked = name_in(&listing->trees[TRACK_TRUTH], frames[i].key)[0];
     listing->unmasked += !masked;
+    if (masked)
+        note_uneven_frames(listing, frames, count);
     for (int i = 0; masked && i < count; i++) {
         for (Track track = 0; track < VIDEO_TRACKS; track++) {
             char *name = string_format("%s%s", track == TRACK_IMAGE ? listing->prefix : "",
@@ -337,6 +350,18 @@ static void report_stray_masks(const Listing *listing)
             path_brief(masks->folder), text_count(strays).text, first);
 }
 
+/* Runs of the first release had their frames in the order of strverscmp, which their checkpoints' hash
+ * covers. */
+static void report_uneven_frames(const Listing *listing, const char *path)
+{
+    if (listing->uneven[0])
+        stage_notice(
+            "%s: frames are numbered with uneven widths and go by value, so %s comes before %s. The first "
+            "release took them out of order: a run that it began finds its data changed and may score "
+            "otherwise; train that on, or start it again with --fresh. Numbers of one width end this notice",
+            path_brief(path), listing->uneven[0], listing->uneven[1]);
+}
+
 static Status list_annotated(Listing *listing, const char *path)
 {
     if (folder_exists(path)) {
@@ -361,6 +386,7 @@ static Status list_annotated(Listing *listing, const char *path)
         stage_notice("%s: left out videos that have no mask in %s (%s)", path_brief(path), path_brief(masks),
                      text_count(listing->unmasked).text);
     report_stray_masks(listing);
+    report_uneven_frames(listing, path);
     return STATUS_OK;
 }
 
