@@ -143,7 +143,9 @@ def validate_labels(rig: Rig, samples: int, classes: int, ranks: int = 1) -> tup
     """One step and one validation. Each image has five labels, and every class has some."""
     listing = rig.work / f"labels-{samples}-{classes}" / "labels.csv"
     if not listing.exists():
-        tiny_images(listing.parent, [f"{number}.pgm" for number in range(samples)])
+        listing.parent.mkdir()
+        for number in range(samples):  # all different, or there would be nothing to learn
+            (listing.parent / f"{number}.pgm").write_bytes(b"P5 2 2 255 " + number.to_bytes(3) + b"\xff")
         tags = (" ".join(f"c{(5 * number + i) % classes}" for i in range(5)) for number in range(samples))
         listing.write_text("image,tags\n" + "".join(f"{n}.pgm,{line}\n" for n, line in enumerate(tags)))
     run = rig.start(

@@ -61,7 +61,9 @@ def test_a_restart_takes_its_own_keys_and_keeps_what_was_set(subject):
     assert subject.restarts() == {"loader": 1}
 
 
-def test_a_restart_takes_what_it_is_given_with_set(subject):
+def test_a_restart_takes_what_it_is_given_with_set(new_subject):
+    """Without validation, as a step whose validation is cut short is logged only after the restart."""
+    subject = new_subject(settings={"data.val": None})
     subject.start("--set", "optimizer.lr=0.01")
     notes = subject.run.command(
         "restart", "trainer", *set_options({"optimizer.lr": 0.005, "data.threads": 2})

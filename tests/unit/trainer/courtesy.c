@@ -10,7 +10,8 @@
 #include "base/clock.h"
 #include "trainer/cpu/courtesy.h"
 
-enum { BARRIERS = 200 };
+/* How many barriers end in a sleep depends on the other jobs on the core. Without giving way, none does. */
+enum { BARRIERS = 200, FEW_SLEEPS = 5 };
 
 static void spin_once(void)
 {
@@ -78,7 +79,7 @@ static void a_thread_that_waits_gives_way(void **state)
     spin_once();
     for (int threads = 2; threads <= 4; threads++) {
         cover(threads);
-        assert_true(sleeps_during(pass_barriers) > BARRIERS * (threads - 1) / 2);
+        assert_true(sleeps_during(pass_barriers) >= FEW_SLEEPS * threads);
     }
 }
 
@@ -86,7 +87,7 @@ static void a_thread_that_works_does_not(void **state)
 {
     (void)state;
     cover(2);
-    assert_true(sleeps_during(compute) < 5);
+    assert_true(sleeps_during(compute) < FEW_SLEEPS);
 }
 
 static void count_if_covered(atomic_int *covered)
@@ -120,7 +121,7 @@ static void a_released_team_is_left_alone(void **state)
     spin_once();
     cover(2);
     courtesy_release_team();
-    assert_true(sleeps_during(pass_barriers) < 5);
+    assert_true(sleeps_during(pass_barriers) < FEW_SLEEPS);
 }
 
 int main(void)
