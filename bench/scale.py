@@ -15,6 +15,7 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,12 +55,12 @@ class Meter:
 
 
 def tiny_images(folder: Path, names: list[str]) -> None:
-    """They are hard links, of which a file may have only so many."""
+    """They are hard links, of which a file may have only so many. Each folder has a picture of its own."""
     folder.mkdir(parents=True)
     for number, name in enumerate(names):
         if number % 50_000 == 0:
             original = f"{folder}/{name}"
-            Path(original).write_bytes(b"P5 2 2 255 grey")
+            Path(original).write_bytes(b"P5 2 2 255 " + zlib.crc32(folder.name.encode()).to_bytes(4))
         else:
             os.link(original, f"{folder}/{name}")
 
