@@ -2,7 +2,7 @@
 
 BUNDLE := millrace-$(VERSION)-linux-$(shell uname -m)
 CHECK_BUNDLE := millrace-gpu-check
-BUNDLE_LIMIT_BYTES := 30000000
+BUNDLE_LIMIT_BYTES = $(if $(PLUGINS_12),40000000,30000000)
 CHECK_DRIVERS = $(PARITY_DRIVER) $(LOADER_DRIVER)
 # What pytest consists of, for a node whose Python has PyTorch and not that.
 PYTEST_PARTS := pytest _pytest py.py pluggy iniconfig packaging pygments

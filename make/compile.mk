@@ -19,12 +19,13 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 # `make V=1` shows whole commands.
 step = $(if $(V),,@printf '  %-4s %s\n' '$(1)' '$(2)';) mkdir -p $(@D);
 
+# CCACHE=ccache goes in front of every compiler.
 # A folder adds flags of its own with: $(BUILD)/obj/FOLDER/%.o: FOLDER_FLAGS = ...
 $(BUILD)/obj/%.o: %.c
-	$(call step,CC,$<) $(CC) $(C_FLAGS) $(FOLDER_FLAGS) -c $< -o $@
+	$(call step,CC,$<) $(CCACHE) $(CC) $(C_FLAGS) $(FOLDER_FLAGS) -c $< -o $@
 
 $(BUILD)/obj/%.o: %.cpp
-	$(call step,CXX,$<) $(CXX) $(CXX_FLAGS) $(FOLDER_FLAGS) -c $< -o $@
+	$(call step,CXX,$<) $(CCACHE) $(CXX) $(CXX_FLAGS) $(FOLDER_FLAGS) -c $< -o $@
 
 $(BUILD)/lib/%.a:
 	$(call step,AR,$@) rm -f $@; $(AR) rcs $@ $^

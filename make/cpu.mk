@@ -18,7 +18,7 @@ OBJCOPY ?= objcopy
 
 define instruction_set_rules
 $(BUILD)/obj/$(1)/%.o: %.c
-	$$(call step,CC,$$< ($(1))) $$(CC) $$(C_FLAGS) $$(KERNEL_FLAGS) $$($(1)_FLAGS) -c $$< -o $$@
+	$$(call step,CC,$$< ($(1))) $$(CCACHE) $$(CC) $$(C_FLAGS) $$(KERNEL_FLAGS) $$($(1)_FLAGS) -c $$< -o $$@
 
 $(BUILD)/obj/kernels-$(1).o: $(call objects,$(addprefix $(1)/,$(KERNEL_SOURCES)))
 	$$(call step,LINK,$$@) $$(LD) -r $$^ -o $$@ && \

@@ -31,14 +31,14 @@ CUDA_MAJOR := $(shell sed -n 's/.*define CUBLAS_VER_MAJOR *//p' $(call cuda_head
 # serves the later cards of its generation, and the driver compiles the PTX for any other. The kernels use nothing
 # newer than Ampere's instructions, so one PTX is the source of all but Turing's.
 LATER_CARDS = $(filter sm_80 sm_90 sm_100 sm_120,$(shell $(NVCC) --list-gpu-code))
-CUDA_ARCHITECTURES ?= -gencode arch=compute_75,code=sm_75 \
-    $(foreach code,$(LATER_CARDS) compute_80,-gencode arch=compute_80,code=$(code))
+CUDA_ARCHITECTURES ?= -gencode=arch=compute_75,code=sm_75 \
+    $(foreach code,$(LATER_CARDS) compute_80,-gencode=arch=compute_80,code=$(code))
 CUDA_FLAGS := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDES)))
 CUDA_RUNTIME := $(addprefix -L,$(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib $(CUDA_ROOT)/targets/*-linux/lib)) \
     -lcudart_static -lrt
 # A spill, or any other use of local memory, is a warning.
-NVCC_FLAGS = -std=c++17 -O2 -I. $(CUDA_ARCHITECTURES) -MMD -MP -Xcompiler -fPIC,-fvisibility=hidden \
-    -Xfatbin -compress-all -Xptxas -warn-spills,-warn-lmem-usage $(if $(WERROR),-Werror all-warnings -Xptxas -Werror)
+NVCC_FLAGS = -std=c++17 -O2 -I. $(CUDA_ARCHITECTURES) -MMD -MP -Xcompiler=-fPIC,-fvisibility=hidden \
+    -Xfatbin=-compress-all -Xptxas=-warn-spills,-warn-lmem-usage $(if $(WERROR),--Werror=all-warnings -Xptxas=-Werror)
 
 $(BUILD)/obj/trainer/cuda/%.o $(BUILD)/obj/ipc/cuda/%.o: FOLDER_FLAGS = $(CUDA_FLAGS) -fvisibility=hidden
 $(BUILD)/obj/tests/emulation/%.o $(BUILD)/obj/tests/unit/cuda/%.o: FOLDER_FLAGS = $(CUDA_FLAGS)
@@ -51,8 +51,9 @@ SLOTS_OBJECTS := $(call objects,$(call sources,ipc/cuda))
 link_shared = $(call step,LINK,$@) $(CC) -shared $(LINK_FLAGS) -Wl,-z,defs,-Bsymbolic,--exclude-libs,ALL \
     $(filter %.o %.a,$^) $(1) -lxxhash -lstdc++ -ldl -lm -o $@
 
+# ccache must go by the files themselves: the preprocessor shows it the code of only one architecture.
 $(BUILD)/obj/%.o: %.cu
-	$(call step,NVCC,$<) $(NVCC) $(NVCC_FLAGS) -c $< -o $@
+	$(call step,NVCC,$<) CCACHE_DEPEND=1 $(CCACHE) $(NVCC) $(NVCC_FLAGS) -c $< -o $@
 
 $(LIBEXEC)/millrace-cuda.so: $(BACKEND_OBJECTS) $(call objects,$(KERNELS)) $(call archive,base)
 	$(call link_shared,$(CUDA_RUNTIME))
@@ -90,7 +91,7 @@ EMULATED_FLAGS := -O1 $(CHECK_ALIGNMENT)
 $(BUILD)/obj/emulated/trainer/cuda/direct.o: EMULATED_FLAGS := -O2
 
 $(BUILD)/obj/emulated/%.o: %.cu
-	$(call step,CXX,$<) $(CXX) $(CXX_FLAGS) -g1 $(EMULATED_FLAGS) -fvisibility=hidden \
+	$(call step,CXX,$<) $(CCACHE) $(CXX) $(CXX_FLAGS) -g1 $(EMULATED_FLAGS) -fvisibility=hidden \
 	    -iquote tests/emulation/include -Itests/emulation/include $(CUDA_FLAGS) -x c++ -c $< -o $@
 
 $(EMULATION)/libemulation.so: $(call objects,$(call sources,tests/emulation)) $(call archive,trainer) $(COMMON_ARCHIVES)

@@ -19,7 +19,7 @@ lint-format:
 # is built with, and again only when it has changed.
 lint-tidy:
 	@$(if $(LINT_UNITS),$(MAKE) $(PARALLEL) --silent V=1 BUILD=$(BUILD)/lint .EXTRA_PREREQS=.clang-tidy \
-	    CC='scripts/tidy.sh gcc' CXX='scripts/tidy.sh g++' \
+	    CCACHE= CC='scripts/tidy.sh gcc' CXX='scripts/tidy.sh g++' \
 	    $(patsubst $(BUILD)/%,$(BUILD)/lint/%,$(call objects,$(LINT_UNITS))))
 
 lint-layers:

@@ -10,12 +10,17 @@ TEST_NEEDS = $(BUILD_NEEDS) -lcmocka -lfuse3 -lz python ip ps
 PYTEST = MILLRACE_BUILD=$(BUILD) MILLRACE_SANITIZE=$(SANITIZE) MILLRACE_CUDA=$(CUDA) \
     $(VENV)/bin/pytest --quiet --numprocesses=$(CORES) --dist=worksteal
 
-.PHONY: test test-long test-products test-thread-build
+.PHONY: test test-long test-sanitized test-products test-thread-build
 test: test-products ## Install what is lacking, build, and run the tests
 	@$(PYTEST) $(TESTS)
 
-test-long: test-products ## Run the full-size tests
+test-long: test-products ## Run the full-size tests, and then the others under the sanitizers
 	@$(PYTEST) -m long --timeout=3600 $(TESTS)
+	@$(if $(SANITIZE),,$(MAKE) --no-print-directory test-sanitized)
+
+test-sanitized: ## Run the tests under AddressSanitizer and UBSan, in a build of their own
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize VENV=$(VENV) SANITIZE=address,undefined \
+	    CFLAGS='-O1 -g1' CXXFLAGS='-O1 -g1'
 
 test-products:
 	@$(PACKAGES) install $(TEST_NEEDS)

@@ -14,6 +14,7 @@
 #include "ipc/control.h"
 
 enum { REPORT_VERSION = 1, JSON_DIGITS = 4, DRIVER_FILE_BYTES = 4096 };
+enum { NAME_COLUMNS = 28, METHOD_COLUMNS = 52 }; /* the fast methods stand together, and have longer names */
 
 static Status save(const Report *report)
 {
@@ -76,7 +77,7 @@ int report_close(Report *report)
 static void add_check(Report *report, const char *check, const char *result, const char *detail,
                       const Conformance *suite)
 {
-    printf("%-28s %-8s %s\n", check, result, detail);
+    printf("%-*s %-8s %s\n", strstr(check, " by ") ? METHOD_COLUMNS : NAME_COLUMNS, check, result, detail);
     fflush(stdout);
     json_t *entry = json_pack("{ss ss so sf}", "name", check + strspn(check, " "), "result", result, "detail",
                               control_string(detail), "seconds", clock_now() - report->latest);
