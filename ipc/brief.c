@@ -36,6 +36,7 @@ static const Field fields[] = {
     FIELD(address, FIELD_STRING),
     FIELD(device, FIELD_INT),
     FIELD(threads, FIELD_INT),
+    FIELD(doubt, FIELD_STRING),
     FIELD(checkpoint, FIELD_STRING),
     FIELD(forget_best, FIELD_BOOL),
     FIELD(stop_at, FIELD_INT64),

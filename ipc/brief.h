@@ -59,6 +59,7 @@ typedef struct {
     /* The trainer always gets this. The loader gets it when the classes are fixed by a checkpoint (eval,
      * predict), and then indexes only the validation data. */
     Dataset dataset;
+    char doubt[1024]; /* the first that the loader's review raised about the training data; may be empty */
 
     char checkpoint[PATH_MAX]; /* to start from if there is no snapshot; empty: from the beginning */
     bool forget_best;          /* that checkpoint's best score belongs to another folder or metric */

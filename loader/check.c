@@ -129,7 +129,7 @@ Status check_data(Source *source, json_t **result)
     json_t *bad = list_faults(&check, &too_many);
     free(check.faults);
     if (status == STATUS_OK)
-        status = source->brief->glance ? review_sample(source) : review_everything(source);
+        status = source->brief->glance ? review_sample(source, NULL) : review_everything(source);
     if (status == STATUS_INTERRUPTED) {
         json_decref(bad);
         return status;

@@ -46,16 +46,26 @@ static Status check(Source *source)
     return STATUS_OK;
 }
 
+static Status describe(Source *source, bool reviews)
+{
+    Text doubt = {0};
+    Status status = reviews ? review_sample(source, &doubt) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = stage_describe(json_pack("{so so}", "dataset", dataset_to_json(&source->index.dataset),
+                                          "doubt", control_string(doubt.length ? doubt.data : "")));
+    text_free(&doubt);
+    return status;
+}
+
 static Status work(const Brief *brief)
 {
     /* The supervisor keeps an index only once it has been described, and so reviewed. A check has its own
-     * review. */
-    bool reviews = !index_is_complete(brief->descriptors.index) && brief->mode != MODE_CHECK;
+     * review, and a bench learns nothing, so any data will do for it. */
+    bool reviews = !index_is_complete(brief->descriptors.index) && brief->mode != MODE_CHECK &&
+                   brief->mode != MODE_BENCH;
     Source source;
     TRY(source_open(brief, &source));
-    Status status = reviews ? review_sample(&source) : STATUS_OK;
-    if (status == STATUS_OK)
-        status = stage_describe(json_pack("{so}", "dataset", dataset_to_json(&source.index.dataset)));
+    Status status = describe(&source, reviews);
     if (status == STATUS_OK)
         status = brief->mode == MODE_CHECK ? check(&source) : serve(&source);
     source_close(&source);

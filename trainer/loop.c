@@ -47,12 +47,14 @@ static Status report_divergence(Training *training)
     const char *layer = NULL;
     if (learner_diagnose(learner, &layer) != STATUS_OK)
         layer = NULL;
+    const char *doubt = training->rank->brief->doubt;
     return stage_final(
         FAIL(STATUS_FAILED,
              "the loss or the gradient is not finite at step %" PRId64
-             "%s%s; the checkpoints are untouched. Lower optimizer.lr, lengthen the warm-up or set "
+             "%s%s; the checkpoints are untouched. %s%s%s optimizer.lr, lengthen the warm-up or set "
              "optimizer.clip_norm",
-             step, layer ? ", first in " : "", layer ? layer : ""));
+             step, layer ? ", first in " : "", layer ? layer : "", doubt[0] ? "First look at the data: " : "",
+             doubt, doubt[0] ? ". If the data is right, lower" : "Lower"));
 }
 
 static Status retire_step(Training *training)

@@ -1,6 +1,7 @@
 /* The control socket: who a message is from, and what each kind from a stage means. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,7 @@ static Status take_dataset(Supervisor *self, const json_t *message)
     TRY(dataset_from_json(json_object_get(message, "dataset"), &dataset));
     dataset_free(&self->brief->dataset);
     self->brief->dataset = dataset;
+    snprintf(self->brief->doubt, sizeof self->brief->doubt, "%s", control_text(message, "doubt"));
     self->indexed = true;
     return resume_check_classes(self);
 }

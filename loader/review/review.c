@@ -233,7 +233,14 @@ static void tell_doubts(const Review *review, const Review *earlier)
     }
 }
 
-static Status review_data(Source *source, int64_t most)
+static void describe_first_doubt(const Review *review, Text *text)
+{
+    for (int i = 0; i < review->tally_count && text->length == 0; i++)
+        if (is_worth_telling(review, &review->tallies[i]))
+            describe(review, &review->tallies[i], text);
+}
+
+static Status review_data(Source *source, int64_t most, Text *doubt)
 {
     Review training;
     Review validation;
@@ -243,20 +250,22 @@ static Status review_data(Source *source, int64_t most)
     if (refuses(&training))
         return refuse(&training);
     tell_doubts(&training, NULL);
+    if (doubt)
+        describe_first_doubt(&training, doubt);
     TRY(review_split(&validation, source, SPLIT_VAL, most));
     tell_doubts(&validation, &training);
     return STATUS_OK;
 }
 
-Status review_sample(Source *source)
+Status review_sample(Source *source, Text *doubt)
 {
     stage_set_wait(WAIT_DISK);
-    Status status = review_data(source, FEW_SUBJECTS);
+    Status status = review_data(source, FEW_SUBJECTS, doubt);
     stage_set_wait(WAIT_NONE);
     return status;
 }
 
 Status review_everything(Source *source)
 {
-    return review_data(source, INT64_MAX);
+    return review_data(source, INT64_MAX, NULL);
 }

@@ -6,10 +6,12 @@
 #ifndef LOADER_REVIEW_REVIEW_H
 #define LOADER_REVIEW_REVIEW_H
 
+#include "base/text.h"
 #include "loader/source.h"
 
-/* Opens a few files of each split, and a bounded number more before it refuses. */
-Status review_sample(Source *source);
+/* Opens a few files of each split, and a bounded number more before it refuses. The first doubt about the
+ * training data is added to `doubt`, unless that is NULL. */
+Status review_sample(Source *source, Text *doubt);
 
 Status review_everything(Source *source);
 

@@ -63,6 +63,22 @@ def test_data_with_nothing_to_learn_is_refused_before_anything_is_written(new_ru
     assert "alpha" not in run.train("--set", "data.background=white").stderr
 
 
+def test_a_bench_takes_data_with_nothing_to_learn(new_run, data):
+    add_classes(data, lambda _: photo(16, 16))
+    run = new_run(settings={"data.train": data.root / "train", "data.val": None})
+    assert REFUSED in run.train(expect=2).stderr
+    assert run.command("bench").stderr == ""
+
+
+def test_a_divergence_points_back_at_a_doubt(new_run, data):
+    add_classes(data, ten_bits)
+    run = new_run(settings={"data.train": data.root / "train", "data.val": None, "optimizer.lr": 1e30})
+    error = run.train(expect=1).stderr.splitlines()[-1]
+    assert re.search(r"not finite .* 8 of 8 training images .*pixel_range .* lower optimizer.lr", error)
+    error = run.train("--fresh", "--set", "data.pixel_range=0,1023", expect=1).stderr.splitlines()[-1]
+    assert "untouched. Lower optimizer.lr" in error
+
+
 def test_a_few_samples_alone_refuse_nothing(new_run, data):
     add_classes(data, lambda number: photo(16, 16) if number == 0 else Image.new("L", (16, 16)), count=100)
     run = new_run(settings={"data.train": data.root / "train", "data.val": None, "run.steps": 1})
