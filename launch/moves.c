@@ -33,6 +33,22 @@ static char *moved_along(const char *path, const char *from, const char *to)
     return moved;
 }
 
+/* As moved_along, for a run folder that may have been renamed too, as --fresh does. */
+static char *moved_with_run(const char *path, const char *from, const char *to)
+{
+    char *moved = moved_along(path, from, to);
+    if (strcmp(moved, path) != 0)
+        return moved;
+    free(moved);
+    char *from_parent = path_folder(from);
+    char *to_parent = path_folder(to);
+    bool is_alike = strcmp(path_name(from_parent), path_name(to_parent)) == 0;
+    moved = is_alike ? moved_along(path, from_parent, to_parent) : string_copy(path);
+    free(from_parent);
+    free(to_parent);
+    return moved;
+}
+
 /* A path that still leads somewhere is given up only for a copy that the user's file names too. */
 static const char *choose(const char *stored, const char *moved, const char *current)
 {
@@ -49,7 +65,7 @@ void moves_follow(Settings *stored, const char *folder, const Settings *current)
         char *path = (char *)stored + row->offset;
         if (row->type != SETTING_PATH || !path[0] || path == stored->run.dir)
             continue;
-        char *moved = moved_along(path, stored->run.dir, folder);
+        char *moved = moved_with_run(path, stored->run.dir, folder);
         const char *chosen = choose(path, moved, current ? (const char *)current + row->offset : "");
         if (chosen != path)
             snprintf(path, row->bytes, "%s", chosen);

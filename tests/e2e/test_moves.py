@@ -99,6 +99,13 @@ def test_a_moved_project_uses_its_data_where_that_is_now(project, tmp_path):
     assert "Finished at step 3" in launch(moved / "runs/run", "--set", "run.steps=3").stdout
 
 
+def test_a_renamed_run_in_a_moved_project_finds_its_data(project, tmp_path):
+    moved = project.rename(tmp_path / "moved")
+    folder = (moved / "runs/run").rename(moved / "runs/first-try")
+    assert scored(folder) == 6
+    assert "Finished at step 3" in launch(folder, "--set", "run.steps=3").stdout
+
+
 def test_a_copied_project_is_scored_on_its_own_data(project, tmp_path):
     copy = shutil.copytree(project, tmp_path / "copy")
     (copy / "val/red/000.jpg").unlink()
