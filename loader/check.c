@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "ipc/stage.h"
+#include "loader/indexing.h"
 #include "loader/preview.h"
 #include "loader/review/review.h"
 #include "loader/sweep.h"
@@ -117,6 +118,19 @@ static json_t *count_classes(const Source *source)
     return list;
 }
 
+/* A data.val_fraction leaves both sides a sample if it is above the least lot and not above the greatest. */
+static json_t *span_lots(const Index *index)
+{
+    double least = 1;
+    double greatest = 0;
+    for (int64_t i = 0; i < index->sample_counts[SPLIT_TRAIN]; i++) {
+        double lot = indexing_lot(index_name(index, index->samples[SPLIT_TRAIN][i].first_file));
+        least = MIN(least, lot);
+        greatest = MAX(greatest, lot);
+    }
+    return json_pack("{sf sf}", "least", least, "greatest", greatest);
+}
+
 Status check_data(Source *source, json_t **result)
 {
     const char *picture = source->brief->output;
@@ -139,5 +153,7 @@ Status check_data(Source *source, json_t **result)
     *result = json_pack("{sI so sb sI so so so}", "decoded", decoded, "bad", bad, "too_many_bad", too_many,
                         "unread", (json_int_t)check.unread, "refusal", refusal, "class_counts",
                         count_classes(source), "picture", control_string(picture));
+    if (source->brief->glance)
+        json_object_set_new(*result, "lots", span_lots(&source->index));
     return STATUS_OK;
 }

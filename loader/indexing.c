@@ -28,11 +28,14 @@ static Status list_split(Catalog *catalog, Split split, const char *path)
 
 /* A sample's side depends on its name alone: not on the other samples, nor on the seed, so that runs with
  * different seeds are scored on the same data. */
+double indexing_lot(const char *name)
+{
+    return random_unit(random_at(random_key(0, RANDOM_SPLIT), XXH3_64bits(name, strlen(name))));
+}
+
 static bool is_held_out(const Catalog *catalog, const IndexSample *sample)
 {
-    const char *name = catalog_name(catalog, sample);
-    uint64_t bits = random_at(random_key(0, RANDOM_SPLIT), XXH3_64bits(name, strlen(name)));
-    return random_unit(bits) < catalog->settings->data.val_fraction;
+    return indexing_lot(catalog_name(catalog, sample)) < catalog->settings->data.val_fraction;
 }
 
 static Status hold_out(Catalog *catalog)

@@ -7,4 +7,8 @@
 /* Fills the brief's index segment, unless an earlier loader has. Wrong data is STATUS_BAD_INPUT. */
 Status indexing_run(const Brief *brief);
 
+/* From 0 to below 1. The sample whose first file has this name is held out by any larger data.val_fraction.
+ */
+double indexing_lot(const char *name);
+
 #endif

@@ -104,13 +104,36 @@ static Status take_overrides(Init *init, const Arguments *arguments)
     return STATUS_OK;
 }
 
-static Status try_data(const Init *init, Job *job)
+/* Scans that are read with other columns have other sizes, and so are measured again. */
+static Status choose_settings(Init *init, const Arguments *arguments)
+{
+    TRY(fit_settings(init));
+    TRY(take_overrides(init, arguments));
+    if (init->settings.data.point_columns == init->survey.point_columns)
+        return STATUS_OK;
+    init->survey.point_columns = init->settings.data.point_columns;
+    clouds_survey(init->survey.train, &init->survey);
+    text_free(&init->fitted);
+    TRY(fit_settings(init));
+    return take_overrides(init, arguments);
+}
+
+static Status try_data(Init *init, const Arguments *arguments, Job *job)
 {
     job->brief.settings = init->settings;
     Status status = trial_run(job);
     if (status == STATUS_BAD_INPUT && strstr(error_message(), "data."))
         error_set("%s\nNothing was written; init takes such a key as --set KEY=VALUE", error_message());
-    return status;
+    TRY(status);
+    DataSettings *data = &init->settings.data;
+    if (data->val_fraction == 0 || trial_can_hold_out(job, data->val_fraction))
+        return STATUS_OK;
+    if (settings_overridden(arguments->overrides, arguments->override_count, "data.val_fraction"))
+        return FAIL(STATUS_BAD_INPUT,
+                    "data.val_fraction = %g leaves one side no samples; change it, or set data.val",
+                    data->val_fraction);
+    data->val_fraction = 0;
+    return STATUS_OK;
 }
 
 static bool is_taken(const char *path)
@@ -179,10 +202,9 @@ static Status run_init(Init *init, const Arguments *arguments, const char *data,
     if (is_taken(init->file))
         return FAIL(STATUS_BAD_INPUT, "%s exists; edit it, or name another folder", path_brief(init->file));
     TRY(find_data(init, data));
-    TRY(fit_settings(init));
-    TRY(take_overrides(init, arguments));
+    TRY(choose_settings(init, arguments));
     if (!init->generated)
-        TRY(try_data(init, job));
+        TRY(try_data(init, arguments, job));
     TRY(write_settings(init));
     report(init);
     return STATUS_OK;

@@ -17,6 +17,7 @@ typedef struct {
     int64_t clouds;       /* seen */
     int64_t depth_images; /* the same */
     Random random;
+    DataSettings reading;
 } Measures;
 
 /* What cannot be read is left for `launch check` to name. */
@@ -31,7 +32,7 @@ static void measure(const char *path, Measures *measures)
     size_t bytes = 0;
     Cloud *cloud = NULL;
     if (file_read(path, MOST_MEASURED_BYTES, &data, &bytes) == STATUS_OK &&
-        cloud_decode(&(CloudFile){path, (const uint8_t *)data, bytes, &(DataSettings){.unit = 1}}, &cloud) ==
+        cloud_decode(&(CloudFile){path, (const uint8_t *)data, bytes, &measures->reading}, &cloud) ==
             STATUS_OK) {
         measures->points[place] = cloud->count;
         measures->extents[place] = cloud_longest_side(cloud);
@@ -54,7 +55,7 @@ static void visit(const char *path, void *context)
 
 void clouds_survey(const char *path, Survey *survey)
 {
-    Measures measures = {0};
+    Measures measures = {.reading = {.unit = 1, .point_columns = survey->point_columns}};
     walk_files(path, visit, &measures);
     /* A list looks like one cloud that cannot be read, and tells nothing of the number of samples. */
     bool is_list = file_exists(path) && measures.count == 0;

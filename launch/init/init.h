@@ -18,6 +18,7 @@ typedef struct {
     int64_t points;  /* of a typical cloud; 0: unknown */
     double extent;   /* its longest side */
     bool depth_images;
+    int64_t point_columns; /* of .bin files, if the user has said; set before the look */
 } Survey;
 
 typedef struct {
@@ -62,6 +63,9 @@ double walk_median(double *values, size_t count);
 /* Has the loader list the data and load a few samples, under the job's settings, which it changes. Fails if
  * the data cannot be read; what is merely doubtful draws notices. */
 Status trial_run(Job *job);
+
+/* After that: whether this data.val_fraction leaves samples on both sides. */
+bool trial_can_hold_out(const Job *job, double fraction);
 
 /* ---- Generated data ---- */
 

@@ -40,3 +40,10 @@ Status trial_run(Job *job)
         console_notice("%s", control_text(result, "refusal"));
     return STATUS_OK;
 }
+
+bool trial_can_hold_out(const Job *job, double fraction)
+{
+    const json_t *lots = json_object_get(job->loader_result, "lots");
+    return json_number_value(json_object_get(lots, "least")) < fraction &&
+           fraction <= json_number_value(json_object_get(lots, "greatest"));
+}

@@ -3,6 +3,7 @@
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from detection import coco_file
 from harness import launch, read_metrics, set_options
@@ -82,7 +83,8 @@ LAYOUTS = [
 def test_usual_layouts_are_found(tmp_path, layout):
     task, files, data, train, val = layout
     found = init(tmp_path, task, files, data)["data"]
-    assert (found["train"], found.get("val"), "val_fraction" in found) == (train, val, val is None)
+    assert (found["train"], found.get("val")) == (train, val)
+    assert not (val and "val_fraction" in found)
 
 
 @pytest.mark.parametrize(
@@ -136,6 +138,35 @@ def test_a_key_that_the_data_needs_can_be_given(tmp_path):
     written = tomllib.loads((tmp_path / "new/run.toml").read_text())
     assert written["data"]["images"] == str(tmp_path / "else/where")
     assert written["run"] == {"task": "multilabel", "steps": 3}
+
+
+@pytest.mark.parametrize("count", range(1, 9))
+def test_a_handful_of_samples_is_split_only_if_both_sides_get_some(tmp_path, count):
+    (tmp_path / "d").mkdir()
+    for number in range(count):
+        Image.new("RGB", (64, 64), (200, 30 * number, 0)).save(tmp_path / f"d/kodim{number}.png")
+    said = launch("init", "compress", "new", "--data", "d", cwd=tmp_path).stdout
+    assert {1: "validation: none", 8: "validation: 20%"}.get(count, "validation") in said
+    asked = ("--set", "data.val_fraction=0.2")
+    launch("check", "new/run.toml", cwd=tmp_path)
+    launch("check", "new/run.toml", *asked, cwd=tmp_path, expect=2 if "validation: none" in said else 0)
+    launch("init", "compress", "b", "--data", "d", *asked, cwd=tmp_path, expect=2 if "none" in said else 0)
+
+
+def test_scans_are_measured_with_the_columns_that_are_given(tmp_path):
+    units = []
+    for columns in (4, 6):
+        folder = tmp_path / f"scans{columns}"
+        folder.mkdir()
+        for number in range(4):
+            points = np.random.default_rng(number).uniform(-0.4, 0.4, (600, 3))
+            np.hstack([points, np.full((600, columns - 3), 255)]).astype("<f4").tofile(
+                folder / f"{number}.bin"
+            )
+        project = tmp_path / str(columns)
+        launch("init", "contrast", project, "--data", folder, "--set", f"data.point_columns={columns}")
+        units.append(tomllib.loads((project / "run.toml").read_text())["data"]["unit"])
+    assert units == [0.8, 0.8]
 
 
 def test_nothing_is_overwritten_or_written_in_vain(tmp_path):
