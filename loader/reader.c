@@ -72,8 +72,7 @@ static ReadStep after_read(FileRead *read, ssize_t result)
 
 static ReadStep after_close(FileRead *read, ssize_t result)
 {
-    if (result == -ECANCELED) /* the ring could get no thread for it */
-        close(read->descriptor);
+    (void)result;
     read->descriptor = -1;
     return READ_STEP_DONE;
 }
@@ -233,8 +232,10 @@ static FileRead *collect_from_ring(Reader *reader, double seconds)
     struct io_uring_cqe *completion = NULL;
     while (reader->in_ring > 0 && (completion = next_completion(reader, seconds))) {
         FileRead *read = io_uring_cqe_get_data(completion);
-        int result = completion->res;
+        ssize_t result = completion->res;
         io_uring_cqe_seen(&reader->ring, completion);
+        if (result == -ECANCELED) /* the ring could get no thread for it, as under `ulimit -u` */
+            result = take_step(read);
         if (!advance(read, result)) {
             reader->in_ring--;
             return read;

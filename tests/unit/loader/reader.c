@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -89,11 +91,41 @@ static void so_does_io_uring_at_any_depth(void **state)
     }
 }
 
+/* Ends the process, whose limit cannot be raised again. The limit does not bind root. */
+static void read_without_threads(void)
+{
+    enum { NOBODY = 65534 };
+    Reader *reader = NULL;
+    if ((geteuid() == 0 && setuid(NOBODY) != 0) || setrlimit(RLIMIT_NPROC, &(struct rlimit){0}) != 0 ||
+        reader_open_uring(1, &reader) != STATUS_OK)
+        _exit(ENOTSUP);
+    FileRead read = {.path = string_copy("/proc/version")};
+    reader_start(reader, &read);
+    while (!reader_collect(reader, 1))
+        continue;
+    _exit(read.error == 0 && read.bytes == 0 ? ENODATA : read.error);
+}
+
+static void and_where_no_thread_can_be_started(void **state)
+{
+    (void)state;
+    pid_t child = fork();
+    if (child == 0)
+        read_without_threads();
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFEXITED(status));
+    if (WEXITSTATUS(status) == ENOTSUP)
+        skip();
+    assert_int_equal(WEXITSTATUS(status), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(pread_gives_each_files_own_bytes),
         SCRATCH_TEST(so_does_io_uring_at_any_depth),
+        SCRATCH_TEST(and_where_no_thread_can_be_started),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
