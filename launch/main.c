@@ -98,7 +98,7 @@ static const Command *find_command(const char *name)
     return NULL;
 }
 
-/* No run fits in less, and ZeroMQ aborts if it cannot have its descriptors and its threads' stacks. */
+/* No run fits in less, and ZeroMQ aborts if it cannot have its descriptors, its threads and their stacks. */
 static Status check_limits(void)
 {
     static const struct {
@@ -109,7 +109,7 @@ static Status check_limits(void)
     ulimit_raise_open_files();
     for (size_t i = 0; i < COUNT_OF(FLOORS); i++)
         TRY(ulimit_require(FLOORS[i].limit, FLOORS[i].least, "even the smallest run"));
-    return STATUS_OK;
+    return ulimit_require_threads();
 }
 
 static Status run_parsed(const Command *command, bool named, const Arguments *arguments)

@@ -230,8 +230,10 @@ Status job_run(Job *job)
         release_signals();
 
     status = self->status;
-    if (self->failure)
+    if (self->failure) {
         error_set("%s", self->failure);
+        ulimit_explain_processes();
+    }
     free(self->failure);
     free(self);
     return status;

@@ -4,12 +4,16 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
+import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 import sharing
-from harness import BUILD, ENDLESS, SANITIZED, assert_same_tensors, launch
+from harness import BUILD, DEADLINE, ENDLESS, SANITIZED, Run, assert_same_tensors, launch, make_class_folders
 
 reserves_little = pytest.mark.skipif(SANITIZED, reason="a sanitizer reserves terabytes")
 
@@ -109,6 +113,30 @@ def test_as_many_open_files_as_are_asked_for_suffice(new_run):
 def test_a_stage_that_runs_out_of_memory_points_to_the_limit(new_run, option):
     run = new_run(settings={"data.size": 1024, "run.max_restarts": 0})
     assert f"`ulimit {option}` is 307 MB" in under(f"{option} 300000", run, expect=1)
+
+
+@pytest.mark.skipif(SANITIZED or os.geteuid() != 0, reason="needs a user who runs nothing else")
+@pytest.mark.parametrize("limit", [2, 8])
+def test_a_limit_on_processes_is_named(limit):
+    """The limit does not bind root, and another user may not be able to reach the build."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        root = Path(folder)
+        root.chmod(0o777)
+        for part in ("bin", "libexec"):
+            shutil.copytree(BUILD / part, root / part, ignore=shutil.ignore_patterns("*.so"))
+        make_class_folders(root / "train", per_class=3)
+        run = Run(root, "run", {"data.train": "train", "run.max_restarts": 0})
+        done = subprocess.run(
+            ["bash", "-c", f'ulimit -u {limit} && exec "$@"', "-", root / "bin/launch", run.file],
+            user=50_000 + os.getpid() % 10_000,
+            umask=0,
+            cwd=root,
+            capture_output=True,
+            text=True,
+            timeout=DEADLINE,
+            check=False,
+        )
+    assert done.returncode == 1 and f"`ulimit -u` is {limit};" in done.stderr, done.stderr
 
 
 # ---- A distant server ----
