@@ -1,4 +1,4 @@
-"""What a first run meets on a stranger's machine, on the host emulation: odd cards, wrong kernels, no cache."""
+"""What a first run may meet, on the host emulation: odd cards, wrong kernels, an empty cache."""
 
 import json
 import re

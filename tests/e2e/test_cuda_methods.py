@@ -1,4 +1,4 @@
-"""Whole runs on the host emulation with the fast methods forced, which its made-up timings would seldom choose."""
+"""Whole runs on the host emulation with the fast methods forced, as its timings would seldom pick them."""
 
 import json
 

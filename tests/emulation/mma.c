@@ -41,8 +41,8 @@ static void multiply(DType type, const Fragments lanes[WARP_THREADS])
                 lanes[lane].c[i] += a[lane / QUAD + i / 2 * COLUMNS][k] * b[lane % QUAD * 2 + i % 2][k];
 }
 
-void emulated_mma(DType type, float *c, const uint32_t *a,
-                  const uint32_t *b) /* NOLINT(readability-non-const-parameter) */
+/* NOLINTNEXTLINE(readability-non-const-parameter): another lane may be the one that writes to it */
+void emulated_mma(DType type, float *c, const uint32_t *a, const uint32_t *b)
 {
     static Fragments warps[MAX_THREADS / WARP_THREADS][WARP_THREADS];
     static int arrived[MAX_THREADS / WARP_THREADS];

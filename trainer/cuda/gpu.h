@@ -60,6 +60,7 @@ Status gpu_transfer(Backend *backend, const Transfer *transfer);
 Status gpu_set_bytes(Backend *backend, void *memory, int value, size_t bytes);
 
 /* lanes.c */
+cudaError_t gpu_query(cudaEvent_t event);
 Status gpu_fence_create(Backend *backend, Fence **fence);
 void gpu_fence_destroy(Backend *backend, Fence *fence);
 Status gpu_fence_place(Backend *backend, Fence *fence, Lane lane);

@@ -108,7 +108,9 @@ typedef struct {
 } Deviation;
 
 Status gpu_generate(Backend *backend, const Tensor *y, Pattern pattern, uint64_t key);
-/* Raises `deviation`, in device memory. Unequal integers, and a NaN in one alone, differ infinitely. */
-Status gpu_deviation(Backend *backend, const Tensor *actual, const void *expected, Deviation *deviation);
+/* Compares so many bytes, and raises `deviation`, in device memory. Unequal integers, and a NaN in one alone,
+ * differ infinitely. */
+Status gpu_deviation(Backend *backend, const Tensor *actual, const void *expected, size_t bytes,
+                     Deviation *deviation);
 
 #endif

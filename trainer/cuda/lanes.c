@@ -28,9 +28,17 @@ Status gpu_fence_order(Backend *backend, Fence *fence, Lane lane)
                      "order its streams");
 }
 
+cudaError_t gpu_query(cudaEvent_t event)
+{
+    cudaError_t error = cudaEventQuery(event);
+    if (error == cudaErrorNotReady)
+        cudaGetLastError(); /* or a library could take it for a failure of its own */
+    return error;
+}
+
 Status gpu_fence_poll(Backend *backend, Fence *fence, bool *passed)
 {
-    cudaError_t error = cudaEventQuery((cudaEvent_t)fence);
+    cudaError_t error = gpu_query((cudaEvent_t)fence);
     *passed = false;
     if (error != cudaErrorNotReady)
         TRY(gpu_check(error, "finish its work"));

@@ -80,10 +80,12 @@ Status gpu_generate(Backend *backend, const Tensor *y, Pattern pattern, uint64_t
     return launch_elements(backend, y->type, draw.count, DrawFloats{draw});
 }
 
-Status gpu_deviation(Backend *backend, const Tensor *actual, const void *expected, Deviation *deviation)
+Status gpu_deviation(Backend *backend, const Tensor *actual, const void *expected, size_t bytes,
+                     Deviation *deviation)
 {
     bool exact = actual->type == DTYPE_I32;
-    int64_t threads = std::min(tensor_count(actual), resident_threads(backend));
+    auto count = static_cast<int64_t>(bytes / dtype_bytes(actual->type));
+    int64_t threads = std::min(count, resident_threads(backend));
     return launch_elements(backend, exact ? DTYPE_F32 : actual->type, threads,
-                           Compare{actual->data, expected, tensor_count(actual), threads, exact, deviation});
+                           Compare{actual->data, expected, count, threads, exact, deviation});
 }

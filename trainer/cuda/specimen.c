@@ -128,9 +128,8 @@ Status specimen_compare(Specimen *specimen)
     for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
         if (!is_output(&specimen->actual, operand))
             continue;
-        Tensor guarded = specimen->actual.operands[operand];
-        guarded.shape = SHAPE((int64_t)(guarded_bytes(&guarded) / dtype_bytes(guarded.type)));
-        TRY(gpu_deviation(backend, &guarded, specimen->expected.operands[operand].data,
+        const Tensor *actual = &specimen->actual.operands[operand];
+        TRY(gpu_deviation(backend, actual, specimen->expected.operands[operand].data, guarded_bytes(actual),
                           &specimen->on_device[operand]));
     }
     return gpu_transfer(backend, &(Transfer){LANE_COMPUTE, COPY_TO_HOST, specimen->deviations,

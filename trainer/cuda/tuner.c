@@ -92,10 +92,11 @@ static Status await(Trial *trial, size_t index)
     Gpu *gpu = trial->list->gpu;
     const Candidate *candidate = &trial->list->items[index];
     double patience = index > 0 ? PATIENCE_SECONDS + PATIENCE_FACTOR * trial->plain_seconds : INFINITY;
-    cudaError_t error = cudaEventRecord((cudaEvent_t)trial->end, gpu_stream(trial->backend));
-    for (double polled = clock_now(); error == cudaSuccess || error == cudaErrorNotReady;) {
-        if ((error = cudaEventQuery((cudaEvent_t)trial->end)) != cudaErrorNotReady)
-            break;
+    cudaEvent_t end = (cudaEvent_t)trial->end;
+    cudaError_t error = cudaEventRecord(end, gpu_stream(trial->backend));
+    if (error == cudaSuccess)
+        error = gpu_query(end);
+    for (double polled = clock_now(); error == cudaErrorNotReady; error = gpu_query(end)) {
         TRY(gpu_pause(gpu));
         double now = clock_now();
         patience -= fmin(now - polled, LONGEST_POLL_SECONDS);
