@@ -12,7 +12,7 @@
 #include "loader/preview.h"
 #include "loader/review/review.h"
 #include "loader/sweep.h"
-#include "loader/tasks/task.h"
+#include "loader/task.h"
 
 enum { GLANCE_SAMPLES = 16 }; /* of each split */
 

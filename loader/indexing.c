@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "ipc/stage.h"
-#include "loader/tasks/task.h"
+#include "loader/task.h"
 
 static const char *const split_keys[SPLIT_COUNT] = {"data.train", "data.val"};
 

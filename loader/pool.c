@@ -10,7 +10,7 @@
 #include "ipc/stage.h"
 #include "loader/courier.h"
 #include "loader/feed.h"
-#include "loader/tasks/task.h"
+#include "loader/task.h"
 
 enum {
     PARCEL_PIXELS = 200 * 1000, /* of output: enough work that taking the lock costs nothing beside it */

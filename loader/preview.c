@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "base/png.h"
-#include "loader/tasks/task.h"
+#include "loader/task.h"
 
 enum {
     COLUMNS = 6,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "loader/tasks/task.h"
+#include "loader/task.h"
 
 enum { RETRIES = 5 };
 

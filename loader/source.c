@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "loader/indexing.h"
-#include "loader/tasks/task.h"
+#include "loader/task.h"
 
 Status source_open(const Brief *brief, Source *source)
 {

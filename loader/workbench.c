@@ -33,7 +33,7 @@ void workbench_free(Workbench *bench)
     decoder_destroy(bench->decoder);
     free(bench->scratch.memory);
     free(bench->mask.memory);
-    free(bench->cloud);
+    free(bench->decoded);
 }
 
 /* A file that is missing along with its whole root is more likely unmounted than deleted. */
@@ -140,29 +140,4 @@ Extent workbench_measure_image(const Index *index, int64_t file)
     Extent extent = read.error ? (Extent){0} : decoder_measure(read.data, read.bytes);
     reader_release(&read);
     return extent;
-}
-
-Status workbench_open_cloud(Workbench *bench, int64_t file, const Cloud **cloud)
-{
-    Source *source = bench->source;
-    bench->file = file;
-    *cloud = cache_find(&source->cache, file);
-    if (*cloud)
-        return STATUS_OK;
-
-    const FileRead *read = NULL;
-    free(bench->cloud);
-    bench->cloud = NULL;
-    TRY(workbench_read_file(bench, file, &read));
-    TRY(cloud_decode(&(CloudFile){read->path, read->data, read->bytes, &source->settings->data},
-                     &bench->cloud));
-    *cloud = bench->cloud;
-    if (bench->cloud->dropped > 0 && !source_repeats(source))
-        stage_notice("%s is used without its points that are not finite (%s)", path_brief(read->path),
-                     text_count(bench->cloud->dropped).text);
-    size_t bytes = cloud_bytes(bench->cloud->count);
-    void *entry = cache_reserve(&source->cache, bytes);
-    if (entry)
-        cache_publish(&source->cache, file, memcpy(entry, bench->cloud, bytes));
-    return STATUS_OK;
 }

@@ -6,7 +6,6 @@
 #ifndef LOADER_WORKBENCH_H
 #define LOADER_WORKBENCH_H
 
-#include "base/cloud/cloud.h"
 #include "loader/image/decoder.h"
 #include "loader/reader.h"
 #include "loader/source.h"
@@ -35,8 +34,8 @@ typedef struct {
     FileRead own;
     Decoder *decoder;
     int shrink;
-    Image whole;  /* the open image, if all of it is in memory */
-    Cloud *cloud; /* the open cloud, if it is not the cache's */
+    Image whole;   /* the open image, if all of it is in memory */
+    void *decoded; /* the latest file that the task decoded itself; freed with the workbench */
 } Workbench;
 
 /* What a new workbench's decoder has. */
@@ -56,8 +55,5 @@ Status workbench_read_image(Workbench *bench, Region region, Image *image);
 
 /* While the index is built, before there is a workbench: decoder_measure of a file. */
 Extent workbench_measure_image(const Index *index, int64_t file);
-
-/* Valid until the next cloud is opened. */
-Status workbench_open_cloud(Workbench *bench, int64_t file, const Cloud **cloud);
 
 #endif

@@ -3,7 +3,7 @@
 # The programs have a build of their own, by clang. Beside each lies NAME.corpus/, which grows from run to run,
 # and NAME.log. An input that fails is kept as NAME-crash-HASH; given that file, the program repeats it.
 
-trainer_FUZZED := $(addprefix trainer/codec/,bitstream.c distributions.c rans.c scales.c)
+trainer_FUZZED := $(addprefix tasks/compress/trainer/codec/,bitstream.c distributions.c rans.c scales.c)
 
 FUZZ_CC ?= clang
 FUZZ_CXX ?= clang++

@@ -1,11 +1,11 @@
-# The five programs. Each is its folder's main.c, the rest of that folder, ipc/ and base/.
+# The five programs. Each is its folder's main.c, the rest of that folder, its side of each task, ipc/ and base/.
 
 base_FOLDERS := base base/cloud
 ipc_FOLDERS := ipc
 launch_FOLDERS := launch launch/commands launch/init launch/supervisor
-loader_FOLDERS := loader $(addprefix loader/,clip cloud datasets image review scene tasks)
-trainer_FOLDERS := trainer $(addprefix trainer/,codec cpu graph learner models ops selftest selftest/cases stage tasks \
-    tasks/contrast tasks/detect tasks/multilabel tasks/segment)
+loader_FOLDERS := loader $(addprefix loader/,datasets image review) $(wildcard tasks/*/loader)
+trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph learner models ops outputs selftest selftest/cases stage) \
+    $(wildcard tasks/*/trainer)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
 
@@ -14,15 +14,14 @@ launch_LIBS := -ljpeg
 loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lexpat -lcsv
 trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -fopenmp
 
-# The colour loops and those over points are left to the compiler to vectorise.
+# The colour loops are left to the compiler to vectorise.
 $(BUILD)/obj/loader/image/colour.o: FOLDER_FLAGS = -O3
-$(BUILD)/obj/loader/cloud/%.o: FOLDER_FLAGS = -O3
 
 # Initial weights are drawn on all threads.
 $(BUILD)/obj/trainer/graph/%.o: FOLDER_FLAGS = -fopenmp
 
-# Coded files depend on this folder's arithmetic, so the compiler may not fuse or reorder it.
-$(BUILD)/obj/trainer/codec/%.o: FOLDER_FLAGS = -O3 -fopenmp -fno-fast-math -ffp-contract=off
+# A task may add folders and flags of its own.
+include $(wildcard tasks/*/build.mk)
 
 STAGES := loader trainer logger checkpointer
 PARTS := base ipc launch $(STAGES)

@@ -1,5 +1,8 @@
 #!/bin/bash
 # Checks that each of the given files includes only its own part and the parts below it.
+#
+# A file of a task counts as the part that it is linked into, and may include its own task's headers of those
+# parts. Outside tasks/, only the tables may include a task's header, and only its task.h.
 set -euo pipefail
 
 declare -A may_include=(
@@ -11,18 +14,47 @@ declare -A may_include=(
     [logger]="base ipc logger"
     [checkpointer]="base ipc checkpointer"
 )
-parts="${!may_include[*]} tests bench scripts"
+folders="${!may_include[*]} tasks tests bench scripts"
+
+# Sets `task` and `part` to those that a path belongs to. `task` is empty outside tasks/.
+place() {
+    local below
+    IFS=/ read -r part task below _ <<<"$1"
+    case $part/$below in
+    tasks/launch | tasks/loader | tasks/trainer) part=$below ;;
+    tasks/*) part=base ;;
+    *) task= ;;
+    esac
+}
+
+# Prints the rule, if any, that keeps a file from including a header of the project.
+objection() {
+    local file=$1 header=$2 task part
+    place "$file"
+    local own_task=$task own_part=$part allowed=${may_include[$part]:-}
+    place "$header"
+    if [[ -z $allowed ]]; then
+        return
+    elif [[ " $allowed " != *" $part "* || $header == *..* ]]; then
+        echo "code of $own_part/ may include only from: $allowed"
+    elif [[ -z $task || $task == "$own_task" ]]; then
+        return
+    elif [[ -n $own_task ]]; then
+        echo "a task may not include another; move what they share out of tasks/"
+    elif [[ $file != "$own_part/tasks.c" || $header != "tasks/$task/task.h" ]]; then
+        echo "only the table $own_part/tasks.c may include from tasks/, and only a task.h"
+    fi
+}
 
 status=0
 while IFS=: read -r file line text; do
-    allowed=${may_include[${file%%/*}]:-}
-    header=$(tr -d ' ' <<<"${text#*include}")
-    part=${header:1}
-    part=${part%%/*}
-    [[ -z $allowed || " $allowed " == *" $part "* ]] && continue
+    [[ $text =~ ([\"<])([^\">]*) ]]
+    header=${BASH_REMATCH[2]}
     # Quotes are for the project's headers, named from the root; brackets must not hide one.
-    if [[ $header == \"* || " $parts " == *" $part "* ]]; then
-        echo "$file:$line: ${file%%/*}/ may include only from: $allowed (found $header)" >&2
+    [[ ${BASH_REMATCH[1]} == \" || " $folders " == *" ${header%%/*} "* ]] || continue
+    rule=$(objection "$file" "$header")
+    if [[ -n $rule ]]; then
+        echo "$file:$line: $rule (found $header)" >&2
         status=1
     fi
 done < <(grep -HnE '^\s*#\s*include\s*["<]' /dev/null "$@")

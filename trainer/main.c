@@ -5,6 +5,17 @@
 #include "trainer/modes.h"
 #include "trainer/selftest/selftest.h"
 
+/* The launcher asks these two only of a task that is a codec. */
+static Status mode_encode(Rank *rank)
+{
+    return rank->task->encode(rank);
+}
+
+static Status mode_decode(Rank *rank)
+{
+    return rank->task->decode(rank);
+}
+
 static Status work(const Brief *brief)
 {
     static Status (*const modes[])(Rank *) = {

@@ -15,8 +15,4 @@ Status mode_check(Rank *rank);
 /* bench.c */
 Status mode_bench(Rank *rank);
 
-/* coding.c */
-Status mode_encode(Rank *rank);
-Status mode_decode(Rank *rank);
-
 #endif

@@ -10,6 +10,7 @@ enum { TASK_MAX_METERS = 8, TASK_MAX_OUTPUTS = 8 };
 
 typedef struct Graph Graph;
 typedef struct Learner Learner;
+typedef struct Rank Rank;
 
 /* The named entry points of a network, over one set of parameters. */
 typedef enum {
@@ -63,7 +64,7 @@ void *records_append(Records *records, size_t bytes);
 
 typedef struct Predictor Predictor;
 
-typedef struct {
+typedef struct Task {
     const char *best_tag; /* the default of checkpoint.best */
     /* The step's meters, logged as train/NAME and epoch/NAME. The first is "loss"; NULL ends the list. */
     const char *meters[TASK_MAX_METERS];
@@ -89,6 +90,10 @@ typedef struct {
 
     /* Adds pictures of a training batch. */
     void (*show)(const TaskContext *context, const Batch *batch, const void *payload, MetricRow *row);
+
+    /* For a codec: the whole of `launch encode` and of `launch decode`. Each ends with a `result` message. */
+    Status (*encode)(Rank *rank);
+    Status (*decode)(Rank *rank);
 } Task;
 
 const Task *task_find(TaskKind kind);

@@ -11,7 +11,7 @@
 #include "base/schema.h"
 #include "ipc/stage.h"
 #include "loader/sweep.h"
-#include "loader/tasks/task.h"
+#include "loader/task.h"
 
 enum { FEW_SUBJECTS = 32, SUBJECTS_TO_REFUSE = 4096 };
 

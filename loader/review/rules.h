@@ -86,8 +86,5 @@ void pictures_conclude(Review *review);
 
 extern const Reviewer picture_reviewer;
 extern const Reviewer label_reviewer; /* for images with classes or tags */
-extern const Reviewer box_reviewer;
-extern const Reviewer mask_reviewer;
-extern const Reviewer cloud_reviewer;
 
 #endif

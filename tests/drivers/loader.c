@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "ipc/control.h"
 #include "loader/check.h"
-#include "loader/tasks/task.h"
+#include "loader/task.h"
 #include "tests/support/loader_rig.h"
 
 static Status print_image(Decoder *decoder, const char *data, size_t bytes)

@@ -85,10 +85,22 @@ def test_without_apt_the_software_is_named(machine):
         ("loader/a.c", "<trainer/backend.h>", False),
         ("loader/a.c", '"../trainer/backend.h"', False),
         ("base/a.h", '"ipc/ring.h"', False),
+        ("tasks/one/loader/a.c", '"loader/row.h"', True),
+        ("tasks/one/loader/a.c", '"tasks/one/loader/b.h"', True),
+        ("tasks/one/loader/a.c", '"tasks/one/task.h"', True),
+        ("tasks/one/loader/a.c", '"trainer/task.h"', False),
+        ("tasks/one/loader/a.c", '"tasks/one/trainer/b.h"', False),
+        ("tasks/one/loader/a.c", '"tasks/one/loader/../trainer/b.h"', False),
+        ("tasks/one/loader/a.c", '"tasks/two/loader/b.h"', False),
+        ("tasks/one/task.h", '"loader/task.h"', False),
+        ("loader/tasks.c", '"tasks/one/task.h"', True),
+        ("loader/tasks.c", '"tasks/one/loader/b.h"', False),
+        ("loader/a.c", '"tasks/one/task.h"', False),
+        ("loader/a.c", "<tasks/one/task.h>", False),
     ],
 )
 def test_stages_may_not_include_each_other(tmp_path, file, header, allowed):
-    (tmp_path / file).parent.mkdir()
+    (tmp_path / file).parent.mkdir(parents=True)
     (tmp_path / file).write_text(f"#include {header}\n")
     assert run(ROOT / "scripts/check-layers.sh", file, cwd=tmp_path).returncode == (0 if allowed else 1)
 

@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "trainer/codec/bitstream.h"
+#include "tasks/compress/trainer/codec/bitstream.h"
 #include "trainer/ops/ops.h"
 
 /* Its weights are drawn evenly from -reach to reach. */

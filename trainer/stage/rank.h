@@ -5,7 +5,7 @@
 #include "trainer/learner.h"
 #include "trainer/stage/host.h"
 
-typedef struct {
+struct Rank {
     const Brief *brief;
     const Settings *settings;
     const Task *task;
@@ -22,7 +22,7 @@ typedef struct {
 
     void *exchange; /* device memory for exchange_gather */
     size_t exchange_bytes;
-} Rank;
+};
 
 /* Opens the device, and declares and plans the network, which gets no memory yet. Close it even if this
  * fails. */

@@ -1,5 +1,5 @@
 /* Lists of point clouds, as text and as .npy arrays of strings. */
-#include "loader/datasets/clouds.h"
+#include "tasks/contrast/loader/clouds.h"
 
 #include "tests/fuzz/loader/listing.h"
 

@@ -1,6 +1,6 @@
 /* COCO's instances JSON. */
-#include "loader/datasets/coco.h"
-
+#include "tasks/detect/loader/coco_scenes.h"
+#include "tasks/multilabel/loader/coco_tags.h"
 #include "tests/fuzz/loader/listing.h"
 
 void fuzz_begin(void)

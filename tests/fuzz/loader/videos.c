@@ -1,5 +1,5 @@
 /* Lists of videos, as in DAVIS's ImageSets. */
-#include "loader/datasets/videos.h"
+#include "tasks/segment/loader/videos.h"
 
 #include "tests/fuzz/loader/listing.h"
 

@@ -1,5 +1,5 @@
 /* Pascal VOC: each input is read as an XML file, and as a list of images. */
-#include "loader/datasets/voc.h"
+#include "tasks/detect/loader/voc.h"
 
 #include "tests/fuzz/loader/listing.h"
 

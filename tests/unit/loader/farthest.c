@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "loader/cloud/farthest.h"
+#include "tasks/contrast/loader/farthest.h"
 
 enum { MOST_POINTS = 3000, CENTRES = 200, MOST_MEMBERS = 40, ROUNDS = 12 };
 

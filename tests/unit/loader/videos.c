@@ -1,5 +1,5 @@
 /* Which files the inputs of `launch predict` come to. */
-#include "loader/datasets/videos.h"
+#include "tasks/segment/loader/videos.h"
 
 #include <stdlib.h>
 

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <xxhash.h>
 
+#include "tasks/compress/trainer/codec/distributions.h"
+#include "tasks/compress/trainer/codec/scales.h"
 #include "tests/support/tiny_coder.h"
-#include "trainer/codec/distributions.h"
-#include "trainer/codec/scales.h"
 
 static double gaussian_mass(int32_t value, double deviation)
 {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "trainer/tasks/detect/detect.h"
+#include "tasks/detect/trainer/detect.h"
 
 static const Box NEAR = {{0, 0}, {9, 9}};
 static const Box FAR = {{50, 50}, {59, 59}};

@@ -1,0 +1,8 @@
+/* The parts of compress, one for each table of tasks. */
+#ifndef TASKS_COMPRESS_TASK_H
+#define TASKS_COMPRESS_TASK_H
+
+extern const struct LoaderTask compress_loader;
+extern const struct Task compress_task;
+
+#endif

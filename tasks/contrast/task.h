@@ -1,0 +1,8 @@
+/* The parts of contrast, one for each table of tasks. */
+#ifndef TASKS_CONTRAST_TASK_H
+#define TASKS_CONTRAST_TASK_H
+
+extern const struct LoaderTask contrast_loader;
+extern const struct Task contrast_task;
+
+#endif

@@ -1,0 +1,15 @@
+/* From the boxes as they were labelled (scenes.h) to pixels of the upright image. */
+#ifndef TASKS_DETECT_LOADER_LABELLING_H
+#define TASKS_DETECT_LOADER_LABELLING_H
+
+#include "ipc/boxes.h"
+#include "loader/workbench.h"
+
+/* Every box is kept, and may reach beyond the frame. */
+void labelling_read(const DataSettings *data, const Scene *labelled, ImageSize size, Scene *scene);
+
+/* Whether coordinates are parts of the image's sides, so that its stated size does not matter. */
+bool labelling_is_relative(const DataSettings *data);
+bool labelling_states_other_size(const Scene *labelled, ImageSize size);
+
+#endif

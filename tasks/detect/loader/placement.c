@@ -1,0 +1,92 @@
+/* Every step of the augmentation keeps the axes apart, so together they are one antialiased resize. */
+#include "tasks/detect/loader/placement.h"
+
+#include "loader/augment.h"
+#include "loader/image/resize.h"
+
+/* Beyond those of augment.c, which share the key. */
+enum { DRAWS_PLACEMENT = 16 };
+
+/* Even the greatest zoom keeps as many pixels as the output has. */
+double placement_shrink_limit(const Settings *settings, Split split, Extent extent)
+{
+    const AugmentSettings *augment = &settings->augment;
+    double zoom = augment_applies(settings, split) ? augment->scale[1] / (1 - 2 * augment->crop) : 1;
+    BatchSize size = batch_largest_size(settings, split);
+    return fmin(extent.width / (double)size.width, extent.height / (double)size.height) / zoom;
+}
+
+Placement placement_plain(void)
+{
+    return (Placement){.scale = {1, 1}};
+}
+
+Placement placement_draw(const AugmentSettings *augment, uint64_t key)
+{
+    Random random = {.key = random_at(key, DRAWS_PLACEMENT)};
+    double zoom = random_uniform(&random, augment->scale[0], augment->scale[1]);
+    const double flips[2] = {augment->flip, augment->flip_vertical};
+    Placement placement;
+    for (int axis = 0; axis < 2; axis++) {
+        double offset = (1 - zoom) / 2 + random_uniform(&random, -augment->shift, augment->shift);
+        double cut_before = random_uniform(&random, 0, augment->crop);
+        double kept = 1 - cut_before - random_uniform(&random, 0, augment->crop);
+        placement.scale[axis] = zoom / kept;
+        placement.offset[axis] = (offset - cut_before) / kept;
+        placement.flip[axis] = random_uniform(&random, 0, 1) < flips[axis];
+    }
+    return placement;
+}
+
+static double clamp(double value, double most)
+{
+    return fmin(most, fmax(0, value));
+}
+
+/* The run of output pixels that the image covers, and in `*first` where it starts. */
+static ResizeAxis covered_axis(Placement placement, int axis, int side, int out_side, int *first)
+{
+    double start = placement.offset[axis] * out_side;
+    double length = placement.scale[axis] * out_side;
+    int low = (int)round(clamp(start, out_side));
+    int high = (int)round(clamp(start + length, out_side));
+    *first = placement.flip[axis] ? out_side - high : low;
+    double step = side / length;
+    return (ResizeAxis){high - low, (low - start) * step, step, .high = side, .flip = placement.flip[axis]};
+}
+
+Status placement_paint(Placement placement, Image image, Image out, Scratch *scratch)
+{
+    Region covered;
+    ResizePlan plan = {covered_axis(placement, 0, image.width, out.width, &covered.x),
+                       covered_axis(placement, 1, image.height, out.height, &covered.y)};
+    covered.width = plan.x.count;
+    covered.height = plan.y.count;
+    if (covered.width < out.width || covered.height < out.height)
+        image_fill(out, 0);
+    if (covered.width == 0 || covered.height == 0)
+        return STATUS_OK;
+    return resize_image(&plan, image_part(image, resize_region(&plan)), image_part(out, covered), scratch);
+}
+
+void placement_move(Placement placement, Scene *scene, Extent out)
+{
+    const int32_t sides[2] = {out.width, out.height};
+    int32_t kept = 0;
+    for (int32_t i = 0; i < scene->count; i++) {
+        Object object = scene->objects[i];
+        Box *box = &object.box;
+        for (int axis = 0; axis < 2; axis++) {
+            double ends[2] = {box->low[axis], box->high[axis]};
+            for (int end = 0; end < 2; end++) {
+                double fraction = clamp(ends[end] / scene->frame[axis], 1);
+                ends[end] = clamp(placement.offset[axis] + placement.scale[axis] * fraction, 1);
+            }
+            box->low[axis] = (float)(sides[axis] * (placement.flip[axis] ? 1 - ends[1] : ends[0]));
+            box->high[axis] = (float)(sides[axis] * (placement.flip[axis] ? 1 - ends[0] : ends[1]));
+        }
+        if (box->low[0] < box->high[0] && box->low[1] < box->high[1])
+            scene->objects[kept++] = object;
+    }
+    *scene = (Scene){{out.width, out.height}, kept};
+}

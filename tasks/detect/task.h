@@ -1,0 +1,8 @@
+/* The parts of detect, one for each table of tasks. */
+#ifndef TASKS_DETECT_TASK_H
+#define TASKS_DETECT_TASK_H
+
+extern const struct LoaderTask detect_loader;
+extern const struct Task detect_task;
+
+#endif

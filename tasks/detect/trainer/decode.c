@@ -1,0 +1,165 @@
+/* Peaks of heat become boxes, of which NMS keeps one for each object. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/memory.h"
+#include "tasks/detect/trainer/detect.h"
+#include "trainer/ops/activation.h"
+
+Maps maps_of_row(const TaskContext *context, const float *data, Shape shape, int64_t row)
+{
+    int classes = context->dataset->class_count;
+    return (Maps){.cells = data + row * (shape_count(shape) / shape.dims[0]),
+                  .sides = {(int)shape.dims[2], (int)shape.dims[1]},
+                  .classes = classes,
+                  .stacks = (int)shape.dims[3] / (classes + CELL_BOX_CHANNELS)};
+}
+
+const Scene *scene_of_row(const Batch *batch, const void *payload, int64_t row)
+{
+    return (const Scene *)((const char *)batch_data(batch, payload, "scene") + row * SCENE_MOST_BYTES);
+}
+
+double box_area(Box box, double border)
+{
+    return MAX(0, border + box.high[0] - box.low[0]) * MAX(0, border + box.high[1] - box.low[1]);
+}
+
+double box_intersection(Box a, Box b, double border)
+{
+    Box common = {{MAX(a.low[0], b.low[0]), MAX(a.low[1], b.low[1])},
+                  {MIN(a.high[0], b.high[0]), MIN(a.high[1], b.high[1])}};
+    return box_area(common, border);
+}
+
+double box_overlap(Box a, Box b, double border)
+{
+    double common = box_intersection(a, b, border);
+    return common / (box_area(a, border) + box_area(b, border) - common);
+}
+
+/* ---- Peaks ---- */
+
+typedef struct {
+    float logit;
+    int cell[2];
+    int class_number;
+} Peak;
+
+static int hotter_first(const void *left, const void *right)
+{
+    const Peak *a = left;
+    const Peak *b = right;
+    if (a->logit != b->logit)
+        return a->logit < b->logit ? 1 : -1;
+    if (a->cell[1] != b->cell[1])
+        return a->cell[1] - b->cell[1];
+    return a->cell[0] != b->cell[0] ? a->cell[0] - b->cell[0] : a->class_number - b->class_number;
+}
+
+static bool tops_neighbours(const Maps *maps, int stack, Peak peak)
+{
+    for (int y = MAX(0, peak.cell[1] - 1); y <= MIN(peak.cell[1] + 1, maps->sides[1] - 1); y++)
+        for (int x = MAX(0, peak.cell[0] - 1); x <= MIN(peak.cell[0] + 1, maps->sides[0] - 1); x++)
+            if (maps_at(maps, stack, x, y)[peak.class_number] > peak.logit)
+                return false;
+    return true;
+}
+
+/* `peaks` has room for twice as many as are wanted. Each time that it fills, the better half sets a bar that
+ * most later cells fail at once. */
+static size_t find_peaks(const Maps *maps, int stack, Peak *peaks, size_t wanted)
+{
+    size_t count = 0;
+    float bar = -INFINITY;
+    for (int cell = 0; cell < maps->sides[0] * maps->sides[1]; cell++) {
+        Peak peak = {.cell = {cell % maps->sides[0], cell / maps->sides[0]}};
+        const float *logits = maps_at(maps, stack, peak.cell[0], peak.cell[1]);
+        for (; peak.class_number < maps->classes; peak.class_number++) {
+            peak.logit = logits[peak.class_number];
+            if (peak.logit > bar && tops_neighbours(maps, stack, peak))
+                peaks[count++] = peak;
+            if (count == 2 * wanted) {
+                qsort(peaks, count, sizeof *peaks, hotter_first);
+                count = wanted;
+                bar = peaks[wanted - 1].logit;
+            }
+        }
+    }
+    qsort(peaks, count, sizeof *peaks, hotter_first);
+    return MIN(count, wanted);
+}
+
+/* Clipped to the frame, which also makes it finite. */
+static Box box_at(const Maps *maps, int stack, Peak peak, bool normalized, const int32_t frame[2])
+{
+    const float *values = maps_at(maps, stack, peak.cell[0], peak.cell[1]) + maps->classes;
+    Box box;
+    for (int axis = 0; axis < 2; axis++) {
+        double offset = values[CELL_OFFSET_X + axis];
+        double size = values[CELL_WIDTH + axis];
+        if (normalized) {
+            offset = (double)sigmoid((float)offset) * BOXES_STRIDE;
+            size = (double)sigmoid((float)size) * maps->sides[axis];
+        }
+        double scale = (double)frame[axis] / maps->sides[axis];
+        box.low[axis] = (float)fmin(frame[axis], fmax(0, (peak.cell[axis] + offset - size / 2) * scale));
+        box.high[axis] = (float)fmin(frame[axis], fmax(0, (peak.cell[axis] + offset + size / 2) * scale));
+    }
+    return box;
+}
+
+/* ---- Non-maximum suppression ---- */
+
+/* The score that `other` is left with beside a better detection; negative if it is dropped. */
+static float score_beside(const BoxSettings *settings, Detection other, Detection better)
+{
+    if (settings->nms == NMS_NONE ||
+        (!settings->nms_across_classes && other.class_number != better.class_number))
+        return other.score;
+    double overlap = box_overlap(other.box, better.box, 0);
+    if (settings->nms == NMS_SOFT)
+        return other.score * (float)exp(-overlap * overlap / settings->nms_sigma);
+    return overlap > settings->nms_iou ? -1 : other.score;
+}
+
+/* Soft NMS changes the order, so the best of the rest is sought anew each time. */
+static void suppress(const BoxSettings *settings, Detections *found)
+{
+    Detection *items = found->items;
+    for (int32_t kept = 0; kept < found->count; kept++) {
+        int32_t best = kept;
+        for (int32_t i = kept + 1; i < found->count; i++)
+            best = items[i].score > items[best].score ? i : best;
+        Detection better = items[best];
+        if (better.score < settings->min_score) {
+            found->count = kept;
+            return;
+        }
+        items[best] = items[kept];
+        items[kept] = better;
+        for (int32_t i = kept + 1; i < found->count; i++)
+            items[i].score = score_beside(settings, items[i], better);
+    }
+}
+
+Detections detections_find(const TaskContext *context, const Inference *inference, int64_t row)
+{
+    const Settings *settings = context->settings;
+    const Scene *scene = scene_of_row(inference->batch, inference->payload, row);
+    Maps maps = maps_of_row(context, inference->outputs[0].data, inference->outputs[0].shape, row);
+    size_t wanted = (size_t)settings->boxes.peaks;
+    Peak *peaks = memory_new(2 * wanted, sizeof *peaks);
+    Detections found = {.items = memory_new(wanted * (size_t)maps.stacks, sizeof(Detection))};
+    for (int stack = 0; stack < maps.stacks; stack++) {
+        size_t count = find_peaks(&maps, stack, peaks, wanted);
+        for (const Peak *peak = peaks; peak < peaks + count; peak++) {
+            Box box = box_at(&maps, stack, *peak, settings->model.normalized_boxes, scene->frame);
+            if (box_area(box, 0) > 0)
+                found.items[found.count++] = (Detection){box, peak->class_number, sigmoid(peak->logit)};
+        }
+    }
+    free(peaks);
+    suppress(&settings->boxes, &found);
+    return found;
+}

@@ -1,0 +1,83 @@
+/* The host's side of detection: from maps to boxes, and from boxes to scores, pictures and files. */
+#ifndef TASKS_DETECT_TRAINER_DETECT_H
+#define TASKS_DETECT_TRAINER_DETECT_H
+
+#include "ipc/boxes.h"
+#include "trainer/task.h"
+
+typedef struct {
+    Box box;
+    int32_t class_number;
+    float score;
+} Detection;
+
+/* Best first. */
+typedef struct {
+    Detection *items;
+    int32_t count;
+} Detections;
+
+/* One sample's maps, laid out as in ipc/boxes.h, with those of all stacks side by side in each cell. */
+typedef struct {
+    const float *cells;
+    int sides[2]; /* columns, rows */
+    int classes;
+    int stacks;
+} Maps;
+
+static inline const float *maps_at(const Maps *maps, int stack, int x, int y)
+{
+    size_t cell = (size_t)y * (size_t)maps->sides[0] + (size_t)x;
+    return maps->cells +
+           (cell * (size_t)maps->stacks + (size_t)stack) * (size_t)(maps->classes + CELL_BOX_CHANNELS);
+}
+
+/* ---- decode.c ---- */
+
+/* A row of a tensor [N, rows, columns, channels]. */
+Maps maps_of_row(const TaskContext *context, const float *data, Shape shape, int64_t row);
+const Scene *scene_of_row(const Batch *batch, const void *payload, int64_t row);
+
+/* With `border` added to each side's length. */
+double box_area(Box box, double border);
+double box_intersection(Box a, Box b, double border);
+double box_overlap(Box a, Box b, double border); /* intersection over union */
+
+/* The boxes that the network finds in a row, within its scene's frame and after NMS. The caller frees the
+ * items. */
+Detections detections_find(const TaskContext *context, const Inference *inference, int64_t row);
+
+/* ---- precision.c ---- */
+
+/* An image's truth and what was found in it. */
+typedef struct {
+    const Scene *scene;
+    Detections found;
+} Finding;
+
+/* Pascal VOC's average precision of each class, as from 2010 on; NaN for one that has no plain object. */
+void precision_by_class(const Finding *findings, size_t count, double least_overlap, double *precisions,
+                        int classes);
+
+/* ---- panels.c ---- */
+
+enum { PANELS_SAMPLES = 3 }; /* in a picture; those of one step must fit half the metric ring */
+
+/* Draws a validation row's four panels at `pixels`: true and found boxes, then true and predicted heat. */
+size_t panels_bytes(const TaskContext *context);
+void panels_draw(const TaskContext *context, const Inference *inference, int64_t row, Detections found,
+                 uint8_t *pixels);
+
+/* Adds val/boxes and val/heat, with a column for each sample. */
+void panels_add(const TaskContext *context, const uint8_t *const *samples, int count, MetricRow *row);
+
+/* A task's `show`: boxes and true heat. */
+void panels_show_batch(const TaskContext *context, const Batch *batch, const void *payload, MetricRow *row);
+
+/* ---- results.c: a task's predictor ---- */
+
+Status results_open(const TaskContext *context, const char *folder, Predictor **predictor);
+Status results_add(Predictor *predictor, const Inference *inference);
+Status results_close(Predictor *predictor, bool abandon);
+
+#endif

@@ -1,0 +1,143 @@
+/* A stem that halves the image twice, then hourglasses, each with a neck and a head. */
+#include "tasks/detect/trainer/hourglass.h"
+
+#include "ipc/boxes.h"
+#include "trainer/graph/maps.h"
+
+enum { PYRAMID_LEVELS = 4, PYRAMID_KERNEL = 5 };
+
+static const ModelSettings *design_of(Scope scope)
+{
+    return &graph_settings(scope.graph)->model;
+}
+
+/* One slope for all channels. */
+static Value prelu(Scope layer, Value x)
+{
+    layer_begin(layer, "prelu");
+    Value slope = parameter(layer, "weight", SHAPE(1), (Init){.kind = INIT_CONSTANT, .scale = 0.25F});
+    Value below = reshape(map(MAP_NEGATIVE_PART, x), SHAPE(1, value_count(x), 1));
+    return layer_end(add(relu(x), reshape(gate(below, slope), x->shape)));
+}
+
+static Value bend(Scope layer, Value x, Curve curve)
+{
+    switch (curve) {
+    case CURVE_RELU:
+        return relu(x);
+    case CURVE_LEAKY_RELU:
+        return map(MAP_LEAKY_RELU, x);
+    case CURVE_PRELU:
+        return prelu(layer, x);
+    case CURVE_MISH:
+        return map(MAP_MISH, x);
+    case CURVE_CELU:
+        return map(MAP_CELU, x);
+    case CURVE_SIGMOID:
+        return activate(x, ACTIVATION_SIGMOID);
+    default:
+        return x;
+    }
+}
+
+static Value residual(Scope block, Value x, int64_t width, Curve curve)
+{
+    Conv wide = {.out = (int)width, .kernel = 3};
+    Value y = bend(scope(block, "act1"), conv_bn(block, "conv1", "bn1", x, wide), curve);
+    y = conv_bn(block, "conv2", "bn2", y, wide);
+    if (value_channels(x) != width)
+        x = conv_bn(scope(block, "skip"), "0", "1", x, (Conv){.out = (int)width, .kernel = 1});
+    return bend(scope(block, "act2"), add(y, x), curve);
+}
+
+static Value halve(Scope layer, Value x)
+{
+    PoolKind pooling = design_of(layer)->pool;
+    if (pooling == POOLING_MAX)
+        return max_pool(layer, x, 2, 2);
+    if (pooling == POOLING_CONV)
+        return conv(layer, x, (Conv){.out = (int)value_channels(x), .kernel = 2, .stride = 2, .bias = true});
+    /* Each output lies midway between four inputs, so it is their mean. */
+    Shape half = x->shape;
+    half.dims[1] /= 2;
+    half.dims[2] /= 2;
+    return resize(layer, x, half, INTERPOLATE_LINEAR);
+}
+
+static Value stem(Scope part, Value x)
+{
+    const ModelSettings *design = design_of(part);
+    x = relu(conv_bn(part, "conv", "bn", x,
+                     (Conv){.out = (int)design->stem_width, .kernel = 7, .stride = 2, .bias = true}));
+    x = residual(scope(part, "block1"), x, 2 * design->stem_width, CURVE_RELU);
+    x = halve(scope(part, "pool"), x);
+    x = residual(scope(part, "block2"), x, 2 * design->stem_width, CURVE_RELU);
+    return residual(scope(part, "block3"), x, design->width, CURVE_RELU);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): once for each level */
+static Value hourglass(Scope level, Value x, int64_t depth)
+{
+    const ModelSettings *design = design_of(level);
+    Curve curve = design->activation;
+    int64_t width = value_channels(x);
+    int64_t inner_width = width + design->width_increase;
+    Value low = residual(scope(level, "down"), halve(scope(level, "pool"), x), inner_width, curve);
+    low = depth > 1 ? hourglass(scope(level, "inner"), low, depth - 1)
+                    : residual(scope(level, "inner"), low, inner_width, curve);
+    low = residual(scope(level, "up"), low, width, curve);
+    low = resize(scope(level, "double"), low, x->shape, INTERPOLATE_NEAREST);
+    return add(residual(scope(level, "across"), x, width, curve), low);
+}
+
+/* Pooling a pool of 5 again gives those of 9 and 13. */
+static Value pyramid(Scope part, Value x)
+{
+    int width = (int)value_channels(x);
+    Value levels[PYRAMID_LEVELS] = {
+        conv(scope(part, "narrow"), x, (Conv){.out = (width + 1) / 2, .kernel = 1})};
+    for (int i = 1; i < PYRAMID_LEVELS; i++)
+        levels[i] = max_pool(scope(part, "pool%d", i), levels[i - 1], PYRAMID_KERNEL, 1);
+    return conv(scope(part, "join"), concat(levels, PYRAMID_LEVELS), (Conv){.out = width, .kernel = 1});
+}
+
+static Value neck(Scope part, Value x)
+{
+    const ModelSettings *design = design_of(part);
+    if (design->spp)
+        x = pyramid(scope(part, "spp"), x);
+    x = conv_bn(part, "conv", "bn", x, (Conv){.out = (int)design->width, .kernel = 1, .bias = true});
+    x = bend(scope(part, "act"), x, design->neck_activation);
+    return residual(scope(part, "block"), x, design->width, CURVE_RELU);
+}
+
+/* Heat starts low, or the few centres would drown in the loss of all the other cells. */
+static Value head(Scope layer, Value x, int classes)
+{
+    Value y = conv(layer, x, (Conv){.out = classes + CELL_BOX_CHANNELS, .kernel = 1, .bias = true});
+    parameter_start(layer, "bias", (Init){INIT_CONSTANT, (float)design_of(layer)->heat_bias}, classes);
+    return y;
+}
+
+void hourglass_build(Graph *graph, Value maps[HOURGLASS_MAX_STACKS])
+{
+    Scope net = scope_root(graph);
+    const ModelSettings *design = design_of(net);
+    int classes = graph->options.context.dataset->class_count;
+    Conv merge = {.out = (int)design->width, .kernel = 1, .bias = true};
+    /* All that follows the classes lies here, so that weights for other classes can be started from. */
+    Scope heads = scope(net, "heads");
+    scope_mark_head(heads);
+
+    Value x = stem(scope(net, "stem"), input_image(graph));
+    for (int i = 0; i < design->stacks; i++) {
+        Value features =
+            neck(scope(net, "necks.%d", i), hourglass(scope(net, "hourglasses.%d", i), x, design->depth));
+        Value prediction = head(scope(heads, "predict.%d", i), features, classes);
+        maps[i] = cast(prediction, DTYPE_F32);
+        if (i + 1 < design->stacks) {
+            x = add(x, conv(scope(net, "merges.%d", i), features, merge));
+            x = add(x, conv(scope(heads, "merge.%d", i), prediction, merge));
+        }
+    }
+}

@@ -1,0 +1,8 @@
+/* The parts of multilabel, one for each table of tasks. */
+#ifndef TASKS_MULTILABEL_TASK_H
+#define TASKS_MULTILABEL_TASK_H
+
+extern const struct LoaderTask multilabel_loader;
+extern const struct Task multilabel_task;
+
+#endif

@@ -1,0 +1,8 @@
+/* The parts of segment, one for each table of tasks. */
+#ifndef TASKS_SEGMENT_TASK_H
+#define TASKS_SEGMENT_TASK_H
+
+extern const struct LoaderTask segment_loader;
+extern const struct Task segment_task;
+
+#endif

@@ -1,0 +1,26 @@
+/* From a network's outputs to records and scores: the host code that several tasks share. */
+#ifndef TRAINER_OUTPUTS_OUTPUTS_H
+#define TRAINER_OUTPUTS_OUTPUTS_H
+
+#include "trainer/ops/ops.h"
+#include "trainer/task.h"
+
+LossParams task_loss_params(const TaskContext *context);
+
+/* Whether a row of the batch holds a sample, as opposed to one that could not be read. */
+bool task_has_sample(const Inference *inference, int64_t row);
+
+/* Adds the detail "val_class/SCORE/CLASS". */
+void task_add_class_score(MetricRow *row, const char *score, const char *class_name, double value);
+
+/* ---- ranking.c ---- */
+
+/* The mean, over the positives, of the precision down to their score. Equal scores count as one threshold,
+ * as in scikit-learn. A target is positive, 0, or negative for an item that is left out. NaN if a score is,
+ * or if there is no positive. */
+double ranking_average_precision(const float *scores, const float *targets, size_t count);
+
+/* Writes the places of the `wanted` greatest values, best first and the first of equals first. */
+void ranking_top(const float *values, int count, int *places, int wanted);
+
+#endif
