@@ -20,6 +20,7 @@
 #include "launch/run.h"
 #include "launch/suffix.h"
 #include "launch/supervisor/job.h"
+#include "launch/task.h"
 
 #define DETAIL_PREFIX "val_class/"
 
@@ -122,8 +123,8 @@ static json_t *group_by_score(json_t *details)
 
 static void print_details(TaskKind task, const char *score, json_t *details)
 {
-    static const char *const PARTS[TASK_COUNT] = {[TASK_COMPRESS] = "image", [TASK_SEGMENT] = "video"};
-    printf("\n%s by %s\n", score, PARTS[task] ? PARTS[task] : "class");
+    const char *part = launch_task(task)->scored_by;
+    printf("\n%s by %s\n", score, part ? part : "class");
     const char *label;
     json_t *value;
     json_object_foreach (details, label, value) {
@@ -250,6 +251,18 @@ static Status check_coding_paths(Mode mode, const char *from, const char *to)
     return status;
 }
 
+static Status refuse_as_codec(const Job *job)
+{
+    Text codecs = {0};
+    for (TaskKind task = 0; task < TASK_COUNT; task++)
+        if (launch_task(task)->is_codec)
+            text_add(&codecs, "%s%s", codecs.length ? " or " : "", settings_task_name(task));
+    error_set("%s is of the %s task, and only a run of %s is a codec", path_brief(job->held_path),
+              settings_task_name(job->brief.settings.run.task), codecs.data);
+    text_free(&codecs);
+    return STATUS_BAD_INPUT;
+}
+
 static Status code(const Arguments *arguments, Job *job)
 {
     Brief *brief = &job->brief;
@@ -258,9 +271,8 @@ static Status code(const Arguments *arguments, Job *job)
     snprintf(brief->output, sizeof brief->output, "%s", arguments->operands[2]);
     TRY(check_coding_paths(brief->mode, brief->inputs[0], brief->output));
     TRY(prepare(arguments, job));
-    if (brief->settings.run.task != TASK_COMPRESS)
-        return FAIL(STATUS_BAD_INPUT, "%s is of the %s task, and only a run of compress is a codec",
-                    path_brief(job->held_path), settings_task_name(brief->settings.run.task));
+    if (!launch_task(brief->settings.run.task)->is_codec)
+        return refuse_as_codec(job);
     TRY(job_run(job));
 
     json_t *coded = json_object_get(job->trainer_result, "coded");

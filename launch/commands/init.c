@@ -10,7 +10,7 @@
 #include "base/setting_value.h"
 #include "launch/commands/commands.h"
 #include "launch/commands/output.h"
-#include "launch/init/init.h"
+#include "launch/task.h"
 
 enum { COMMENT_COLUMN = 28, FEW_SAMPLES = 1000 };
 
@@ -112,7 +112,7 @@ static Status choose_settings(Init *init, const Arguments *arguments)
     if (init->settings.data.point_columns == init->survey.point_columns)
         return STATUS_OK;
     init->survey.point_columns = init->settings.data.point_columns;
-    clouds_survey(init->survey.train, &init->survey);
+    init->task->look(init->survey.train, &init->survey);
     text_free(&init->fitted);
     TRY(fit_settings(init));
     return take_overrides(init, arguments);
@@ -196,7 +196,7 @@ static void report(const Init *init)
 static Status run_init(Init *init, const Arguments *arguments, const char *data, Job *job)
 {
     TRY(setting_read_text(schema_find(SCHEMA, "run.task"), arguments->operands[0], &init->settings));
-    init->task = init_task(init->settings.run.task);
+    init->task = &launch_task(init->settings.run.task)->init;
     if (file_exists(init->folder))
         return FAIL(STATUS_BAD_INPUT, "%s is a file; name a folder", path_brief(init->folder));
     if (is_taken(init->file))

@@ -1,4 +1,4 @@
-/* The parts of `launch init`. A task is one row of the table in tasks.c. */
+/* The parts of `launch init`. What it needs to know about a task is an InitTask. */
 #ifndef LAUNCH_INIT_INIT_H
 #define LAUNCH_INIT_INIT_H
 
@@ -38,17 +38,14 @@ typedef struct {
     const char *generated; /* TOML lines: what else the generated data needs */
 } InitTask;
 
-const InitTask *init_task(TaskKind task);
-
 /* ---- A look at the user's data ---- */
 
 /* `path` is absolute. Free the survey in any case. */
 Status survey_data(const InitTask *task, const char *path, Survey *survey);
 void survey_free(Survey *survey);
 
-/* These count the samples that a walk finds, and measure some of them. */
+/* Counts the images that a walk finds, and measures some of them. */
 void images_survey(const char *folder, Survey *survey);
-void clouds_survey(const char *path, Survey *survey);
 
 enum { WALK_MOST_ENTRIES = 20000, WALK_MEASURED_FILES = 31 };
 
@@ -57,6 +54,18 @@ void walk_files(const char *root, void (*visit)(const char *path, void *context)
 
 /* Sorts the values. 0 if there are none. */
 double walk_median(double *values, size_t count);
+
+/* ---- fit.c ---- */
+
+/* The usual batch, or a smaller one that leaves several steps in an epoch. */
+int64_t fit_batch(const Survey *survey);
+
+/* The images' short side, or `most` if that is less or the side is unknown. */
+int fit_side(const Survey *survey, int most);
+
+/* Appends the size and the batch of a classifier. Tiny images get a small one, and `small_optimizer`'s lines.
+ */
+void fit_image_network(const Survey *survey, const char *small_optimizer, Text *toml);
 
 /* ---- trial.c ---- */
 
@@ -68,21 +77,6 @@ Status trial_run(Job *job);
 bool trial_can_hold_out(const Job *job, double fraction);
 
 /* ---- Generated data ---- */
-
-/* Pictures of coloured shapes: one each, in class folders; or several each, with CSV files of 0/1 columns. */
-Status shapes_in_folders(const char *folder);
-Status shapes_in_tables(const char *folder);
-/* Larger ones with up to four shapes, in Pascal VOC's layout. */
-Status shapes_with_boxes(const char *folder);
-
-/* Pictures of several sizes with no labels, in train/ and val/. */
-Status scenes_in_folders(const char *folder);
-
-/* Short videos with one moving object each, in the DAVIS layout. */
-Status videos_in_folders(const char *folder);
-
-/* Point clouds of four kinds of solid, in class folders. */
-Status solids_in_folders(const char *folder);
 
 /* Each creates one file, and any folders above it, and takes over `path`. save_text also empties `text`. */
 Status save_bytes(const void *data, size_t bytes, char *path);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/cloud/cloud.h"
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -15,6 +14,7 @@
 #include "loader/datasets/spelling.h"
 #include "loader/datasets/walk.h"
 #include "loader/reader.h"
+#include "tasks/contrast/cloud/cloud.h"
 
 typedef struct {
     Catalog *catalog;

@@ -6,7 +6,7 @@
 #ifndef TASKS_CONTRAST_LOADER_FARTHEST_H
 #define TASKS_CONTRAST_LOADER_FARTHEST_H
 
-#include "base/cloud/cloud.h"
+#include "tasks/contrast/cloud/cloud.h"
 
 typedef struct {
     float *at[CLOUD_AXES];

@@ -1,7 +1,7 @@
 /* The rules for point clouds: whether a file's stride fits its values, and whether their scale fits the
  * network. */
 #include "tasks/contrast/loader/review.h"
-#include "base/cloud/cloud.h"
+#include "tasks/contrast/cloud/cloud.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,9 +2,9 @@
 #ifndef TASKS_CONTRAST_LOADER_VIEW_H
 #define TASKS_CONTRAST_LOADER_VIEW_H
 
-#include "base/cloud/cloud.h"
 #include "base/random.h"
 #include "loader/image/image.h"
+#include "tasks/contrast/cloud/cloud.h"
 
 typedef struct {
     Point *points;

@@ -1,5 +1,5 @@
 /* Point clouds in .npy, PLY, KITTI's .bin and depth PNG files. */
-#include "base/cloud/cloud.h"
+#include "tasks/contrast/cloud/cloud.h"
 
 #include <math.h>
 #include <png.h>

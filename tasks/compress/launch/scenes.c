@@ -1,5 +1,5 @@
 /* A generated data set for a codec: soft discs on gradients, in pictures of several sizes. */
-#include "launch/init/init.h"
+#include "tasks/compress/launch/scenes.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Tells a cloud's format, reads those that are plain tables, and puts the points into one form. */
-#include "base/cloud/formats.h"
+#include "tasks/contrast/cloud/formats.h"
 
 #include <math.h>
 #include <stdlib.h>

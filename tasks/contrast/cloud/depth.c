@@ -1,5 +1,5 @@
 /* A depth image as a cloud: each pixel of a 16-bit grey PNG goes out along its ray of a pinhole camera. */
-#include "base/cloud/formats.h"
+#include "tasks/contrast/cloud/formats.h"
 
 #include <png.h>
 #include <stdlib.h>

@@ -1,12 +1,12 @@
 /* A generated data set of point clouds: the surfaces of solids, a few metres across. */
-#include "launch/init/init.h"
+#include "tasks/contrast/launch/solids.h"
 
 #include <math.h>
 
-#include "base/cloud/cloud.h"
 #include "base/memory.h"
 #include "base/npy.h"
 #include "base/random.h"
+#include "tasks/contrast/cloud/cloud.h"
 
 enum { SOLID_POINTS = 256, TRAINING_SOLIDS = 64, VALIDATION_SOLIDS = 16 };
 

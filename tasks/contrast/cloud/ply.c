@@ -1,5 +1,5 @@
 /* The vertices of a PLY file, as text or as binary in either byte order. Other elements are passed over. */
-#include "base/cloud/formats.h"
+#include "tasks/contrast/cloud/formats.h"
 
 #include <ctype.h>
 #include <stdlib.h>

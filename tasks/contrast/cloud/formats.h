@@ -1,8 +1,8 @@
 /* What the readers of the cloud formats share. */
-#ifndef BASE_CLOUD_FORMATS_H
-#define BASE_CLOUD_FORMATS_H
+#ifndef TASKS_CONTRAST_CLOUD_FORMATS_H
+#define TASKS_CONTRAST_CLOUD_FORMATS_H
 
-#include "base/cloud/cloud.h"
+#include "tasks/contrast/cloud/cloud.h"
 
 /* x, y, z, then red, green and blue. */
 enum { CLOUD_FIELDS = 2 * CLOUD_AXES };

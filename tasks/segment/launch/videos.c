@@ -1,6 +1,6 @@
 /* A generated data set in the DAVIS layout: in each video a bright disc drifts past dull ones that stand
  * still. */
-#include "launch/init/init.h"
+#include "tasks/segment/launch/videos.h"
 
 #include "base/canvas.h"
 #include "base/memory.h"

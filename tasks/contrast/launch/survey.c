@@ -1,11 +1,11 @@
 /* A quick look at the point clouds under a folder: how many, how dense and how wide. */
-#include "launch/init/init.h"
+#include "tasks/contrast/launch/survey.h"
 
 #include <stdlib.h>
 
-#include "base/cloud/cloud.h"
 #include "base/file.h"
 #include "base/random.h"
+#include "tasks/contrast/cloud/cloud.h"
 
 enum { MOST_MEASURED_BYTES = 100 << 20 };
 

@@ -2,8 +2,8 @@
  *
  * STATUS_DAMAGED means that the bytes are no cloud that we take; its message is a bare reason, to which the
  * caller adds the file's name. STATUS_FAILED is a lack of memory. */
-#ifndef BASE_CLOUD_CLOUD_H
-#define BASE_CLOUD_CLOUD_H
+#ifndef TASKS_CONTRAST_CLOUD_CLOUD_H
+#define TASKS_CONTRAST_CLOUD_CLOUD_H
 
 #include "base/settings.h"
 

@@ -1,0 +1,10 @@
+/* A look at the user's point clouds. */
+#ifndef TASKS_CONTRAST_LAUNCH_SURVEY_H
+#define TASKS_CONTRAST_LAUNCH_SURVEY_H
+
+#include "launch/init/init.h"
+
+/* Counts the clouds that a walk finds, and measures some of them. */
+void clouds_survey(const char *path, Survey *survey);
+
+#endif
