@@ -31,25 +31,11 @@ typedef struct {
     BatchTensor tensors[BATCH_MAX_TENSORS];
 } Batch;
 
-/* Lays out an empty batch of the task. For N samples of H x W, classify and multilabel have:
+/* Lays out an empty batch: the tensors of tasks/NAME/batch.c, and for the N samples of every task:
  *
- *   image   u8  [N, H, W, 3]
- *   label   i32 [N]            classify; -1 if unknown or left out
- *   target  f32 [N, classes]   multilabel: 1, 0, or -1 if unknown or left out
- *   key     i64 [N]            training: keys the network's draws; from RANDOM_NETWORK, epoch and position
- *   shift   f32 [N, 3]         training with augment.lighting: added to RGB in [0, 1]
- *   sample  i64 [N], host      the sample's number within its split; -1 if left out
- *   path    u8  [N, PATH_MAX], host   if the data set is `unlabelled`: the file, NUL-terminated
- *
- * detect has no label, and in the terms of boxes.h:
- *
- *   scene   u8  [N, SCENE_MOST_BYTES], host
- *   target  f32 [N, H / 4, W / 4, classes + 4]   unless `unlabelled`
- *   census  f32 [N, CENSUS_COLUMNS]              the same
- *   ids     i64 [N, 1 + classes], host           if `unlabelled`: COCO's, of the image and of each class
- *   view    u8  [N, side, side, 3], host         the same, with boxes.pictures: the image, not stretched
- *
- * Every task has key, sample and path. For the rest, see clouds.h (contrast) and layouts.c. */
+ *   key     i64 [N]         training: keys the network's draws; from RANDOM_NETWORK, epoch and position
+ *   sample  i64 [N], host   the sample's number within its split; -1 if left out
+ *   path    u8  [N, PATH_MAX], host   if the data set is `unlabelled`: the file, NUL-terminated */
 Batch batch_layout(const Settings *settings, const Dataset *dataset, Split split, int64_t samples);
 
 typedef struct {
@@ -57,8 +43,8 @@ typedef struct {
     int64_t width;
 } BatchSize;
 
-/* With augment.sizes, batch_layout is for the largest images, and this is for those at a ring's position. All
- * ranks and micro-batches of a step have one size. */
+/* Where a task trains at several sizes, batch_layout is for the largest images, and this is for those at a
+ * ring's position. All ranks and micro-batches of a step have one size. */
 Batch batch_layout_at(const Settings *settings, const Dataset *dataset, Split split, int64_t samples,
                       int64_t position);
 BatchSize batch_largest_size(const Settings *settings, Split split);

@@ -22,6 +22,8 @@ place() {
     IFS=/ read -r part task below _ <<<"$1"
     case $part/$below in
     tasks/launch | tasks/loader | tasks/trainer) part=$below ;;
+    tasks/task.h) part=base ;;
+    tasks/*.[ch]) part=ipc ;;
     tasks/*) part=base ;;
     *) task= ;;
     esac

@@ -1,4 +1,4 @@
-"""What the loader works out for a view of a cloud (see ipc/clouds.h), by brute force in NumPy."""
+"""What the loader works out for a view of a cloud (see tasks/contrast/batch.h), by brute force in NumPy."""
 
 import itertools
 from typing import Any

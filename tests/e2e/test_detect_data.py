@@ -17,7 +17,7 @@ PLAIN, DIFFICULT, CROWD = range(3)
 
 
 def objects_of(words) -> list[tuple]:
-    """A Scene of ipc/boxes.h, given as 32-bit words: each object's corners, class and kind."""
+    """A Scene of tasks/detect/boxes.h, given as 32-bit words: each object's corners, class and kind."""
     rows = np.array(words, np.int32)[3 : 3 + 6 * words[2]].reshape(-1, 6)
     return [(*row[:4].view(np.float32).tolist(), *row[4:].tolist()) for row in rows]
 

@@ -62,7 +62,7 @@ def new_clouds(count, seed):
 
 
 def as_batch(name, clouds, recipe, rows):
-    """The tensors of a set of views, in rows as ipc/clouds.h has them."""
+    """The tensors of a set of views, in rows as tasks/contrast/batch.h has them."""
     tensors = {}
     for part, filled in views_of(clouds, recipe).items():
         table = filled if filled.is_floating_point() else filled.int()

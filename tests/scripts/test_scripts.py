@@ -93,6 +93,8 @@ def test_without_apt_the_software_is_named(machine):
         ("tasks/one/loader/a.c", '"tasks/one/loader/../trainer/b.h"', False),
         ("tasks/one/loader/a.c", '"tasks/two/loader/b.h"', False),
         ("tasks/one/task.h", '"loader/task.h"', False),
+        ("tasks/one/batch.c", '"ipc/layout.h"', True),
+        ("tasks/one/batch.c", '"tasks/one/loader/b.h"', False),
         ("loader/tasks.c", '"tasks/one/task.h"', True),
         ("loader/tasks.c", '"tasks/one/loader/b.h"', False),
         ("loader/a.c", '"tasks/one/task.h"', False),

@@ -3,8 +3,8 @@
 
 #include <sys/param.h>
 
-#include "ipc/clouds.h"
 #include "loader/vectorised.h"
+#include "tasks/contrast/batch.h"
 #include "tasks/contrast/loader/farthest.h"
 
 static const float LEAST_DISTANCE = 1e-8F; /* for a point that is itself a centre */

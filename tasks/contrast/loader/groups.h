@@ -7,7 +7,7 @@
 
 #include "tasks/contrast/loader/view.h"
 
-/* Where one level goes, as ipc/clouds.h has it. Tensors that the level lacks are NULL. */
+/* Where one level goes, as tasks/contrast/batch.h has it. Tensors that the level lacks are NULL. */
 typedef struct {
     float *offsets;
     int32_t *members;

@@ -1,12 +1,12 @@
-/* contrast: independent views of a cloud for each encoder, as ipc/clouds.h lays them out. */
+/* contrast: independent views of a cloud for each encoder, as tasks/contrast/batch.h lays them out. */
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/memory.h"
 #include "base/path.h"
-#include "ipc/clouds.h"
 #include "ipc/stage.h"
 #include "loader/task.h"
+#include "tasks/contrast/batch.h"
 #include "tasks/contrast/loader/clouds.h"
 #include "tasks/contrast/loader/groups.h"
 #include "tasks/contrast/loader/review.h"

@@ -3,7 +3,7 @@
 
 #include <sys/param.h>
 
-#include "ipc/clouds.h"
+#include "tasks/contrast/batch.h"
 
 /* A cell is three coordinates in one word. They keep clear of the edges, so a neighbour is one sum away. */
 typedef uint64_t Cell;

@@ -4,7 +4,7 @@
 
 #include "tasks/contrast/loader/view.h"
 
-/* Where one level goes, as ipc/clouds.h has it. Tensors that the level lacks are NULL. */
+/* Where one level goes, as tasks/contrast/batch.h has it. Tensors that the level lacks are NULL. */
 typedef struct {
     float *colours;
     int32_t *ends;

@@ -1,8 +1,8 @@
-/* The two encoders of point clouds. The loader has done their geometry (ipc/clouds.h). */
+/* The two encoders of point clouds. The loader has done their geometry (tasks/contrast/batch.h). */
 #ifndef TASKS_CONTRAST_TRAINER_ENCODERS_H
 #define TASKS_CONTRAST_TRAINER_ENCODERS_H
 
-#include "ipc/clouds.h"
+#include "tasks/contrast/batch.h"
 #include "trainer/graph/points.h"
 
 /* One of the batch's sets of views. */

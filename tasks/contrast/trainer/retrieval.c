@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "ipc/clouds.h"
 #include "ipc/stage.h"
+#include "tasks/contrast/batch.h"
 #include "tasks/contrast/trainer/embeddings.h"
 #include "trainer/ops/contrast.h"
 #include "trainer/outputs/outputs.h"

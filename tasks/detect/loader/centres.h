@@ -4,9 +4,9 @@
 
 #include <stdbool.h>
 
-#include "ipc/boxes.h"
+#include "tasks/detect/boxes.h"
 
-/* One sample's target, laid out as in ipc/boxes.h. */
+/* One sample's target, laid out as in tasks/detect/boxes.h. */
 typedef struct {
     float *cells;
     int sides[2]; /* columns, rows */

@@ -2,8 +2,8 @@
 #ifndef TASKS_DETECT_LOADER_LABELLING_H
 #define TASKS_DETECT_LOADER_LABELLING_H
 
-#include "ipc/boxes.h"
 #include "loader/workbench.h"
+#include "tasks/detect/boxes.h"
 
 /* Every box is kept, and may reach beyond the frame. */
 void labelling_read(const DataSettings *data, const Scene *labelled, ImageSize size, Scene *scene);

@@ -3,8 +3,8 @@
 #ifndef TASKS_DETECT_LOADER_PLACEMENT_H
 #define TASKS_DETECT_LOADER_PLACEMENT_H
 
-#include "ipc/boxes.h"
 #include "loader/row.h"
+#include "tasks/detect/boxes.h"
 
 /* Along each axis, x first, a fraction f of the image lands at the fraction offset + scale * f of the output,
  * which is then flipped or not. */

@@ -4,8 +4,8 @@
 #ifndef TASKS_DETECT_LOADER_SCENES_H
 #define TASKS_DETECT_LOADER_SCENES_H
 
-#include "ipc/boxes.h"
 #include "loader/datasets/catalog.h"
+#include "tasks/detect/boxes.h"
 
 enum { SCENES_UNLISTED = -1, HALF_TURN = 180 };
 

@@ -2,7 +2,7 @@
 #ifndef TASKS_DETECT_TRAINER_DETECT_H
 #define TASKS_DETECT_TRAINER_DETECT_H
 
-#include "ipc/boxes.h"
+#include "tasks/detect/boxes.h"
 #include "trainer/task.h"
 
 typedef struct {
@@ -17,7 +17,8 @@ typedef struct {
     int32_t count;
 } Detections;
 
-/* One sample's maps, laid out as in ipc/boxes.h, with those of all stacks side by side in each cell. */
+/* One sample's maps, laid out as in tasks/detect/boxes.h, with those of all stacks side by side in each cell.
+ */
 typedef struct {
     const float *cells;
     int sides[2]; /* columns, rows */

@@ -1,7 +1,7 @@
 /* A stem that halves the image twice, then hourglasses, each with a neck and a head. */
 #include "tasks/detect/trainer/hourglass.h"
 
-#include "ipc/boxes.h"
+#include "tasks/detect/boxes.h"
 #include "trainer/graph/maps.h"
 
 enum { PYRAMID_LEVELS = 4, PYRAMID_KERNEL = 5 };

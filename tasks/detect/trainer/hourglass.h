@@ -6,7 +6,8 @@
 
 enum { HOURGLASS_MAX_STACKS = 8 };
 
-/* Appends the network on the batch's images. Each stack gives fp32 maps, laid out as in ipc/boxes.h. */
+/* Appends the network on the batch's images. Each stack gives fp32 maps, laid out as in tasks/detect/boxes.h.
+ */
 void hourglass_build(Graph *graph, Value maps[HOURGLASS_MAX_STACKS]);
 
 #endif

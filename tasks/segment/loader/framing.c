@@ -3,8 +3,8 @@
 
 #include <sys/param.h>
 
-#include "ipc/clip.h"
 #include "loader/image/resize.h"
+#include "tasks/segment/clip.h"
 
 enum { MOST_SCALED_SIDE = 8192 };
 

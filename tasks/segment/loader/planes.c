@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "ipc/clip.h"
 #include "loader/augment.h"
 #include "loader/image/warp.h"
+#include "tasks/segment/clip.h"
 
 /* The most that a still changes from one frame to the next, at augment.motion = 1. */
 #define MOST_STRETCH 0.3

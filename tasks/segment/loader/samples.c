@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "ipc/clip.h"
 #include "loader/augment.h"
 #include "loader/task.h"
+#include "tasks/segment/clip.h"
 #include "tasks/segment/loader/framing.h"
 #include "tasks/segment/loader/planes.h"
 #include "tasks/segment/loader/review.h"

@@ -3,7 +3,7 @@
 #ifndef TASKS_SEGMENT_TRAINER_STITCH_H
 #define TASKS_SEGMENT_TRAINER_STITCH_H
 
-#include "ipc/clip.h"
+#include "tasks/segment/clip.h"
 
 /* All zero is empty. */
 typedef struct {

@@ -1,8 +1,8 @@
 /* A validation clip on its way from the loader to the trainer: one block of bytes, since each video has its
  * own size. A video's clips arrive in order at one rank. Each overlaps the next, and closes the frames that
  * the next does not hold. */
-#ifndef IPC_CLIP_H
-#define IPC_CLIP_H
+#ifndef TASKS_SEGMENT_CLIP_H
+#define TASKS_SEGMENT_CLIP_H
 
 #include "base/memory.h"
 #include "base/settings.h"

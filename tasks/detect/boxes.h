@@ -1,6 +1,6 @@
 /* Boxes as the loader hands them to the trainer, and the channels of the detector's maps. */
-#ifndef IPC_BOXES_H
-#define IPC_BOXES_H
+#ifndef TASKS_DETECT_BOXES_H
+#define TASKS_DETECT_BOXES_H
 
 #include <stdint.h>
 

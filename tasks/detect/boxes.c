@@ -1,5 +1,5 @@
 /* Showing a scene. */
-#include "ipc/boxes.h"
+#include "tasks/detect/boxes.h"
 
 #include <math.h>
 

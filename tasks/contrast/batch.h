@@ -27,8 +27,8 @@
  *   dropped    f32 [N]   training: the points of its file that were not finite
  *   image      u8  [N, CLOUD_SKETCH_SIDE, CLOUD_SKETCH_SIDE, 3], host   training: a sketch of a query view
  *   label      i32 [N], host   validation: its class folder, or -1 */
-#ifndef IPC_CLOUDS_H
-#define IPC_CLOUDS_H
+#ifndef TASKS_CONTRAST_BATCH_H
+#define TASKS_CONTRAST_BATCH_H
 
 #include <stdio.h>
 

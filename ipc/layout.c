@@ -1,0 +1,109 @@
+/* Lays out a batch: its task's tensors, those that every task has, and their places in the payload. */
+#include "ipc/layout.h"
+
+#include <assert.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+
+static void add_tensor(Batch *batch, const char *name, DType type, Shape shape, bool host)
+{
+    assert(batch->tensor_count < BATCH_MAX_TENSORS);
+    BatchTensor *tensor = &batch->tensors[batch->tensor_count++];
+    *tensor = (BatchTensor){.type = type, .shape = shape, .host = host};
+    snprintf(tensor->name, sizeof tensor->name, "%s", name);
+}
+
+void layout_on_device(const Layout *layout, const char *name, DType type, Shape shape)
+{
+    add_tensor(layout->batch, name, type, shape, false);
+}
+
+void layout_on_host(const Layout *layout, const char *name, DType type, Shape shape)
+{
+    add_tensor(layout->batch, name, type, shape, true);
+}
+
+void layout_images(const Layout *layout)
+{
+    layout_on_device(layout, "image", DTYPE_U8,
+                     SHAPE(layout->samples, layout->size.height, layout->size.width, 3));
+    if (layout->training && layout->settings->augment.lighting > 0)
+        layout_on_device(layout, "shift", DTYPE_F32, SHAPE(layout->samples, 3));
+}
+
+int64_t batch_rows(const Settings *settings, Split split, int ranks)
+{
+    bool whole = split == SPLIT_VAL && batch_task(settings->run.task)->validates_whole_samples;
+    return whole ? 1 : batch_capacity(settings, ranks);
+}
+
+/* Gives offsets to the host tensors, or to the others. */
+static void place_tensors(Batch *batch, bool host)
+{
+    for (int i = 0; i < batch->tensor_count; i++) {
+        BatchTensor *tensor = &batch->tensors[i];
+        if (tensor->host != host)
+            continue;
+        tensor->offset = batch->bytes;
+        batch->bytes +=
+            round_up((size_t)shape_count(tensor->shape) * dtype_bytes(tensor->type), BATCH_ALIGNMENT);
+    }
+}
+
+static Batch lay_out(const Settings *settings, const Dataset *dataset, Split split, int64_t samples,
+                     BatchSize size)
+{
+    Batch batch = {.samples = samples};
+    Layout layout = {settings, dataset, split == SPLIT_TRAIN, samples, &batch, size};
+    batch_task(settings->run.task)->lay_out(&layout);
+    if (layout.training)
+        layout_on_device(&layout, "key", DTYPE_I64, SHAPE(samples));
+    layout_on_host(&layout, "sample", DTYPE_I64, SHAPE(samples));
+    if (dataset->unlabelled)
+        layout_on_host(&layout, "path", DTYPE_U8, SHAPE(samples, PATH_MAX));
+
+    place_tensors(&batch, false);
+    batch.device_bytes = batch.bytes;
+    place_tensors(&batch, true);
+    return batch;
+}
+
+/* ---- Sizes that vary from step to step ---- */
+
+static int size_choices(const Settings *settings, Split split, BatchSize sizes[BATCH_MAX_SIZES])
+{
+    const BatchTask *task = batch_task(settings->run.task);
+    bool varies = task->training_sizes && split == SPLIT_TRAIN && settings->augment.enabled;
+    return varies ? task->training_sizes(settings, sizes) : 0;
+}
+
+BatchSize batch_largest_size(const Settings *settings, Split split)
+{
+    BatchSize sizes[BATCH_MAX_SIZES];
+    int choices = size_choices(settings, split, sizes);
+    BatchSize largest = {settings->data.size[0], settings->data.size[1]};
+    for (int i = 0; i < choices; i++) {
+        if (i == 0 || sizes[i].height > largest.height)
+            largest = sizes[i];
+    }
+    return largest;
+}
+
+Batch batch_layout(const Settings *settings, const Dataset *dataset, Split split, int64_t samples)
+{
+    return lay_out(settings, dataset, split, samples, batch_largest_size(settings, split));
+}
+
+Batch batch_layout_at(const Settings *settings, const Dataset *dataset, Split split, int64_t samples,
+                      int64_t position)
+{
+    BatchSize sizes[BATCH_MAX_SIZES];
+    int choices = size_choices(settings, split, sizes);
+    if (choices == 0)
+        return batch_layout(settings, dataset, split, samples);
+    uint64_t step = (uint64_t)(position / settings->data.accumulate);
+    Random random = {random_key((uint64_t)settings->run.seed, RANDOM_SIZE), step};
+    return lay_out(settings, dataset, split, samples, sizes[random_below(&random, (uint64_t)choices)]);
+}
