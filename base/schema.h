@@ -1,6 +1,7 @@
 /* The table of settings.
  *
- * To add a key, add a field to settings.h and a row to schema.c, and run `make docs`. */
+ * To add a key, add a field to settings.h and a row to schema.c, or for one task's own key to that task's
+ * settings.h and settings.c. Then run `make docs`. */
 #ifndef BASE_SCHEMA_H
 #define BASE_SCHEMA_H
 
@@ -46,7 +47,16 @@ typedef enum {
     RIVALS_CHECKPOINT_EVERY,
 } SettingRivals;
 
-enum { SCHEMA_MOST_DEFAULTS = 8, SCHEMA_MOST_ROWS = 256 };
+/* Shared keys that only some tasks have. A task lists its families. */
+typedef enum {
+    FAMILY_IMAGES = 1 << 0,     /* its samples are images or frames */
+    FAMILY_MEAN_STD = 1 << 1,   /* which it normalises */
+    FAMILY_CLASSIFIER = 1 << 2, /* it takes torchvision's crops and models */
+    FAMILY_SCALE = 1 << 3,      /* it enlarges samples at random */
+    FAMILY_STEM = 1 << 4,       /* the width of its model's stem can be set */
+} KeyFamily;
+
+enum { SCHEMA_MOST_DEFAULTS = TASK_COUNT + 2, SCHEMA_MOST_ROWS = 256 };
 
 #define TASK_BIT(task) (1U << (task))
 
@@ -62,7 +72,14 @@ typedef struct {
     bool automatic; /* takes "auto", stored as 0 in an integer and as -1 in anything else */
     bool spreads;   /* an array that may be given as one number */
     bool numerals;  /* a name that may be given as a whole number */
-    unsigned tasks; /* TASK_BITs of those that have this key; 0: all */
+
+    KeyFamily family; /* of a shared key; 0: every task has it */
+    unsigned tasks;   /* filled in: TASK_BITs of those that have this key; 0: all */
+
+    /* A task's key stands after this shared one, and among other tasks' by its turn. NULL: after the row
+     * before. */
+    const char *after;
+    int turn;
 
     const char *fallback;                      /* the default; NULL: zero or empty */
     SettingDefault when[SCHEMA_MOST_DEFAULTS]; /* the last that holds replaces `fallback` */
@@ -78,8 +95,11 @@ typedef struct {
     size_t count;
 } Schema;
 
-/* Of Settings, and of one GroupSettings. */
-extern const Schema SCHEMA;
+/* Of Settings: the shared keys and those of all tasks, assembled on first use. */
+Schema schema_whole(void);
+#define SCHEMA (schema_whole())
+
+/* Of one GroupSettings. */
 extern const Schema GROUP_SCHEMA;
 
 /* NULL if there is no such key. */

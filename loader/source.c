@@ -16,19 +16,22 @@ Status source_open(const Brief *brief, Source *source)
     return STATUS_OK;
 }
 
-/* Of the settings that may decide the scale at which an image is decoded, or where a depth image's points
- * lie. An edit can change them between two loaders of one launch. */
-static uint64_t cache_fingerprint(const Settings *settings)
+/* Of the settings that may decide the scale at which an image is decoded, and of the task's own. An edit can
+ * change them between two loaders of one launch. */
+static uint64_t cache_fingerprint(const Source *source)
 {
+    const Settings *settings = source->settings;
     const double deciding[] = {
-        (double)settings->data.size[0], (double)settings->data.size[1],
-        settings->data.crop_fraction,   settings->augment.enabled,
-        settings->augment.crop_area[0], settings->augment.scale[1],
-        settings->augment.crop,         (double)batch_largest_size(settings, SPLIT_TRAIN).height,
+        (double)settings->data.size[0],
+        (double)settings->data.size[1],
+        settings->data.crop_fraction,
+        settings->augment.enabled,
+        settings->augment.crop_area[0],
+        settings->augment.scale[1],
+        (double)batch_largest_size(settings, SPLIT_TRAIN).height,
     };
-    uint64_t camera = XXH3_64bits_withSeed(settings->data.intrinsics, sizeof settings->data.intrinsics,
-                                           float_bits((float)settings->data.depth_scale));
-    return XXH3_64bits_withSeed(deciding, sizeof deciding, camera);
+    uint64_t own = source->task->cache_fingerprint ? source->task->cache_fingerprint(settings) : 0;
+    return XXH3_64bits_withSeed(deciding, sizeof deciding, own);
 }
 
 Status source_open_cache(Source *source)
@@ -36,7 +39,7 @@ Status source_open_cache(Source *source)
     const Brief *brief = source->brief;
     if (!source_repeats(source) || brief->descriptors.cache < 0)
         return STATUS_OK;
-    CacheShape shape = {brief->cache_bytes, source->index.file_count, cache_fingerprint(source->settings)};
+    CacheShape shape = {brief->cache_bytes, source->index.file_count, cache_fingerprint(source)};
     return cache_open(brief->descriptors.cache, shape, &source->cache);
 }
 

@@ -39,6 +39,9 @@ struct LoaderTask {
     /* The work of loading a row, as so many pixels of an image. NULL means those of data.size. */
     int64_t (*row_work)(const Settings *settings);
 
+    /* A hash of the task's own keys that decide what is cached of a file. */
+    uint64_t (*cache_fingerprint)(const Settings *settings);
+
     /* Says which files `load` will ask for, so that they are read ahead, and returns how many. NULL means the
      * sample's first. */
     int (*choose_files)(const Source *source, const Draw *draw, const IndexSample *sample, int64_t *files);

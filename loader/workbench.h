@@ -11,7 +11,8 @@
 #include "loader/source.h"
 
 /* The most that an image of this size may be shrunk by while it is decoded. It must not vary between the
- * draws of one file, and the settings that it reads belong in the cache's fingerprint (source.c). */
+ * draws of one file, and the settings that it reads belong in the cache's fingerprint (source.c, or the
+ * task's). */
 typedef double ShrinkLimit(const Settings *settings, Split split, Extent extent);
 
 /* An upright image. */

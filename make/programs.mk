@@ -1,7 +1,7 @@
 # The five programs. Each is its folder's main.c, the rest of that folder, its side of each task, ipc/ and base/.
 
-base_FOLDERS := base
-ipc_FOLDERS := ipc $(wildcard tasks/*)
+base_FOLDERS := base $(wildcard tasks/*)
+ipc_FOLDERS := ipc
 launch_FOLDERS := launch launch/commands launch/init launch/supervisor $(wildcard tasks/*/launch)
 loader_FOLDERS := loader $(addprefix loader/,datasets image review) $(wildcard tasks/*/loader)
 trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph learner models ops outputs selftest selftest/cases stage) \
@@ -26,10 +26,12 @@ include $(wildcard tasks/*/build.mk)
 STAGES := loader trainer logger checkpointer
 PARTS := base ipc launch $(STAGES)
 
-# Everything but main.c goes into an archive, which the unit tests link too.
+# Everything but main.c goes into an archive, which the unit tests link too. A task's batch.c is part of ipc.
 archive = $(BUILD)/lib/$(1).a
+BATCHES := $(wildcard tasks/*/batch.c)
 $(foreach part,$(PARTS),$(eval \
-    $(call archive,$(part)): $(call objects,$(filter-out %/main.c,$(call sources,$($(part)_FOLDERS))))))
+    $(call archive,$(part)): $(call objects,$(filter-out %/main.c $(BATCHES),$(call sources,$($(part)_FOLDERS))))))
+$(call archive,ipc): $(call objects,$(BATCHES))
 COMMON_ARCHIVES := $(call archive,ipc) $(call archive,base)
 
 # $(call link,LIBRARIES): the recipe that links a program from its prerequisites.

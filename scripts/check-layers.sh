@@ -2,7 +2,8 @@
 # Checks that each of the given files includes only its own part and the parts below it.
 #
 # A file of a task counts as the part that it is linked into, and may include its own task's headers of those
-# parts. Outside tasks/, only the tables may include a task's header, and only its task.h.
+# parts. Outside tasks/, only the tables may include a task's header: PART/tasks.c its task.h, and base/tasks.h
+# its settings.h.
 set -euo pipefail
 
 declare -A may_include=(
@@ -22,8 +23,7 @@ place() {
     IFS=/ read -r part task below _ <<<"$1"
     case $part/$below in
     tasks/launch | tasks/loader | tasks/trainer) part=$below ;;
-    tasks/task.h) part=base ;;
-    tasks/*.[ch]) part=ipc ;;
+    tasks/batch.[ch]) part=ipc ;;
     tasks/*) part=base ;;
     *) task= ;;
     esac
@@ -43,8 +43,8 @@ objection() {
         return
     elif [[ -n $own_task ]]; then
         echo "a task may not include another; move what they share out of tasks/"
-    elif [[ $file != "$own_part/tasks.c" || $header != "tasks/$task/task.h" ]]; then
-        echo "only the table $own_part/tasks.c may include from tasks/, and only a task.h"
+    elif [[ $file:${header#tasks/*/} != @("$own_part/tasks.c:task.h"|base/tasks.h:settings.h) ]]; then
+        echo "only a table of tasks may include from tasks/, and only what it lists"
     fi
 }
 

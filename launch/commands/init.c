@@ -104,15 +104,12 @@ static Status take_overrides(Init *init, const Arguments *arguments)
     return STATUS_OK;
 }
 
-/* Scans that are read with other columns have other sizes, and so are measured again. */
 static Status choose_settings(Init *init, const Arguments *arguments)
 {
     TRY(fit_settings(init));
     TRY(take_overrides(init, arguments));
-    if (init->settings.data.point_columns == init->survey.point_columns)
+    if (!init->task->look_again || !init->task->look_again(&init->settings, &init->survey))
         return STATUS_OK;
-    init->survey.point_columns = init->settings.data.point_columns;
-    init->task->look(init->survey.train, &init->survey);
     text_free(&init->fitted);
     TRY(fit_settings(init));
     return take_overrides(init, arguments);
@@ -184,8 +181,9 @@ static void report(const Init *init)
         printf("  validation: none, as there is too little to hold any out; set data.val\n");
     else
         printf("  validation: %.0f%% of the training data\n", 100 * settings->data.val_fraction);
-    if (schema_applies(schema_find(SCHEMA, "data.points"), settings->run.task))
-        printf("  model:      %s on %d points\n", settings->model.arch, (int)settings->data.points);
+    const LaunchTask *task = launch_task(settings->run.task);
+    if (task->points)
+        printf("  model:      %s on %d points\n", settings->model.arch, (int)task->points(settings));
     else
         printf("  model:      %s at %d px\n", settings->model.arch, (int)settings->data.size[0]);
     char *word = as_shell_word(file);

@@ -18,7 +18,6 @@ typedef struct {
     int64_t points;  /* of a typical cloud; 0: unknown */
     double extent;   /* its longest side */
     bool depth_images;
-    int64_t point_columns; /* of .bin files, if the user has said; set before the look */
 } Survey;
 
 typedef struct {
@@ -30,6 +29,8 @@ typedef struct {
     bool plain_folders; /* any folder will do there, as the task has no classes */
     /* Counts and measures the samples at the training path. NULL: they are images. */
     void (*look)(const char *path, Survey *survey);
+    /* Looks again if the user's settings change how files are read, and says whether it has. May be NULL. */
+    bool (*look_again)(const Settings *settings, Survey *survey);
     int64_t least_to_hold_out; /* images, where many of them make one thing that is held out whole */
     /* Writes a small data set into a new folder, so that the patterns find it. */
     Status (*generate)(const char *folder);

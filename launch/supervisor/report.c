@@ -8,9 +8,9 @@
 
 #include "base/memory.h"
 #include "base/path.h"
-#include "base/schema.h"
 #include "base/text.h"
 #include "launch/supervisor/nodes.h"
+#include "launch/task.h"
 
 /* The time left is not guessed from less than this. */
 static const double PACE_LEAST_SECONDS = 1;
@@ -43,8 +43,9 @@ static void summarise_data(const Supervisor *self)
     if (brief->dataset.class_count > 0)
         snprintf(classes, sizeof classes, "%d classes, ", brief->dataset.class_count);
     char size[48];
-    if (schema_applies(schema_find(SCHEMA, "data.points"), settings->run.task))
-        snprintf(size, sizeof size, "%s points", text_count(settings->data.points).text);
+    const LaunchTask *task = launch_task(settings->run.task);
+    if (task->points)
+        snprintf(size, sizeof size, "%s points", text_count(task->points(settings)).text);
     else
         snprintf(size, sizeof size, "%" PRId64 " x %" PRId64, settings->data.size[0], settings->data.size[1]);
     console_line("Data    %s training and %s validation samples, %s%s",

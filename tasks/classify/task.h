@@ -2,6 +2,7 @@
 #ifndef TASKS_CLASSIFY_TASK_H
 #define TASKS_CLASSIFY_TASK_H
 
+extern const struct TaskSchema classify_schema;
 extern const struct BatchTask classify_batch;
 extern const struct LaunchTask classify_launch;
 extern const struct LoaderTask classify_loader;

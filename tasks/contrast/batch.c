@@ -15,8 +15,8 @@ static void lay_out_views(const Layout *layout, const char *set)
 {
     const Settings *settings = layout->settings;
     for (int level = 0; level < POINT_LEVELS && clouds_use(settings, ENCODER_POINTS); level++) {
-        int64_t centres = settings->points.centres[level];
-        int64_t members = centres * settings->points.neighbours[level];
+        int64_t centres = settings->tasks.contrast.points.centres[level];
+        int64_t members = centres * settings->tasks.contrast.points.neighbours[level];
         view_table(layout, clouds_name(set, "offsets", level), DTYPE_F32, members, 3);
         if (level > 0)
             view_table(layout, clouds_name(set, "members", level), DTYPE_I32, members, 1);
@@ -25,7 +25,7 @@ static void lay_out_views(const Layout *layout, const char *set)
             view_table(layout, clouds_name(set, "shares", level), DTYPE_F32, centres, NEAREST_CENTRES);
         }
     }
-    int levels = clouds_use(settings, ENCODER_VOXELS) ? settings->voxels.widths.count : 0;
+    int levels = clouds_use(settings, ENCODER_VOXELS) ? settings->tasks.contrast.voxels.widths.count : 0;
     for (int level = 0; level < levels; level++) {
         int64_t sites = clouds_voxel_room(settings, level);
         view_table(layout, clouds_name(set, "ends", level), DTYPE_I32, 1, 1);

@@ -65,8 +65,8 @@ static inline int clouds_views(const Dataset *dataset, Split split)
 /* The most sites that a view has at a level. */
 static inline int64_t clouds_voxel_room(const Settings *settings, int level)
 {
-    const NumberList *limits = &settings->voxels.limits;
-    int64_t points = settings->data.points;
+    const NumberList *limits = &settings->tasks.contrast.voxels.limits;
+    int64_t points = settings->tasks.contrast.data.points;
     return level < limits->count && limits->items[level] < (double)points ? (int64_t)limits->items[level]
                                                                           : points;
 }

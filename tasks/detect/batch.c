@@ -19,7 +19,7 @@ static void lay_out(const Layout *layout)
     layout_on_host(layout, "scene", DTYPE_U8, SHAPE(samples, SCENE_MOST_BYTES));
     if (layout->dataset->unlabelled) {
         layout_on_host(layout, "ids", DTYPE_U8, SHAPE(samples, classes + 1, BOXES_ID_BYTES));
-        if (layout->settings->boxes.pictures)
+        if (layout->settings->tasks.detect.boxes.pictures)
             layout_on_host(layout, "view", DTYPE_U8, SHAPE(samples, BOXES_VIEW_SIDE, BOXES_VIEW_SIDE, 3));
         return;
     }
@@ -32,8 +32,8 @@ static void lay_out(const Layout *layout)
 /* The heights of augment.sizes, each with the nearest width in proportion that the network takes. */
 static int training_sizes(const Settings *settings, BatchSize sizes[BATCH_MAX_SIZES])
 {
-    const NumberList *heights = &settings->augment.sizes;
-    int64_t grain = settings_hourglass_grain(settings);
+    const NumberList *heights = &settings->tasks.detect.augment.sizes;
+    int64_t grain = hourglass_grain(&settings->tasks.detect.model);
     for (int i = 0; i < heights->count; i++) {
         double width = heights->items[i] * (double)settings->data.size[1] / (double)settings->data.size[0];
         sizes[i] = (BatchSize){(int64_t)heights->items[i], grain * llround(fmax(1, width / (double)grain))};

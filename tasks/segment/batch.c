@@ -11,9 +11,9 @@ static void lay_out(const Layout *layout)
         layout_on_host(layout, "clip", DTYPE_U8, SHAPE(layout->samples, layout->dataset->largest_sample));
         return;
     }
-    const DataSettings *data = &layout->settings->data;
-    int64_t height = clip_padded(data->size[0]);
-    int64_t width = clip_padded(data->size[1]);
+    const SegmentData *data = &layout->settings->tasks.segment.data;
+    int64_t height = clip_padded(layout->settings->data.size[0]);
+    int64_t width = clip_padded(layout->settings->data.size[1]);
     layout_on_device(layout, "image", DTYPE_U8, SHAPE(layout->samples, data->frames, height, width, 3));
     layout_on_device(layout, "truth", DTYPE_U8, SHAPE(layout->samples, data->frames, height, width));
     if (data->guidance[0])

@@ -8,7 +8,6 @@
 #include "base/settings.h"
 
 enum {
-    CLIP_MAX_FRAMES = SETTINGS_MAX_FRAMES,
     CLIP_SIDE_UNIT = 32, /* the network's stride: its input is padded to a multiple, evenly on both sides */
 };
 

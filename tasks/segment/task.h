@@ -2,6 +2,7 @@
 #ifndef TASKS_SEGMENT_TASK_H
 #define TASKS_SEGMENT_TASK_H
 
+extern const struct TaskSchema segment_schema;
 extern const struct BatchTask segment_batch;
 extern const struct LaunchTask segment_launch;
 extern const struct LoaderTask segment_loader;

@@ -12,14 +12,6 @@ void *records_append(Records *records, size_t bytes)
     return memset(records->data + records->bytes - bytes, 0, bytes);
 }
 
-LossParams task_loss_params(const TaskContext *context)
-{
-    const LossSettings *loss = &context->settings->loss;
-    return (LossParams){.label_smoothing = (float)loss->label_smoothing,
-                        .positive_temperature = (float)loss->positive_temperature,
-                        .negative_temperature = (float)loss->negative_temperature};
-}
-
 bool task_has_sample(const Inference *inference, int64_t row)
 {
     const int64_t *samples = batch_data(inference->batch, inference->payload, "sample");

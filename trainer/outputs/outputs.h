@@ -2,10 +2,7 @@
 #ifndef TRAINER_OUTPUTS_OUTPUTS_H
 #define TRAINER_OUTPUTS_OUTPUTS_H
 
-#include "trainer/ops/ops.h"
 #include "trainer/task.h"
-
-LossParams task_loss_params(const TaskContext *context);
 
 /* Whether a row of the batch holds a sample, as opposed to one that could not be read. */
 bool task_has_sample(const Inference *inference, int64_t row);

@@ -26,8 +26,10 @@ static Status build(Graph *graph, const TaskContext *context, Entry entry, const
     TRY(model_build(graph, &logits));
     output("logits", logits);
     if (entry == ENTRY_TRAIN) {
+        LossParams params = {.label_smoothing =
+                                 (float)context->settings->tasks.classify.loss.label_smoothing};
         Value hits = NULL;
-        minimize(cross_entropy(logits, input(graph, "label"), task_loss_params(context), &hits));
+        minimize(cross_entropy(logits, input(graph, "label"), params, &hits));
         meter("top1", hits);
     }
     return STATUS_OK;
@@ -51,7 +53,7 @@ static double log_sum_exp(const float *logits, int count, double greatest)
 static Record judge(const TaskContext *context, const float *logits, int32_t label)
 {
     int classes = context->dataset->class_count;
-    double smoothing = context->settings->loss.label_smoothing;
+    double smoothing = context->settings->tasks.classify.loss.label_smoothing;
     int top[TOP] = {0};
     ranking_top(logits, classes, top, TOP);
     double loss = log_sum_exp(logits, classes, logits[top[0]]) - (1 - smoothing) * logits[label];
@@ -149,7 +151,7 @@ static void score(const TaskContext *context, const Records *records, MetricRow 
 static void score_trivial(const TaskContext *context, const Records *records, MetricRow *row)
 {
     int classes = context->dataset->class_count;
-    double smoothing = context->settings->loss.label_smoothing;
+    double smoothing = context->settings->tasks.classify.loss.label_smoothing;
     Tally *tallies = tally_records(records, classes);
     float *logits = memory_new((size_t)classes, sizeof *logits);
     for (int k = 0; k < classes; k++)

@@ -1,6 +1,6 @@
 /* `launch init compress`: where the data may lie, and settings that fit it. */
-#include "base/codec_limits.h"
 #include "launch/task.h"
+#include "tasks/compress/codec_limits.h"
 #include "tasks/compress/launch/scenes.h"
 #include "tasks/compress/task.h"
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/codec_limits.h"
 #include "loader/augment.h"
 #include "loader/datasets/folders.h"
 #include "loader/task.h"
+#include "tasks/compress/codec_limits.h"
 #include "tasks/compress/task.h"
 
 /* In pixels. A file that cannot be used needs no room, and is reported when it is loaded. */

@@ -7,9 +7,17 @@
 
 enum { STAGES = 4 };
 
-static const ModelSettings *design_of(Value x)
+typedef struct {
+    int64_t width;
+    int64_t latents;
+    double gdn_beta;
+} Design;
+
+static Design design_of(Value x)
 {
-    return &graph_settings(x->graph)->model;
+    const Settings *settings = graph_settings(x->graph);
+    const CompressModel *own = &settings->tasks.compress.model;
+    return (Design){settings->model.width, own->latents, own->gdn_beta};
 }
 
 static Scope network(Value x, const char *name)
@@ -35,31 +43,31 @@ static Conv level(int64_t out)
 
 Value hyperprior_analysis(Value image)
 {
-    const ModelSettings *design = design_of(image);
+    Design design = design_of(image);
     Scope net = network(image, "g_a");
     Value x = in_precision(image);
     for (int i = 0; i < STAGES - 1; i++) {
-        x = conv(scope(net, "%d", 2 * i), x, resampling(design->width));
-        x = gdn(scope(net, "%d", 2 * i + 1), x, (Gdn){.beta = design->gdn_beta});
+        x = conv(scope(net, "%d", 2 * i), x, resampling(design.width));
+        x = gdn(scope(net, "%d", 2 * i + 1), x, (Gdn){.beta = design.gdn_beta});
     }
-    return cast(conv(scope(net, "6"), x, resampling(design->latents)), DTYPE_F32);
+    return cast(conv(scope(net, "6"), x, resampling(design.latents)), DTYPE_F32);
 }
 
 Value hyperprior_synthesis(Value y)
 {
-    const ModelSettings *design = design_of(y);
+    Design design = design_of(y);
     Scope net = network(y, "g_s");
     Value x = in_precision(y);
     for (int i = 0; i < STAGES - 1; i++) {
-        x = conv_transposed(scope(net, "%d", 2 * i), x, resampling(design->width));
-        x = gdn(scope(net, "%d", 2 * i + 1), x, (Gdn){.inverse = true, .beta = design->gdn_beta});
+        x = conv_transposed(scope(net, "%d", 2 * i), x, resampling(design.width));
+        x = gdn(scope(net, "%d", 2 * i + 1), x, (Gdn){.inverse = true, .beta = design.gdn_beta});
     }
     return cast(conv_transposed(scope(net, "6"), x, resampling(RGB)), DTYPE_F32);
 }
 
 static Value hyper_analysis(Scope net, Value y)
 {
-    int64_t width = design_of(y)->width;
+    int64_t width = design_of(y).width;
     Value x = in_precision(map(MAP_ABS, y));
     x = relu(conv(scope(net, "0"), x, level(width)));
     x = relu(conv(scope(net, "2"), x, resampling(width)));
@@ -69,10 +77,10 @@ static Value hyper_analysis(Scope net, Value y)
 /* codec/scales.c computes the same in integers. */
 static Value hyper_synthesis(Scope net, Value z)
 {
-    const ModelSettings *design = design_of(z);
-    Value x = relu(conv_transposed(scope(net, "0"), in_precision(z), resampling(design->width)));
-    x = relu(conv_transposed(scope(net, "2"), x, resampling(design->width)));
-    x = relu(conv_transposed(scope(net, "4"), x, level(design->latents)));
+    Design design = design_of(z);
+    Value x = relu(conv_transposed(scope(net, "0"), in_precision(z), resampling(design.width)));
+    x = relu(conv_transposed(scope(net, "2"), x, resampling(design.width)));
+    x = relu(conv_transposed(scope(net, "4"), x, level(design.latents)));
     return at_least(cast(x, DTYPE_F32), SCALE_LEAST);
 }
 

@@ -21,7 +21,7 @@ enum { PICTURED_IMAGES = 4, PICTURE_SIDE = 256, LISTED_IMAGES = 100, NAME_BYTES 
 /* loss.lambda is published for errors in levels of 8 bits. */
 static double distortion_weight(const TaskContext *context)
 {
-    return context->settings->loss.lambda * UINT8_MAX * UINT8_MAX;
+    return context->settings->tasks.compress.loss.lambda * UINT8_MAX * UINT8_MAX;
 }
 
 /* ---- The graphs ---- */

@@ -27,7 +27,7 @@ typedef struct {
     const char *name; /* for .bin files, which have no signature */
     const uint8_t *data;
     size_t bytes;
-    const DataSettings *settings; /* for those, and for depth images */
+    const ContrastData *settings; /* for those, and for depth images */
 } CloudFile;
 
 /* Whether a name ends as those of clouds do, in any case. A depth image's name does not. */

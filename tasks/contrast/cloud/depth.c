@@ -68,7 +68,7 @@ static Status read_pixels(png_structp png, png_infop info, Depth *depth)
 /* The camera looks along y, with z up as in other scans. Both 0 and the largest value mean no reading. */
 static Status project(const Depth *depth, CloudBuilder *builder)
 {
-    const DataSettings *settings = depth->file->settings;
+    const ContrastData *settings = depth->file->settings;
     const double *camera = settings->intrinsics;
     TRY(cloud_begin(builder, (int64_t)(depth->width * depth->height), false));
     const uint8_t *pixel = depth->pixels;

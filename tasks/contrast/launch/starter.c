@@ -48,12 +48,19 @@ static void fit_contrast(const Survey *survey, Text *toml)
                  (int)power_of_two_within(survey->samples * 3 / 4, batch, PUBLISHED_QUEUE));
 }
 
+static int64_t view_points(const Settings *settings)
+{
+    return settings->tasks.contrast.data.points;
+}
+
 const LaunchTask contrast_launch = {
     .init = {.layouts = "a folder of .npy, .ply or .bin point clouds or of depth images, or a list of them",
              .patterns = {"train/", "training/", "*train*.txt", "*train*/", "./"},
              .plain_folders = true,
              .look = clouds_survey,
+             .look_again = clouds_survey_again,
              .generate = solids_in_folders,
              .fit = fit_contrast,
              .generated = "run.epochs = 30\n"},
+    .points = view_points,
 };

@@ -17,7 +17,7 @@ typedef struct {
     int64_t clouds;       /* seen */
     int64_t depth_images; /* the same */
     Random random;
-    DataSettings reading;
+    ContrastData reading;
 } Measures;
 
 /* What cannot be read is left for `launch check` to name. */
@@ -53,9 +53,9 @@ static void visit(const char *path, void *context)
     }
 }
 
-void clouds_survey(const char *path, Survey *survey)
+static void survey_with(const char *path, int64_t point_columns, Survey *survey)
 {
-    Measures measures = {.reading = {.unit = 1, .point_columns = survey->point_columns}};
+    Measures measures = {.reading = {.unit = 1, .point_columns = point_columns}};
     walk_files(path, visit, &measures);
     /* A list looks like one cloud that cannot be read, and tells nothing of the number of samples. */
     bool is_list = file_exists(path) && measures.count == 0;
@@ -64,4 +64,17 @@ void clouds_survey(const char *path, Survey *survey)
     survey->samples = survey->depth_images ? measures.depth_images : clouds;
     survey->points = (int64_t)walk_median(measures.points, measures.count);
     survey->extent = walk_median(measures.extents, measures.count);
+}
+
+void clouds_survey(const char *path, Survey *survey)
+{
+    survey_with(path, 0, survey);
+}
+
+bool clouds_survey_again(const Settings *settings, Survey *survey)
+{
+    int64_t point_columns = settings->tasks.contrast.data.point_columns;
+    if (point_columns > 0)
+        survey_with(survey->train, point_columns, survey);
+    return point_columns > 0;
 }

@@ -7,4 +7,7 @@
 /* Counts the clouds that a walk finds, and measures some of them. */
 void clouds_survey(const char *path, Survey *survey);
 
+/* Scans that are read with other columns have other sizes. */
+bool clouds_survey_again(const Settings *settings, Survey *survey);
+
 #endif

@@ -31,7 +31,7 @@ static Status visit(void *context, const char *path, const char *name)
 {
     Listing *listing = context;
     Catalog *catalog = listing->catalog;
-    bool has_camera = catalog->settings->data.intrinsics[CAMERA_FX] > 0;
+    bool has_camera = catalog->settings->tasks.contrast.data.intrinsics[CAMERA_FX] > 0;
     listing->pictures += cloud_is_depth_name(path) && !has_camera;
     if (!cloud_is_name(path) && !(cloud_is_depth_name(path) && has_camera))
         return STATUS_OK;

@@ -11,9 +11,9 @@ static const float LEAST_DISTANCE = 1e-8F; /* for a point that is itself a centr
 
 static int64_t most_places(const Settings *settings)
 {
-    int64_t most = settings->data.points;
+    int64_t most = settings->tasks.contrast.data.points;
     for (int level = 0; level < POINT_LEVELS; level++)
-        most = MAX(most, settings->points.centres[level]);
+        most = MAX(most, settings->tasks.contrast.points.centres[level]);
     return most;
 }
 
@@ -125,9 +125,9 @@ void groups_build(const Settings *settings, const View *view, void *room,
     for (int level = 0; level < POINT_LEVELS; level++) {
         const Places *points = &places[level % 2];
         Places *centres = &places[(level + 1) % 2];
-        centres->count = (int)settings->points.centres[level];
-        Ball ball = {.radius = (float)settings->points.radii[level],
-                     .size = (int)settings->points.neighbours[level]};
+        centres->count = (int)settings->tasks.contrast.points.centres[level];
+        Ball ball = {.radius = (float)settings->tasks.contrast.points.radii[level],
+                     .size = (int)settings->tasks.contrast.points.neighbours[level]};
         sample_level(points, centres, ball, room, &tables[level]);
         if (level > 0 && tables[level - 1].nearest)
             link_to_centres(points, centres, room, &tables[level - 1]);

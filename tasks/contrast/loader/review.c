@@ -140,9 +140,11 @@ static void note_cloud(Review *review, Subject *subject, const Cloud *cloud)
 {
     const Settings *settings = review->source->settings;
     double side = cloud_longest_side(cloud);
-    double units = side / settings->data.unit;
-    bool too_large = units > MOST_GRAINS * fmax(settings->points.radii[0], settings->voxels.size);
-    bool too_small = side > 0 && units < fmin(settings->points.radii[0], settings->voxels.size);
+    double units = side / settings->tasks.contrast.data.unit;
+    bool too_large = units > MOST_GRAINS * fmax(settings->tasks.contrast.points.radii[0],
+                                                settings->tasks.contrast.voxels.size);
+    bool too_small = side > 0 && units < fmin(settings->tasks.contrast.points.radii[0],
+                                              settings->tasks.contrast.voxels.size);
     review_note_values(review, &SCALE, subject->file, too_large || too_small, side, side);
     review_note(review, &COLLAPSED, subject->file, side == 0);
     subject->look = side > 0 ? XXH3_64bits(cloud->points, (size_t)cloud->count * sizeof(Point)) : 0;
@@ -152,7 +154,7 @@ static Status examine(Review *review, Workbench *bench, Subject *subject)
 {
     const FileRead *read = NULL;
     TRY(workbench_read_file(bench, subject->file, &read));
-    CloudFile file = {read->path, read->data, read->bytes, &review->source->settings->data};
+    CloudFile file = {read->path, read->data, read->bytes, &review->source->settings->tasks.contrast.data};
     if (cloud_is_scan(&file) && !note_scan(review, subject->file, &file))
         return STATUS_OK;
     Cloud *cloud = NULL;

@@ -1,6 +1,7 @@
 /* contrast: independent views of a cloud for each encoder, as tasks/contrast/batch.h lays them out. */
 #include <stdlib.h>
 #include <sys/param.h>
+#include <xxhash.h>
 
 #include "base/memory.h"
 #include "base/path.h"
@@ -32,7 +33,7 @@ static void *target_data(const Target *target, const char *part, int level)
 
 static void find_voxel_tables(const Settings *settings, const Target *target, VoxelTables *levels)
 {
-    for (int i = 0; i < settings->voxels.widths.count; i++)
+    for (int i = 0; i < settings->tasks.contrast.voxels.widths.count; i++)
         levels[i] = (VoxelTables){target_data(target, "colours", i), target_data(target, "ends", i),
                                   target_data(target, "neighbours", i), target_data(target, "children", i),
                                   target_data(target, "parents", i)};
@@ -111,8 +112,8 @@ static Status open_cloud(Workbench *bench, int64_t file, const Cloud **cloud)
     bench->decoded = NULL;
     TRY(workbench_read_file(bench, file, &read));
     Cloud *decoded = NULL;
-    Status status =
-        cloud_decode(&(CloudFile){read->path, read->data, read->bytes, &source->settings->data}, &decoded);
+    Status status = cloud_decode(
+        &(CloudFile){read->path, read->data, read->bytes, &source->settings->tasks.contrast.data}, &decoded);
     bench->decoded = decoded;
     TRY(status);
     *cloud = decoded;
@@ -195,7 +196,7 @@ static void leave_out(const Source *source, Row row)
 
 static int64_t row_work(const Settings *settings)
 {
-    return POINT_PIXELS * settings->data.points;
+    return POINT_PIXELS * settings->tasks.contrast.data.points;
 }
 
 static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row)
@@ -229,11 +230,20 @@ static void finish(const Source *source, Split split, const Batch *batch, void *
     }
 }
 
+/* The camera decides where a depth image's points lie. */
+static uint64_t cache_fingerprint(const Settings *settings)
+{
+    const ContrastData *data = &settings->tasks.contrast.data;
+    return XXH3_64bits_withSeed(data->intrinsics, sizeof data->intrinsics,
+                                float_bits((float)data->depth_scale));
+}
+
 const LoaderTask contrast_loader = {
     .list = clouds_list,
     .list_input = clouds_list,
     .row_work = row_work,
     .choose_files = choose_files,
+    .cache_fingerprint = cache_fingerprint,
     .load = load,
     .finish = finish,
     .leave_out = leave_out,

@@ -23,13 +23,14 @@ typedef struct {
 
 size_t view_room_bytes(const Settings *settings, const Cloud *cloud)
 {
-    size_t points = (size_t)settings->data.points;
+    size_t points = (size_t)settings->tasks.contrast.data.points;
     return points * sizeof(Point) + MAX(points, (size_t)cloud->count) * sizeof(int32_t);
 }
 
 static Choice choose_all(const Settings *settings, const Cloud *cloud, uint64_t key, void *room)
 {
-    Choice choice = {cloud, {.key = key}, (int32_t *)((Point *)room + settings->data.points), cloud->count};
+    Choice choice = {
+        cloud, {.key = key}, (int32_t *)((Point *)room + settings->tasks.contrast.data.points), cloud->count};
     for (int i = 0; i < cloud->count; i++)
         choice.chosen[i] = i;
     return choice;
@@ -98,7 +99,7 @@ static bool has_like_sides(const double fractions[CLOUD_AXES])
     return false;
 }
 
-static void crop(Choice *choice, const AugmentSettings *augment)
+static void crop(Choice *choice, const ContrastAugment *augment)
 {
     if (augment->cuboid >= 1 || choice->count <= augment->cuboid_points)
         return;
@@ -154,15 +155,15 @@ static void turn(Matrix *matrix, int axis, double angle)
 static Matrix draw_motion(const Settings *settings, Random *random)
 {
     const AugmentSettings *augment = &settings->augment;
-    Matrix motion =
-        scaling(random_uniform(random, augment->scale[0], augment->scale[1]) / settings->data.unit);
+    const ContrastSettings *own = &settings->tasks.contrast;
+    Matrix motion = scaling(random_uniform(random, augment->scale[0], augment->scale[1]) / own->data.unit);
     for (int axis = 0; axis < CLOUD_AXES - 1; axis++)
         if (random_uniform(random, 0, 1) < augment->flip)
             motion.rows[axis][axis] *= -1;
     double chance = random_uniform(random, 0, 1);
     int axis = 0;
-    for (; axis < CLOUD_AXES && chance >= augment->rotation_axes[axis]; axis++)
-        chance -= augment->rotation_axes[axis];
+    for (; axis < CLOUD_AXES && chance >= own->augment.rotation_axes[axis]; axis++)
+        chance -= own->augment.rotation_axes[axis];
     if (axis < CLOUD_AXES)
         turn(&motion, axis, random_uniform(random, -M_PI, M_PI));
     return motion;
@@ -188,19 +189,19 @@ static View view_of(const Choice *choice, Matrix motion, void *room)
 View view_plain(const Settings *settings, const Cloud *cloud, void *room)
 {
     Choice choice = choose_all(settings, cloud, 0, room);
-    if (cloud->count > settings->data.points)
-        resample(&choice, (int)settings->data.points);
-    for (; choice.count < settings->data.points; choice.count++)
+    if (cloud->count > settings->tasks.contrast.data.points)
+        resample(&choice, (int)settings->tasks.contrast.data.points);
+    for (; choice.count < settings->tasks.contrast.data.points; choice.count++)
         choice.chosen[choice.count] = choice.count % cloud->count;
-    return view_of(&choice, scaling(1 / settings->data.unit), room);
+    return view_of(&choice, scaling(1 / settings->tasks.contrast.data.unit), room);
 }
 
 View view_augmented(const Settings *settings, const Cloud *cloud, uint64_t key, void *room)
 {
-    const AugmentSettings *augment = &settings->augment;
-    if (!augment->enabled)
+    const ContrastAugment *augment = &settings->tasks.contrast.augment;
+    if (!settings->augment.enabled)
         return view_plain(settings, cloud, room);
-    int points = (int)settings->data.points;
+    int points = (int)settings->tasks.contrast.data.points;
     Choice choice = choose_all(settings, cloud, key, room);
     crop(&choice, augment);
     if (augment->hole > 0)

@@ -34,7 +34,7 @@ static size_t level_bytes(int64_t sites)
 size_t voxels_room_bytes(const Settings *settings)
 {
     size_t bytes = 0;
-    for (int level = 0; level < settings->voxels.widths.count; level++)
+    for (int level = 0; level < settings->tasks.contrast.voxels.widths.count; level++)
         bytes += level_bytes(clouds_voxel_room(settings, level));
     return bytes;
 }
@@ -126,7 +126,7 @@ static void link_parents(const Level *fine, const Level *coarse, int32_t *parent
 
 void voxels_build(const Settings *settings, const View *view, void *room, const VoxelTables *levels)
 {
-    int count = settings->voxels.widths.count;
+    int count = settings->tasks.contrast.voxels.widths.count;
     Level grids[VOXEL_MAX_LEVELS] = {0};
     for (int i = 0; i < count; i++) {
         int64_t sites = clouds_voxel_room(settings, i);
@@ -136,7 +136,7 @@ void voxels_build(const Settings *settings, const View *view, void *room, const 
     }
     float *colour = levels[0].colours;
     for (const Point *point = view->points; point < view->points + view->count; point++)
-        if (occupy(grids, count, cell_of(view, point, (float)settings->voxels.size)))
+        if (occupy(grids, count, cell_of(view, point, (float)settings->tasks.contrast.voxels.size)))
             for (int channel = 0; channel < CLOUD_AXES; channel++)
                 *colour++ = view->coloured ? point->colour[channel] - 0.5F : 1;
     for (int i = 0; i < count; i++) {
@@ -167,7 +167,7 @@ static void move_entries(int32_t *table, int width, Move move, int32_t first_sit
 void voxels_join(const Settings *settings, int64_t views, const VoxelTables *levels)
 {
     for (int64_t view = 1; view < views; view++) {
-        for (int i = 0; i < settings->voxels.widths.count; i++) {
+        for (int i = 0; i < settings->tasks.contrast.voxels.widths.count; i++) {
             const VoxelTables *level = &levels[i];
             Move move = {view * clouds_voxel_room(settings, i), level->ends[view - 1], level->ends[view]};
             level->ends[view] += level->ends[view - 1];

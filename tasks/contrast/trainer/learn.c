@@ -25,11 +25,12 @@ typedef struct {
 static Keys make_keys(Graph *graph, const Settings *settings, Encoder encoder)
 {
     ViewSet set = {settings, SET_KEY, graph->variant.batch.samples};
-    Scope net = scope(scope_averaged(graph, settings->model.key_momentum), "%s", encoders[encoder].name);
+    Scope net = scope(scope_averaged(graph, settings->tasks.contrast.model.key_momentum), "%s",
+                      encoders[encoder].name);
     Value shuffled = unit_rows(encoders[encoder].build(net, &set).embedding, 1);
     Value all = collect_rows(shuffled, input(graph, "key_place"), settings->data.batch);
     Value own = gather(all, reshape(input(graph, "place"), SHAPE(1, set.views, 1)), NULL);
-    return (Keys){own, queue(graph, encoders[encoder].name, settings->loss.queue, all)};
+    return (Keys){own, queue(graph, encoders[encoder].name, settings->tasks.contrast.loss.queue, all)};
 }
 
 /* By sample. The query's own key is class 0, and the queries have been divided by the temperature. */
@@ -54,8 +55,8 @@ static void build_training(Graph *graph, const Settings *settings, const Encoder
     Value sum = NULL;
     for (int i = 0; i < count; i++) {
         Scope net = scope(scope_root(graph), "%s", encoders[used[i]].name);
-        Value queries =
-            unit_rows(encoders[used[i]].build(net, &set).embedding, 1 / settings->loss.temperature);
+        Value queries = unit_rows(encoders[used[i]].build(net, &set).embedding,
+                                  1 / settings->tasks.contrast.loss.temperature);
         output(encoders[used[i]].name, queries);
         for (int k = 0; k < count; k++) {
             Value term = contrast_loss(queries, keys[k]);

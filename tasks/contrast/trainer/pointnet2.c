@@ -29,7 +29,7 @@ static Value mlp_layer(Scope layer, Value x, int width)
 /* Each centre takes the maximum over its ball of what an MLP makes of the members' offsets and features. */
 static Value abstract(Scope block, const ViewSet *set, int level, Value below)
 {
-    const PointSettings *settings = &set->settings->points;
+    const PointSettings *settings = &set->settings->tasks.contrast.points;
     Value x = view_activations(block.graph, set, "offsets", level);
     if (below)
         x = concat((Value[]){x, gather(below, view_input(block.graph, set, "members", level), NULL)}, 2);
@@ -45,7 +45,8 @@ static Value propagate(Scope block, const ViewSet *set, int level, Value above, 
     Value x =
         concat((Value[]){gather(above, nearest, view_input(block.graph, set, "shares", level)), own}, 2);
     for (int i = 0; i < PROPAGATION_LAYERS; i++)
-        x = mlp_layer(scope(block, "%d", i), x, propagation_width(set->settings->points.width));
+        x = mlp_layer(scope(block, "%d", i), x,
+                      propagation_width(set->settings->tasks.contrast.points.width));
     return x;
 }
 
@@ -60,6 +61,6 @@ Encoding pointnet2(Scope net, const ViewSet *set)
 
     Value features = cast(segment_max(scope(net, "pool"), x, set->views), DTYPE_F32);
     x = relu(linear(scope(net, "head.0"), features, (Linear){.out = (int)value_channels(features)}));
-    return (Encoding){features,
-                      linear(scope(net, "head.2"), x, (Linear){.out = (int)set->settings->model.embedding})};
+    return (Encoding){features, linear(scope(net, "head.2"), x,
+                                       (Linear){.out = (int)set->settings->tasks.contrast.model.embedding})};
 }

@@ -34,7 +34,7 @@ void embeddings_record(const TaskContext *context, const Inference *inference, R
     const int32_t *labels = batch_data(inference->batch, inference->payload, "label");
     int64_t projections = inference->outputs[OUTPUT_PROJECTIONS].shape.dims[1];
     Record header = {.features = (int32_t)inference->outputs[OUTPUT_FEATURES].shape.dims[1],
-                     .projection = (int32_t)context->settings->model.embedding};
+                     .projection = (int32_t)context->settings->tasks.contrast.model.embedding};
     for (int64_t row = 0; row < inference->batch->samples; row++) {
         if (!task_has_sample(inference, row))
             continue;
@@ -238,7 +238,7 @@ void embeddings_score(const TaskContext *context, const Records *records, Metric
     Gallery gallery;
     bool collapsed = true;
     for (size_t number = 0; gallery_at(records, number, &gallery); number++)
-        collapsed &= !judge_gallery(&gallery, context->settings->loss.temperature, &scores);
+        collapsed &= !judge_gallery(&gallery, context->settings->tasks.contrast.loss.temperature, &scores);
     if (collapsed && scores.samples > 1)
         embeddings_report_collapse((int64_t)scores.samples);
     add_scores(&scores, row);

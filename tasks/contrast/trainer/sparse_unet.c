@@ -18,7 +18,7 @@ static Value table_at(Graph *graph, const ViewSet *set, const char *part, int le
 
 static void find_sites(Graph *graph, const ViewSet *set, Sites *levels)
 {
-    for (int i = 0; i < set->settings->voxels.widths.count; i++) {
+    for (int i = 0; i < set->settings->tasks.contrast.voxels.widths.count; i++) {
         levels[i] = (Sites){.neighbours = table_at(graph, set, "neighbours", i)};
         if (i == 0)
             continue;
@@ -55,7 +55,7 @@ static Value blocks(Scope stage, Value x, int count, int width, const Sites *sit
 
 Encoding sparse_unet(Scope net, const ViewSet *set)
 {
-    const VoxelSettings *design = &set->settings->voxels;
+    const VoxelSettings *design = &set->settings->tasks.contrast.voxels;
     int top = design->widths.count - 1;
     int up_width = (int)design->up_width;
     Sites sites[VOXEL_MAX_LEVELS] = {0};
@@ -83,6 +83,6 @@ Encoding sparse_unet(Scope net, const ViewSet *set)
 
     Value features = cast(segment_max(scope(net, "pool"), x, set->views), DTYPE_F32);
     x = linear(scope(net, "head.0"), features, (Linear){.out = up_width});
-    return (Encoding){features,
-                      linear(scope(net, "head.1"), x, (Linear){.out = (int)set->settings->model.embedding})};
+    return (Encoding){features, linear(scope(net, "head.1"), x,
+                                       (Linear){.out = (int)set->settings->tasks.contrast.model.embedding})};
 }

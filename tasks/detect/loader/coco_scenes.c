@@ -170,7 +170,7 @@ static Status read_inputs(Coco *coco, Catalog *catalog)
 
 Status coco_list_scenes(Catalog *catalog, const char *path)
 {
-    Gathered gathered = {.format = catalog->settings->data.box_format};
+    Gathered gathered = {.format = catalog->settings->tasks.detect.data.box_format};
     Coco coco = coco_open(path, &gathered);
     Status status = read_scenes(&coco, catalog);
     coco_close(&coco);

@@ -8,8 +8,7 @@ static bool is_framed_as(const Scene *scene, Extent extent)
 
 /* Some labelling tools heed the EXIF orientation and others do not. The stated size tells which, where the
  * image lies on its side. */
-static bool was_labelled_as_stored(const DataSettings *data, const Scene *scene, Extent stored,
-                                   Extent upright)
+static bool was_labelled_as_stored(const DetectData *data, const Scene *scene, Extent stored, Extent upright)
 {
     if (data->box_frame != BOX_FRAME_AUTO)
         return data->box_frame == BOX_FRAME_STORED;
@@ -29,7 +28,7 @@ static Box turn_upright(Box box, Orientation orientation, Extent stored)
     return turned;
 }
 
-bool labelling_is_relative(const DataSettings *data)
+bool labelling_is_relative(const DetectData *data)
 {
     return data->box_unit == BOX_UNIT_FRACTIONS || data->box_unit == BOX_UNIT_PERCENT;
 }
@@ -42,7 +41,7 @@ static Box scale_to_pixels(Box box, BoxUnit unit, Extent extent)
     return (Box){{box.low[0] * x, box.low[1] * y}, {box.high[0] * x, box.high[1] * y}};
 }
 
-void labelling_read(const DataSettings *data, const Scene *labelled, ImageSize size, Scene *scene)
+void labelling_read(const DetectData *data, const Scene *labelled, ImageSize size, Scene *scene)
 {
     Extent stored = orientation_extent(size.orientation, size.full);
     bool turns = was_labelled_as_stored(data, labelled, stored, size.full);

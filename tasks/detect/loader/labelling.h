@@ -6,10 +6,10 @@
 #include "tasks/detect/boxes.h"
 
 /* Every box is kept, and may reach beyond the frame. */
-void labelling_read(const DataSettings *data, const Scene *labelled, ImageSize size, Scene *scene);
+void labelling_read(const DetectData *data, const Scene *labelled, ImageSize size, Scene *scene);
 
 /* Whether coordinates are parts of the image's sides, so that its stated size does not matter. */
-bool labelling_is_relative(const DataSettings *data);
+bool labelling_is_relative(const DetectData *data);
 bool labelling_states_other_size(const Scene *labelled, ImageSize size);
 
 #endif

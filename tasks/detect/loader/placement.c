@@ -11,7 +11,8 @@ enum { DRAWS_PLACEMENT = 16 };
 double placement_shrink_limit(const Settings *settings, Split split, Extent extent)
 {
     const AugmentSettings *augment = &settings->augment;
-    double zoom = augment_applies(settings, split) ? augment->scale[1] / (1 - 2 * augment->crop) : 1;
+    double crop = settings->tasks.detect.augment.crop;
+    double zoom = augment_applies(settings, split) ? augment->scale[1] / (1 - 2 * crop) : 1;
     BatchSize size = batch_largest_size(settings, split);
     return fmin(extent.width / (double)size.width, extent.height / (double)size.height) / zoom;
 }
@@ -21,16 +22,18 @@ Placement placement_plain(void)
     return (Placement){.scale = {1, 1}};
 }
 
-Placement placement_draw(const AugmentSettings *augment, uint64_t key)
+Placement placement_draw(const Settings *settings, uint64_t key)
 {
+    const AugmentSettings *augment = &settings->augment;
+    const DetectAugment *own = &settings->tasks.detect.augment;
     Random random = {.key = random_at(key, DRAWS_PLACEMENT)};
     double zoom = random_uniform(&random, augment->scale[0], augment->scale[1]);
     const double flips[2] = {augment->flip, augment->flip_vertical};
     Placement placement;
     for (int axis = 0; axis < 2; axis++) {
-        double offset = (1 - zoom) / 2 + random_uniform(&random, -augment->shift, augment->shift);
-        double cut_before = random_uniform(&random, 0, augment->crop);
-        double kept = 1 - cut_before - random_uniform(&random, 0, augment->crop);
+        double offset = (1 - zoom) / 2 + random_uniform(&random, -own->shift, own->shift);
+        double cut_before = random_uniform(&random, 0, own->crop);
+        double kept = 1 - cut_before - random_uniform(&random, 0, own->crop);
         placement.scale[axis] = zoom / kept;
         placement.offset[axis] = (offset - cut_before) / kept;
         placement.flip[axis] = random_uniform(&random, 0, 1) < flips[axis];

@@ -19,7 +19,7 @@ ShrinkLimit placement_shrink_limit;
 Placement placement_plain(void);
 
 /* `key` is the row's for RANDOM_AUGMENT. */
-Placement placement_draw(const AugmentSettings *augment, uint64_t key);
+Placement placement_draw(const Settings *settings, uint64_t key);
 
 /* `image` is whole. What it does not cover is black. */
 Status placement_paint(Placement placement, Image image, Image out, Scratch *scratch);

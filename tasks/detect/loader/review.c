@@ -114,7 +114,8 @@ static Status examine(Review *review, Workbench *bench, Subject *subject)
         return STATUS_OK;
     TRY(scratch_reserve(&bench->scratch, SCENE_MOST_BYTES));
     Scene *scene = bench->scratch.memory;
-    labelling_read(&source->settings->data, index_annotation(&source->index, subject->sample), size, scene);
+    labelling_read(&source->settings->tasks.detect.data, index_annotation(&source->index, subject->sample),
+                   size, scene);
     for (int32_t i = 0; i < scene->count; i++)
         note_box(review, subject->file, scene, scene->objects[i]);
     return STATUS_OK;

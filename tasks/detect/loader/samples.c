@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <xxhash.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -65,9 +66,10 @@ static void report_doubt(const Workbench *bench, const char *doubt)
 
 static void take_scene(const Workbench *bench, const Scene *labelled, ImageSize size, Scene *scene)
 {
-    labelling_read(&bench->source->settings->data, labelled, size, scene);
+    labelling_read(&bench->source->settings->tasks.detect.data, labelled, size, scene);
     placement_move(placement_plain(), scene, size.full);
-    if (labelling_states_other_size(labelled, size) && !labelling_is_relative(&bench->source->settings->data))
+    if (labelling_states_other_size(labelled, size) &&
+        !labelling_is_relative(&bench->source->settings->tasks.detect.data))
         report_doubt(bench, "is not of the size that its annotation states, and its boxes are not scaled");
     else if (scene->count < labelled->count)
         report_doubt(bench, "has boxes that lie outside it, which are left out");
@@ -84,7 +86,7 @@ static void fill_target(const Source *source, Row row, const Scene *scene)
     CentreMap map = {row_data(row, "target"),
                      {image.width / BOXES_STRIDE, image.height / BOXES_STRIDE},
                      source->index.dataset.class_count,
-                     source->settings->model.normalized_boxes};
+                     source->settings->tasks.detect.model.normalized_boxes};
     census[CENSUS_CENTRES] = (float)centres_render(map, scene);
     census[CENSUS_SAMPLES] = 1;
 }
@@ -132,7 +134,7 @@ static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample
     const AugmentSettings *augment = &source->settings->augment;
     bool augmented = augment_applies(source->settings, draw->split);
     uint64_t key = draw_key(source->settings, draw, RANDOM_AUGMENT);
-    Placement placement = augmented ? placement_draw(augment, key) : placement_plain();
+    Placement placement = augmented ? placement_draw(source->settings, key) : placement_plain();
 
     ImageSize size;
     Image image;
@@ -172,9 +174,17 @@ static void draw_targets(const Source *source, Row row, Image picture)
     }
 }
 
+/* The crop has a say in the scale at which an image is decoded. */
+static uint64_t cache_fingerprint(const Settings *settings)
+{
+    const DetectAugment *augment = &settings->tasks.detect.augment;
+    return XXH3_64bits(&augment->crop, sizeof augment->crop);
+}
+
 const LoaderTask detect_loader = {
     .list = list,
     .list_input = list_input,
+    .cache_fingerprint = cache_fingerprint,
     .load = load,
     .leave_out = leave_out,
     .reviewer = &box_reviewer,

@@ -108,7 +108,7 @@ static Status class_of_entry(Catalog *catalog, const char *entry, int32_t *numbe
 
 Status scenes_list_classes(Catalog *catalog)
 {
-    const ClassList *listed = &catalog->settings->data.classes;
+    const ClassList *listed = &catalog->settings->tasks.detect.data.classes;
     for (int entry = 0; entry < listed->count && !catalog->classes_fixed; entry++) {
         const char *rest = listed->items[entry];
         Status status = class_of_entry(catalog, rest, &(int32_t){0});
@@ -122,7 +122,7 @@ Status scenes_list_classes(Catalog *catalog)
 
 Status scenes_class(Catalog *catalog, const char *name, int32_t *number)
 {
-    const ClassList *listed = &catalog->settings->data.classes;
+    const ClassList *listed = &catalog->settings->tasks.detect.data.classes;
     if (listed->count == 0)
         return catalog_class(catalog, name, number);
     int entry = find_entry(listed, name, SPELLING_COMPOSED);

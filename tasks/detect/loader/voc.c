@@ -183,7 +183,7 @@ static Status read_pairs(Voc *voc, const Pairs *pairs, const char *path, Shot *s
 {
     size_t count = 0;
     for (const Pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
-        if (!pair->annotation && !voc->catalog->settings->data.keep_unannotated)
+        if (!pair->annotation && !voc->catalog->settings->tasks.detect.data.keep_unannotated)
             continue;
         stage_beat();
         voc->file = pair->annotation;
@@ -200,7 +200,7 @@ static Status read_pairs(Voc *voc, const Pairs *pairs, const char *path, Shot *s
     return status;
 }
 
-static Status report_unpaired(const DataSettings *data, const Pairs *pairs, const char *path)
+static Status report_unpaired(const DetectData *data, const Pairs *pairs, const char *path)
 {
     const Pair *first = NULL;
     size_t bare = 0;
@@ -225,7 +225,7 @@ static Status report_unpaired(const DataSettings *data, const Pairs *pairs, cons
 
 static Status add_scenes(Catalog *catalog, const Pairs *pairs, const char *path)
 {
-    TRY(report_unpaired(&catalog->settings->data, pairs, path));
+    TRY(report_unpaired(&catalog->settings->tasks.detect.data, pairs, path));
     TRY(scenes_list_classes(catalog));
     Voc voc = {.catalog = catalog};
     Shot *shots = memory_new(pairs->count, sizeof *shots);

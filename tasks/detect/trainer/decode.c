@@ -148,18 +148,19 @@ Detections detections_find(const TaskContext *context, const Inference *inferenc
     const Settings *settings = context->settings;
     const Scene *scene = scene_of_row(inference->batch, inference->payload, row);
     Maps maps = maps_of_row(context, inference->outputs[0].data, inference->outputs[0].shape, row);
-    size_t wanted = (size_t)settings->boxes.peaks;
+    size_t wanted = (size_t)settings->tasks.detect.boxes.peaks;
     Peak *peaks = memory_new(2 * wanted, sizeof *peaks);
     Detections found = {.items = memory_new(wanted * (size_t)maps.stacks, sizeof(Detection))};
     for (int stack = 0; stack < maps.stacks; stack++) {
         size_t count = find_peaks(&maps, stack, peaks, wanted);
         for (const Peak *peak = peaks; peak < peaks + count; peak++) {
-            Box box = box_at(&maps, stack, *peak, settings->model.normalized_boxes, scene->frame);
+            Box box =
+                box_at(&maps, stack, *peak, settings->tasks.detect.model.normalized_boxes, scene->frame);
             if (box_area(box, 0) > 0)
                 found.items[found.count++] = (Detection){box, peak->class_number, sigmoid(peak->logit)};
         }
     }
     free(peaks);
-    suppress(&settings->boxes, &found);
+    suppress(&settings->tasks.detect.boxes, &found);
     return found;
 }

@@ -6,9 +6,15 @@
 
 enum { PYRAMID_LEVELS = 4, PYRAMID_KERNEL = 5 };
 
-static const ModelSettings *design_of(Scope scope)
+/* The keys that other models have too. */
+static const ModelSettings *widths_of(Scope scope)
 {
     return &graph_settings(scope.graph)->model;
+}
+
+static const DetectModel *design_of(Scope scope)
+{
+    return &graph_settings(scope.graph)->tasks.detect.model;
 }
 
 /* One slope for all channels. */
@@ -66,19 +72,19 @@ static Value halve(Scope layer, Value x)
 
 static Value stem(Scope part, Value x)
 {
-    const ModelSettings *design = design_of(part);
+    const ModelSettings *widths = widths_of(part);
     x = relu(conv_bn(part, "conv", "bn", x,
-                     (Conv){.out = (int)design->stem_width, .kernel = 7, .stride = 2, .bias = true}));
-    x = residual(scope(part, "block1"), x, 2 * design->stem_width, CURVE_RELU);
+                     (Conv){.out = (int)widths->stem_width, .kernel = 7, .stride = 2, .bias = true}));
+    x = residual(scope(part, "block1"), x, 2 * widths->stem_width, CURVE_RELU);
     x = halve(scope(part, "pool"), x);
-    x = residual(scope(part, "block2"), x, 2 * design->stem_width, CURVE_RELU);
-    return residual(scope(part, "block3"), x, design->width, CURVE_RELU);
+    x = residual(scope(part, "block2"), x, 2 * widths->stem_width, CURVE_RELU);
+    return residual(scope(part, "block3"), x, widths->width, CURVE_RELU);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): once for each level */
 static Value hourglass(Scope level, Value x, int64_t depth)
 {
-    const ModelSettings *design = design_of(level);
+    const DetectModel *design = design_of(level);
     Curve curve = design->activation;
     int64_t width = value_channels(x);
     int64_t inner_width = width + design->width_increase;
@@ -103,12 +109,13 @@ static Value pyramid(Scope part, Value x)
 
 static Value neck(Scope part, Value x)
 {
-    const ModelSettings *design = design_of(part);
+    const DetectModel *design = design_of(part);
+    int64_t width = widths_of(part)->width;
     if (design->spp)
         x = pyramid(scope(part, "spp"), x);
-    x = conv_bn(part, "conv", "bn", x, (Conv){.out = (int)design->width, .kernel = 1, .bias = true});
+    x = conv_bn(part, "conv", "bn", x, (Conv){.out = (int)width, .kernel = 1, .bias = true});
     x = bend(scope(part, "act"), x, design->neck_activation);
-    return residual(scope(part, "block"), x, design->width, CURVE_RELU);
+    return residual(scope(part, "block"), x, width, CURVE_RELU);
 }
 
 /* Heat starts low, or the few centres would drown in the loss of all the other cells. */
@@ -122,9 +129,9 @@ static Value head(Scope layer, Value x, int classes)
 void hourglass_build(Graph *graph, Value maps[HOURGLASS_MAX_STACKS])
 {
     Scope net = scope_root(graph);
-    const ModelSettings *design = design_of(net);
+    const DetectModel *design = design_of(net);
     int classes = graph->options.context.dataset->class_count;
-    Conv merge = {.out = (int)design->width, .kernel = 1, .bias = true};
+    Conv merge = {.out = (int)widths_of(net)->width, .kernel = 1, .bias = true};
     /* All that follows the classes lies here, so that weights for other classes can be started from. */
     Scope heads = scope(net, "heads");
     scope_mark_head(heads);

@@ -24,7 +24,7 @@ static const struct {
 
 static double term_weight(const TaskContext *context, int term)
 {
-    const LossSettings *loss = &context->settings->loss;
+    const DetectLoss *loss = &context->settings->tasks.detect.loss;
     return (const double[TERM_COUNT]){loss->heat_weight, loss->offset_weight, loss->size_weight}[term];
 }
 
@@ -34,10 +34,11 @@ static void build_terms(const TaskContext *context, const Value *maps, Value cen
     const Settings *settings = context->settings;
     Graph *graph = maps[0]->graph;
     int classes = context->dataset->class_count;
-    CentreParams params = {classes, (int)settings->loss.focal_alpha, (int)settings->loss.focal_beta,
-                           settings->model.normalized_boxes};
+    CentreParams params = {classes, (int)settings->tasks.detect.loss.focal_alpha,
+                           (int)settings->tasks.detect.loss.focal_beta,
+                           settings->tasks.detect.model.normalized_boxes};
     Value means = NULL;
-    for (int stack = 0; stack < settings->model.stacks; stack++) {
+    for (int stack = 0; stack < settings->tasks.detect.model.stacks; stack++) {
         Value losses = centre_loss(maps[stack], input(graph, "target"), census, params);
         Value own = global_mean(scope(scope_root(graph), "loss"), losses);
         means = means ? add(means, own) : own;
@@ -58,7 +59,7 @@ static Status build(Graph *graph, const TaskContext *context, Entry entry, const
     Value maps[HOURGLASS_MAX_STACKS];
     hourglass_build(graph, maps);
     Value all = maps[0];
-    for (int stack = 1; stack < context->settings->model.stacks; stack++)
+    for (int stack = 1; stack < context->settings->tasks.detect.model.stacks; stack++)
         all = concat((Value[]){all, maps[stack]}, 2);
     output("maps", all);
     if (context->dataset->unlabelled)

@@ -69,7 +69,7 @@ static void draw_boxes(const TaskContext *context, Canvas panel, const Scene *sc
 {
     for (int32_t i = boxes.count - 1; i >= 0; i--) {
         Detection box = boxes.items[i];
-        if (box.score < context->settings->boxes.picture_score)
+        if (box.score < context->settings->tasks.detect.boxes.picture_score)
             continue;
         int32_t first = 0;
         while (boxes.items[first].class_number != box.class_number)

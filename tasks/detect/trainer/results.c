@@ -46,7 +46,7 @@ Status results_open(const TaskContext *context, const char *folder, Predictor **
                         .names = json_object()};
     char *path = path_join(folder, "results.json");
     Status status = folder_make(made->boxes_folder);
-    if (status == STATUS_OK && context->settings->boxes.pictures)
+    if (status == STATUS_OK && context->settings->tasks.detect.boxes.pictures)
         status = folder_make(made->pictures_folder);
     if (status == STATUS_OK)
         status = file_begin(path, &made->json);
@@ -162,7 +162,7 @@ static Status write_picture(const Predictor *predictor, const Result *result, co
     canvas.pixels = memcpy(memory_new(bytes, 1), view, bytes);
     for (int32_t i = result->found.count - 1; i >= 0; i--) {
         Detection found = result->found.items[i];
-        if (found.score < context->settings->boxes.picture_score)
+        if (found.score < context->settings->tasks.detect.boxes.picture_score)
             continue;
         char *name = canvas_class_label(found.class_number, context->dataset->classes[found.class_number]);
         char *label = string_format("%s %.2f", name, found.score);

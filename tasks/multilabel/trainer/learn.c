@@ -13,6 +13,13 @@
 
 static const float UNKNOWN = -1;
 
+static LossParams two_way_params(const TaskContext *context)
+{
+    const MultilabelLoss *loss = &context->settings->tasks.multilabel.loss;
+    return (LossParams){.positive_temperature = (float)loss->positive_temperature,
+                        .negative_temperature = (float)loss->negative_temperature};
+}
+
 static Status build(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch)
 {
     (void)batch;
@@ -28,7 +35,7 @@ static Status build(Graph *graph, const TaskContext *context, Entry entry, const
         /* A class's term compares samples, so it needs those of the other ranks. */
         logits = gather_rows(logits, 0);
         targets = gather_rows(targets, UNKNOWN);
-        minimize(two_way_loss(logits, targets, task_loss_params(context)));
+        minimize(two_way_loss(logits, targets, two_way_params(context)));
     }
     return STATUS_OK;
 }
@@ -82,7 +89,7 @@ static void tally_line(void *state, int64_t number, Line line)
         task_add_class_score(tally->row, "ap", tally->names[number], precision);
     if (tally->context->settings->loss.kind == LOSS_TWO_WAY) {
         TwoWayLine term =
-            two_way_line(task_loss_params(tally->context), line.logits, line.targets, line.length, 1);
+            two_way_line(two_way_params(tally->context), line.logits, line.targets, line.length, 1);
         tally->loss.sum += term.loss;
         tally->loss.count += term.counted;
         tally->has_truth |= term.counted > 0;

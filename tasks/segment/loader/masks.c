@@ -19,11 +19,11 @@ static bool lies_as_stored(const Settings *settings, const ImageInfo *mask, Imag
     if (!orientation_is_upright(mask->orientation) || orientation_is_upright(image.orientation))
         return false;
     bool fits_stored = same_proportions(orientation_extent(image.orientation, mask->extent), image.full);
-    return fits_stored &&
-           (!same_proportions(mask->extent, image.full) || settings->data.mask_frame == MASK_FRAME_STORED);
+    return fits_stored && (!same_proportions(mask->extent, image.full) ||
+                           settings->tasks.segment.data.mask_frame == MASK_FRAME_STORED);
 }
 
-static MaskLegend legend_for(const DataSettings *data, bool indexed)
+static MaskLegend legend_for(const SegmentData *data, bool indexed)
 {
     int64_t ignored = data->ignore_label ? data->ignore_label : indexed ? UINT8_MAX : 0;
     MaskLegend legend = {.background = MAX(0, mask_label_parse(data->mask_background)),
@@ -96,7 +96,7 @@ Status mask_decode(Workbench *bench, int64_t file, ImageSize image, MaskFile *de
     const FileRead *read = NULL;
     TRY(workbench_read_file(bench, file, &read));
     TRY(decoder_open_labels(bench->decoder, read->data, read->bytes, &info, &decoded->indexed));
-    decoded->legend = legend_for(&bench->source->settings->data, decoded->indexed);
+    decoded->legend = legend_for(&bench->source->settings->tasks.segment.data, decoded->indexed);
     if (lies_as_stored(bench->source->settings, &info, image))
         decoder_turn(bench->decoder, image.orientation, &info);
     if (!same_proportions(info.extent, image.full))

@@ -95,8 +95,8 @@ void clip_animate(const ClipPlanes *planes, const Settings *settings, const Draw
     Random random = clip_draws(settings, draw, CLIP_DRAWS_MOTION);
     Affine to_first = {.xx = 1, .yy = 1};
     for (int place = 1; place < planes->length; place++) {
-        to_first =
-            affine_then(draw_step_back(planes->framing.crop, settings->augment.motion, &random), to_first);
+        to_first = affine_then(
+            draw_step_back(planes->framing.crop, settings->tasks.segment.augment.motion, &random), to_first);
         warp_image(clip_plane(planes, TRACK_IMAGE, 0), to_first, clip_plane(planes, TRACK_IMAGE, place));
         for (Track track = TRACK_TRUTH; track < VIDEO_TRACKS; track++)
             if (planes->tracks[track])
@@ -112,7 +112,7 @@ typedef struct {
     uint8_t scaled[IMAGE_CHANNELS][UINT8_MAX + 1];
 } ChannelMap;
 
-static void draw_channel_map(const AugmentSettings *augment, Random random, ChannelMap *map)
+static void draw_channel_map(const SegmentAugment *augment, Random random, ChannelMap *map)
 {
     bool shuffled = random_uniform(&random, 0, 1) < augment->channel_shuffle;
     for (int channel = 0; channel < IMAGE_CHANNELS; channel++) {
@@ -142,12 +142,12 @@ static void map_channels(const ChannelMap *map, Image image)
 
 void clip_recolour(const ClipPlanes *planes, const Settings *settings, const Draw *draw)
 {
-    const AugmentSettings *augment = &settings->augment;
+    const SegmentAugment *augment = &settings->tasks.segment.augment;
     ChannelMap map;
     draw_channel_map(augment, clip_draws(settings, draw, CLIP_DRAWS_CHANNELS), &map);
     for (int place = 0; place < planes->length; place++) {
         Image image = clip_plane(planes, TRACK_IMAGE, place);
-        augment_jitter_colour(augment, image, clip_draws(settings, draw, CLIP_DRAWS_COLOUR).key);
+        augment_jitter_colour(&settings->augment, image, clip_draws(settings, draw, CLIP_DRAWS_COLOUR).key);
         if (augment->channel_shuffle > 0 || augment->channel_gain > 0)
             map_channels(&map, image);
     }

@@ -205,7 +205,7 @@ static void note_mask(Review *review, Subject *subject, const MaskFile *mask, Ga
                 census.label_count == 0 && gauge.clear_pixels > 0 && gauge.clear_pixels < pixels);
 
     /* Noise and soft edges come of a mask in black and white; without white, small values are labels. */
-    bool is_unsettled = review->source->settings->data.mask_threshold == 0;
+    bool is_unsettled = review->source->settings->tasks.segment.data.mask_threshold == 0;
     bool in_doubt = is_unsettled && !mask->indexed && census.has_bright;
     bool speckled = in_doubt && census.specks >= FEWEST_SPECKS && census.specks * SPECK_PART >= census.faint;
     bool soft = in_doubt && !speckled && census.grey_count > SOFT_GREYS;

@@ -37,7 +37,7 @@ static int find_anchor(const Index *index, const IndexSample *video, int start, 
     return -1;
 }
 
-static int clip_step(const DataSettings *data)
+static int clip_step(const SegmentData *data)
 {
     return (int)(data->frames - data->clip_overlap);
 }
@@ -46,7 +46,7 @@ static int clip_step(const DataSettings *data)
  * keeps the first clip for `measure`. */
 static void divide(Catalog *catalog, const IndexSample *video, int64_t number)
 {
-    const DataSettings *data = &catalog->settings->data;
+    const SegmentData *data = &catalog->settings->tasks.segment.data;
     bool training = catalog->split == SPLIT_TRAIN;
     Index draft = catalog_draft(catalog);
     bool predicting = find_anchor(&draft, video, 0, video_frames(video)) < 0;
@@ -71,10 +71,10 @@ static Selection select_frames(const Source *source, const Draw *draw, const Ind
 {
     const Settings *settings = source->settings;
     int start = note_of(source, sample)->start;
-    Selection selection = {.length = (int)settings->data.frames};
+    Selection selection = {.length = (int)settings->tasks.segment.data.frames};
     selection.anchor = find_anchor(&source->index, sample, start, selection.length);
     int64_t span = augment_applies(settings, draw->split)
-                       ? MAX(settings->augment.frame_span, selection.length)
+                       ? MAX(settings->tasks.segment.augment.frame_span, selection.length)
                        : selection.length;
     int end = (int)MIN(start + span, video_frames(sample));
     selection.copies = MAX(0, selection.length - (end - start));
@@ -97,7 +97,9 @@ static Selection select_frames(const Source *source, const Draw *draw, const Ind
 static int closed_frames(const Source *source, const IndexSample *sample)
 {
     int left = video_frames(sample) - note_of(source, sample)->start;
-    return left <= source->settings->data.frames ? left : clip_step(&source->settings->data);
+    return left <= source->settings->tasks.segment.data.frames
+               ? left
+               : clip_step(&source->settings->tasks.segment.data);
 }
 
 static bool needs_truth(const Source *source, const Draw *draw, const IndexSample *sample, int frame)
@@ -212,7 +214,7 @@ static Status load_training(Drawing *drawing, const Draw *draw, Row row)
 
 static Clip clip_for(const Settings *settings, const Framing *framing)
 {
-    return (Clip){.length = (int32_t)settings->data.frames,
+    return (Clip){.length = (int32_t)settings->tasks.segment.data.frames,
                   .size = {framing->full.height, framing->full.width},
                   .scaled = {framing->scaled.height, framing->scaled.width}};
 }
@@ -275,7 +277,7 @@ static Status load_validation(Drawing *drawing, Row row)
 
     planes->tracks[TRACK_IMAGE] = clip_part(clip, CLIP_IMAGE);
     planes->tracks[TRACK_GUIDANCE] =
-        source->settings->data.guidance[0] ? clip_part(clip, CLIP_GUIDANCE) : NULL;
+        source->settings->tasks.segment.data.guidance[0] ? clip_part(clip, CLIP_GUIDANCE) : NULL;
     clip_clear(planes);
     for (int number = 0; number < clip->frames; number++) {
         TRY(draw_input(drawing, first + number, &size));
@@ -291,7 +293,7 @@ static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample
     Drawing drawing = {bench,
                        sample,
                        select_frames(bench->source, draw, sample),
-                       {.length = (int)bench->source->settings->data.frames}};
+                       {.length = (int)bench->source->settings->tasks.segment.data.frames}};
     return draw->split == SPLIT_TRAIN ? load_training(&drawing, draw, row) : load_validation(&drawing, row);
 }
 

@@ -16,12 +16,13 @@ typedef struct {
     int decoder_width;
 } Design;
 
-static Design design_for(const ModelSettings *model)
+static Design design_for(const Settings *settings)
 {
     static const Design published[] = {
         {"csn50", {3, 4, 6, 3}, 64, 64, 256},
         {"csn152", {3, 8, 36, 3}, 64, 64, 256},
     };
+    const ModelSettings *model = &settings->model;
     for (size_t i = 0; i < COUNT_OF(published); i++)
         if (strcmp(published[i].name, model->arch) == 0)
             return published[i];
@@ -30,7 +31,7 @@ static Design design_for(const ModelSettings *model)
                     {blocks, blocks, blocks, blocks},
                     (int)model->stem_width,
                     (int)model->width,
-                    (int)model->decoder_width};
+                    (int)settings->tasks.segment.model.decoder_width};
 }
 
 /* ---- The encoder ---- */
@@ -112,9 +113,9 @@ static Value decode(Scope net, const Value features[STAGES], int width)
     return cube(net, "predict", relu(x), 1);
 }
 
-Value csn_segmenter(Scope net, Value clip, Value guidance, const ModelSettings *model)
+Value csn_segmenter(Scope net, Value clip, Value guidance, const Settings *settings)
 {
-    Design design = design_for(model);
+    Design design = design_for(settings);
     Scope encoder = scope(net, "encoder");
     Value features[STAGES];
     encode(encoder, stem(encoder, clip, guidance, design.stem_width), &design, features);

@@ -14,16 +14,16 @@
 
 static bool is_guided(const TaskContext *context)
 {
-    return context->settings->data.guidance[0];
+    return context->settings->tasks.segment.data.guidance[0];
 }
 
 /* A validation batch's size is known only when it comes. This stands in for it while memory is planned. */
 static Value stand_in(Graph *graph, int channels)
 {
     const DataSettings *data = &graph_settings(graph)->data;
-    return value_new(
-        graph, graph->options.precision,
-        SHAPE(1, data->frames, clip_padded(data->size[0]), clip_padded(data->size[1]), channels));
+    int64_t frames = graph_settings(graph)->tasks.segment.data.frames;
+    return value_new(graph, graph->options.precision,
+                     SHAPE(1, frames, clip_padded(data->size[0]), clip_padded(data->size[1]), channels));
 }
 
 static Status build(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch)
@@ -33,11 +33,12 @@ static Status build(Graph *graph, const TaskContext *context, Entry entry, const
     Value guidance = NULL;
     if (is_guided(context))
         guidance = real ? input_unit_range(graph, "guidance", graph->options.precision) : stand_in(graph, 1);
-    Value logits = csn_segmenter(scope_root(graph), clip, guidance, &context->settings->model);
+    Value logits = csn_segmenter(scope_root(graph), clip, guidance, context->settings);
     output("logits", logits);
     if (entry == ENTRY_TRAIN) {
         Value overlap = NULL;
-        minimize(mask_loss(logits, input(graph, "truth"), context->settings->loss.hardest, &overlap));
+        minimize(mask_loss(logits, input(graph, "truth"), context->settings->tasks.segment.loss.hardest,
+                           &overlap));
         meter("j", overlap);
     }
     return STATUS_OK;

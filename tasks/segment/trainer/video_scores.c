@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/mask.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "tasks/segment/trainer/mask_scores.h"

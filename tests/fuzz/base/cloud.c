@@ -33,7 +33,7 @@ void fuzz_begin(void)
 
 void fuzz_one(const uint8_t *data, size_t bytes)
 {
-    static const DataSettings settings = {.intrinsics = {525, 525, 320, 240}, .depth_scale = 1000};
+    static const ContrastData settings = {.intrinsics = {525, 525, 320, 240}, .depth_scale = 1000};
     Cloud *cloud = NULL;
     if (cloud_decode(&(CloudFile){"scan.bin", data, bytes, &settings}, &cloud) != STATUS_OK)
         return;

@@ -65,6 +65,18 @@ static void every_default_is_valid_for_every_task(void **state)
     }
 }
 
+static void the_keys_of_a_section_stay_together(void **state)
+{
+    (void)state;
+    Schema schema = SCHEMA;
+    for (size_t i = 1; i < schema.count; i++) {
+        if (schema_same_section(&schema.rows[i], &schema.rows[i - 1]))
+            continue;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            assert_false(schema_same_section(&schema.rows[i], &schema.rows[earlier]));
+    }
+}
+
 static void paths_start_from_the_file_or_the_current_folder(void **state)
 {
     (void)state;
@@ -251,6 +263,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(defaults_follow_the_task_and_other_choices),
         SCRATCH_TEST(every_default_is_valid_for_every_task),
+        SCRATCH_TEST(the_keys_of_a_section_stay_together),
         SCRATCH_TEST(paths_start_from_the_file_or_the_current_folder),
         SCRATCH_TEST(values_may_be_written_as_people_do),
         SCRATCH_TEST(one_alternative_clears_the_others),

@@ -9,7 +9,7 @@
 /* Of the input's first frame; "" for none. */
 static void expect_guidance(const char *input, const char *expected)
 {
-    static const Settings settings = {.data.guidance = "Hints"};
+    static const Settings settings = {.tasks.segment.data.guidance = "Hints"};
     Catalog catalog = {.settings = &settings, .split = SPLIT_VAL};
     char *path = path_absolute(input, NULL);
     EXPECT_OK(videos_list_input(&catalog, path));

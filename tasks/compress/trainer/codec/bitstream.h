@@ -4,8 +4,8 @@
 #define TASKS_COMPRESS_TRAINER_CODEC_BITSTREAM_H
 
 #include "base/checkpoint.h"
-#include "base/codec_limits.h"
 #include "base/text.h"
+#include "tasks/compress/codec_limits.h"
 
 enum { BITSTREAM_MAX_BYTES = 1 << 30 };
 

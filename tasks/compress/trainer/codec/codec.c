@@ -19,7 +19,7 @@ enum {
 
 Status codec_open(Learner *learner, const Settings *settings, Codec *codec)
 {
-    *codec = (Codec){.learner = learner, .model = &settings->model};
+    *codec = (Codec){.learner = learner, .settings = settings};
     StateView weights;
     Status status = learner_fetch_parameters(learner, &weights);
     if (status == STATUS_OK)
@@ -60,13 +60,14 @@ static Plane y_plane(const Codec *codec, void *data, DType type, int zoom)
                    type,
                    codec->latents.rows * SCALES_ZOOM,
                    codec->latents.columns * SCALES_ZOOM,
-                   (int)codec->model->latents,
+                   (int)codec->settings->tasks.compress.model.latents,
                    zoom};
 }
 
 static Plane z_plane(const Codec *codec, void *data, DType type)
 {
-    return (Plane){data, type, codec->latents.rows, codec->latents.columns, (int)codec->model->width, 1};
+    return (Plane){data, type, codec->latents.rows, codec->latents.columns, (int)codec->settings->model.width,
+                   1};
 }
 
 static double sum_of(const float *values, size_t count)

@@ -9,7 +9,7 @@
 /* It holds the latest image, at each stage of its way. */
 typedef struct {
     Learner *learner;
-    const ModelSettings *model;
+    const Settings *settings;
     Coder *coder;
 
     Latents latents;

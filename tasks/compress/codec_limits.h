@@ -1,6 +1,6 @@
 /* The sizes of image that the compress task can code, on which the settings and the stages must agree. */
-#ifndef BASE_CODEC_LIMITS_H
-#define BASE_CODEC_LIMITS_H
+#ifndef TASKS_COMPRESS_CODEC_LIMITS_H
+#define TASKS_COMPRESS_CODEC_LIMITS_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,0 +1,26 @@
+/* The names and lists that settings are made of. */
+#ifndef BASE_SETTING_LISTS_H
+#define BASE_SETTING_LISTS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { SETTINGS_NAME_BYTES = 96, SETTINGS_MAX_LIST = 16, SETTINGS_MAX_CLASSES = 256 };
+
+typedef struct {
+    int count;
+    double items[SETTINGS_MAX_LIST];
+} NumberList;
+
+typedef struct {
+    int count;
+    char items[SETTINGS_MAX_LIST][SETTINGS_NAME_BYTES];
+} NameList;
+
+/* A longer NameList. */
+typedef struct {
+    int count;
+    char items[SETTINGS_MAX_CLASSES][SETTINGS_NAME_BYTES];
+} ClassList;
+
+#endif
