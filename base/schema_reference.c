@@ -10,7 +10,7 @@
 static const char INTRODUCTION[] =
     "# Settings\n"
     "\n"
-    "<!-- Written by `make docs` from base/schema.c. Edit that file, not this one. -->\n"
+    "<!-- Written by `make docs` from base/schema.c and tasks/*/settings.c. Edit those, not this. -->\n"
     "\n"
     "A run is described by one TOML file. Only `run.task` and `data.train` are required:\n"
     "\n"
