@@ -18,11 +18,14 @@ ifdef CHAOS
 else
 	$(CHAOS_COMMAND) --count 500
 	$(CHAOS_COMMAND) --count 100 --ranks 2
-ifeq ($(CUDA),1)
+	$(if $(filter 1,$(CUDA)),@$(MAKE) --no-print-directory chaos-emulated)
+endif
+
+# First with the methods that the tuner picks, and then with the others.
+.PHONY: chaos-emulated
+chaos-emulated: all emulation $(FAULTS_LIBRARY) $(VENV_READY)
 	$(CHAOS_COMMAND) --count 60 --emulation
 	MILLRACE_CUDA_METHODS=pairs,inverse_index,slices,tf32 \
 	    $(CHAOS_COMMAND) --count 40 --steps 100 --emulation --task contrast --set 'run.precision="tf32"'
 	MILLRACE_CUDA_METHODS=space_to_depth,split_batch,depthwise_slide,radix_select,tables \
 	    $(CHAOS_COMMAND) --count 40 --steps 60 --emulation --task segment
-endif
-endif
