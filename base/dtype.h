@@ -20,7 +20,7 @@ typedef enum {
     DTYPE_I64,
 } DType;
 
-enum { SHAPE_MAX_RANK = 5 };
+enum { SHAPE_MAX_RANK = 8 };
 
 /* Row-major and dense: the last axis varies fastest. Rank 0 is a scalar. */
 typedef struct {

@@ -28,7 +28,7 @@ struct RingHeader {
     uint64_t stamps[RING_MAX_SLOTS];
 };
 
-enum { BATCH_PAGES_BYTES = 2 * SEGMENT_PAGE };
+enum { BATCH_PAGES_BYTES = 3 * SEGMENT_PAGE };
 static_assert(sizeof(RingHeader) <= SEGMENT_PAGE && sizeof(Batch) <= BATCH_PAGES_BYTES,
               "each fits its pages");
 

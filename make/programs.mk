@@ -4,7 +4,7 @@ base_FOLDERS := base $(wildcard tasks/*)
 ipc_FOLDERS := ipc
 launch_FOLDERS := launch launch/commands launch/init launch/supervisor $(wildcard tasks/*/launch)
 loader_FOLDERS := loader $(addprefix loader/,datasets image review) $(wildcard tasks/*/loader)
-trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph learner models ops outputs selftest selftest/cases stage) \
+trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph learner models calls outputs selftest selftest/cases stage) \
     $(wildcard tasks/*/trainer)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer

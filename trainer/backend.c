@@ -34,12 +34,12 @@ Status backend_precision(const Backend *backend, Precision precision, DType *typ
  * this long does what the supervisor would have done, so that the checkpointer can save and leave. */
 #define ORPHAN_SECONDS 5.0
 
-Status backend_await(Backend *backend, Fence *fence)
+Status backend_await(Backend *backend, Event *event)
 {
     double start = clock_now();
     for (;;) {
         bool passed = false;
-        TRY(backend_check(backend, backend->table->fence_poll(backend, fence, &passed)));
+        TRY(backend_check(backend, backend->table->event_poll(backend, event, &passed)));
         stage_set_wait(passed ? WAIT_NONE : WAIT_DEVICE);
         if (passed)
             return STATUS_OK;
@@ -50,20 +50,20 @@ Status backend_await(Backend *backend, Fence *fence)
     }
 }
 
-Status backend_drain(Backend *backend, Lane lane)
+Status backend_drain(Backend *backend, Stream stream)
 {
-    Fence *fence = NULL;
-    TRY(backend_check(backend, backend->table->fence_create(backend, &fence)));
-    Status status = backend_check(backend, backend->table->fence_place(backend, fence, lane));
+    Event *event = NULL;
+    TRY(backend_check(backend, backend->table->event_create(backend, &event)));
+    Status status = backend_check(backend, backend->table->event_record(backend, event, stream));
     if (status == STATUS_OK)
-        status = backend_await(backend, fence);
-    backend->table->fence_destroy(backend, fence);
+        status = backend_await(backend, event);
+    backend->table->event_destroy(backend, event);
     return status;
 }
 
 Status backend_copy_now(Backend *backend, CopyDirection direction, void *to, const void *from, size_t bytes)
 {
-    Transfer transfer = {LANE_COMPUTE, direction, to, from, bytes};
+    Transfer transfer = {STREAM_COMPUTE, direction, to, from, bytes};
     TRY(backend_check(backend, backend->table->transfer(backend, &transfer)));
-    return backend_drain(backend, LANE_COMPUTE);
+    return backend_drain(backend, STREAM_COMPUTE);
 }

@@ -1,18 +1,18 @@
-/* What a device must offer the trainer: memory, ordered lanes of work, and a kernel for every operation.
+/* What a device must offer the trainer: memory, ordered streams of work, and a kernel for every operation.
  *
- * cpu/ and cuda/ each fill one BackendTable. Work is queued on a lane and may finish long after the function
- * has returned; only a fence says that it has. One thread drives a backend. */
+ * cpu/ and cuda/ each fill one BackendTable. Work is queued on a stream and may finish long after the
+ * function has returned; only an event says that it has. One thread drives a backend. */
 #ifndef TRAINER_BACKEND_H
 #define TRAINER_BACKEND_H
 
 #include "base/error.h"
 #include "ipc/plugin.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 enum { BACKEND_TABLE_VERSION = 2, BACKEND_SHARE_BYTES = 64 };
 
 typedef struct BackendTable BackendTable;
-typedef struct Fence Fence;
+typedef struct Event Event;
 typedef struct Recording Recording;
 
 /* The first member of each backend's own struct. */
@@ -62,12 +62,12 @@ typedef struct {
     const char *address; /* of this machine, to listen on: 127.0.0.1 unless there are several nodes */
 } Membership;
 
-/* Kernels run on the compute lane. The others move data meanwhile. */
-typedef enum { LANE_COMPUTE, LANE_UPLOAD, LANE_DOWNLOAD, LANE_COUNT } Lane;
+/* Kernels run on the compute stream. The others move data meanwhile. */
+typedef enum { STREAM_COMPUTE, STREAM_UPLOAD, STREAM_DOWNLOAD, STREAM_COUNT } Stream;
 typedef enum { COPY_TO_DEVICE, COPY_TO_HOST, COPY_ON_DEVICE } CopyDirection;
 
 typedef struct {
-    Lane lane;
+    Stream stream;
     CopyDirection direction;
     void *to;
     const void *from;
@@ -113,7 +113,7 @@ struct BackendTable {
     Status (*open)(const BackendOptions *options, Backend **backend);
     void (*close)(Backend *backend);
     /* The names of the operation's fast methods, and NULL after the last. May itself be NULL. */
-    const char *(*fast_method)(OpKind op, int index);
+    const char *(*fast_method)(CallKind kind, int index);
     /* Of the library behind the collectives, or 0 if it cannot be loaded. May be NULL. */
     int (*collectives_version)(void);
     /* Connects to the other ranks. Collectives need it first. */
@@ -130,20 +130,20 @@ struct BackendTable {
     /* Allocates device memory that another process can open by `handle` (ipc/device.h). May be NULL. */
     Status (*allocate_shared)(Backend *backend, size_t bytes, void **memory,
                               unsigned char handle[BACKEND_SHARE_BYTES]);
-    /* The host memory must stay as it is until a later fence on that lane has passed. */
+    /* The host memory must stay as it is until a later event on that stream has passed. */
     Status (*transfer)(Backend *backend, const Transfer *transfer);
 
-    /* A fence passes when the work that was on the lane at its latest `fence_place` is done. One that was
+    /* An event passes when the work that was on the stream at its latest `event_record` is done. One that was
      * never placed has passed. */
-    Status (*fence_create)(Backend *backend, Fence **fence);
-    void (*fence_destroy)(Backend *backend, Fence *fence);
-    Status (*fence_place)(Backend *backend, Fence *fence, Lane lane);
-    /* Makes later work on `lane` wait for the fence. The host goes on. */
-    Status (*fence_order)(Backend *backend, Fence *fence, Lane lane);
+    Status (*event_create)(Backend *backend, Event **event);
+    void (*event_destroy)(Backend *backend, Event *event);
+    Status (*event_record)(Backend *backend, Event *event, Stream stream);
+    /* Makes later work on `stream` wait for the event. The host goes on. */
+    Status (*stream_wait)(Backend *backend, Event *event, Stream stream);
     /* Never blocks. Fails if the device or a collective has failed. */
-    Status (*fence_poll)(Backend *backend, Fence *fence, bool *passed);
-    /* Between two fences that have passed. */
-    double (*fence_seconds)(Backend *backend, Fence *from, Fence *to);
+    Status (*event_poll)(Backend *backend, Event *event, bool *passed);
+    /* Between two events that have passed. */
+    double (*event_seconds)(Backend *backend, Event *from, Event *to);
 
     /* Records the kernels run between begin and end, without executing them, for replay at less cost. They
      * must have run once before, and none may be a collective. All NULL if replay gains nothing. */
@@ -152,7 +152,7 @@ struct BackendTable {
     Status (*replay)(Backend *backend, Recording *recording);
     void (*recording_destroy)(Backend *backend, Recording *recording);
 
-    Kernel kernels[OP_COUNT];
+    Kernel kernels[CALL_COUNT];
 };
 
 /* The CUDA plug-in lies beside the trainer and exports one function of this name and type. */
@@ -183,13 +183,13 @@ static inline const char *backend_precision_name(const Backend *backend, DType t
     return type == DTYPE_F32 && backend->tf32 ? "tf32" : dtype_name(type);
 }
 
-/* Blocks until the fence has passed. */
-Status backend_await(Backend *backend, Fence *fence);
+/* Blocks until the event has passed. */
+Status backend_await(Backend *backend, Event *event);
 
-/* Blocks until all that is queued on the lane is done. Not for steps: it creates a fence. */
-Status backend_drain(Backend *backend, Lane lane);
+/* Blocks until all that is queued on the stream is done. Not for steps: it creates an event. */
+Status backend_drain(Backend *backend, Stream stream);
 
-/* Copies on the compute lane and waits for that. For start-up and tests, not for steps. */
+/* Copies on the compute stream and waits for that. For start-up and tests, not for steps. */
 Status backend_copy_now(Backend *backend, CopyDirection direction, void *to, const void *from, size_t bytes);
 
 #endif

@@ -5,8 +5,8 @@
 #include "ipc/stage.h"
 #include "trainer/modes.h"
 #include "trainer/stage/best.h"
+#include "trainer/stage/evaluation.h"
 #include "trainer/stage/journal.h"
-#include "trainer/stage/pass.h"
 #include "trainer/stage/restore.h"
 
 static Status stop_if_orphaned(void *context, bool *stop)
@@ -16,16 +16,16 @@ static Status stop_if_orphaned(void *context, bool *stop)
     return host_check_supervisor();
 }
 
-static void send_scores(const Rank *rank, const Pass *pass, int64_t step)
+static void send_scores(const Rank *rank, const Evaluation *evaluation, int64_t step)
 {
     MetricRow scores = {0};
     MetricRow trivial = {0};
-    rank->task->score(&rank->context, &pass->records, &scores);
-    rank->task->score_trivial(&rank->context, &pass->records, &trivial);
+    rank->task->score(&rank->context, &evaluation->records, &scores);
+    rank->task->score_trivial(&rank->context, &evaluation->records, &trivial);
     stage_send(control_message(
         "result", "{sI so so so sI}", "step", (json_int_t)step, "scores",
         journal_to_json(&scores, METRIC_SCALAR), "details", journal_to_json(&scores, METRIC_DETAIL),
-        "trivial", journal_to_json(&trivial, METRIC_SCALAR), "left_out", (json_int_t)pass->left_out));
+        "trivial", journal_to_json(&trivial, METRIC_SCALAR), "left_out", (json_int_t)evaluation->left_out));
     metric_row_free(&scores);
     metric_row_free(&trivial);
 }
@@ -35,30 +35,30 @@ Status mode_eval(Rank *rank)
     int64_t step = 0;
     TRY(restore_for_inference(rank, &step));
     Feed feed;
-    Pass pass = {rank, &feed, .attend = stop_if_orphaned};
+    Evaluation evaluation = {rank, &feed, .attend = stop_if_orphaned};
     Status status = feed_open(&feed, rank, SPLIT_VAL, 0);
     if (status == STATUS_OK)
-        status = pass_run(&pass);
+        status = evaluation_run(&evaluation);
     if (status == STATUS_OK && rank->context.rank == 0)
-        send_scores(rank, &pass, step);
-    free(pass.records.data);
+        send_scores(rank, &evaluation, step);
+    free(evaluation.records.data);
     feed_close(&feed);
     return status;
 }
 
 static Status predict(Rank *rank, Feed *feed)
 {
-    Pass pass = {rank, feed, .attend = stop_if_orphaned};
+    Evaluation evaluation = {rank, feed, .attend = stop_if_orphaned};
     TRY(restore_for_inference(rank, NULL));
     TRY(feed_open(feed, rank, SPLIT_VAL, 0));
-    TRY(rank->task->predictor_open(&rank->context, rank->brief->output, &pass.predictor));
-    Status status = pass_run(&pass);
-    Status closed = rank->task->predictor_close(pass.predictor, status != STATUS_OK);
+    TRY(rank->task->predictor_open(&rank->context, rank->brief->output, &evaluation.predictor));
+    Status status = evaluation_run(&evaluation);
+    Status closed = rank->task->predictor_close(evaluation.predictor, status != STATUS_OK);
     TRY(status);
     TRY(closed);
     stage_send(control_message("result", "{sI sI}", "samples",
-                               (json_int_t)(rank->context.dataset->val_samples - pass.left_out), "left_out",
-                               (json_int_t)pass.left_out));
+                               (json_int_t)(rank->context.dataset->val_samples - evaluation.left_out),
+                               "left_out", (json_int_t)evaluation.left_out));
     return STATUS_OK;
 }
 

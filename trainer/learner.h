@@ -6,7 +6,7 @@
 #define TRAINER_LEARNER_H
 
 #include "base/checkpoint.h"
-#include "trainer/program.h"
+#include "trainer/executable.h"
 #include "trainer/task.h"
 
 enum { LEARNER_VOTES = 8, LEARNER_MAX_QUEUED_STEPS = 2 };
@@ -17,7 +17,7 @@ typedef struct {
     TaskContext context;
     DType precision;
     bool inference_only; /* no gradients and no optimizer state */
-    bool replay;         /* these two as in Program */
+    bool replay;         /* these two as in Executable */
     Gate *gate;
 } LearnerOptions;
 
@@ -83,7 +83,7 @@ typedef struct {
 } StepReport;
 
 /* Queues the forward and backward pass of micro-batch `index`, from 0 to data.accumulate - 1. `inputs` is the
- * batch's device tensors in device memory, needed until the compute lane has come this far. */
+ * batch's device tensors in device memory, needed until the compute stream has come this far. */
 Status learner_accumulate(Learner *learner, int index, const Batch *batch, const void *inputs);
 
 /* Queues the update, which ends the step. At most LEARNER_MAX_QUEUED_STEPS may await retirement. */

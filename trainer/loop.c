@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "ipc/stage.h"
 #include "trainer/modes.h"
-#include "trainer/stage/pass.h"
+#include "trainer/stage/evaluation.h"
 #include "trainer/stage/training.h"
 
 /* What the ranks tell each other on each step's collective. */
@@ -90,16 +90,17 @@ static Status attend_during_validation(void *context, bool *stop)
 static Status validate(Training *training, bool *abandoned)
 {
     Rank *rank = training->rank;
-    Pass pass = {rank, &training->feeds[SPLIT_VAL], .attend = attend_during_validation, .context = training};
+    Evaluation evaluation = {rank, &training->feeds[SPLIT_VAL], .attend = attend_during_validation,
+                             .context = training};
     double start = clock_now();
     stage_set_phase(PHASE_VALIDATING);
-    Status status = pass_run(&pass);
-    *abandoned = pass.abandoned;
-    if (status == STATUS_OK && !pass.abandoned && training->leads) {
-        rank->task->score(&rank->context, &pass.records, &training->journal.row);
-        metric_row_scalar(&training->journal.row, "val/left_out", (double)pass.left_out);
+    Status status = evaluation_run(&evaluation);
+    *abandoned = evaluation.abandoned;
+    if (status == STATUS_OK && !evaluation.abandoned && training->leads) {
+        rank->task->score(&rank->context, &evaluation.records, &training->journal.row);
+        metric_row_scalar(&training->journal.row, "val/left_out", (double)evaluation.left_out);
     }
-    free(pass.records.data);
+    free(evaluation.records.data);
     stage_set_phase(PHASE_WORKING);
     training->last_retired += clock_now() - start;
     return status;

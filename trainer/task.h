@@ -39,7 +39,7 @@ typedef struct {
         Shape shape;
         const float *data;
     } outputs[TASK_MAX_OUTPUTS];
-    const void *findings; /* what a task's own steering made of the batch, in place of outputs */
+    const void *findings; /* what a task's custom inference made of the batch, in place of outputs */
 } Inference;
 
 /* For a task whose samples take more than one forward pass: `infer` stands in for ENTRY_INFER, and runs the
@@ -49,7 +49,7 @@ typedef struct {
     Status (*open)(const TaskContext *context, Learner *learner, void **state);
     Status (*infer)(void *state, Inference *inference);
     void (*close)(void *state);
-} Steering;
+} CustomInference;
 
 /* What a validation pass keeps of its samples, in sample order, as bytes that only the task understands. The
  * ranks' records are joined end to end, on rank 0. */
@@ -73,7 +73,7 @@ typedef struct Task {
 
     /* Builds an entry point for batches laid out like `batch`. */
     Status (*build)(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch);
-    Steering steering; /* may be left out */
+    CustomInference custom_inference; /* may be left out */
 
     /* Appends the records of a batch's samples, other than those left out. */
     void (*record)(const TaskContext *context, const Inference *inference, Records *records);

@@ -10,14 +10,14 @@ typedef enum { BOX_UNIT_AUTO, BOX_UNIT_PIXELS, BOX_UNIT_FRACTIONS, BOX_UNIT_PERC
 typedef enum { BOX_FORMAT_AUTO, BOX_FORMAT_XYWH, BOX_FORMAT_XYXY, BOX_FORMAT_CXCYWH } BoxFormat;
 typedef enum { BOX_FLAGS_AUTO, BOX_FLAGS_HEED, BOX_FLAGS_IGNORE } BoxFlags;
 typedef enum {
-    CURVE_RELU,
-    CURVE_LEAKY_RELU,
-    CURVE_PRELU,
-    CURVE_MISH,
-    CURVE_CELU,
-    CURVE_SIGMOID,
-    CURVE_IDENTITY
-} Curve;
+    NONLINEARITY_RELU,
+    NONLINEARITY_LEAKY_RELU,
+    NONLINEARITY_PRELU,
+    NONLINEARITY_MISH,
+    NONLINEARITY_CELU,
+    NONLINEARITY_SIGMOID,
+    NONLINEARITY_IDENTITY
+} Nonlinearity;
 typedef enum { POOLING_MAX, POOLING_AVERAGE, POOLING_CONV } PoolKind;
 typedef enum { NMS_HARD, NMS_SOFT, NMS_NONE } NmsKind;
 
@@ -52,8 +52,8 @@ typedef struct {
     int64_t width_increase;
     int64_t depth;
     int64_t stacks;
-    Curve activation;
-    Curve neck_activation;
+    Nonlinearity activation;
+    Nonlinearity neck_activation;
     PoolKind pool;
     bool spp;
     bool normalized_boxes;

@@ -24,7 +24,7 @@ static void run_on_cpu(Job *job)
 {
     static Backend *cpu;
     const BackendTable *table = cpu_backend();
-    const Kernel *kernel = &table->kernels[job->call.op];
+    const Kernel *kernel = &table->kernels[job->call.kind];
     if (!cpu)
         require(table->open(&(BackendOptions){.threads = 1, .deterministic = true}, &cpu) == STATUS_OK,
                 error_message());
@@ -55,7 +55,7 @@ bool convolution_compute(void *arguments)
     if (convolution->flaw == FLAW_HANG)
         return false;
     const Tensor *tensors = convolution->tensors;
-    int direction = (int)convolution->direction - OP_CONV;
+    int direction = (int)convolution->direction - CALL_CONV;
     int result = directions[direction].result;
     int groups = (int)(tensor_channels(&tensors[X]) / tensor_channels(&tensors[W]));
     Job job = {

@@ -61,9 +61,9 @@ struct cudnnContext {
     cudaStream_t stream;
 };
 
-#define DIRECTION(KIND, SHORT, X, W, Y, op)                                                                  \
+#define DIRECTION(KIND, SHORT, X, W, Y, kind)                                                                \
     {                                                                                                        \
-        CUDNN_BACKEND_OPERATION_CONVOLUTION_##KIND##_DESCRIPTOR, op,                                         \
+        CUDNN_BACKEND_OPERATION_CONVOLUTION_##KIND##_DESCRIPTOR, kind,                                       \
             {CUDNN_ATTR_OPERATION_CONVOLUTION_##SHORT##_##X, CUDNN_ATTR_OPERATION_CONVOLUTION_##SHORT##_##W, \
              CUDNN_ATTR_OPERATION_CONVOLUTION_##SHORT##_##Y},                                                \
             CUDNN_ATTR_OPERATION_CONVOLUTION_##SHORT##_CONV_DESC,                                            \
@@ -73,12 +73,12 @@ struct cudnnContext {
 
 static const struct Direction {
     cudnnBackendDescriptorType_t type;
-    OpKind op;
+    CallKind kind;
     cudnnBackendAttributeName_t tensors[TENSORS], window, alpha, beta;
 } directions[] = {
-    DIRECTION(FORWARD, FORWARD, X, W, Y, OP_CONV),
-    DIRECTION(BACKWARD_DATA, BWD_DATA, DX, W, DY, OP_CONV_BACKWARD_DATA),
-    DIRECTION(BACKWARD_FILTER, BWD_FILTER, X, DW, DY, OP_CONV_BACKWARD_WEIGHTS),
+    DIRECTION(FORWARD, FORWARD, X, W, Y, CALL_CONV),
+    DIRECTION(BACKWARD_DATA, BWD_DATA, DX, W, DY, CALL_CONV_BACKWARD_DATA),
+    DIRECTION(BACKWARD_FILTER, BWD_FILTER, X, DW, DY, CALL_CONV_BACKWARD_WEIGHTS),
 };
 
 static const Attribute *attribute(const Description *description, cudnnBackendAttributeName_t name)
@@ -297,7 +297,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
             "only alpha 1 and beta 0 are emulated");
 
     Convolution convolution = {
-        .direction = direction->op,
+        .direction = direction->kind,
         .flaw = flaw_of(engine),
         .workspace = attribute(variantPack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE)->pointers[0],
         .workspace_bytes = (size_t)engine->workspace_bytes,

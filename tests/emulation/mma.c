@@ -1,4 +1,4 @@
-/* The tensor cores' product, with the lanes' parts laid out as the PTX manual has them for m16n8k16 in 16
+/* The tensor cores' product, with the lanes' parts laid out as CUTLASS has them for m16n8k16 in 16
  * bits and m16n8k8 in TF32. Each lane leaves its operands' addresses, and the last to come does the work of
  * all. */
 #include "tests/emulation/emulation.h"

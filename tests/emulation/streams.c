@@ -195,7 +195,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event)
     return cudaSuccess;
 }
 
-/* An event recorded in a capture would only be an edge of the graph, which no fence means to be. */
+/* An event recorded in a capture would only be an edge of the graph, which no event means to be. */
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
     LOCKED;

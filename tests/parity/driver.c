@@ -234,7 +234,7 @@ static Status run_steps(Driver *driver)
         /* Before validation, which gives every rank the buffers of rank 0. */
         for (size_t i = 0; i < COUNT_OF(parts); i++)
             TRY(keep_block(driver, state->memory, state->bytes, parts[i], parts[i]));
-        if (!driver->task->steering.infer) /* such a task is compared through the commands */
+        if (!driver->task->custom_inference.infer) /* such a task is compared through the commands */
             TRY(validate(driver));
         TRY(write_results(driver, step));
     }

@@ -2,18 +2,18 @@
 #ifndef TESTS_SUPPORT_DIRECTIONS_H
 #define TESTS_SUPPORT_DIRECTIONS_H
 
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 enum { X, W, Y, TENSORS };
 
 static const struct {
-    OpKind op;
+    CallKind kind;
     int operands[TENSORS];
     int result;
 } directions[] = {
-    {OP_CONV, {CONV_X, CONV_W, CONV_Y}, Y},
-    {OP_CONV_BACKWARD_DATA, {CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY}, X},
-    {OP_CONV_BACKWARD_WEIGHTS,
+    {CALL_CONV, {CONV_X, CONV_W, CONV_Y}, Y},
+    {CALL_CONV_BACKWARD_DATA, {CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY}, X},
+    {CALL_CONV_BACKWARD_WEIGHTS,
      {CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW, CONV_BACKWARD_WEIGHTS_DY},
      W},
 };

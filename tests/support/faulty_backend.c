@@ -56,7 +56,7 @@ static Status run(Backend *backend, const Job *job)
         being_recorded->job = *job;
         return STATUS_OK;
     }
-    if (planted != FAULT_NONE && job->call.op == OP_ADD && job->call.operands[ADD_Y].type == DTYPE_F32)
+    if (planted != FAULT_NONE && job->call.kind == CALL_ADD && job->call.operands[ADD_Y].type == DTYPE_F32)
         return run_faulty_add(job);
     return reference_oracle().compute(backend, &job->call);
 }
@@ -93,29 +93,29 @@ static Status transfer(Backend *backend, const Transfer *copy)
     return STATUS_OK;
 }
 
-/* Work is done at once, so fences have nothing to do. */
-static Status fence_create(Backend *backend, Fence **fence)
+/* Work is done at once, so events have nothing to do. */
+static Status event_create(Backend *backend, Event **event)
 {
-    return allocate(backend, 1, (void **)fence);
+    return allocate(backend, 1, (void **)event);
 }
 
-static void fence_destroy(Backend *backend, Fence *fence)
+static void event_destroy(Backend *backend, Event *event)
 {
-    release(backend, fence);
+    release(backend, event);
 }
 
-static Status fence_place(Backend *backend, Fence *fence, Lane lane)
+static Status event_record(Backend *backend, Event *event, Stream stream)
 {
     (void)backend;
-    (void)fence;
-    (void)lane;
+    (void)event;
+    (void)stream;
     return STATUS_OK;
 }
 
-static Status fence_poll(Backend *backend, Fence *fence, bool *passed)
+static Status event_poll(Backend *backend, Event *event, bool *passed)
 {
     (void)backend;
-    (void)fence;
+    (void)event;
     *passed = true;
     return STATUS_OK;
 }
@@ -157,18 +157,18 @@ Backend *faulty_backend(Fault fault)
         .allocate = allocate,
         .release = release,
         .transfer = transfer,
-        .fence_create = fence_create,
-        .fence_destroy = fence_destroy,
-        .fence_place = fence_place,
-        .fence_poll = fence_poll,
+        .event_create = event_create,
+        .event_destroy = event_destroy,
+        .event_record = event_record,
+        .event_poll = event_poll,
         .record_begin = record_begin,
         .record_end = record_end,
         .replay = replay,
         .recording_destroy = recording_destroy,
     };
     static Backend backend = {.table = &table, .name = "the faulty backend", .identity = "faulty"};
-    for (OpKind op = 0; op < OP_COUNT; op++)
-        table.kernels[op] = (Kernel){prepare, run};
+    for (CallKind kind = 0; kind < CALL_COUNT; kind++)
+        table.kernels[kind] = (Kernel){prepare, run};
     planted = fault;
     backend.replays = true;
     return &backend;

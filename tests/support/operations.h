@@ -4,16 +4,16 @@
 
 #include "tests/support/expect.h"
 
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
-/* The test's state points to its OpKind. A `pattern` such as "conv*" picks some by name, and NULL all. */
+/* The test's state points to its CallKind. A `pattern` such as "conv*" picks some by name, and NULL all. */
 static inline int test_each_operation(CMUnitTestFunction test, const char *pattern)
 {
-    OpKind ops[OP_COUNT];
-    struct CMUnitTest tests[OP_COUNT];
-    for (OpKind op = 0; op < OP_COUNT; op++) {
-        ops[op] = op;
-        tests[op] = (struct CMUnitTest){op_name(op), test, .initial_state = &ops[op]};
+    CallKind ops[CALL_COUNT];
+    struct CMUnitTest tests[CALL_COUNT];
+    for (CallKind kind = 0; kind < CALL_COUNT; kind++) {
+        ops[kind] = kind;
+        tests[kind] = (struct CMUnitTest){call_name(kind), test, .initial_state = &ops[kind]};
     }
     cmocka_set_test_filter(pattern);
     return cmocka_run_group_tests(tests, NULL, NULL);

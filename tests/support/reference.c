@@ -290,60 +290,60 @@ static void splice(const Call *call, double *const v[])
     }
 }
 
-static Reference *const references[OP_COUNT] = {
-    [OP_FILL] = fill,
-    [OP_COPY] = copy,
-    [OP_COPY_FINITE] = copy_finite,
-    [OP_ADD] = add,
-    [OP_NORMALIZE_INPUT] = normalize_input,
-    [OP_ACTIVATE] = activate,
-    [OP_ACTIVATE_BACKWARD] = activate_backward,
-    [OP_DROPOUT] = dropout,
-    [OP_SPLICE] = splice,
-    [OP_MAP] = reference_map,
-    [OP_MAP_BACKWARD] = reference_map_backward,
-    [OP_NOISE] = reference_noise,
-    [OP_SYMMETRIZE] = reference_symmetrize,
-    [OP_DENSITY_BITS] = reference_density_bits,
-    [OP_DENSITY_BITS_BACKWARD] = reference_density_bits_backward,
-    [OP_CONV] = reference_conv,
-    [OP_CONV_BACKWARD_DATA] = reference_conv_backward_data,
-    [OP_CONV_BACKWARD_WEIGHTS] = reference_conv_backward_weights,
-    [OP_MATMUL] = reference_matmul,
-    [OP_NORM_MOMENTS] = norm_moments,
-    [OP_NORM_COEFFICIENTS] = norm_coefficients,
-    [OP_NORM_APPLY] = norm_apply,
-    [OP_NORM_BACKWARD_SUMS] = norm_backward_sums,
-    [OP_NORM_BACKWARD_APPLY] = norm_backward_apply,
-    [OP_NORM_FOLD] = norm_fold,
-    [OP_MAX_POOL] = reference_max_pool,
-    [OP_MAX_POOL_BACKWARD] = reference_max_pool_backward,
-    [OP_RESIZE] = reference_resize,
-    [OP_RESIZE_BACKWARD] = reference_resize,
-    [OP_SPATIAL_SUM] = spatial_sum,
-    [OP_SPATIAL_SCALE] = spatial_scale,
-    [OP_SOFTMAX_LOSS] = reference_softmax_loss,
-    [OP_BCE_LOSS] = reference_bce_loss,
-    [OP_MASK_LOSS] = reference_mask_loss,
-    [OP_TWO_WAY_LOSS] = reference_two_way_loss,
-    [OP_CENTRE_LOSS] = reference_centre_loss,
-    [OP_SUM_SQUARES] = reference_sum_squares,
-    [OP_STEP_CONTROL] = reference_step_control,
-    [OP_OPTIMIZE] = reference_optimize,
-    [OP_SPARSE_CONV] = reference_sparse_conv,
-    [OP_SPARSE_CONV_WEIGHTS] = reference_sparse_conv_weights,
-    [OP_GATHER] = reference_picking,
-    [OP_SCATTER] = reference_picking,
-    [OP_SEGMENT_MAX] = reference_segment_max,
-    [OP_SEGMENT_MAX_BACKWARD] = reference_segment_max_backward,
-    [OP_UNIT_ROWS] = reference_unit_rows,
-    [OP_UNIT_ROWS_BACKWARD] = reference_unit_rows_backward,
-    [OP_AVERAGE] = reference_average,
-    [OP_ENQUEUE] = reference_enqueue,
-    [OP_ALL_REDUCE] = change_nothing,
-    [OP_ALL_GATHER] = all_gather,
-    [OP_BROADCAST] = change_nothing,
-    [OP_COLLECTIVE_WAIT] = change_nothing,
+static Reference *const references[CALL_COUNT] = {
+    [CALL_FILL] = fill,
+    [CALL_COPY] = copy,
+    [CALL_COPY_FINITE] = copy_finite,
+    [CALL_ADD] = add,
+    [CALL_NORMALIZE_INPUT] = normalize_input,
+    [CALL_ACTIVATE] = activate,
+    [CALL_ACTIVATE_BACKWARD] = activate_backward,
+    [CALL_DROPOUT] = dropout,
+    [CALL_SPLICE] = splice,
+    [CALL_MAP] = reference_map,
+    [CALL_MAP_BACKWARD] = reference_map_backward,
+    [CALL_NOISE] = reference_noise,
+    [CALL_SYMMETRIZE] = reference_symmetrize,
+    [CALL_DENSITY_BITS] = reference_density_bits,
+    [CALL_DENSITY_BITS_BACKWARD] = reference_density_bits_backward,
+    [CALL_CONV] = reference_conv,
+    [CALL_CONV_BACKWARD_DATA] = reference_conv_backward_data,
+    [CALL_CONV_BACKWARD_WEIGHTS] = reference_conv_backward_weights,
+    [CALL_MATMUL] = reference_matmul,
+    [CALL_NORM_MOMENTS] = norm_moments,
+    [CALL_NORM_COEFFICIENTS] = norm_coefficients,
+    [CALL_NORM_APPLY] = norm_apply,
+    [CALL_NORM_BACKWARD_SUMS] = norm_backward_sums,
+    [CALL_NORM_BACKWARD_APPLY] = norm_backward_apply,
+    [CALL_NORM_FOLD] = norm_fold,
+    [CALL_MAX_POOL] = reference_max_pool,
+    [CALL_MAX_POOL_BACKWARD] = reference_max_pool_backward,
+    [CALL_RESIZE] = reference_resize,
+    [CALL_RESIZE_BACKWARD] = reference_resize,
+    [CALL_SPATIAL_SUM] = spatial_sum,
+    [CALL_SPATIAL_SCALE] = spatial_scale,
+    [CALL_SOFTMAX_LOSS] = reference_softmax_loss,
+    [CALL_BCE_LOSS] = reference_bce_loss,
+    [CALL_MASK_LOSS] = reference_mask_loss,
+    [CALL_TWO_WAY_LOSS] = reference_two_way_loss,
+    [CALL_CENTRE_LOSS] = reference_centre_loss,
+    [CALL_SUM_SQUARES] = reference_sum_squares,
+    [CALL_STEP_CONTROL] = reference_step_control,
+    [CALL_OPTIMIZE] = reference_optimize,
+    [CALL_SPARSE_CONV] = reference_sparse_conv,
+    [CALL_SPARSE_CONV_WEIGHTS] = reference_sparse_conv_weights,
+    [CALL_GATHER] = reference_picking,
+    [CALL_SCATTER] = reference_picking,
+    [CALL_SEGMENT_MAX] = reference_segment_max,
+    [CALL_SEGMENT_MAX_BACKWARD] = reference_segment_max_backward,
+    [CALL_UNIT_ROWS] = reference_unit_rows,
+    [CALL_UNIT_ROWS_BACKWARD] = reference_unit_rows_backward,
+    [CALL_AVERAGE] = reference_average,
+    [CALL_ENQUEUE] = reference_enqueue,
+    [CALL_ALL_REDUCE] = change_nothing,
+    [CALL_ALL_GATHER] = all_gather,
+    [CALL_BROADCAST] = change_nothing,
+    [CALL_COLLECTIVE_WAIT] = change_nothing,
 };
 
 static Status compute(Backend *backend, const Call *whole)
@@ -351,10 +351,10 @@ static Status compute(Backend *backend, const Call *whole)
     (void)backend;
     const Call live = call_live_part(whole);
     const Call *call = &live;
-    if (!references[call->op])
-        return FAIL(STATUS_FAILED, "%s has no reference", op_name(call->op));
-    double *v[OP_MAX_OPERANDS] = {0};
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+    if (!references[call->kind])
+        return FAIL(STATUS_FAILED, "%s has no reference", call_name(call->kind));
+    double *v[CALL_MAX_OPERANDS] = {0};
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         Access access = call_access(call, operand);
         int64_t count = count_of(call, operand);
         if (access == ACCESS_NONE)
@@ -363,8 +363,8 @@ static Status compute(Backend *backend, const Call *whole)
         for (int64_t i = 0; access != ACCESS_WRITE && i < count; i++)
             v[operand][i] = element_get(&call->operands[operand], i);
     }
-    references[call->op](call, v);
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+    references[call->kind](call, v);
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         int64_t count = call_access(call, operand) >= ACCESS_WRITE ? count_of(call, operand) : 0;
         for (int64_t i = 0; v[operand] && i < count; i++)
             element_set(&call->operands[operand], i, v[operand][i]);

@@ -1,4 +1,4 @@
-/* What each operation should compute: plain loops in double precision, written from the contracts in ops.h.
+/* What each operation should compute: plain loops in double precision, written from the contracts in calls.h.
  * They share no arithmetic with the backends, and so none of its mistakes. */
 #ifndef TESTS_SUPPORT_REFERENCE_H
 #define TESTS_SUPPORT_REFERENCE_H

@@ -46,7 +46,7 @@ void reference_sparse_conv_weights(const Call *call, double *const v[])
 
 void reference_picking(const Call *call, double *const v[])
 {
-    bool gathers = call->op == OP_GATHER;
+    bool gathers = call->kind == CALL_GATHER;
     const Tensor *index = &call->operands[GATHER_INDEX];
     const Tensor *sources = &call->operands[gathers ? GATHER_X : SCATTER_Y];
     int64_t channels = tensor_channels(sources);

@@ -54,9 +54,9 @@ static void convolve(const Call *call, const Slide *slide, double *x, double *w,
             double *weights = w + (k * places + place) * group_channels;
             double *output = y + row * filters + k;
             for (int64_t c = 0; c < group_channels; c++)
-                if (call->op == OP_CONV)
+                if (call->kind == CALL_CONV)
                     *output += inputs[c] * weights[c];
-                else if (call->op == OP_CONV_BACKWARD_DATA)
+                else if (call->kind == CALL_CONV_BACKWARD_DATA)
                     inputs[c] += *output * weights[c];
                 else
                     weights[c] += *output * inputs[c];
@@ -174,8 +174,8 @@ void reference_resize(const Call *call, double *const v[])
     int64_t sources = tensor_rows(from);
     for (int64_t row = 0; row < tensor_rows(to); row++)
         for (int64_t source = 0; source < sources; source++) {
-            double weight = call->op == OP_RESIZE ? row_contribution(call, from, source, to, row)
-                                                  : row_contribution(call, to, row, from, source);
+            double weight = call->kind == CALL_RESIZE ? row_contribution(call, from, source, to, row)
+                                                      : row_contribution(call, to, row, from, source);
             for (int64_t c = 0; weight != 0 && c < channels; c++)
                 v[RESIZE_TO][row * channels + c] += weight * v[RESIZE_FROM][source * channels + c];
         }

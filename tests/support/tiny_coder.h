@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "tasks/compress/trainer/codec/bitstream.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 /* Its weights are drawn evenly from -reach to reach. */
 static inline Coder *tiny_coder(uint64_t seed, double reach)

@@ -1,5 +1,5 @@
-/* The CPU backend's table. Its memory is the host's and its work is done when `run` returns, so lanes and
- * fences have little to do. */
+/* The CPU backend's table. Its memory is the host's and its work is done when `run` returns, so streams and
+ * events have little to do. */
 #include "trainer/backend.h"
 
 #include <omp.h>
@@ -27,7 +27,7 @@ typedef struct {
     Collectives *collectives;
 } Cpu;
 
-struct Fence {
+struct Event {
     double placed_at;
 };
 
@@ -142,42 +142,42 @@ static Status cpu_transfer(Backend *backend, const Transfer *transfer)
     return STATUS_OK;
 }
 
-/* ---- Fences ---- */
+/* ---- Events ---- */
 
-static Status cpu_fence_create(Backend *backend, Fence **fence)
+static Status cpu_event_create(Backend *backend, Event **event)
 {
     (void)backend;
-    *fence = memory_new(1, sizeof **fence);
+    *event = memory_new(1, sizeof **event);
     return STATUS_OK;
 }
 
-static void cpu_fence_destroy(Backend *backend, Fence *fence)
+static void cpu_event_destroy(Backend *backend, Event *event)
 {
     (void)backend;
-    free(fence);
+    free(event);
 }
 
-static Status cpu_fence_place(Backend *backend, Fence *fence, Lane lane)
+static Status cpu_event_record(Backend *backend, Event *event, Stream stream)
 {
-    (void)backend, (void)lane;
-    fence->placed_at = clock_now();
+    (void)backend, (void)stream;
+    event->placed_at = clock_now();
     return STATUS_OK;
 }
 
-static Status cpu_fence_order(Backend *backend, Fence *fence, Lane lane)
+static Status cpu_stream_wait(Backend *backend, Event *event, Stream stream)
 {
-    (void)backend, (void)fence, (void)lane;
+    (void)backend, (void)event, (void)stream;
     return STATUS_OK;
 }
 
-static Status cpu_fence_poll(Backend *backend, Fence *fence, bool *passed)
+static Status cpu_event_poll(Backend *backend, Event *event, bool *passed)
 {
-    (void)fence;
+    (void)event;
     *passed = true;
     return collectives_check(((Cpu *)backend)->collectives);
 }
 
-static double cpu_fence_seconds(Backend *backend, Fence *from, Fence *to)
+static double cpu_event_seconds(Backend *backend, Event *from, Event *to)
 {
     (void)backend;
     return to->placed_at - from->placed_at;
@@ -188,7 +188,7 @@ static double cpu_fence_seconds(Backend *backend, Fence *from, Fence *to)
 static Status prepare_kernel(Backend *backend, Job *job)
 {
     const Cpu *cpu = (Cpu *)backend;
-    const CpuKernel *kernel = &cpu->kernels[job->call.op];
+    const CpuKernel *kernel = &cpu->kernels[job->call.kind];
     job->plan = NULL;
     unsigned mode = enter(cpu);
     job->scratch_bytes = kernel->measure ? kernel->measure(&job->call) : 0;
@@ -204,7 +204,7 @@ static Status run_kernel(Backend *backend, const Job *job)
     Job live = *job;
     live.call = call_live_part(&job->call);
     unsigned mode = enter(cpu);
-    Status status = cpu->kernels[job->call.op].run(&live);
+    Status status = cpu->kernels[job->call.kind].run(&live);
     processor_restore_mode(mode);
     return status;
 }
@@ -230,19 +230,20 @@ static BackendTable table = {
     .pin = cpu_pin,
     .unpin = cpu_unpin,
     .transfer = cpu_transfer,
-    .fence_create = cpu_fence_create,
-    .fence_destroy = cpu_fence_destroy,
-    .fence_place = cpu_fence_place,
-    .fence_order = cpu_fence_order,
-    .fence_poll = cpu_fence_poll,
-    .fence_seconds = cpu_fence_seconds,
+    .event_create = cpu_event_create,
+    .event_destroy = cpu_event_destroy,
+    .event_record = cpu_event_record,
+    .stream_wait = cpu_stream_wait,
+    .event_poll = cpu_event_poll,
+    .event_seconds = cpu_event_seconds,
 };
 
 static void fill_kernels(void)
 {
-    for (OpKind op = 0; op < OP_COUNT; op++)
-        table.kernels[op] = op_is_collective(op) ? (Kernel){.run = run_collective}
-                                                 : (Kernel){.prepare = prepare_kernel, .run = run_kernel};
+    for (CallKind kind = 0; kind < CALL_COUNT; kind++)
+        table.kernels[kind] = call_is_collective(kind)
+                                  ? (Kernel){.run = run_collective}
+                                  : (Kernel){.prepare = prepare_kernel, .run = run_kernel};
 }
 
 const BackendTable *cpu_backend(void)

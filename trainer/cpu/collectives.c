@@ -142,15 +142,15 @@ Status collectives_run(Collectives *collectives, const Call *call)
     const Tensor *x = &call->operands[0];
     void *gathered = call->operands[ALL_GATHER_Y].data;
     if (!collectives) {
-        if (call->op == OP_ALL_GATHER)
+        if (call->kind == CALL_ALL_GATHER)
             memmove(gathered, x->data, tensor_bytes(x));
         return STATUS_OK;
     }
-    if (call->op == OP_COLLECTIVE_WAIT)
+    if (call->kind == CALL_COLLECTIVE_WAIT)
         return await_length(collectives, 0);
-    RequestKind kind = call->op == OP_ALL_REDUCE   ? REQUEST_ALL_REDUCE
-                       : call->op == OP_ALL_GATHER ? REQUEST_ALL_GATHER
-                                                   : REQUEST_BROADCAST;
+    RequestKind kind = call->kind == CALL_ALL_REDUCE   ? REQUEST_ALL_REDUCE
+                       : call->kind == CALL_ALL_GATHER ? REQUEST_ALL_GATHER
+                                                       : REQUEST_BROADCAST;
     if (tensor_bytes(x) > 0)
         TRY(submit(collectives,
                    (Request){.kind = kind, .data = x->data, .bytes = tensor_bytes(x), .gathered = gathered}));

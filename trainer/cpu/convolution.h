@@ -2,19 +2,19 @@
 #ifndef TRAINER_CPU_CONVOLUTION_H
 #define TRAINER_CPU_CONVOLUTION_H
 
-#include "trainer/ops/window.h"
+#include "trainer/calls/window.h"
 
 /* x and y are the input and output of the forward direction, or their gradients. There is no padding between
  * the members, so memcmp compares two of these. */
 typedef struct {
-    OpKind op;
+    CallKind kind;
     Volume x;
     Volume y;
     Window window;
     int groups;
 } Convolution;
 
-/* `op` tells which one is written. w is fp32, and x and y are too unless the method says otherwise. */
+/* `kind` tells which one is written. w is fp32, and x and y are too unless the method says otherwise. */
 typedef struct {
     void *x;
     float *w;

@@ -19,9 +19,9 @@ typedef struct {
     CpuPrepare *prepare;
 } CpuKernel;
 
-/* Indexed by OpKind, without the collectives. */
-extern const CpuKernel cpu_kernels_baseline[OP_COUNT];
-extern const CpuKernel cpu_kernels_avx2[OP_COUNT];
-extern const CpuKernel cpu_kernels_avx512[OP_COUNT];
+/* Indexed by CallKind, without the collectives. */
+extern const CpuKernel cpu_kernels_baseline[CALL_COUNT];
+extern const CpuKernel cpu_kernels_avx2[CALL_COUNT];
+extern const CpuKernel cpu_kernels_avx512[CALL_COUNT];
 
 #endif

@@ -40,12 +40,12 @@ struct LibraryPlan {
 static const struct {
     int arguments[MEMORY_SCRATCHPAD];
     dnnl_query_t weights;
-} directions[OP_COUNT] = {
-    [OP_CONV] = {{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}, dnnl_query_weights_md},
-    [OP_CONV_BACKWARD_DATA] = {{DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST},
-                               dnnl_query_weights_md},
-    [OP_CONV_BACKWARD_WEIGHTS] = {{DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST},
-                                  dnnl_query_diff_weights_md},
+} directions[CALL_COUNT] = {
+    [CALL_CONV] = {{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}, dnnl_query_weights_md},
+    [CALL_CONV_BACKWARD_DATA] = {{DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST},
+                                 dnnl_query_weights_md},
+    [CALL_CONV_BACKWARD_WEIGHTS] = {{DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST},
+                                    dnnl_query_diff_weights_md},
 };
 
 static Status check(dnnl_status_t status, const char *action)
@@ -162,7 +162,7 @@ static bool plan_reorder(const Library *library, LibraryPlan *plan, OnednnLayout
 {
     if (dnnl_memory_desc_equal(master, chosen))
         return true;
-    bool outward = plan->conv.op == OP_CONV_BACKWARD_WEIGHTS;
+    bool outward = plan->conv.kind == CALL_CONV_BACKWARD_WEIGHTS;
     dnnl_primitive_desc_t description = NULL;
     bool made = dnnl_reorder_primitive_desc_create(&description, outward ? chosen : master, library->engine,
                                                    outward ? master : chosen, library->engine,
@@ -181,7 +181,7 @@ static bool plan_primitives(const Library *library, LibraryPlan *plan, const One
         return false;
     const OnednnLayout layouts[MEMORY_COUNT] = {
         [MEMORY_X] = request->x,
-        [MEMORY_W] = dnnl_primitive_desc_query_md(description, directions[request->op].weights, 0),
+        [MEMORY_W] = dnnl_primitive_desc_query_md(description, directions[request->kind].weights, 0),
         [MEMORY_Y] = request->y,
         [MEMORY_SCRATCHPAD] = dnnl_primitive_desc_query_md(description, dnnl_query_scratchpad_md, 0),
         [MEMORY_MASTER] = master,
@@ -200,10 +200,10 @@ static bool plan_primitives(const Library *library, LibraryPlan *plan, const One
 static bool plan_build(const Library *library, LibraryPlan *plan)
 {
     const Convolution *conv = &plan->conv;
-    DType weights_type = conv->op == OP_CONV_BACKWARD_WEIGHTS ? DTYPE_F32
-                         : conv->op == OP_CONV                ? plan->x_type
-                                                              : plan->y_type;
-    OnednnConvolution request = {.op = conv->op,
+    DType weights_type = conv->kind == CALL_CONV_BACKWARD_WEIGHTS ? DTYPE_F32
+                         : conv->kind == CALL_CONV                ? plan->x_type
+                                                                  : plan->y_type;
+    OnednnConvolution request = {.kind = conv->kind,
                                  .x = volume_layout(conv, &conv->x, plan->x_type),
                                  .w = weights_layout(conv, weights_type, false),
                                  .y = volume_layout(conv, &conv->y, plan->y_type)};
@@ -226,9 +226,9 @@ static bool is_faulty(const Convolution *conv, DType type)
     bool one_tap = convolution_taps(conv) == 1;
     int stride = conv->window.stride[AXIS_WIDTH];
     /* The sums are wrong if the last pair of channels is not whole. */
-    if (conv->op == OP_CONV_BACKWARD_DATA)
+    if (conv->kind == CALL_CONV_BACKWARD_DATA)
         return type == DTYPE_BF16 && one_tap && conv->y.channels % 2 != 0;
-    if (conv->op != OP_CONV_BACKWARD_WEIGHTS)
+    if (conv->kind != CALL_CONV_BACKWARD_WEIGHTS)
         return false;
     /* It gathers whole blocks of channels, past the end of its scratchpad. */
     if (one_tap && stride > 1 && conv->groups == 1 && conv->x.channels < CHANNEL_BLOCK)
@@ -295,10 +295,10 @@ Status library_convolve(const LibraryPlan *plan, const ConvolutionData *data)
         TRY(check(dnnl_memory_set_data_handle(plan->memories[i], addresses[i]), "take a tensor"));
     dnnl_exec_arg_t arguments[MEMORY_SCRATCHPAD + 1];
     for (int i = 0; i < MEMORY_SCRATCHPAD; i++)
-        arguments[i] = (dnnl_exec_arg_t){directions[plan->conv.op].arguments[i], plan->memories[i]};
+        arguments[i] = (dnnl_exec_arg_t){directions[plan->conv.kind].arguments[i], plan->memories[i]};
     arguments[MEMORY_SCRATCHPAD] = (dnnl_exec_arg_t){DNNL_ARG_SCRATCHPAD, plan->memories[MEMORY_SCRATCHPAD]};
 
-    bool writes_weights = plan->conv.op == OP_CONV_BACKWARD_WEIGHTS;
+    bool writes_weights = plan->conv.kind == CALL_CONV_BACKWARD_WEIGHTS;
     if (!writes_weights)
         TRY(reorder(plan, MEMORY_MASTER, MEMORY_W));
     TRY(check(dnnl_primitive_execute(plan->convolution, plan->stream, COUNT_OF(arguments), arguments),

@@ -26,11 +26,11 @@ dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const_dnnl_primitive
 {
     dnnl_primitive_desc_t description = NULL;
     dnnl_status_t status;
-    if (conv->op == OP_CONV)
+    if (conv->kind == CALL_CONV)
         status = dnnl_convolution_forward_primitive_desc_create(
             &description, engine, dnnl_forward_training, dnnl_convolution_direct, conv->x, conv->w, NULL,
             conv->y, conv->strides, NULL, conv->padding, conv->padding, attributes);
-    else if (conv->op == OP_CONV_BACKWARD_DATA)
+    else if (conv->kind == CALL_CONV_BACKWARD_DATA)
         status = dnnl_convolution_backward_data_primitive_desc_create(
             &description, engine, dnnl_convolution_direct, conv->x, conv->w, conv->y, conv->strides, NULL,
             conv->padding, conv->padding, NULL, attributes);
@@ -62,11 +62,11 @@ dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const_dnnl_primitive
 {
     dnnl_convolution_desc_t operation;
     dnnl_status_t status;
-    if (conv->op == OP_CONV)
+    if (conv->kind == CALL_CONV)
         status = dnnl_convolution_forward_desc_init(&operation, dnnl_forward_training,
                                                     dnnl_convolution_direct, conv->x, conv->w, NULL, conv->y,
                                                     conv->strides, conv->padding, conv->padding);
-    else if (conv->op == OP_CONV_BACKWARD_DATA)
+    else if (conv->kind == CALL_CONV_BACKWARD_DATA)
         status =
             dnnl_convolution_backward_data_desc_init(&operation, dnnl_convolution_direct, conv->x, conv->w,
                                                      conv->y, conv->strides, conv->padding, conv->padding);

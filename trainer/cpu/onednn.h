@@ -4,7 +4,7 @@
 
 #include <dnnl.h>
 
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 #if DNNL_VERSION_MAJOR >= 3
 typedef const_dnnl_memory_desc_t OnednnLayout;
@@ -18,7 +18,7 @@ OnednnLayout onednn_layout_new(int rank, const dnnl_dims_t dims, dnnl_data_type_
 void onednn_layout_free(OnednnLayout layout);
 
 typedef struct {
-    OpKind op;
+    CallKind kind;
     OnednnLayout x;
     OnednnLayout w;
     OnednnLayout y;

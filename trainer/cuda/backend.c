@@ -112,11 +112,11 @@ static void close_gpu(Backend *backend)
     Gpu *gpu = gpu_of(backend);
     collectives_close(gpu); /* first, or what follows could wait for a dead rank */
     choices_close(gpu);
-    products_close(gpu);
+    cublas_close(gpu);
     convolutions_close(gpu);
-    for (int lane = 0; lane < LANE_COUNT; lane++)
-        if (gpu->lanes[lane])
-            cudaStreamDestroy(gpu->lanes[lane]);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        if (gpu->streams[stream])
+            cudaStreamDestroy(gpu->streams[stream]);
     text_free(&gpu->noticed);
     free(gpu);
 }
@@ -167,11 +167,11 @@ static Status start(Gpu *gpu)
     backend->fastest = backend->lacks_bf16 ? DTYPE_F16 : DTYPE_BF16;
     identify(gpu, &properties);
     TRY(gpu_check(cudaSetDevice(backend->ordinal), "be opened"));
-    for (int lane = 0; lane < LANE_COUNT; lane++)
-        TRY(gpu_check(cudaStreamCreateWithFlags(&gpu->lanes[lane], cudaStreamNonBlocking),
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        TRY(gpu_check(cudaStreamCreateWithFlags(&gpu->streams[stream], cudaStreamNonBlocking),
                       "create a stream"));
     TRY(convolutions_open(gpu));
-    return products_open(gpu);
+    return cublas_open(gpu);
 }
 
 static Status open_gpu(const BackendOptions *options, Backend **backend)
@@ -210,71 +210,71 @@ static const BackendTable table = {
     .unpin = gpu_unpin,
     .allocate_shared = gpu_allocate_shared,
     .transfer = gpu_transfer,
-    .fence_create = gpu_fence_create,
-    .fence_destroy = gpu_fence_destroy,
-    .fence_place = gpu_fence_place,
-    .fence_order = gpu_fence_order,
-    .fence_poll = gpu_fence_poll,
-    .fence_seconds = gpu_fence_seconds,
+    .event_create = gpu_event_create,
+    .event_destroy = gpu_event_destroy,
+    .event_record = gpu_event_record,
+    .stream_wait = gpu_stream_wait,
+    .event_poll = gpu_event_poll,
+    .event_seconds = gpu_event_seconds,
     .record_begin = gpu_record_begin,
     .record_end = gpu_record_end,
     .replay = gpu_replay,
     .recording_destroy = gpu_recording_destroy,
     .kernels =
         {
-            [OP_FILL] = {NULL, gpu_fill},
-            [OP_COPY] = {NULL, gpu_copy},
-            [OP_COPY_FINITE] = {NULL, gpu_copy_finite},
-            [OP_ADD] = {NULL, gpu_add},
-            [OP_NORMALIZE_INPUT] = {NULL, gpu_normalize_input},
-            [OP_ACTIVATE] = {NULL, gpu_activate},
-            [OP_ACTIVATE_BACKWARD] = {NULL, gpu_activate_backward},
-            [OP_DROPOUT] = {NULL, gpu_dropout},
-            [OP_SPLICE] = {NULL, gpu_splice},
-            [OP_MAP] = {NULL, gpu_map},
-            [OP_MAP_BACKWARD] = {NULL, gpu_map_backward},
-            [OP_NOISE] = {NULL, gpu_noise},
-            [OP_SYMMETRIZE] = {NULL, gpu_symmetrize},
-            [OP_DENSITY_BITS] = {NULL, gpu_density_bits},
-            [OP_DENSITY_BITS_BACKWARD] = {NULL, gpu_density_bits_backward},
-            [OP_CONV] = {gpu_choose, gpu_conv},
-            [OP_CONV_BACKWARD_DATA] = {gpu_choose, gpu_conv_backward_data},
-            [OP_CONV_BACKWARD_WEIGHTS] = {gpu_choose, gpu_run_chosen},
-            [OP_MATMUL] = {gpu_choose, gpu_matmul},
-            [OP_NORM_MOMENTS] = {gpu_norm_moments_prepare, gpu_norm_moments},
-            [OP_NORM_COEFFICIENTS] = {NULL, gpu_norm_coefficients},
-            [OP_NORM_APPLY] = {NULL, gpu_norm_apply},
-            [OP_NORM_BACKWARD_SUMS] = {gpu_norm_backward_sums_prepare, gpu_norm_backward_sums},
-            [OP_NORM_BACKWARD_APPLY] = {NULL, gpu_norm_backward_apply},
-            [OP_NORM_FOLD] = {NULL, gpu_norm_fold},
-            [OP_MAX_POOL] = {NULL, gpu_max_pool},
-            [OP_MAX_POOL_BACKWARD] = {NULL, gpu_max_pool_backward},
-            [OP_RESIZE] = {gpu_choose, gpu_run_chosen},
-            [OP_RESIZE_BACKWARD] = {gpu_choose, gpu_run_chosen},
-            [OP_SPATIAL_SUM] = {gpu_spatial_sum_prepare, gpu_spatial_sum},
-            [OP_SPATIAL_SCALE] = {NULL, gpu_spatial_scale},
-            [OP_SOFTMAX_LOSS] = {NULL, gpu_softmax_loss},
-            [OP_BCE_LOSS] = {NULL, gpu_bce_loss},
-            [OP_MASK_LOSS] = {gpu_choose, gpu_run_chosen},
-            [OP_TWO_WAY_LOSS] = {gpu_two_way_loss_prepare, gpu_two_way_loss},
-            [OP_CENTRE_LOSS] = {NULL, gpu_centre_loss},
-            [OP_SUM_SQUARES] = {gpu_sum_squares_prepare, gpu_sum_squares},
-            [OP_STEP_CONTROL] = {NULL, gpu_step_control},
-            [OP_OPTIMIZE] = {NULL, gpu_optimize},
-            [OP_SPARSE_CONV] = {gpu_choose, gpu_run_chosen},
-            [OP_SPARSE_CONV_WEIGHTS] = {gpu_choose, gpu_run_chosen},
-            [OP_GATHER] = {NULL, gpu_gather},
-            [OP_SCATTER] = {gpu_choose, gpu_run_chosen},
-            [OP_SEGMENT_MAX] = {gpu_choose, gpu_run_chosen},
-            [OP_SEGMENT_MAX_BACKWARD] = {NULL, gpu_segment_max_backward},
-            [OP_UNIT_ROWS] = {NULL, gpu_unit_rows},
-            [OP_UNIT_ROWS_BACKWARD] = {NULL, gpu_unit_rows_backward},
-            [OP_AVERAGE] = {NULL, gpu_average},
-            [OP_ENQUEUE] = {NULL, gpu_enqueue},
-            [OP_ALL_REDUCE] = {NULL, gpu_collective},
-            [OP_ALL_GATHER] = {NULL, gpu_collective},
-            [OP_BROADCAST] = {NULL, gpu_collective},
-            [OP_COLLECTIVE_WAIT] = {NULL, gpu_collective_wait},
+            [CALL_FILL] = {NULL, gpu_fill},
+            [CALL_COPY] = {NULL, gpu_copy},
+            [CALL_COPY_FINITE] = {NULL, gpu_copy_finite},
+            [CALL_ADD] = {NULL, gpu_add},
+            [CALL_NORMALIZE_INPUT] = {NULL, gpu_normalize_input},
+            [CALL_ACTIVATE] = {NULL, gpu_activate},
+            [CALL_ACTIVATE_BACKWARD] = {NULL, gpu_activate_backward},
+            [CALL_DROPOUT] = {NULL, gpu_dropout},
+            [CALL_SPLICE] = {NULL, gpu_splice},
+            [CALL_MAP] = {NULL, gpu_map},
+            [CALL_MAP_BACKWARD] = {NULL, gpu_map_backward},
+            [CALL_NOISE] = {NULL, gpu_noise},
+            [CALL_SYMMETRIZE] = {NULL, gpu_symmetrize},
+            [CALL_DENSITY_BITS] = {NULL, gpu_density_bits},
+            [CALL_DENSITY_BITS_BACKWARD] = {NULL, gpu_density_bits_backward},
+            [CALL_CONV] = {gpu_choose, gpu_conv},
+            [CALL_CONV_BACKWARD_DATA] = {gpu_choose, gpu_conv_backward_data},
+            [CALL_CONV_BACKWARD_WEIGHTS] = {gpu_choose, gpu_run_chosen},
+            [CALL_MATMUL] = {gpu_choose, gpu_matmul},
+            [CALL_NORM_MOMENTS] = {gpu_norm_moments_prepare, gpu_norm_moments},
+            [CALL_NORM_COEFFICIENTS] = {NULL, gpu_norm_coefficients},
+            [CALL_NORM_APPLY] = {NULL, gpu_norm_apply},
+            [CALL_NORM_BACKWARD_SUMS] = {gpu_norm_backward_sums_prepare, gpu_norm_backward_sums},
+            [CALL_NORM_BACKWARD_APPLY] = {NULL, gpu_norm_backward_apply},
+            [CALL_NORM_FOLD] = {NULL, gpu_norm_fold},
+            [CALL_MAX_POOL] = {NULL, gpu_max_pool},
+            [CALL_MAX_POOL_BACKWARD] = {NULL, gpu_max_pool_backward},
+            [CALL_RESIZE] = {gpu_choose, gpu_run_chosen},
+            [CALL_RESIZE_BACKWARD] = {gpu_choose, gpu_run_chosen},
+            [CALL_SPATIAL_SUM] = {gpu_spatial_sum_prepare, gpu_spatial_sum},
+            [CALL_SPATIAL_SCALE] = {NULL, gpu_spatial_scale},
+            [CALL_SOFTMAX_LOSS] = {NULL, gpu_softmax_loss},
+            [CALL_BCE_LOSS] = {NULL, gpu_bce_loss},
+            [CALL_MASK_LOSS] = {gpu_choose, gpu_run_chosen},
+            [CALL_TWO_WAY_LOSS] = {gpu_two_way_loss_prepare, gpu_two_way_loss},
+            [CALL_CENTRE_LOSS] = {NULL, gpu_centre_loss},
+            [CALL_SUM_SQUARES] = {gpu_sum_squares_prepare, gpu_sum_squares},
+            [CALL_STEP_CONTROL] = {NULL, gpu_step_control},
+            [CALL_OPTIMIZE] = {NULL, gpu_optimize},
+            [CALL_SPARSE_CONV] = {gpu_choose, gpu_run_chosen},
+            [CALL_SPARSE_CONV_WEIGHTS] = {gpu_choose, gpu_run_chosen},
+            [CALL_GATHER] = {NULL, gpu_gather},
+            [CALL_SCATTER] = {gpu_choose, gpu_run_chosen},
+            [CALL_SEGMENT_MAX] = {gpu_choose, gpu_run_chosen},
+            [CALL_SEGMENT_MAX_BACKWARD] = {NULL, gpu_segment_max_backward},
+            [CALL_UNIT_ROWS] = {NULL, gpu_unit_rows},
+            [CALL_UNIT_ROWS_BACKWARD] = {NULL, gpu_unit_rows_backward},
+            [CALL_AVERAGE] = {NULL, gpu_average},
+            [CALL_ENQUEUE] = {NULL, gpu_enqueue},
+            [CALL_ALL_REDUCE] = {NULL, gpu_collective},
+            [CALL_ALL_GATHER] = {NULL, gpu_collective},
+            [CALL_BROADCAST] = {NULL, gpu_collective},
+            [CALL_COLLECTIVE_WAIT] = {NULL, gpu_collective_wait},
         },
 };
 

@@ -38,7 +38,7 @@ Candidates *candidates_create(Gpu *gpu, const Call *call)
     Candidates *list = memory_new(1, sizeof *list);
     list->gpu = gpu;
     list->call = call;
-    append(list, candidate_of(methods_of(call->op), NULL));
+    append(list, candidate_of(methods_of(call->kind), NULL));
     return list;
 }
 
@@ -75,16 +75,16 @@ void candidate_crashed(Gpu *gpu, const Candidate *candidate, const char *reason)
     free(key);
 }
 
-void candidate_reject(Gpu *gpu, OpKind op, const Candidate *candidate, const char *reason)
+void candidate_reject(Gpu *gpu, CallKind kind, const Candidate *candidate, const char *reason)
 {
-    char *key = string_format(METHOD_OFF_KEY, op_name(op), candidate->family);
+    char *key = string_format(METHOD_OFF_KEY, call_name(kind), candidate->family);
     gpu_notice(gpu, key, "%s, as %s; the run goes on without it", key, reason);
     free(key);
 }
 
 static bool is_off(const Candidates *list, const Candidate *candidate)
 {
-    char *keys[] = {string_format(METHOD_OFF_KEY, op_name(list->call->op), candidate->family),
+    char *keys[] = {string_format(METHOD_OFF_KEY, call_name(list->call->kind), candidate->family),
                     crash_key(candidate, false), crash_key(candidate, candidate->engine != NULL)};
     bool off = false;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
@@ -102,7 +102,7 @@ static bool is_off(const Candidates *list, const Candidate *candidate)
 
 static size_t index_of(const Candidates *list, const Method *method)
 {
-    return (size_t)(method - methods_of(list->call->op));
+    return (size_t)(method - methods_of(list->call->kind));
 }
 
 /* Empty, with the reason as the latest error, if cuDNN has none. */

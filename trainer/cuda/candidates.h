@@ -50,7 +50,7 @@ Status candidate_run(Backend *backend, const Job *job);
 
 /* Both tell the user. A wrong result rules it out for this call alone; after a crash or a hang, no run on
  * such a card tries it again. */
-void candidate_reject(Gpu *gpu, OpKind op, const Candidate *candidate, const char *reason);
+void candidate_reject(Gpu *gpu, CallKind kind, const Candidate *candidate, const char *reason);
 void candidate_crashed(Gpu *gpu, const Candidate *candidate, const char *reason);
 
 #endif

@@ -1,6 +1,7 @@
 /* CenterNet's losses. */
 #include "trainer/cuda/launch.cuh"
-#include "trainer/ops/centre.h"
+
+#include "trainer/calls/centre.h"
 
 namespace
 {

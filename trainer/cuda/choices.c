@@ -39,16 +39,16 @@ static void describe_convolution(const Call *call, Text *key)
 /* The parameters that decide how memory is read. */
 static int variant_of(const Call *call)
 {
-    const OpParams *params = &call->params;
-    switch (call->op) {
-    case OP_MATMUL:
+    const CallParams *params = &call->params;
+    switch (call->kind) {
+    case CALL_MATMUL:
         return params->matmul.transpose_a + 2 * params->matmul.transpose_b;
-    case OP_SPARSE_CONV:
+    case CALL_SPARSE_CONV:
         return params->sparse.transposed + 2 * params->sparse.mirrored;
-    case OP_RESIZE:
-    case OP_RESIZE_BACKWARD:
+    case CALL_RESIZE:
+    case CALL_RESIZE_BACKWARD:
         return (int)params->interpolation;
-    case OP_MASK_LOSS:
+    case CALL_MASK_LOSS:
         return params->kept_pixels;
     default:
         return 0;
@@ -57,10 +57,10 @@ static int variant_of(const Call *call)
 
 static void describe_operands(const Call *call, Text *key)
 {
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         const Tensor *tensor = &call->operands[operand];
         if (tensor_present(tensor))
-            text_add(key, ".%s", op_operand_name(call->op, operand));
+            text_add(key, ".%s", call_operand_name(call->kind, operand));
         for (int axis = 0; axis < tensor->shape.rank; axis++)
             text_add(key, "%s%lld", axis ? "x" : "", (long long)tensor->shape.dims[axis]);
     }
@@ -72,10 +72,10 @@ static char *key_of(const Gpu *gpu, const Job *job)
     const Call *call = &job->call;
     Text key = {0};
     text_add(&key, "cudnn%zu.sm%dx%d.%s.%s%s", nvidia.cudnnGetVersion(), gpu->architecture,
-             gpu->multiprocessors, op_name(call->op),
+             gpu->multiprocessors, call_name(call->kind),
              backend_precision_name(&gpu->backend, call_precision(call)),
              gpu->options.deterministic ? "" : ".any");
-    bool convolves = call->op >= OP_CONV && call->op <= OP_CONV_BACKWARD_WEIGHTS;
+    bool convolves = call->kind >= CALL_CONV && call->kind <= CALL_CONV_BACKWARD_WEIGHTS;
     (convolves ? describe_convolution : describe_operands)(call, &key);
     if (job->method)
         text_add(&key, " by %s", job->method);
@@ -155,7 +155,7 @@ static Status tune(const Question *question, Candidate **chosen, bool *fair)
         gpu_notice(question->gpu, "room",
                    "the GPU has no room to try its kernels for %s, and takes an untimed one; a smaller batch "
                    "may be faster",
-                   op_name(question->call->op));
+                   call_name(question->call->kind));
     }
     keep(list, verdict.best, chosen);
     return status;
@@ -236,7 +236,7 @@ static Status choose(const Question *question, const char *wanted, Candidate **c
 {
     if (wanted)
         return take_untried(question, wanted, chosen);
-    for (const Method *method = methods_of(question->call->op) + 1; method->name; method++)
+    for (const Method *method = methods_of(question->call->kind) + 1; method->name; method++)
         if (method_offered(question->gpu, method, question->call))
             return choose_for_run(question, chosen);
     return take_untried(question, METHOD_PLAIN, chosen);

@@ -21,7 +21,7 @@ static const double PAUSE_SECONDS = 1e-3;
 struct Collectives {
     ncclComm_t communicator;
     cudaStream_t stream;
-    cudaEvent_t event; /* orders the stream against the compute lane, in either direction */
+    cudaEvent_t event; /* orders the stream against the compute stream, in either direction */
 };
 
 static Status check(ncclResult_t result, const char *action)
@@ -231,10 +231,10 @@ Status gpu_collective_wait(Backend *backend, const Job *job)
 static ncclResult_t enqueue(const Collectives *collectives, const Call *call)
 {
     const Tensor *x = &call->operands[0];
-    if (call->op == OP_ALL_REDUCE)
+    if (call->kind == CALL_ALL_REDUCE)
         return nvidia.ncclAllReduce(x->data, x->data, (size_t)tensor_count(x), ncclFloat32, ncclSum,
                                     collectives->communicator, collectives->stream);
-    if (call->op == OP_ALL_GATHER)
+    if (call->kind == CALL_ALL_GATHER)
         return nvidia.ncclAllGather(x->data, call->operands[ALL_GATHER_Y].data, tensor_bytes(x), ncclUint8,
                                     collectives->communicator, collectives->stream);
     return nvidia.ncclBroadcast(x->data, x->data, tensor_bytes(x), ncclUint8, 0, collectives->communicator,
@@ -244,12 +244,12 @@ static ncclResult_t enqueue(const Collectives *collectives, const Call *call)
 /* With one rank, only a gather has anything to do. */
 static Status run_alone(Backend *backend, const Call *call)
 {
-    if (call->op != OP_ALL_GATHER)
+    if (call->kind != CALL_ALL_GATHER)
         return STATUS_OK;
     const Tensor *x = &call->operands[ALL_GATHER_X];
     const Tensor *y = &call->operands[ALL_GATHER_Y];
     return gpu_transfer(backend,
-                        &(Transfer){LANE_COMPUTE, COPY_ON_DEVICE, y->data, x->data, tensor_bytes(x)});
+                        &(Transfer){STREAM_COMPUTE, COPY_ON_DEVICE, y->data, x->data, tensor_bytes(x)});
 }
 
 Status gpu_collective(Backend *backend, const Job *job)

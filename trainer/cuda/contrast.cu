@@ -1,6 +1,7 @@
 /* Embeddings of one length, and the state that follows the weights: moving averages and queues. */
 #include "trainer/cuda/launch.cuh"
-#include "trainer/ops/contrast.h"
+
+#include "trainer/calls/contrast.h"
 
 namespace
 {

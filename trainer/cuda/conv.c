@@ -10,7 +10,7 @@ Status convolutions_open(Gpu *gpu)
     planner->deterministic = gpu->options.deterministic;
     planner->tf32 = gpu->backend.tf32;
     TRY(cudnn_check(nvidia.cudnnCreate(&planner->handle), "start"));
-    return cudnn_check(nvidia.cudnnSetStream(planner->handle, gpu->lanes[LANE_COMPUTE]), "start");
+    return cudnn_check(nvidia.cudnnSetStream(planner->handle, gpu->streams[STREAM_COMPUTE]), "start");
 }
 
 void convolutions_close(Gpu *gpu)
@@ -38,7 +38,7 @@ static Staging staging_of(const Job *job)
     Staging staging = {form, candidate->engine, .whole = conv_problem(&job->call)};
     staging.given = form_apply(form, &staging.whole);
     /* No engine makes an fp32 weight gradient of 16-bit tensors, and ours are planned to overwrite it. */
-    bool adds_to_dw = job->call.op == OP_CONV_BACKWARD_WEIGHTS &&
+    bool adds_to_dw = job->call.kind == CALL_CONV_BACKWARD_WEIGHTS &&
                       (staging.whole.type != DTYPE_F32 || job->call.params.conv.accumulate || form->splits);
     for (Side side = SIDE_X; side <= SIDE_W; side++)
         if (form->channels || (side == SIDE_W && adds_to_dw))
@@ -57,7 +57,7 @@ Status gpu_cudnn_prepare(Backend *backend, Job *job)
 /* Moves a result from the scratch to its operand. */
 static Status unstage(Backend *backend, const Job *job, const Staging *staging, const void *from, bool adds)
 {
-    Side side = conv_result(job->call.op);
+    Side side = conv_result(job->call.kind);
     const Tensor *result = conv_operand(&job->call, side);
     adds |= side == SIDE_W && job->call.params.conv.accumulate;
     if (!staging->form->channels)
@@ -69,7 +69,7 @@ static Status unstage(Backend *backend, const Job *job, const Staging *staging, 
 Status gpu_cudnn(Backend *backend, const Job *job)
 {
     Staging staging = staging_of(job);
-    Side result = conv_result(job->call.op);
+    Side result = conv_result(job->call.kind);
     char *scratch = job->scratch;
     void *tensors[SIDE_COUNT];
     for (Side side = 0; side < SIDE_COUNT; side++) {

@@ -1,6 +1,7 @@
 /* Filling, copying and converting. */
 #include "trainer/cuda/launch.cuh"
-#include "trainer/ops/elementary.h"
+
+#include "trainer/calls/elementary.h"
 
 namespace
 {

@@ -132,7 +132,7 @@ struct StoreTransposed {
 Convolution sliding_of(const Job *job)
 {
     Convolution conv = convolution_of(job);
-    if (job->call.op == OP_CONV_BACKWARD_DATA) {
+    if (job->call.kind == CALL_CONV_BACKWARD_DATA) {
         std::swap(conv.input, conv.output);
         std::swap(conv.x, conv.y);
         for (int &padding : conv.window.padding)
@@ -157,10 +157,10 @@ template <typename P, int STRIDE>
 Status run_sliding(Backend *backend, const Job *job, const Convolution &conv)
 {
     Tiling tiling = tile_lines<P>(backend, conv);
-    if (job->call.op != OP_CONV_BACKWARD_WEIGHTS) {
+    if (job->call.kind != CALL_CONV_BACKWARD_WEIGHTS) {
         TRY(transpose_weights(backend, conv));
         return launch(backend, slide_kernel<P, STRIDE>, tiling.grid, conv, tiling.columns,
-                      job->call.op != OP_CONV);
+                      job->call.kind != CALL_CONV);
     }
     TRY(launch(backend, slide_weights_kernel<P, STRIDE>, tiling.grid, conv, tiling.columns));
     StoreGradient gradient = {static_cast<float *>(conv.w), job->call.params.conv.accumulate};
@@ -172,7 +172,7 @@ Status run_sliding(Backend *backend, const Job *job, const Convolution &conv)
 
 bool gpu_depthwise_gather_takes(const Gpu *, const Call *call)
 {
-    return call->op != OP_CONV_BACKWARD_WEIGHTS && is_3d_depthwise(call);
+    return call->kind != CALL_CONV_BACKWARD_WEIGHTS && is_3d_depthwise(call);
 }
 
 Status gpu_depthwise_gather_prepare(Backend *, Job *job)
@@ -184,8 +184,8 @@ Status gpu_depthwise_gather_prepare(Backend *, Job *job)
 Status gpu_depthwise_gather(Backend *backend, const Job *job)
 {
     Convolution conv = convolution_of(job);
-    bool forward = job->call.op == OP_CONV;
-    int64_t count = tensor_count(conv_operand(&job->call, conv_result(job->call.op)));
+    bool forward = job->call.kind == CALL_CONV;
+    int64_t count = tensor_count(conv_operand(&job->call, conv_result(job->call.kind)));
     TRY(transpose_weights(backend, conv));
     return with_channels(conv.type, conv.input.channels, [&](auto pack) {
         using P = decltype(pack);
@@ -197,7 +197,7 @@ Status gpu_depthwise_gather(Backend *backend, const Job *job)
 bool gpu_depthwise_slide_takes(const Gpu *, const Call *call)
 {
     const Window &window = call->params.conv.window;
-    int longest_stride = call->op == OP_CONV_BACKWARD_DATA ? 1 : 2;
+    int longest_stride = call->kind == CALL_CONV_BACKWARD_DATA ? 1 : 2;
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
         if (window.kernel[axis] != SIDE || window.stride[axis] > longest_stride)
             return false;
@@ -210,7 +210,7 @@ Status gpu_depthwise_slide_prepare(Backend *backend, Job *job)
     return with_type(conv.type, [&](auto pack) {
         int64_t walkers = walkers_of(tile_lines<Word<decltype(pack)>>(backend, conv));
         job->scratch_bytes =
-            (job->call.op == OP_CONV_BACKWARD_WEIGHTS ? walkers : 1) * conv.weights() * sizeof(float);
+            (job->call.kind == CALL_CONV_BACKWARD_WEIGHTS ? walkers : 1) * conv.weights() * sizeof(float);
         return STATUS_OK;
     });
 }

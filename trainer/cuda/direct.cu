@@ -123,7 +123,7 @@ Status gpu_direct_prepare(Backend *backend, Job *job)
 {
     Convolution conv = convolution_of(job);
     int64_t copies =
-        job->call.op == OP_CONV_BACKWARD_WEIGHTS ? slices_of(backend, conv) : job->call.op == OP_CONV;
+        job->call.kind == CALL_CONV_BACKWARD_WEIGHTS ? slices_of(backend, conv) : job->call.kind == CALL_CONV;
     job->scratch_bytes = copies * conv.weights() * sizeof(float);
     return STATUS_OK;
 }
@@ -131,12 +131,12 @@ Status gpu_direct_prepare(Backend *backend, Job *job)
 Status gpu_direct(Backend *backend, const Job *job)
 {
     Convolution conv = convolution_of(job);
-    int64_t count = tensor_count(conv_operand(&job->call, conv_result(job->call.op)));
-    if (job->call.op == OP_CONV) {
+    int64_t count = tensor_count(conv_operand(&job->call, conv_result(job->call.kind)));
+    if (job->call.kind == CALL_CONV) {
         TRY(transpose_weights(backend, conv));
         return launch_direct(backend, count, Forward{conv});
     }
-    if (job->call.op == OP_CONV_BACKWARD_DATA)
+    if (job->call.kind == CALL_CONV_BACKWARD_DATA)
         return launch_direct(backend, count, BackwardData{conv});
     int64_t slices = slices_of(backend, conv);
     TRY(launch_direct(backend, slices * count, BackwardWeights{conv, slices}));

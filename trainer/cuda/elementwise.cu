@@ -1,7 +1,8 @@
 /* Arithmetic element by element: sums, activations, dropout and the normalisation of images. */
 #include "trainer/cuda/launch.cuh"
-#include "trainer/ops/dropout.h"
-#include "trainer/ops/input.h"
+
+#include "trainer/calls/dropout.h"
+#include "trainer/calls/input.h"
 
 namespace
 {

@@ -8,7 +8,7 @@
 #include "trainer/backend.h"
 
 typedef struct Choice Choice;
-typedef struct Products Products;
+typedef struct Cublas Cublas;
 typedef struct Collectives Collectives;
 
 typedef struct {
@@ -17,10 +17,10 @@ typedef struct {
     int architecture; /* 90 for sm_90 */
     int multiprocessors;
     size_t memory_bytes;
-    cudaStream_t lanes[LANE_COUNT];
+    cudaStream_t streams[STREAM_COUNT];
     struct Planner *planner;
     Choice *choices;
-    Products *products;
+    Cublas *cublas;
     Collectives *collectives; /* NULL while this rank is alone */
     Text noticed;             /* the subjects that the user has been told of */
 } Gpu;
@@ -35,7 +35,7 @@ static inline Gpu *gpu_of(Backend *backend)
 
 static inline cudaStream_t gpu_stream(Backend *backend)
 {
-    return gpu_of(backend)->lanes[LANE_COMPUTE];
+    return gpu_of(backend)->streams[STREAM_COMPUTE];
 }
 
 /* A failure reads "the GPU cannot ACTION: REASON". */
@@ -56,17 +56,17 @@ size_t gpu_free_bytes(Backend *backend);
 Status gpu_pin(Backend *backend, void *host, size_t bytes);
 void gpu_unpin(Backend *backend, void *host);
 Status gpu_transfer(Backend *backend, const Transfer *transfer);
-/* On the compute lane. */
+/* On the compute stream. */
 Status gpu_set_bytes(Backend *backend, void *memory, int value, size_t bytes);
 
-/* lanes.c */
+/* streams.c */
 cudaError_t gpu_query(cudaEvent_t event);
-Status gpu_fence_create(Backend *backend, Fence **fence);
-void gpu_fence_destroy(Backend *backend, Fence *fence);
-Status gpu_fence_place(Backend *backend, Fence *fence, Lane lane);
-Status gpu_fence_order(Backend *backend, Fence *fence, Lane lane);
-Status gpu_fence_poll(Backend *backend, Fence *fence, bool *passed);
-double gpu_fence_seconds(Backend *backend, Fence *from, Fence *to);
+Status gpu_event_create(Backend *backend, Event **event);
+void gpu_event_destroy(Backend *backend, Event *event);
+Status gpu_event_record(Backend *backend, Event *event, Stream stream);
+Status gpu_stream_wait(Backend *backend, Event *event, Stream stream);
+Status gpu_event_poll(Backend *backend, Event *event, bool *passed);
+double gpu_event_seconds(Backend *backend, Event *from, Event *to);
 Status gpu_record_begin(Backend *backend);
 Status gpu_record_end(Backend *backend, Recording **recording);
 Status gpu_replay(Backend *backend, Recording *recording);
@@ -76,8 +76,8 @@ void gpu_recording_destroy(Backend *backend, Recording *recording);
 void choices_close(Gpu *gpu);
 Status convolutions_open(Gpu *gpu);
 void convolutions_close(Gpu *gpu);
-Status products_open(Gpu *gpu);
-void products_close(Gpu *gpu);
+Status cublas_open(Gpu *gpu);
+void cublas_close(Gpu *gpu);
 int collectives_version(void);
 Status collectives_join(Backend *backend, const Membership *membership);
 Status collectives_health(const Gpu *gpu);

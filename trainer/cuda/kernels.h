@@ -1,5 +1,5 @@
 /* The functions of the CUDA backend's tables of kernels and of methods. All queue their work on the compute
- * lane. */
+ * stream. */
 #ifndef TRAINER_CUDA_KERNELS_H
 #define TRAINER_CUDA_KERNELS_H
 

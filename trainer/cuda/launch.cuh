@@ -1,4 +1,6 @@
-/* Launching kernels: choosing the instance for a type, and the shapes of launch that several share. */
+/* Launching kernels: choosing the instance for a type, and the shapes of launch that several share.
+ *
+ * Include this, or a header that does, before any header of C: it gives their functions C linkage. */
 #ifndef TRAINER_CUDA_LAUNCH_CUH
 #define TRAINER_CUDA_LAUNCH_CUH
 

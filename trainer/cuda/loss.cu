@@ -2,7 +2,8 @@
 #include <climits>
 
 #include "trainer/cuda/launch.cuh"
-#include "trainer/ops/loss.h"
+
+#include "trainer/calls/loss.h"
 
 namespace
 {

@@ -1,6 +1,7 @@
 /* Functions of one or two tensors, element by element, and the small operations of entropy models. */
 #include "trainer/cuda/launch.cuh"
-#include "trainer/ops/map.h"
+
+#include "trainer/calls/map.h"
 
 namespace
 {

@@ -1,7 +1,8 @@
 /* The loss of clips against their masks. Both methods find the hardness of the last pixel of each frame that
  * is kept, tally the frame, and then give a thread to each clip. */
 #include "trainer/cuda/columns.cuh"
-#include "trainer/ops/mask_loss.h"
+
+#include "trainer/calls/mask_loss.h"
 
 namespace
 {

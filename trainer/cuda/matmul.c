@@ -9,7 +9,7 @@
 /* Without a workspace of ours, cuBLAS would allocate one inside each captured graph. */
 enum { WORKSPACE_BYTES = 4 << 20 };
 
-struct Products {
+struct Cublas {
     cublasHandle_t handle;
     void *workspace;
 };
@@ -21,27 +21,27 @@ static Status check(cublasStatus_t status, const char *action)
     return FAIL(STATUS_FAILED, "cuBLAS cannot %s: %s", action, nvidia.cublasGetStatusString(status));
 }
 
-Status products_open(Gpu *gpu)
+Status cublas_open(Gpu *gpu)
 {
-    Products *products = gpu->products = memory_new(1, sizeof *products);
-    TRY(gpu_allocate(&gpu->backend, WORKSPACE_BYTES, &products->workspace));
-    TRY(check(nvidia.cublasCreate_v2(&products->handle), "start"));
+    Cublas *cublas = gpu->cublas = memory_new(1, sizeof *cublas);
+    TRY(gpu_allocate(&gpu->backend, WORKSPACE_BYTES, &cublas->workspace));
+    TRY(check(nvidia.cublasCreate_v2(&cublas->handle), "start"));
     /* In this order: setting the stream forgets the workspace. The default mode has no TF32. */
-    TRY(check(nvidia.cublasSetStream_v2(products->handle, gpu->lanes[LANE_COMPUTE]), "start"));
-    TRY(check(nvidia.cublasSetWorkspace_v2(products->handle, products->workspace, WORKSPACE_BYTES), "start"));
-    return check(nvidia.cublasSetMathMode(products->handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+    TRY(check(nvidia.cublasSetStream_v2(cublas->handle, gpu->streams[STREAM_COMPUTE]), "start"));
+    TRY(check(nvidia.cublasSetWorkspace_v2(cublas->handle, cublas->workspace, WORKSPACE_BYTES), "start"));
+    return check(nvidia.cublasSetMathMode(cublas->handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
                  "start");
 }
 
-void products_close(Gpu *gpu)
+void cublas_close(Gpu *gpu)
 {
-    Products *products = gpu->products;
-    if (!products)
+    Cublas *cublas = gpu->cublas;
+    if (!cublas)
         return;
-    if (products->handle)
-        nvidia.cublasDestroy_v2(products->handle);
-    gpu_release(&gpu->backend, products->workspace);
-    free(products);
+    if (cublas->handle)
+        nvidia.cublasDestroy_v2(cublas->handle);
+    gpu_release(&gpu->backend, cublas->workspace);
+    free(cublas);
 }
 
 /* cuBLAS reads matrices by columns, and so sees ours transposed: it is asked for y' = b' a'. */
@@ -61,7 +61,7 @@ static Status multiply(Backend *backend, const Job *job, cublasComputeType_t ari
     const float alpha = 1;
     const float beta = params->accumulate ? 1 : 0;
     return check(nvidia.cublasGemmEx(
-                     gpu_of(backend)->products->handle, params->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
+                     gpu_of(backend)->cublas->handle, params->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
                      params->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, (int)columns, (int)rows, (int)depth,
                      &alpha, b->data, types[b->type], (int)(params->transpose_b ? depth : columns), a->data,
                      types[a->type], (int)(params->transpose_a ? rows : depth), &beta, y->data,

@@ -1,7 +1,8 @@
 /* The maximum over runs of rows, and its gradient. */
 #include "trainer/cuda/columns.cuh"
-#include "trainer/ops/points.h"
-#include "trainer/ops/window.h"
+
+#include "trainer/calls/points.h"
+#include "trainer/calls/window.h"
 
 namespace
 {

@@ -72,7 +72,7 @@ Status gpu_transfer(Backend *backend, const Transfer *transfer)
     if (transfer->bytes == 0)
         return STATUS_OK;
     return gpu_check(cudaMemcpyAsync(transfer->to, transfer->from, transfer->bytes,
-                                     kinds[transfer->direction], gpu_of(backend)->lanes[transfer->lane]),
+                                     kinds[transfer->direction], gpu_of(backend)->streams[transfer->stream]),
                      "copy memory");
 }
 

@@ -63,27 +63,27 @@ static const Method resize[] = {
     {0},
 };
 
-const Method *methods_of(OpKind op)
+const Method *methods_of(CallKind kind)
 {
-    static const Method *const lists[OP_COUNT] = {
-        [OP_CONV] = convolution,
-        [OP_CONV_BACKWARD_DATA] = convolution,
-        [OP_CONV_BACKWARD_WEIGHTS] = convolution,
-        [OP_MATMUL] = matmul,
-        [OP_RESIZE] = resize,
-        [OP_RESIZE_BACKWARD] = resize,
-        [OP_MASK_LOSS] = mask_loss,
-        [OP_SPARSE_CONV] = sparse_conv,
-        [OP_SPARSE_CONV_WEIGHTS] = sparse_conv_weights,
-        [OP_SCATTER] = scatter,
-        [OP_SEGMENT_MAX] = segment_max,
+    static const Method *const lists[CALL_COUNT] = {
+        [CALL_CONV] = convolution,
+        [CALL_CONV_BACKWARD_DATA] = convolution,
+        [CALL_CONV_BACKWARD_WEIGHTS] = convolution,
+        [CALL_MATMUL] = matmul,
+        [CALL_RESIZE] = resize,
+        [CALL_RESIZE_BACKWARD] = resize,
+        [CALL_MASK_LOSS] = mask_loss,
+        [CALL_SPARSE_CONV] = sparse_conv,
+        [CALL_SPARSE_CONV_WEIGHTS] = sparse_conv_weights,
+        [CALL_SCATTER] = scatter,
+        [CALL_SEGMENT_MAX] = segment_max,
     };
-    return lists[op];
+    return lists[kind];
 }
 
-const char *gpu_fast_method(OpKind op, int index)
+const char *gpu_fast_method(CallKind kind, int index)
 {
-    return methods_of(op) ? methods_of(op)[1 + index].name : NULL;
+    return methods_of(kind) ? methods_of(kind)[1 + index].name : NULL;
 }
 
 const Kernel *method_kernel(const Method *method)

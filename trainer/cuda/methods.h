@@ -19,7 +19,7 @@ typedef struct {
 } Method;
 
 /* The plain one first, and after the last one without a name. */
-const Method *methods_of(OpKind op);
+const Method *methods_of(CallKind kind);
 const Kernel *method_kernel(const Method *method);
 bool method_takes(const Gpu *gpu, const Method *method, const Call *call);
 
@@ -29,6 +29,6 @@ bool method_offered(const Gpu *gpu, const Method *method, const Call *call);
 /* Whether that variable is set. */
 bool methods_are_named(void);
 
-const char *gpu_fast_method(OpKind op, int index);
+const char *gpu_fast_method(CallKind kind, int index);
 
 #endif

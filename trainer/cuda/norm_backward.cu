@@ -2,7 +2,7 @@
  * dx. */
 #include "trainer/cuda/columns.cuh"
 
-#include "trainer/ops/norm.h"
+#include "trainer/calls/norm.h"
 
 namespace
 {

@@ -8,7 +8,7 @@
 #include <cuda_fp16.h>
 #include <type_traits>
 
-#include "trainer/ops/activation.h"
+#include "trainer/calls/activation.h"
 
 #define DEVICE __device__ __forceinline__
 

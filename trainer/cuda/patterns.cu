@@ -1,7 +1,8 @@
 /* Making up operands for a trial, and measuring how far two results differ, without leaving the device. */
-#include "base/random.h"
 #include "trainer/cuda/launch.cuh"
-#include "trainer/ops/elementary.h"
+
+#include "base/random.h"
+#include "trainer/calls/elementary.h"
 
 namespace
 {

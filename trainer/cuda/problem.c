@@ -8,24 +8,24 @@ enum { FOLD = 2, MOST_FOLDED_CHANNELS = 4, PART_ALIGNMENT = 16 };
 const Tensor *conv_operand(const Call *call, Side side)
 {
     static const int operands[][SIDE_COUNT] = {
-        [OP_CONV] = {CONV_X, CONV_W, CONV_Y},
-        [OP_CONV_BACKWARD_DATA] = {CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY},
-        [OP_CONV_BACKWARD_WEIGHTS] = {CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW,
-                                      CONV_BACKWARD_WEIGHTS_DY},
+        [CALL_CONV] = {CONV_X, CONV_W, CONV_Y},
+        [CALL_CONV_BACKWARD_DATA] = {CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY},
+        [CALL_CONV_BACKWARD_WEIGHTS] = {CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW,
+                                        CONV_BACKWARD_WEIGHTS_DY},
     };
-    return &call->operands[operands[call->op][side]];
+    return &call->operands[operands[call->kind][side]];
 }
 
-Side conv_result(OpKind direction)
+Side conv_result(CallKind direction)
 {
-    return direction == OP_CONV ? SIDE_Y : direction == OP_CONV_BACKWARD_DATA ? SIDE_X : SIDE_W;
+    return direction == CALL_CONV ? SIDE_Y : direction == CALL_CONV_BACKWARD_DATA ? SIDE_X : SIDE_W;
 }
 
 ConvProblem conv_problem(const Call *call)
 {
     const Tensor *x = conv_operand(call, SIDE_X);
     ConvProblem problem = {
-        .direction = call->op,
+        .direction = call->kind,
         .type = x->type,
         .axes = x->shape.rank == SPATIAL_AXES + 2 ? 3 : 2,
         .window = call->params.conv.window,

@@ -2,13 +2,13 @@
 #ifndef TRAINER_CUDA_PROBLEM_H
 #define TRAINER_CUDA_PROBLEM_H
 
-#include "trainer/ops/window.h"
+#include "trainer/calls/window.h"
 
 /* In every direction x is the convolution's input or its gradient, w the weights', and y the output's. */
 typedef enum { SIDE_X, SIDE_W, SIDE_Y, SIDE_COUNT } Side;
 
 typedef struct {
-    OpKind direction;
+    CallKind direction;
     DType type; /* of all three */
     int axes;   /* 2 or 3 */
     Volume volumes[SIDE_COUNT];
@@ -16,7 +16,7 @@ typedef struct {
 } ConvProblem;
 
 const Tensor *conv_operand(const Call *call, Side side);
-Side conv_result(OpKind direction);
+Side conv_result(CallKind direction);
 
 ConvProblem conv_problem(const Call *call);
 size_t conv_problem_bytes(const ConvProblem *problem, Side side);

@@ -3,7 +3,8 @@
 #define TRAINER_CUDA_SITE_CUH
 
 #include "trainer/cuda/launch.cuh"
-#include "trainer/ops/window.h"
+
+#include "trainer/calls/window.h"
 
 /* The pack of a volume that falls to this thread. */
 template <typename P> struct Site {

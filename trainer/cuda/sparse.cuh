@@ -3,7 +3,8 @@
 #define TRAINER_CUDA_SPARSE_CUH
 
 #include "trainer/cuda/columns.cuh"
-#include "trainer/ops/points.h"
+
+#include "trainer/calls/points.h"
 
 struct Sparse {
     SparseFilter filter;
@@ -29,7 +30,8 @@ inline Sparse sparse_of(const Call *call)
     static_assert(int{SPARSE_CONV_X} == SPARSE_WEIGHTS_X && int{SPARSE_CONV_TABLE} == SPARSE_WEIGHTS_TABLE,
                   "these have one place in both operations");
     const Tensor *x = &call->operands[SPARSE_CONV_X];
-    const Tensor *y = &call->operands[call->op == OP_SPARSE_CONV ? int{SPARSE_CONV_Y} : SPARSE_WEIGHTS_DY];
+    const Tensor *y =
+        &call->operands[call->kind == CALL_SPARSE_CONV ? int{SPARSE_CONV_Y} : SPARSE_WEIGHTS_DY];
     const Tensor *table = &call->operands[SPARSE_CONV_TABLE];
     int taps = tensor_present(table) ? static_cast<int>(tensor_channels(table)) : 1;
     return {{static_cast<int>(tensor_channels(x)), static_cast<int>(tensor_channels(y)), taps,

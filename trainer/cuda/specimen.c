@@ -36,7 +36,7 @@ static size_t lay_out(Specimen *specimen)
 {
     size_t used = 0;
     specimen->on_device = reserve(specimen, &used, round_up(sizeof specimen->deviations, TENSOR_ALIGNMENT));
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         Tensor *expected = &specimen->expected.operands[operand];
         Tensor *actual = &specimen->actual.operands[operand];
         if (tensor_present(expected))
@@ -76,8 +76,8 @@ static int64_t live_rows(const Call *call)
 /* Eighths would hide how the mask loss finds its last digits, and how strict fp32 makes up for TF32. */
 static bool needs_fine_steps(const Backend *backend, const Call *call)
 {
-    return call->op == OP_MASK_LOSS ||
-           (call->op == OP_SPARSE_CONV && call_precision(call) == DTYPE_F32 && !backend->tf32);
+    return call->kind == CALL_MASK_LOSS ||
+           (call->kind == CALL_SPARSE_CONV && call_precision(call) == DTYPE_F32 && !backend->tf32);
 }
 
 /* Tables of rows must name rows that exist. */
@@ -90,7 +90,7 @@ static Pattern pattern_of(const Backend *backend, const Call *call, int operand)
         return (Pattern){PATTERN_BELOW, MASK_OBJECT + 1};
     if (operands[operand].type != DTYPE_I32)
         return (Pattern){PATTERN_STEPS, needs_fine_steps(backend, call) ? FINE_STEPS : COARSE_STEPS};
-    if (call->op == OP_SCATTER)
+    if (call->kind == CALL_SCATTER)
         return (Pattern){PATTERN_BELOW, tensor_rows(&operands[SCATTER_Y]) / operands[operand].shape.dims[0]};
     return (Pattern){PATTERN_NEIGHBOURS, tensor_rows(&operands[SPARSE_CONV_X])};
 }
@@ -107,7 +107,7 @@ static Status fill_operand(Specimen *specimen, const Call *call, int operand)
 
 Status specimen_fill(Specimen *specimen)
 {
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++)
         if (tensor_present(&specimen->expected.operands[operand]))
             TRY(fill_operand(specimen, &specimen->expected, operand));
     return STATUS_OK;
@@ -115,7 +115,7 @@ Status specimen_fill(Specimen *specimen)
 
 Status specimen_reset(Specimen *specimen)
 {
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++)
         if (is_output(&specimen->actual, operand))
             TRY(fill_operand(specimen, &specimen->actual, operand));
     return gpu_set_bytes(specimen->backend, specimen->scratch, POISON, specimen->scratch_bytes);
@@ -125,14 +125,14 @@ Status specimen_compare(Specimen *specimen)
 {
     Backend *backend = specimen->backend;
     TRY(gpu_set_bytes(backend, specimen->on_device, 0, sizeof specimen->deviations));
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         if (!is_output(&specimen->actual, operand))
             continue;
         const Tensor *actual = &specimen->actual.operands[operand];
         TRY(gpu_deviation(backend, actual, specimen->expected.operands[operand].data, guarded_bytes(actual),
                           &specimen->on_device[operand]));
     }
-    return gpu_transfer(backend, &(Transfer){LANE_COMPUTE, COPY_TO_HOST, specimen->deviations,
+    return gpu_transfer(backend, &(Transfer){STREAM_COMPUTE, COPY_TO_HOST, specimen->deviations,
                                              specimen->on_device, sizeof specimen->deviations});
 }
 
@@ -148,13 +148,13 @@ static double tolerance_of(const Specimen *specimen)
 
 Status specimen_judge(const Specimen *specimen)
 {
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         double largest = float_from_bits(specimen->deviations[operand].largest);
         double error = float_from_bits(specimen->deviations[operand].error);
         if (error > tolerance_of(specimen) * largest)
             return FAIL(STATUS_FAILED,
                         "its %s differs from the plain method's by %.3g, in values of up to %.3g",
-                        op_operand_name(specimen->actual.op, operand), error, largest);
+                        call_operand_name(specimen->actual.kind, operand), error, largest);
     }
     return STATUS_OK;
 }

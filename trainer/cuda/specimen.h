@@ -12,7 +12,7 @@ typedef struct {
     size_t scratch_bytes;
     void *memory;
     Deviation *on_device; /* for each operand */
-    Deviation deviations[OP_MAX_OPERANDS];
+    Deviation deviations[CALL_MAX_OPERANDS];
 } Specimen;
 
 /* Fails if there is no room. It must be freed in any case. */

@@ -30,8 +30,8 @@ typedef struct {
     Job jobs[MAX_CANDIDATES];
     double seconds[MAX_CANDIDATES]; /* infinite for one that is out */
     double plain_seconds;           /* of its first run */
-    Fence *start;
-    Fence *end;
+    Event *start;
+    Event *end;
 } Trial;
 
 /* The most scratch that a job needs, of those that need less than `bound`; the plain one's at least. */
@@ -65,14 +65,14 @@ static Status trial_open(Candidates *list, Trial **opened)
         trial->jobs[i].call = trial->specimen.actual;
         trial->jobs[i].scratch = trial->specimen.scratch;
     }
-    TRY(gpu_fence_create(trial->backend, &trial->start));
-    return gpu_fence_create(trial->backend, &trial->end);
+    TRY(gpu_event_create(trial->backend, &trial->start));
+    return gpu_event_create(trial->backend, &trial->end);
 }
 
 static void trial_close(Trial *trial)
 {
-    gpu_fence_destroy(trial->backend, trial->start);
-    gpu_fence_destroy(trial->backend, trial->end);
+    gpu_event_destroy(trial->backend, trial->start);
+    gpu_event_destroy(trial->backend, trial->end);
     specimen_free(&trial->specimen);
     free(trial);
 }
@@ -132,7 +132,7 @@ static Status launch(Trial *trial, const Job *job, int repeats, Recording *recor
 {
     if (recording && repeats > 1)
         TRY(gpu_replay(trial->backend, recording));
-    TRY(gpu_fence_place(trial->backend, trial->start, LANE_COMPUTE));
+    TRY(gpu_event_record(trial->backend, trial->start, STREAM_COMPUTE));
     return recording ? gpu_replay(trial->backend, recording) : queue(trial, job, repeats);
 }
 
@@ -155,7 +155,7 @@ static Status run(Trial *trial, size_t index, bool as_graph, int repeats, double
         cudaGetLastError();
     Status status = await(trial, index);
     gpu_recording_destroy(trial->backend, recording);
-    *seconds = launched == STATUS_OK ? gpu_fence_seconds(trial->backend, trial->start, trial->end) / repeats
+    *seconds = launched == STATUS_OK ? gpu_event_seconds(trial->backend, trial->start, trial->end) / repeats
                                      : INFINITY;
     return status;
 }
@@ -202,7 +202,7 @@ static Status check_candidate(Trial *trial, size_t index)
     if (!isinf(seconds) && specimen_judge(&trial->specimen) == STATUS_OK)
         return STATUS_OK;
     trial->seconds[index] = INFINITY;
-    candidate_reject(trial->list->gpu, trial->list->call->op, &trial->list->items[index], error_message());
+    candidate_reject(trial->list->gpu, trial->list->call->kind, &trial->list->items[index], error_message());
     return STATUS_OK;
 }
 
@@ -213,7 +213,7 @@ static Status race(Trial *trial, bool competes, size_t *best)
         TRY(time_candidate(trial, i));
     if (competes && isinf(trial->seconds[fastest(trial)]))
         gpu_notice(trial->list->gpu, "refused", "%s takes the plain, slow method, as no other runs: %s",
-                   op_name(trial->list->call->op), error_message());
+                   call_name(trial->list->call->kind), error_message());
     if (competes && trial->plain_seconds - LOADING_SECONDS < HOPELESS_FACTOR * trial->seconds[fastest(trial)])
         TRY(time_candidate(trial, 0));
     while ((*best = fastest(trial)) > 0) {

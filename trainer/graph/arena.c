@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 /* Ties go by place in the array, so that the plan does not depend on the C library's sort. */
 static int larger_first(const void *left, const void *right)

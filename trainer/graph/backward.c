@@ -50,7 +50,7 @@ Value gradient_target(Backward *backward, Value x, DType type, bool *adds)
         return value_new(backward->graph, type, x->shape);
     *adds = backward->started[x->variable->index];
     backward->started[x->variable->index] = true;
-    return value_at(backward->graph, REGION_LEDGER, sizeof(Ledger) + x->variable->tensor.offset, DTYPE_F32,
+    return value_at(backward->graph, REGION_STEP, sizeof(StepFigures) + x->variable->tensor.offset, DTYPE_F32,
                     x->shape);
 }
 
@@ -59,15 +59,15 @@ static void add_to_parameter(Backward *backward, Value x, Value term)
     bool adds = false;
     Value total = gradient_target(backward, x, DTYPE_F32, &adds);
     if (adds)
-        EMIT(backward->graph, OP_ADD,
+        EMIT(backward->graph, CALL_ADD,
              .operands = {[ADD_A] = total, [ADD_B] = cast(term, DTYPE_F32), [ADD_Y] = total});
     else
-        EMIT(backward->graph, OP_COPY, .operands = {[COPY_X] = term, [COPY_Y] = total});
+        EMIT(backward->graph, CALL_COPY, .operands = {[COPY_X] = term, [COPY_Y] = total});
 }
 
 void gradient_add(Backward *backward, Value x, Value term)
 {
-    if (!wants_gradient(x) || term->root->region == REGION_LEDGER)
+    if (!wants_gradient(x) || term->root->region == REGION_STEP)
         return;
     if (x->variable) {
         add_to_parameter(backward, x, term);
@@ -83,9 +83,9 @@ static void mark_wanted(const Graph *graph)
 {
     for (const Node *node = graph->first; node; node = node->next) {
         bool wanted = false;
-        for (int i = 0; i < OP_MAX_OPERANDS; i++)
+        for (int i = 0; i < CALL_MAX_OPERANDS; i++)
             wanted |= wants_gradient(node->operands[i]) && node_reads(node, i);
-        for (int i = 0; wanted && i < OP_MAX_OPERANDS; i++)
+        for (int i = 0; wanted && i < CALL_MAX_OPERANDS; i++)
             if (node_writes(node, i))
                 node->operands[i]->root->wants_gradient = true;
     }
@@ -98,7 +98,7 @@ static void seed_loss(Backward *backward)
     SpatialParams spread = {.n = 1, .s = value_count(graph->loss), .c = 1};
     spread.scale = graph_share(graph) / (float)spread.s;
     Value seed = value_like(graph->loss);
-    EMIT(graph, OP_SPATIAL_SCALE, .params.spatial = spread,
+    EMIT(graph, CALL_SPATIAL_SCALE, .params.spatial = spread,
          .operands = {[SPATIAL_SCALE_FACTOR] = value_of_variable(graph, graph->options.network->loss_scale),
                       [SPATIAL_SCALE_Y] = seed});
     gradient_add(backward, graph->loss, seed);
@@ -114,13 +114,13 @@ static void clear_unused(Backward *backward)
             continue;
         bool adds = false;
         Value unused = value_of_variable(graph, network->variables[i]);
-        EMIT(graph, OP_FILL, .operands = {[FILL_Y] = gradient_target(backward, unused, DTYPE_F32, &adds)});
+        EMIT(graph, CALL_FILL, .operands = {[FILL_Y] = gradient_target(backward, unused, DTYPE_F32, &adds)});
     }
 }
 
 static bool has_gradient(const Node *node)
 {
-    for (int i = 0; i < OP_MAX_OPERANDS; i++)
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++)
         if (node_writes(node, i) && node->operands[i]->root->gradient[0])
             return true;
     return false;
@@ -136,12 +136,12 @@ void graph_differentiate(Graph *graph)
     mark_wanted(graph);
 
     Node *last_forward = graph->last;
-    graph->pass = PASS_BACKWARD;
+    graph->part = PROGRAM_BACKWARD;
     seed_loss(&backward);
     for (Node *node = last_forward; node; node = node->previous) {
         if (!has_gradient(node))
             continue;
-        GradientRule *derive = gradient_rule(node->op);
+        GradientRule *derive = gradient_rule(node->kind);
         assert(derive && "an operation without a gradient rule lies on the way to the loss");
         graph->layer = node->layer;
         derive(&backward, node);

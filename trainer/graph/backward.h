@@ -13,7 +13,7 @@ typedef struct {
 typedef void GradientRule(Backward *backward, Node *node);
 
 /* NULL for an operation that has no gradient. */
-GradientRule *gradient_rule(OpKind op);
+GradientRule *gradient_rule(CallKind kind);
 
 /* The rules that lie beside their layers, in maps.c and points.c. */
 GradientRule map_rule, noise_rule, symmetrize_rule, density_bits_rule;
@@ -35,8 +35,8 @@ void gradient_add(Backward *backward, Value x, Value term);
 void gradient_add_rows(Backward *backward, Value x, Value rows);
 
 /* For operations that can accumulate: where to write a term of x's gradient, with `*adds` set if the
- * operation must add to what is there. A parameter's term goes straight to its place. Pass the result to
- * gradient_add once it has been written. */
+ * operation must add to what is there. A parameter's term goes straight to its place. Pass the result
+ * to gradient_add once it has been written. */
 Value gradient_target(Backward *backward, Value x, DType type, bool *adds);
 
 #endif

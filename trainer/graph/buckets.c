@@ -28,9 +28,9 @@ size_t graph_first_bucket_bytes(const Network *network)
 /* Whether the node writes a gradient that lies at or after `start`. */
 static bool writes_from(const Node *node, size_t start)
 {
-    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
         Value x = node->operands[i];
-        if (x && x->root->region == REGION_LEDGER && x->root->offset >= sizeof(Ledger) + start &&
+        if (x && x->root->region == REGION_STEP && x->root->offset >= sizeof(StepFigures) + start &&
             node_writes(node, i))
             return true;
     }
@@ -46,7 +46,7 @@ static size_t next_cut(const Network *network, size_t start)
 /* Collectives share one queue, so one that the next node waits for must not be put behind a bucket. */
 static Node *after_urgent_collectives(Node *place)
 {
-    while (place->next && op_is_collective(place->next->op) && !place->next->params.collective.background)
+    while (place->next && call_is_collective(place->next->kind) && !place->next->params.collective.background)
         place = place->next;
     return place;
 }
@@ -60,10 +60,10 @@ void graph_reduce_gradients(Graph *graph)
     Node *place = graph->last;
     for (size_t start = graph_first_bucket_bytes(network), end = 0; start < total; start = end) {
         end = next_cut(network, start);
-        while (!writes_from(place, start) && place->previous->pass == PASS_BACKWARD)
+        while (!writes_from(place, start) && place->previous->part == PROGRAM_BACKWARD)
             place = place->previous;
-        Value bucket = value_floats(graph, REGION_LEDGER, sizeof(Ledger) + start, end - start);
-        Node *send = EMIT(graph, OP_ALL_REDUCE, .params.collective.background = true,
+        Value bucket = value_floats(graph, REGION_STEP, sizeof(StepFigures) + start, end - start);
+        Node *send = EMIT(graph, CALL_ALL_REDUCE, .params.collective.background = true,
                           .operands = {[ALL_REDUCE_X] = bucket});
         graph_move(graph, send, after_urgent_collectives(place));
     }

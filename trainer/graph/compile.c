@@ -21,7 +21,7 @@ void graph_compile(Graph *graph)
 
 static bool has_effect(const Node *node)
 {
-    for (int i = 0; i < OP_MAX_OPERANDS; i++)
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++)
         if (node_writes(node, i) && node->operands[i]->root->needed)
             return true;
     return false;
@@ -37,7 +37,7 @@ void graph_prune(Graph *graph)
             graph_remove(graph, node);
             continue;
         }
-        for (int i = 0; i < OP_MAX_OPERANDS; i++)
+        for (int i = 0; i < CALL_MAX_OPERANDS; i++)
             if (node_reads(node, i))
                 node->operands[i]->root->needed = true;
     }
@@ -45,7 +45,7 @@ void graph_prune(Graph *graph)
 
 static bool is_constant(const Node *node)
 {
-    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
         if (node_reads(node, i) && !node->operands[i]->root->constant)
             return false;
         if (node_writes(node, i) && node->operands[i]->root->writers > 1)
@@ -63,7 +63,7 @@ void graph_hoist_constants(Graph *graph)
     for (Node *node = graph->first, *next = NULL; node; node = next) {
         next = node->next;
         bool hoisted = is_constant(node);
-        for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+        for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
             if (!node->operands[i])
                 continue;
             Value root = node->operands[i]->root;
@@ -71,28 +71,28 @@ void graph_hoist_constants(Graph *graph)
             root->kept |= root->constant && !hoisted;
         }
         if (hoisted) {
-            node->pass = PASS_PREPARE;
+            node->part = PROGRAM_PREPARE;
             graph_move(graph, node, last_hoisted);
             last_hoisted = node;
         }
     }
 }
 
-Status graph_lower(const Graph *graph, Program programs[PASS_COUNT])
+Status graph_lower(const Graph *graph, Executable executables[PROGRAM_PARTS])
 {
     for (const Node *node = graph->first; node; node = node->next) {
         Call call = node_call(node, NULL);
-        TRY(program_append(&programs[node->pass], &call));
+        TRY(executable_append(&executables[node->part], &call));
         stage_beat();
     }
     return STATUS_OK;
 }
 
-void graph_bind(const Graph *graph, Program programs[PASS_COUNT], void *const bases[REGION_COUNT])
+void graph_bind(const Graph *graph, Executable executables[PROGRAM_PARTS], void *const bases[REGION_COUNT])
 {
-    size_t bound[PASS_COUNT] = {0};
-    for (Pass pass = 0; pass < PASS_COUNT; pass++)
-        program_forget(&programs[pass]);
+    size_t bound[PROGRAM_PARTS] = {0};
+    for (ProgramPart part = 0; part < PROGRAM_PARTS; part++)
+        executable_forget(&executables[part]);
     for (const Node *node = graph->first; node; node = node->next)
-        programs[node->pass].jobs[bound[node->pass]++].call = node_call(node, bases);
+        executables[node->part].jobs[bound[node->part]++].call = node_call(node, bases);
 }

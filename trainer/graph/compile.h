@@ -2,17 +2,17 @@
 #ifndef TRAINER_GRAPH_COMPILE_H
 #define TRAINER_GRAPH_COMPILE_H
 
+#include "trainer/executable.h"
 #include "trainer/graph/graph.h"
-#include "trainer/program.h"
 
 /* Runs the passes below that apply to the graph's variant, in their order. */
 void graph_compile(Graph *graph);
 
 /* Appends each pass of a compiled graph to its program, a job for each node. */
-Status graph_lower(const Graph *graph, Program programs[PASS_COUNT]);
+Status graph_lower(const Graph *graph, Executable executables[PROGRAM_PARTS]);
 
 /* Points those jobs' operands into the regions. It may be done again when a region has moved. */
-void graph_bind(const Graph *graph, Program programs[PASS_COUNT], void *const bases[REGION_COUNT]);
+void graph_bind(const Graph *graph, Executable executables[PROGRAM_PARTS], void *const bases[REGION_COUNT]);
 
 /* ---- The passes ---- */
 
@@ -33,7 +33,7 @@ size_t graph_first_bucket_bytes(const Network *network);
 /* Removes the nodes whose results nothing uses. */
 void graph_prune(Graph *graph);
 
-/* For inference: moves what does not depend on the batch into PASS_PREPARE. */
+/* For inference: moves what does not depend on the batch into PROGRAM_PREPARE. */
 void graph_hoist_constants(Graph *graph);
 
 /* Gives every value in the arena its offset, and sets `arena_bytes`. */

@@ -13,12 +13,12 @@ typedef struct {
 /* `activation` is NULL if the node has no such tail. */
 static Tail tail_of(Node *node)
 {
-    switch (node->op) {
-    case OP_CONV:
+    switch (node->kind) {
+    case CALL_CONV:
         return (Tail){CONV_Y, CONV_RESIDUAL, &node->params.conv.activation};
-    case OP_NORM_APPLY:
+    case CALL_NORM_APPLY:
         return (Tail){NORM_APPLY_Y, NORM_APPLY_RESIDUAL, &node->params.norm.activation};
-    case OP_ADD:
+    case CALL_ADD:
         return (Tail){ADD_Y, NO_OPERAND, &node->params.activation};
     default:
         return (Tail){0};
@@ -60,7 +60,7 @@ static bool fuse_addition(Graph *graph, Node *addition, int term, int other)
 static bool slope_survives(const Node *writer, Activation activation)
 {
     return activation != ACTIVATION_SILU ||
-           (writer->op == OP_NORM_APPLY && !writer->operands[NORM_APPLY_RESIDUAL]);
+           (writer->kind == CALL_NORM_APPLY && !writer->operands[NORM_APPLY_RESIDUAL]);
 }
 
 static void fuse_activation(Graph *graph, Node *node)
@@ -77,9 +77,9 @@ void graph_fuse(Graph *graph)
     graph_count_uses(graph);
     for (Node *node = graph->first, *next = NULL; node; node = next) {
         next = node->next;
-        if (node->op == OP_ACTIVATE)
+        if (node->kind == CALL_ACTIVATE)
             fuse_activation(graph, node);
-        else if (node->op == OP_ADD && !fuse_addition(graph, node, ADD_A, ADD_B))
+        else if (node->kind == CALL_ADD && !fuse_addition(graph, node, ADD_A, ADD_B))
             fuse_addition(graph, node, ADD_B, ADD_A);
     }
 }
@@ -87,12 +87,13 @@ void graph_fuse(Graph *graph)
 static void fold_norm(Graph *graph, Node *norm)
 {
     Node *conv = open_writer(norm->operands[NORM_APPLY_X]);
-    if (!conv || conv->op != OP_CONV || conv->operands[CONV_RESIDUAL] || !conv->operands[CONV_W]->variable)
+    if (!conv || conv->kind != CALL_CONV || conv->operands[CONV_RESIDUAL] ||
+        !conv->operands[CONV_W]->variable)
         return;
     Value w = value_like(conv->operands[CONV_W]);
     Value bias = value_new(graph, DTYPE_F32, SHAPE(w->shape.dims[0]));
     graph->layer = norm->layer;
-    Node *fold = EMIT(graph, OP_NORM_FOLD, .params.norm.epsilon = norm->params.norm.epsilon,
+    Node *fold = EMIT(graph, CALL_NORM_FOLD, .params.norm.epsilon = norm->params.norm.epsilon,
                       .operands = {[NORM_FOLD_W] = value_of_variable(graph, conv->operands[CONV_W]->variable),
                                    [NORM_FOLD_BIAS] = conv->operands[CONV_BIAS],
                                    [NORM_FOLD_COEFFICIENTS] = norm->operands[NORM_APPLY_COEFFICIENTS],
@@ -111,7 +112,7 @@ void graph_fold_norms(Graph *graph)
     graph_count_uses(graph);
     for (Node *node = graph->first, *next = NULL; node; node = next) {
         next = node->next;
-        if (node->op == OP_NORM_APPLY)
+        if (node->kind == CALL_NORM_APPLY)
             fold_norm(graph, node);
     }
 }

@@ -13,7 +13,7 @@ Graph *graph_create(const GraphOptions *options, const Variant *variant)
     Graph *graph = memory_new(1, sizeof *graph);
     graph->options = *options;
     graph->variant = *variant;
-    graph->pass = PASS_FORWARD;
+    graph->part = PROGRAM_FORWARD;
     graph->inputs = value_new(graph, DTYPE_U8, SHAPE((int64_t)variant->batch.device_bytes));
     graph->inputs->kept = true;
     return graph;
@@ -111,7 +111,7 @@ Value value_of_variable(Graph *graph, const Variable *variable)
 Value value_of_arrivals(Graph *graph, const Variable *queue)
 {
     size_t gradients = network_trained_bytes(graph->options.network);
-    return value_at(graph, REGION_LEDGER, sizeof(Ledger) + gradients + queue->arrivals_offset, DTYPE_F32,
+    return value_at(graph, REGION_STEP, sizeof(StepFigures) + gradients + queue->arrivals_offset, DTYPE_F32,
                     SHAPE(queue->arrivals, queue->tensor.shape.dims[1]));
 }
 
@@ -154,7 +154,7 @@ static void detach_node(Graph *graph, const Node *node)
 
 static void note_uses(Node *node)
 {
-    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
         if (!node->operands[i])
             continue;
         Value root = node->operands[i]->root;
@@ -170,7 +170,7 @@ Node *graph_append(Graph *graph, const Node *node)
 {
     Node *added = memory_new(1, sizeof *added);
     *added = *node;
-    added->pass = graph->pass;
+    added->part = graph->part;
     added->layer = graph->layer;
     link_after(graph, added, graph->last);
     return added;
@@ -203,8 +203,8 @@ void graph_count_uses(Graph *graph)
 
 Call node_call(const Node *node, void *const bases[REGION_COUNT])
 {
-    Call call = {.op = node->op, .params = node->params};
-    for (int i = 0; i < OP_MAX_OPERANDS; i++)
+    Call call = {.kind = node->kind, .params = node->params};
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++)
         if (node->operands[i])
             call.operands[i] = value_tensor(node->operands[i], bases);
     return call;

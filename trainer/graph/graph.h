@@ -11,9 +11,9 @@
 
 /* The blocks of device memory in which values lie. */
 typedef enum {
-    REGION_ARENA,  /* shared by all graphs, and planned by liveness within each */
-    REGION_STATE,  /* the network's variables */
-    REGION_LEDGER, /* a Ledger; the gradients, laid out like the trained parameters; what queues await */
+    REGION_ARENA, /* shared by all graphs, and planned by liveness within each */
+    REGION_STATE, /* the network's variables */
+    REGION_STEP,  /* a StepFigures; the gradients, laid out like the trained parameters; what queues await */
     REGION_COUNT
 } Region;
 
@@ -28,7 +28,7 @@ typedef struct {
     Cell rates;
     Cell votes;
     Cell meters[TASK_MAX_METERS];
-} Ledger;
+} StepFigures;
 
 typedef struct Node Node;
 
@@ -43,7 +43,7 @@ struct Symbol {
     size_t offset;            /* of a view in its root, and of a root in its region */
     const Variable *variable; /* that this is, or is a rounded copy of */
     bool detached;            /* no gradient flows back through this view */
-    Value live;               /* of a sparse tensor: where each cloud's rows end (ops/ops.h) */
+    Value live;               /* of a sparse tensor: where each cloud's rows end (calls/calls.h) */
     Value reverse;            /* of a sparse convolution's table: the one from its inputs to its outputs */
     Value next;
 
@@ -64,13 +64,13 @@ struct Symbol {
 
 /* A graph runs as these programs. Preparation depends on the state alone, so it is not repeated for each
  * batch of a pass of inference. */
-typedef enum { PASS_PREPARE, PASS_FORWARD, PASS_BACKWARD, PASS_COUNT } Pass;
+typedef enum { PROGRAM_PREPARE, PROGRAM_FORWARD, PROGRAM_BACKWARD, PROGRAM_PARTS } ProgramPart;
 
 struct Node {
-    OpKind op;
-    OpParams params;
-    Value operands[OP_MAX_OPERANDS];
-    Pass pass;
+    CallKind kind;
+    CallParams params;
+    Value operands[CALL_MAX_OPERANDS];
+    ProgramPart part;
     size_t layer;
     Node *previous;
     Node *next;
@@ -116,7 +116,7 @@ struct Graph {
     size_t layer_count;
     size_t layer_capacity;
     /* What new nodes belong to. */
-    Pass pass;
+    ProgramPart part;
     size_t layer;
 
     Value inputs;  /* the batch's device tensors, as bytes */
@@ -201,8 +201,8 @@ static inline bool value_is_whole(Value x)
 
 /* ---- Nodes ---- */
 
-/* Appends a node, as in EMIT(graph, OP_ADD, .operands = {[ADD_A] = a, [ADD_B] = b, [ADD_Y] = y}). */
-#define EMIT(graph, kind, ...) graph_append(graph, &(Node){.op = (kind), __VA_ARGS__})
+/* Appends a node, as in EMIT(graph, CALL_ADD, .operands = {[ADD_A] = a, [ADD_B] = b, [ADD_Y] = y}). */
+#define EMIT(graph, what, ...) graph_append(graph, &(Node){.kind = (what), __VA_ARGS__})
 Node *graph_append(Graph *graph, const Node *node);
 
 /* Puts the node after `place`, or first if that is NULL. */

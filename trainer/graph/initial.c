@@ -3,8 +3,8 @@
 
 #include "base/random.h"
 #include "ipc/stage.h"
+#include "trainer/calls/contrast.h"
 #include "trainer/graph/network.h"
-#include "trainer/ops/contrast.h"
 
 /* Less than this is not worth waking the other threads for. */
 enum { PARALLEL_ELEMENTS = 1 << 14, CLEARED_BYTES = 1 << 20 };

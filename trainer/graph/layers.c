@@ -105,7 +105,7 @@ Value conv(Scope layer, Value x, Conv options)
     Filters filters = filters_for(layer, x, shape, options);
     ConvParams params = {.window = window, .groups = groups};
     Value y = window_output(layer, x, &params.window, options.out);
-    EMIT(x->graph, OP_CONV, .params.conv = params,
+    EMIT(x->graph, CALL_CONV, .params.conv = params,
          .operands = {[CONV_X] = x, [CONV_W] = filters.weight, [CONV_BIAS] = filters.bias, [CONV_Y] = y});
     return layer_end(y);
 }
@@ -127,7 +127,7 @@ Value conv_transposed(Scope layer, Value x, Conv options)
     Filters filters = filters_for(layer, x, shape, options);
     ConvParams params = {.window = window_over(x, options), .groups = 1};
     Value y = value_new(x->graph, x->type, grown);
-    EMIT(x->graph, OP_CONV_BACKWARD_DATA, .params.conv = params,
+    EMIT(x->graph, CALL_CONV_BACKWARD_DATA, .params.conv = params,
          .operands = {[CONV_BACKWARD_DATA_DY] = x,
                       [CONV_BACKWARD_DATA_W] = filters.weight,
                       [CONV_BACKWARD_DATA_BIAS] = filters.bias,
@@ -149,7 +149,7 @@ Value linear(Scope layer, Value x, Linear options)
         reshape(cast(parameter(layer, "weight", shape, options.weight), x->type), SHAPE(options.out, in));
     Value bias = options.unbiased ? NULL : parameter(layer, "bias", SHAPE(options.out), options.bias);
     Value y = value_new(graph, x->type, SHAPE(x->shape.dims[0], options.out));
-    EMIT(graph, OP_MATMUL, .params.matmul.transpose_b = true,
+    EMIT(graph, CALL_MATMUL, .params.matmul.transpose_b = true,
          .operands = {[MATMUL_A] = x, [MATMUL_B] = w, [MATMUL_BIAS] = bias, [MATMUL_Y] = y});
     return layer_end(y);
 }
@@ -162,7 +162,7 @@ static Value all_gather(Value x)
     Shape shape = {.rank = x->shape.rank + 1, .dims = {x->graph->options.context.ranks}};
     memcpy(shape.dims + 1, x->shape.dims, (size_t)x->shape.rank * sizeof shape.dims[0]);
     Value y = value_new(x->graph, x->type, shape);
-    EMIT(x->graph, OP_ALL_GATHER, .operands = {[ALL_GATHER_X] = x, [ALL_GATHER_Y] = y});
+    EMIT(x->graph, CALL_ALL_GATHER, .operands = {[ALL_GATHER_X] = x, [ALL_GATHER_Y] = y});
     return y;
 }
 
@@ -178,7 +178,7 @@ Value gather_rows(Value x, float padding)
     while ((size_t)(rows * columns) * sizeof(float) % TENSOR_ALIGNMENT != 0)
         rows++;
     Value padded = filled(graph, SHAPE(rows, columns), padding);
-    EMIT(graph, OP_COPY, .operands = {[COPY_X] = x, [COPY_Y] = value_view(padded, 0, DTYPE_F32, x->shape)});
+    EMIT(graph, CALL_COPY, .operands = {[COPY_X] = x, [COPY_Y] = value_view(padded, 0, DTYPE_F32, x->shape)});
     return reshape(all_gather(padded), SHAPE(context->ranks * rows, columns));
 }
 
@@ -198,7 +198,7 @@ static Value batch_moments(Scope layer, Value x)
                    "data.batch or data.size, lower data.accumulate, or set model.%s = true",
                    layer.name, context->ranks > 1 ? "sync_bn" : "frozen_bn");
     Value moments = value_new(graph, DTYPE_F32, SHAPE(MOMENT_ROWS, value_channels(x)));
-    EMIT(graph, OP_NORM_MOMENTS,
+    EMIT(graph, CALL_NORM_MOMENTS,
          .operands = {[NORM_MOMENTS_X] = x, [NORM_MOMENTS_MOMENTS] = moments, [NORM_MOMENTS_LIVE] = x->live});
     return synchronized ? all_gather(moments) : reshape(moments, SHAPE(1, MOMENT_ROWS, value_channels(x)));
 }
@@ -218,7 +218,7 @@ Value batch_norm(Scope layer, Value x)
     Value moments = batch_moments(layer, x);
     Value coefficients = value_new(graph, DTYPE_F32, SHAPE(COEFFICIENT_ROWS, value_channels(x)));
     Value y = value_like(x);
-    EMIT(graph, OP_NORM_COEFFICIENTS, .params.norm = params,
+    EMIT(graph, CALL_NORM_COEFFICIENTS, .params.norm = params,
          .operands = {[NORM_COEFFICIENTS_MOMENTS] = moments,
                       [NORM_COEFFICIENTS_GAMMA] = gamma,
                       [NORM_COEFFICIENTS_BETA] = beta,
@@ -226,7 +226,7 @@ Value batch_norm(Scope layer, Value x)
                       [NORM_COEFFICIENTS_RUNNING_VAR] = variance,
                       [NORM_COEFFICIENTS_BATCHES] = moments ? batches : NULL,
                       [NORM_COEFFICIENTS_COEFFICIENTS] = coefficients});
-    EMIT(graph, OP_NORM_APPLY, .params.norm = params,
+    EMIT(graph, CALL_NORM_APPLY, .params.norm = params,
          .operands = {[NORM_APPLY_X] = x,
                       [NORM_APPLY_COEFFICIENTS] = coefficients,
                       [NORM_APPLY_Y] = y,
@@ -245,7 +245,7 @@ Value conv_bn(Scope parent, const char *conv_name, const char *norm_name, Value 
 Value filled(Graph *graph, Shape shape, float value)
 {
     Value y = value_new(graph, DTYPE_F32, shape);
-    EMIT(graph, OP_FILL, .params.value = value, .operands = {[FILL_Y] = y});
+    EMIT(graph, CALL_FILL, .params.value = value, .operands = {[FILL_Y] = y});
     return y;
 }
 
@@ -254,7 +254,7 @@ Value activate(Value x, Activation activation)
     if (activation == ACTIVATION_NONE)
         return x;
     Value y = value_like(x);
-    EMIT(x->graph, OP_ACTIVATE, .params.activation = activation,
+    EMIT(x->graph, CALL_ACTIVATE, .params.activation = activation,
          .operands = {[ACTIVATE_X] = x, [ACTIVATE_Y] = y});
     return y;
 }
@@ -268,7 +268,7 @@ Value add(Value a, Value b)
 {
     assert(a->type == b->type && shape_equal(a->shape, b->shape));
     Value y = value_like(a);
-    EMIT(a->graph, OP_ADD, .operands = {[ADD_A] = a, [ADD_B] = b, [ADD_Y] = y});
+    EMIT(a->graph, CALL_ADD, .operands = {[ADD_A] = a, [ADD_B] = b, [ADD_Y] = y});
     return y;
 }
 
@@ -281,7 +281,7 @@ static Value rounded_parameter(Value w)
         size_t bytes = network_section_bytes(graph->options.network, ROLE_TRAINED, ROLE_AVERAGE);
         Value all = value_floats(graph, REGION_STATE, 0, bytes);
         graph->rounded = value_new(graph, type, all->shape);
-        EMIT(graph, OP_COPY, .operands = {[COPY_X] = all, [COPY_Y] = graph->rounded});
+        EMIT(graph, CALL_COPY, .operands = {[COPY_X] = all, [COPY_Y] = graph->rounded});
     }
     size_t offset = w->variable->tensor.offset / sizeof(float) * dtype_bytes(type);
     Value rounded = value_view(graph->rounded, offset, type, w->shape);
@@ -297,7 +297,7 @@ Value cast(Value x, DType type)
     if (x->variable && x->variable->role <= ROLE_AVERAGE && x->type == DTYPE_F32)
         return rounded_parameter(x);
     Value y = value_new(x->graph, type, x->shape);
-    EMIT(x->graph, OP_COPY, .operands = {[COPY_X] = x, [COPY_Y] = y});
+    EMIT(x->graph, CALL_COPY, .operands = {[COPY_X] = x, [COPY_Y] = y});
     return y;
 }
 
@@ -321,7 +321,7 @@ static Value drop(Scope layer, Value x, DropoutParams params)
     layer_begin(layer, "%s %.3g", params.whole_samples ? "stochastic depth" : "dropout", (double)params.rate);
     params.salt = scope_salt(layer);
     Value y = value_like(x);
-    EMIT(x->graph, OP_DROPOUT, .params.dropout = params,
+    EMIT(x->graph, CALL_DROPOUT, .params.dropout = params,
          .operands = {[DROPOUT_X] = x, [DROPOUT_KEYS] = input(x->graph, "key"), [DROPOUT_Y] = y});
     return layer_end(y);
 }
@@ -343,7 +343,7 @@ static Value splice(const Value *parts, int count, int64_t first, int64_t channe
     assert(count <= SPLICE_PARTS);
     Shape shape = parts[0]->shape;
     shape.dims[shape.rank - 1] = channels;
-    Node node = {.op = OP_SPLICE, .params.first_channel = (int)first};
+    Node node = {.kind = CALL_SPLICE, .params.first_channel = (int)first};
     for (int part = 0; part < count; part++)
         node.operands[part] = parts[part];
     node.operands[SPLICE_Y] = value_new(parts[0]->graph, parts[0]->type, shape);
@@ -378,7 +378,7 @@ Value max_pool_like(Scope layer, Value x, Conv options)
     Window window = window_over(x, options);
     begin_window_layer(layer, "max pool", x, &window);
     Value y = window_output(layer, x, &window, value_channels(x));
-    EMIT(x->graph, OP_MAX_POOL, .params.pool = window, .operands = {[MAX_POOL_X] = x, [MAX_POOL_Y] = y});
+    EMIT(x->graph, CALL_MAX_POOL, .params.pool = window, .operands = {[MAX_POOL_X] = x, [MAX_POOL_Y] = y});
     return layer_end(y);
 }
 
@@ -388,7 +388,7 @@ Value resize(Scope layer, Value x, Shape like, Interpolation interpolation)
     like.dims[0] = x->shape.dims[0];
     like.dims[like.rank - 1] = value_channels(x);
     Value y = value_new(x->graph, x->type, like);
-    EMIT(x->graph, OP_RESIZE, .params.interpolation = interpolation,
+    EMIT(x->graph, CALL_RESIZE, .params.interpolation = interpolation,
          .operands = {[RESIZE_FROM] = x, [RESIZE_TO] = y});
     return layer_end(y);
 }

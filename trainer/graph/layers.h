@@ -155,7 +155,7 @@ Value dot_rows(Value a, Value b);
 /* The sum of the rows of x [N, K] on all ranks: [K]. No gradient flows back. */
 Value sum_over_ranks(Value x);
 
-/* ---- Losses of fp32 logits [N, K], as in ops.h ---- */
+/* ---- Losses of fp32 logits [N, K], as in calls.h ---- */
 
 /* By sample. `*hits` gets 1 for each sample that is classified correctly. */
 Value cross_entropy(Value logits, Value labels, LossParams params, Value *hits);

@@ -26,7 +26,7 @@ static size_t find_lifetimes(Graph *graph, Lifetime *lifetimes)
     size_t count = begin_lifetime(lifetimes, 0, graph->inputs, 0);
     size_t time = 1;
     for (const Node *node = graph->first; node; node = node->next, time++) {
-        for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+        for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
             Value x = node->operands[i];
             if (!x || x->root->region != REGION_ARENA)
                 continue;
@@ -43,10 +43,10 @@ static size_t find_lifetimes(Graph *graph, Lifetime *lifetimes)
 static bool may_take_over(Lifetime *lifetimes, const Node *node, int output, const Lifetime *dying)
 {
     Value y = node->operands[output];
-    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
         Value x = node->operands[i];
         if (lifetime_of(lifetimes, x) == dying &&
-            !(op_may_overwrite(node->op, output, i) && x->type == y->type && value_is_whole(x)))
+            !(call_may_overwrite(node->kind, output, i) && x->type == y->type && value_is_whole(x)))
             return false;
     }
     return true;
@@ -58,7 +58,7 @@ static void reuse_input(Lifetime *lifetimes, const Node *node, int output, size_
     Lifetime *born = lifetime_of(lifetimes, y);
     if (!born || born->first != time || y != y->root)
         return;
-    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
         Lifetime *dying = lifetime_of(lifetimes, node->operands[i]);
         if (dying && dying->first < time && dying->last == time && dying->bytes == born->bytes &&
             may_take_over(lifetimes, node, output, dying)) {
@@ -80,7 +80,7 @@ void graph_plan_memory(Graph *graph)
 
     size_t time = 1;
     for (const Node *node = graph->first; node; node = node->next, time++)
-        for (int i = 0; i < OP_MAX_OPERANDS; i++)
+        for (int i = 0; i < CALL_MAX_OPERANDS; i++)
             reuse_input(lifetimes, node, i, time);
 
     graph->arena_bytes = arena_pack(lifetimes, count);

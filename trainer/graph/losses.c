@@ -13,7 +13,7 @@ Value cross_entropy(Value logits, Value labels, LossParams params, Value *hits)
 {
     Value loss = begin_loss(logits, "cross-entropy", labels->shape);
     *hits = value_like(loss);
-    EMIT(logits->graph, OP_SOFTMAX_LOSS, .params.loss = params,
+    EMIT(logits->graph, CALL_SOFTMAX_LOSS, .params.loss = params,
          .operands = {[SOFTMAX_LOSS_LOGITS] = logits,
                       [SOFTMAX_LOSS_LABELS] = labels,
                       [SOFTMAX_LOSS_LOSS] = loss,
@@ -24,7 +24,7 @@ Value cross_entropy(Value logits, Value labels, LossParams params, Value *hits)
 Value binary_cross_entropy(Value logits, Value targets)
 {
     Value loss = begin_loss(logits, "binary cross-entropy", logits->shape);
-    EMIT(logits->graph, OP_BCE_LOSS,
+    EMIT(logits->graph, CALL_BCE_LOSS,
          .operands = {[BCE_LOSS_LOGITS] = logits, [BCE_LOSS_TARGETS] = targets, [BCE_LOSS_LOSS] = loss});
     return loss;
 }
@@ -36,7 +36,7 @@ Value mask_loss(Value logits, Value truth, double hardest, Value *overlap)
     Shape frames = SHAPE(dims[0], dims[1], pixels);
     Value loss = begin_loss(logits, "binary cross-entropy", SHAPE(dims[0], dims[1]));
     *overlap = value_new(logits->graph, DTYPE_F32, SHAPE(dims[0]));
-    EMIT(logits->graph, OP_MASK_LOSS, .params.kept_pixels = (int)fmax(1, hardest * (double)pixels),
+    EMIT(logits->graph, CALL_MASK_LOSS, .params.kept_pixels = (int)fmax(1, hardest * (double)pixels),
          .operands = {[MASK_LOSS_LOGITS] = reshape(logits, frames),
                       [MASK_LOSS_TRUTH] = reshape(truth, frames),
                       [MASK_LOSS_LOSS] = loss,
@@ -47,7 +47,7 @@ Value mask_loss(Value logits, Value truth, double hardest, Value *overlap)
 Value two_way_loss(Value logits, Value targets, LossParams params)
 {
     Value loss = begin_loss(logits, "two-way loss", SHAPE(1));
-    EMIT(logits->graph, OP_TWO_WAY_LOSS, .params.loss = params,
+    EMIT(logits->graph, CALL_TWO_WAY_LOSS, .params.loss = params,
          .operands = {
              [TWO_WAY_LOSS_LOGITS] = logits, [TWO_WAY_LOSS_TARGETS] = targets, [TWO_WAY_LOSS_LOSS] = loss});
     return loss;
@@ -56,7 +56,7 @@ Value two_way_loss(Value logits, Value targets, LossParams params)
 Value centre_loss(Value logits, Value targets, Value census, CentreParams params)
 {
     Value loss = begin_loss(logits, "focal and L1 losses", logits->shape);
-    EMIT(logits->graph, OP_CENTRE_LOSS, .params.centre = params,
+    EMIT(logits->graph, CALL_CENTRE_LOSS, .params.centre = params,
          .operands = {[CENTRE_LOSS_LOGITS] = logits,
                       [CENTRE_LOSS_TARGETS] = targets,
                       [CENTRE_LOSS_LOSS] = loss,

@@ -12,7 +12,7 @@ static Value emit_map(MapParams params, Value a, Value b)
 {
     assert(map_is_binary(params.kind) ? b && a->type == b->type && shape_equal(a->shape, b->shape) : !b);
     Value y = value_like(a);
-    EMIT(a->graph, OP_MAP, .params.map = params, .operands = {[MAP_A] = a, [MAP_B] = b, [MAP_Y] = y});
+    EMIT(a->graph, CALL_MAP, .params.map = params, .operands = {[MAP_A] = a, [MAP_B] = b, [MAP_Y] = y});
     return y;
 }
 
@@ -43,7 +43,7 @@ void map_rule(Backward *backward, Node *node)
     Value dy = gradient_of(node->operands[MAP_Y]);
     Value da = wants_gradient(a) ? value_like(a) : NULL;
     Value db = wants_gradient(b) ? value_like(b) : NULL;
-    EMIT(backward->graph, OP_MAP_BACKWARD, .params = node->params,
+    EMIT(backward->graph, CALL_MAP_BACKWARD, .params = node->params,
          .operands = {[MAP_BACKWARD_DY] = cast(dy, a->type),
                       [MAP_BACKWARD_A] = a,
                       [MAP_BACKWARD_B] = b,
@@ -59,7 +59,7 @@ Value quantize(Scope layer, Value x)
     if (!graph_trains(x->graph))
         return layer_end(map(MAP_ROUND, x));
     Value y = value_like(x);
-    EMIT(x->graph, OP_NOISE, .params.salt = scope_salt(layer),
+    EMIT(x->graph, CALL_NOISE, .params.salt = scope_salt(layer),
          .operands = {[NOISE_X] = x, [NOISE_KEYS] = input(x->graph, "key"), [NOISE_Y] = y});
     return layer_end(y);
 }
@@ -72,7 +72,7 @@ void noise_rule(Backward *backward, Node *node)
 static Value symmetrize(Value x)
 {
     Value y = value_like(x);
-    EMIT(x->graph, OP_SYMMETRIZE, .operands = {[SYMMETRIZE_X] = x, [SYMMETRIZE_Y] = y});
+    EMIT(x->graph, CALL_SYMMETRIZE, .operands = {[SYMMETRIZE_X] = x, [SYMMETRIZE_Y] = y});
     return y;
 }
 
@@ -105,7 +105,7 @@ Value gdn(Scope layer, Value x, Gdn options)
 
     Value squares = map(MAP_SQUARE, x);
     Value energy = value_like(x);
-    EMIT(x->graph, OP_CONV,
+    EMIT(x->graph, CALL_CONV,
          .params.conv = {.window = {.kernel = {1, 1, 1}, .stride = {1, 1, 1}}, .groups = 1},
          .operands = {[CONV_X] = squares,
                       [CONV_W] = reshape(gamma, SHAPE(channels, 1, 1, channels)),
@@ -126,7 +126,7 @@ Value learned_bits(Scope layer, Value z)
     Value biases = parameter(layer, "biases", SHAPE(channels, DENSITY_BIASES), uniform);
     Value factors = map(MAP_TANH, parameter(layer, "factors", SHAPE(channels, DENSITY_FACTORS), zeros));
     Value bits = value_like(z);
-    EMIT(z->graph, OP_DENSITY_BITS,
+    EMIT(z->graph, CALL_DENSITY_BITS,
          .operands = {[DENSITY_BITS_Z] = z,
                       [DENSITY_BITS_MATRICES] = matrices,
                       [DENSITY_BITS_BIASES] = biases,
@@ -142,7 +142,7 @@ void density_bits_rule(Backward *backward, Node *node)
     Value dy = gradient_of(node->operands[DENSITY_BITS_Y]);
     Value dz = value_like(z);
     Node *slopes =
-        EMIT(graph, OP_DENSITY_BITS_BACKWARD,
+        EMIT(graph, CALL_DENSITY_BITS_BACKWARD,
              .operands = {[DENSITY_BACKWARD_DY] = dy, [DENSITY_BACKWARD_Z] = z, [DENSITY_BACKWARD_DZ] = dz});
     for (int i = 0; i < DENSITY_TABLES; i++) {
         Value table = slopes->operands[DENSITY_BACKWARD_MATRICES + i] =

@@ -4,7 +4,7 @@
 
 #include "trainer/graph/layers.h"
 
-/* The functions of ops.h. Two operands have one type and shape. */
+/* The functions of calls.h. Two operands have one type and shape. */
 Value map(MapKind kind, Value a);
 Value map_pair(MapKind kind, Value a, Value b);
 Value affine(Value x, double scale, double shift);

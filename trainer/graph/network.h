@@ -6,7 +6,7 @@
 #define TRAINER_GRAPH_NETWORK_H
 
 #include "base/checkpoint.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 /* GDN stores sqrt(value + this), which keeps the gradient of a value near 0 from vanishing. */
 #define GDN_PEDESTAL 0x1p-10F

@@ -21,7 +21,7 @@ static Value convolve(Value x, Value w, Value table, SparseParams params)
     int64_t channels = params.transposed ? value_channels(w) : w->shape.dims[0];
     Value y = value_new(x->graph, x->type, SHAPE(value_rows(sites), channels));
     y->live = sites->live;
-    EMIT(x->graph, OP_SPARSE_CONV, .params.sparse = params,
+    EMIT(x->graph, CALL_SPARSE_CONV, .params.sparse = params,
          .operands = {[SPARSE_CONV_X] = x,
                       [SPARSE_CONV_W] = w,
                       [SPARSE_CONV_TABLE] = table,
@@ -55,7 +55,7 @@ void sparse_conv_rule(Backward *backward, Node *node)
         /* Transposed weights are those of the convolution that runs the other way. */
         SparseParams params = {0};
         Value dw = gradient_target(backward, w, DTYPE_F32, &params.accumulate);
-        EMIT(backward->graph, OP_SPARSE_CONV_WEIGHTS, .params.sparse = params,
+        EMIT(backward->graph, CALL_SPARSE_CONV_WEIGHTS, .params.sparse = params,
              .operands = {[SPARSE_WEIGHTS_X] = transposed ? dy : x,
                           [SPARSE_WEIGHTS_DY] = transposed ? x : dy,
                           [SPARSE_WEIGHTS_TABLE] = transposed ? reverse : table,
@@ -75,7 +75,7 @@ void sparse_conv_rule(Backward *backward, Node *node)
 Value gather(Value x, Value index, Value weights)
 {
     Value y = value_new(x->graph, x->type, SHAPE(value_rows(index), value_channels(x)));
-    EMIT(x->graph, OP_GATHER,
+    EMIT(x->graph, CALL_GATHER,
          .operands = {[GATHER_X] = x, [GATHER_INDEX] = index, [GATHER_WEIGHTS] = weights, [GATHER_Y] = y});
     return y;
 }
@@ -84,7 +84,7 @@ static Value scatter(Value x, Value index, Value weights, int64_t rows)
 {
     Value y = value_new(x->graph, x->type, SHAPE(rows, value_channels(x)));
     EMIT(
-        x->graph, OP_SCATTER,
+        x->graph, CALL_SCATTER,
         .operands = {[SCATTER_X] = x, [SCATTER_INDEX] = index, [SCATTER_WEIGHTS] = weights, [SCATTER_Y] = y});
     return y;
 }
@@ -102,7 +102,7 @@ Value collect_rows(Value x, Value places, int64_t count)
 {
     Value all = scatter(stop_gradient(x), reshape(places, SHAPE(1, value_rows(x), 1)), NULL, count);
     if (x->graph->options.context.ranks > 1)
-        EMIT(x->graph, OP_ALL_REDUCE, .operands = {[ALL_REDUCE_X] = all});
+        EMIT(x->graph, CALL_ALL_REDUCE, .operands = {[ALL_REDUCE_X] = all});
     return all;
 }
 
@@ -110,7 +110,7 @@ Value segment_max(Scope layer, Value x, int64_t segments)
 {
     layer_begin(layer, "maximum");
     Value y = value_new(x->graph, x->type, SHAPE(segments, value_channels(x)));
-    EMIT(x->graph, OP_SEGMENT_MAX,
+    EMIT(x->graph, CALL_SEGMENT_MAX,
          .operands = {[SEGMENT_MAX_X] = x, [SEGMENT_MAX_LIVE] = x->live, [SEGMENT_MAX_Y] = y});
     return layer_end(y);
 }
@@ -121,7 +121,7 @@ void segment_max_rule(Backward *backward, Node *node)
     Value y = node->operands[SEGMENT_MAX_Y];
     Value argmax = node->operands[SEGMENT_MAX_ARGMAX] = value_new(backward->graph, DTYPE_I32, y->shape);
     Value dx = value_like(x);
-    EMIT(backward->graph, OP_SEGMENT_MAX_BACKWARD,
+    EMIT(backward->graph, CALL_SEGMENT_MAX_BACKWARD,
          .operands = {[SEGMENT_BACKWARD_DY] = gradient_of(y),
                       [SEGMENT_BACKWARD_ARGMAX] = argmax,
                       [SEGMENT_BACKWARD_LIVE] = x->live,
@@ -134,7 +134,7 @@ void segment_max_rule(Backward *backward, Node *node)
 Value unit_rows(Value x, double length)
 {
     Value y = value_like(x);
-    EMIT(x->graph, OP_UNIT_ROWS, .params.value = (float)length,
+    EMIT(x->graph, CALL_UNIT_ROWS, .params.value = (float)length,
          .operands = {[UNIT_ROWS_X] = x, [UNIT_ROWS_Y] = y});
     return y;
 }
@@ -143,7 +143,7 @@ void unit_rows_rule(Backward *backward, Node *node)
 {
     Value x = node->operands[UNIT_ROWS_X];
     Value dx = value_like(x);
-    EMIT(backward->graph, OP_UNIT_ROWS_BACKWARD, .params = node->params,
+    EMIT(backward->graph, CALL_UNIT_ROWS_BACKWARD, .params = node->params,
          .operands = {[UNIT_BACKWARD_DY] = gradient_of(node->operands[UNIT_ROWS_Y]),
                       [UNIT_BACKWARD_X] = x,
                       [UNIT_BACKWARD_DX] = dx});
@@ -153,7 +153,7 @@ void unit_rows_rule(Backward *backward, Node *node)
 Value dot_all_rows(Value a, Value b)
 {
     Value y = value_new(a->graph, DTYPE_F32, SHAPE(value_rows(a), value_rows(b)));
-    EMIT(a->graph, OP_MATMUL, .params.matmul.transpose_b = true,
+    EMIT(a->graph, CALL_MATMUL, .params.matmul.transpose_b = true,
          .operands = {[MATMUL_A] = a, [MATMUL_B] = b, [MATMUL_Y] = y});
     return y;
 }

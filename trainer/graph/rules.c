@@ -12,7 +12,7 @@ static Value before_activation(Activation activation, Value x, Value y)
         return dy;
     bool from_x = activation == ACTIVATION_SILU;
     Value dx = value_like(dy);
-    EMIT(y->graph, OP_ACTIVATE_BACKWARD, .params.activation = activation,
+    EMIT(y->graph, CALL_ACTIVATE_BACKWARD, .params.activation = activation,
          .operands = {[ACTIVATE_BACKWARD_DY] = dy,
                       [ACTIVATE_BACKWARD_X] = from_x ? x : NULL,
                       [ACTIVATE_BACKWARD_Y] = from_x ? NULL : y,
@@ -50,7 +50,7 @@ static void dropout_rule(Backward *backward, Node *node)
 {
     Value dy = gradient_of(node->operands[DROPOUT_Y]);
     Value dx = value_like(dy);
-    EMIT(backward->graph, OP_DROPOUT, .params = node->params,
+    EMIT(backward->graph, CALL_DROPOUT, .params = node->params,
          .operands = {[DROPOUT_X] = dy, [DROPOUT_KEYS] = node->operands[DROPOUT_KEYS], [DROPOUT_Y] = dx});
     gradient_add(backward, node->operands[DROPOUT_X], dx);
 }
@@ -75,7 +75,7 @@ static void add_sum(Backward *backward, Value of, SpatialParams params, Value x,
     if (!wants_gradient(of))
         return;
     Value sum = gradient_target(backward, of, of->type, &params.accumulate);
-    EMIT(backward->graph, OP_SPATIAL_SUM, .params.spatial = params,
+    EMIT(backward->graph, CALL_SPATIAL_SUM, .params.spatial = params,
          .operands = {[SPATIAL_SUM_X] = x, [SPATIAL_SUM_OTHER] = other, [SPATIAL_SUM_Y] = sum});
     gradient_add(backward, of, sum);
 }
@@ -86,7 +86,7 @@ static void add_scaled(Backward *backward, Value of, SpatialParams params, Value
     if (!wants_gradient(of))
         return;
     Value scaled = value_like(of);
-    EMIT(backward->graph, OP_SPATIAL_SCALE, .params.spatial = params,
+    EMIT(backward->graph, CALL_SPATIAL_SCALE, .params.spatial = params,
          .operands = {[SPATIAL_SCALE_FACTOR] = factor, [SPATIAL_SCALE_X] = x, [SPATIAL_SCALE_Y] = scaled});
     gradient_add(backward, of, scaled);
 }
@@ -114,7 +114,7 @@ static void max_pool_rule(Backward *backward, Node *node)
     Value y = node->operands[MAX_POOL_Y];
     Value argmax = node->operands[MAX_POOL_ARGMAX] = value_new(backward->graph, DTYPE_U8, y->shape);
     Value dx = value_like(node->operands[MAX_POOL_X]);
-    EMIT(backward->graph, OP_MAX_POOL_BACKWARD, .params = node->params,
+    EMIT(backward->graph, CALL_MAX_POOL_BACKWARD, .params = node->params,
          .operands = {[MAX_POOL_BACKWARD_DY] = gradient_of(y),
                       [MAX_POOL_BACKWARD_ARGMAX] = argmax,
                       [MAX_POOL_BACKWARD_DX] = dx});
@@ -125,7 +125,7 @@ static void resize_rule(Backward *backward, Node *node)
 {
     Value dy = gradient_of(node->operands[RESIZE_TO]);
     Value dx = value_like(node->operands[RESIZE_FROM]);
-    EMIT(backward->graph, OP_RESIZE_BACKWARD, .params = node->params,
+    EMIT(backward->graph, CALL_RESIZE_BACKWARD, .params = node->params,
          .operands = {[RESIZE_FROM] = dy, [RESIZE_TO] = dx});
     gradient_add(backward, node->operands[RESIZE_FROM], dx);
 }
@@ -145,7 +145,7 @@ static void add_filter_gradient(Backward *backward, Value w, ConvParams params, 
         return;
     Value dw = gradient_target(backward, w, DTYPE_F32, &params.accumulate);
     EMIT(
-        backward->graph, OP_CONV_BACKWARD_WEIGHTS, .params.conv = params,
+        backward->graph, CALL_CONV_BACKWARD_WEIGHTS, .params.conv = params,
         .operands = {
             [CONV_BACKWARD_WEIGHTS_X] = x, [CONV_BACKWARD_WEIGHTS_DY] = dy, [CONV_BACKWARD_WEIGHTS_DW] = dw});
     gradient_add(backward, w, dw);
@@ -163,7 +163,7 @@ static void conv_rule(Backward *backward, Node *node)
     add_filter_gradient(backward, w, params, x, dz);
     if (wants_gradient(x)) {
         Value dx = value_like(x);
-        EMIT(backward->graph, OP_CONV_BACKWARD_DATA, .params.conv = params,
+        EMIT(backward->graph, CALL_CONV_BACKWARD_DATA, .params.conv = params,
              .operands = {
                  [CONV_BACKWARD_DATA_DY] = dz, [CONV_BACKWARD_DATA_W] = w, [CONV_BACKWARD_DATA_DX] = dx});
         gradient_add(backward, x, dx);
@@ -179,7 +179,7 @@ static void conv_transposed_rule(Backward *backward, Node *node)
     add_filter_gradient(backward, w, node->params.conv, dy, x);
     if (wants_gradient(x)) {
         Value dx = value_like(x);
-        EMIT(backward->graph, OP_CONV, .params = node->params,
+        EMIT(backward->graph, CALL_CONV, .params = node->params,
              .operands = {[CONV_X] = dy, [CONV_W] = w, [CONV_Y] = dx});
         gradient_add(backward, x, dx);
     }
@@ -204,7 +204,7 @@ static void add_product(Backward *backward, Factor of, Factor a, Factor b)
     Factor right = of.transposed ? transpose(a) : b;
     MatmulParams params = {.transpose_a = left.transposed, .transpose_b = right.transposed};
     Value product = gradient_target(backward, of.value, of.value->type, &params.accumulate);
-    EMIT(backward->graph, OP_MATMUL, .params.matmul = params,
+    EMIT(backward->graph, CALL_MATMUL, .params.matmul = params,
          .operands = {[MATMUL_A] = left.value, [MATMUL_B] = right.value, [MATMUL_Y] = product});
     gradient_add(backward, of.value, product);
 }
@@ -245,7 +245,7 @@ static void norm_rule(Backward *backward, Node *node)
     Value sums = value_new(graph, DTYPE_F32, SHAPE(SUM_ROWS, value_channels(x)));
     Value dgamma = norm_parameter_target(backward, statistics[NORM_COEFFICIENTS_GAMMA], &params.accumulate);
     Value dbeta = norm_parameter_target(backward, statistics[NORM_COEFFICIENTS_BETA], &params.accumulate);
-    EMIT(graph, OP_NORM_BACKWARD_SUMS, .params.norm = params,
+    EMIT(graph, CALL_NORM_BACKWARD_SUMS, .params.norm = params,
          .operands = {[NORM_SUMS_DY] = dy[0],
                       [NORM_SUMS_DY2] = dy[1],
                       [NORM_SUMS_X] = x,
@@ -262,9 +262,9 @@ static void norm_rule(Backward *backward, Node *node)
 
     Value moments = statistics[NORM_COEFFICIENTS_MOMENTS];
     if (moments && moments->shape.dims[0] > 1)
-        EMIT(graph, OP_ALL_REDUCE, .operands = {[ALL_REDUCE_X] = sums});
+        EMIT(graph, CALL_ALL_REDUCE, .operands = {[ALL_REDUCE_X] = sums});
     Value dx = value_like(x);
-    EMIT(graph, OP_NORM_BACKWARD_APPLY, .params.norm.activation = dz ? ACTIVATION_NONE : params.activation,
+    EMIT(graph, CALL_NORM_BACKWARD_APPLY, .params.norm.activation = dz ? ACTIVATION_NONE : params.activation,
          .operands = {[NORM_BACKWARD_DY] = dz ? dz : dy[0],
                       [NORM_BACKWARD_X] = x,
                       [NORM_BACKWARD_COEFFICIENTS] = coefficients,
@@ -301,43 +301,43 @@ static void all_gather_rule(Backward *backward, Node *node)
     Value x = node->operands[ALL_GATHER_X];
     Value dy = gradient_of(node->operands[ALL_GATHER_Y]);
     Value total = value_like(dy);
-    EMIT(graph, OP_COPY, .operands = {[COPY_X] = dy, [COPY_Y] = total});
-    EMIT(graph, OP_ALL_REDUCE, .operands = {[ALL_REDUCE_X] = total});
+    EMIT(graph, CALL_COPY, .operands = {[COPY_X] = dy, [COPY_Y] = total});
+    EMIT(graph, CALL_ALL_REDUCE, .operands = {[ALL_REDUCE_X] = total});
     size_t own = (size_t)graph->options.context.rank * value_bytes(x);
     gradient_add(backward, x, value_view(total, own, x->type, x->shape));
 }
 
-GradientRule *gradient_rule(OpKind op)
+GradientRule *gradient_rule(CallKind kind)
 {
-    static GradientRule *const rules[OP_COUNT] = {
-        [OP_FILL] = fill_rule,
-        [OP_COPY] = copy_rule,
-        [OP_ADD] = add_rule,
-        [OP_ACTIVATE] = activate_rule,
-        [OP_DROPOUT] = dropout_rule,
-        [OP_SPLICE] = splice_rule,
-        [OP_MAP] = map_rule,
-        [OP_NOISE] = noise_rule,
-        [OP_SYMMETRIZE] = symmetrize_rule,
-        [OP_DENSITY_BITS] = density_bits_rule,
-        [OP_CONV] = conv_rule,
-        [OP_CONV_BACKWARD_DATA] = conv_transposed_rule,
-        [OP_MATMUL] = matmul_rule,
-        [OP_NORM_APPLY] = norm_rule,
-        [OP_MAX_POOL] = max_pool_rule,
-        [OP_RESIZE] = resize_rule,
-        [OP_SPATIAL_SUM] = spatial_sum_rule,
-        [OP_SPATIAL_SCALE] = spatial_scale_rule,
-        [OP_SOFTMAX_LOSS] = loss_rule,
-        [OP_BCE_LOSS] = loss_rule,
-        [OP_MASK_LOSS] = loss_rule,
-        [OP_TWO_WAY_LOSS] = loss_rule,
-        [OP_CENTRE_LOSS] = loss_rule,
-        [OP_SPARSE_CONV] = sparse_conv_rule,
-        [OP_GATHER] = gather_rule,
-        [OP_SEGMENT_MAX] = segment_max_rule,
-        [OP_UNIT_ROWS] = unit_rows_rule,
-        [OP_ALL_GATHER] = all_gather_rule,
+    static GradientRule *const rules[CALL_COUNT] = {
+        [CALL_FILL] = fill_rule,
+        [CALL_COPY] = copy_rule,
+        [CALL_ADD] = add_rule,
+        [CALL_ACTIVATE] = activate_rule,
+        [CALL_DROPOUT] = dropout_rule,
+        [CALL_SPLICE] = splice_rule,
+        [CALL_MAP] = map_rule,
+        [CALL_NOISE] = noise_rule,
+        [CALL_SYMMETRIZE] = symmetrize_rule,
+        [CALL_DENSITY_BITS] = density_bits_rule,
+        [CALL_CONV] = conv_rule,
+        [CALL_CONV_BACKWARD_DATA] = conv_transposed_rule,
+        [CALL_MATMUL] = matmul_rule,
+        [CALL_NORM_APPLY] = norm_rule,
+        [CALL_MAX_POOL] = max_pool_rule,
+        [CALL_RESIZE] = resize_rule,
+        [CALL_SPATIAL_SUM] = spatial_sum_rule,
+        [CALL_SPATIAL_SCALE] = spatial_scale_rule,
+        [CALL_SOFTMAX_LOSS] = loss_rule,
+        [CALL_BCE_LOSS] = loss_rule,
+        [CALL_MASK_LOSS] = loss_rule,
+        [CALL_TWO_WAY_LOSS] = loss_rule,
+        [CALL_CENTRE_LOSS] = loss_rule,
+        [CALL_SPARSE_CONV] = sparse_conv_rule,
+        [CALL_GATHER] = gather_rule,
+        [CALL_SEGMENT_MAX] = segment_max_rule,
+        [CALL_UNIT_ROWS] = unit_rows_rule,
+        [CALL_ALL_GATHER] = all_gather_rule,
     };
-    return rules[op];
+    return rules[kind];
 }

@@ -124,9 +124,9 @@ Value queue(Graph *graph, const char *name, int64_t length, Value arrivals)
     Value rows = variable(scope_root(graph), name, &wanted);
     Value waiting = value_of_arrivals(graph, rows->variable);
     if (graph->variant.adds)
-        EMIT(graph, OP_ADD, .operands = {[ADD_A] = waiting, [ADD_B] = arrivals, [ADD_Y] = waiting});
+        EMIT(graph, CALL_ADD, .operands = {[ADD_A] = waiting, [ADD_B] = arrivals, [ADD_Y] = waiting});
     else
-        EMIT(graph, OP_COPY, .operands = {[COPY_X] = arrivals, [COPY_Y] = waiting});
+        EMIT(graph, CALL_COPY, .operands = {[COPY_X] = arrivals, [COPY_Y] = waiting});
     return rows;
 }
 
@@ -141,7 +141,7 @@ Value input(Graph *graph, const char *name)
 static Value normalize(Value bytes, Value shift, NormalizeParams params, DType type)
 {
     Value y = value_new(bytes->graph, type, bytes->shape);
-    EMIT(bytes->graph, OP_NORMALIZE_INPUT, .params.normalize = params,
+    EMIT(bytes->graph, CALL_NORMALIZE_INPUT, .params.normalize = params,
          .operands = {[NORMALIZE_X] = bytes, [NORMALIZE_SHIFT] = shift, [NORMALIZE_Y] = y});
     return y;
 }
@@ -179,17 +179,16 @@ static size_t meter_offset(const Task *task, const char *name)
     size_t index = 0;
     while (strcmp(task->meters[index], name) != 0)
         index++;
-    return offsetof(Ledger, meters) + index * sizeof(Cell);
+    return offsetof(StepFigures, meters) + index * sizeof(Cell);
 }
 
 void meter(const char *name, Value x)
 {
     Graph *graph = x->graph;
-    Value total =
-        value_at(graph, REGION_LEDGER, meter_offset(graph->options.task, name), DTYPE_F32, SHAPE(1));
+    Value total = value_at(graph, REGION_STEP, meter_offset(graph->options.task, name), DTYPE_F32, SHAPE(1));
     SpatialParams mean = {.n = 1, .s = value_count(x), .c = 1, .accumulate = graph->variant.adds};
     mean.scale = graph_share(graph) / (float)mean.s;
-    EMIT(graph, OP_SPATIAL_SUM, .params.spatial = mean,
+    EMIT(graph, CALL_SPATIAL_SUM, .params.spatial = mean,
          .operands = {[SPATIAL_SUM_X] = x, [SPATIAL_SUM_Y] = total});
 }
 

@@ -5,7 +5,7 @@
 static Value sum_along(Value x, Value other, SpatialParams params, Shape shape)
 {
     Value y = value_new(x->graph, DTYPE_F32, shape);
-    EMIT(x->graph, OP_SPATIAL_SUM, .params.spatial = params,
+    EMIT(x->graph, CALL_SPATIAL_SUM, .params.spatial = params,
          .operands = {[SPATIAL_SUM_X] = x, [SPATIAL_SUM_OTHER] = other, [SPATIAL_SUM_Y] = y});
     return y;
 }
@@ -27,7 +27,7 @@ Value global_mean(Scope layer, Value x)
 Value gate(Value x, Value factors)
 {
     Value y = value_like(x);
-    EMIT(x->graph, OP_SPATIAL_SCALE, .params.spatial = spatial_extent(x),
+    EMIT(x->graph, CALL_SPATIAL_SCALE, .params.spatial = spatial_extent(x),
          .operands = {[SPATIAL_SCALE_FACTOR] = factors, [SPATIAL_SCALE_X] = x, [SPATIAL_SCALE_Y] = y});
     return y;
 }
@@ -57,6 +57,6 @@ Value sum_over_ranks(Value x)
     SpatialParams params = {.n = 1, .s = value_rows(x), .c = value_channels(x), .scale = 1};
     Value sum = sum_along(stop_gradient(x), NULL, params, SHAPE(params.c));
     if (x->graph->options.context.ranks > 1)
-        EMIT(x->graph, OP_ALL_REDUCE, .operands = {[ALL_REDUCE_X] = sum});
+        EMIT(x->graph, CALL_ALL_REDUCE, .operands = {[ALL_REDUCE_X] = sum});
     return sum;
 }

@@ -9,7 +9,7 @@ static const size_t ALLOCATION_SLACK = (size_t)BLOCK_COUNT * (2 << 20);
 MemoryPlan learner_memory(const Learner *learner)
 {
     MemoryPlan plan = {.state = learner->needed[REGION_STATE],
-                       .gradients = learner->needed[REGION_LEDGER],
+                       .gradients = learner->needed[REGION_STEP],
                        .activations = learner->needed[REGION_ARENA],
                        .scratch = learner->needed[BLOCK_SCRATCH]};
     plan.total = plan.state + plan.gradients + plan.activations + plan.scratch;
@@ -102,7 +102,7 @@ Status blocks_provide(Learner *learner)
     }
     for (Plan *plan = learner->plans; plan < learner->plans + PLAN_COUNT; plan++)
         if (plan->graph)
-            graph_bind(plan->graph, plan->programs, learner->blocks);
+            graph_bind(plan->graph, plan->executables, learner->blocks);
     return STATUS_OK;
 }
 

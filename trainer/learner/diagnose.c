@@ -47,24 +47,24 @@ static Status check_value(Learner *learner, Value x, void *buffer, bool *finite)
 
 static Status run_job(Learner *learner, Job *job)
 {
-    Program single = {.backend = learner->backend, .jobs = job, .job_count = 1};
-    return program_run(&single, learner->blocks[BLOCK_SCRATCH]);
+    Executable single = {.backend = learner->backend, .jobs = job, .job_count = 1};
+    return executable_run(&single, learner->blocks[BLOCK_SCRATCH]);
 }
 
 /* The other ranks need this one's collectives, so it runs to the end even after a find. */
 static Status run_checked(Learner *learner, Plan *plan, void *buffer, const char **layer)
 {
     const Graph *graph = plan->graph;
-    size_t next[PASS_COUNT] = {0};
+    size_t next[PROGRAM_PARTS] = {0};
     for (const Node *node = graph->first; node; node = node->next) {
-        Job *job = &plan->programs[node->pass].jobs[next[node->pass]++];
-        if (op_is_collective(node->op) && node->params.collective.background)
+        Job *job = &plan->executables[node->part].jobs[next[node->part]++];
+        if (call_is_collective(node->kind) && node->params.collective.background)
             continue;
         TRY(run_job(learner, job));
         /* A weight that cannot be rounded is found in the layer that it belongs to. */
-        bool rounds = node->op == OP_COPY && node->operands[COPY_Y] == graph->rounded;
+        bool rounds = node->kind == CALL_COPY && node->operands[COPY_Y] == graph->rounded;
         bool finite = true;
-        for (int i = 0; i < OP_MAX_OPERANDS && !*layer && !rounds; i++)
+        for (int i = 0; i < CALL_MAX_OPERANDS && !*layer && !rounds; i++)
             if (node_writes(node, i))
                 TRY(check_value(learner, node->operands[i], buffer, &finite));
         if (!finite)
@@ -79,7 +79,7 @@ Status learner_diagnose(Learner *learner, const char **layer)
     if (!learner->latest || !graph_trains(learner->latest->graph))
         return STATUS_OK;
     /* A micro-batch that adds to the gradients must not be blamed for what they hold. */
-    TRY(ledger_reset(learner));
+    TRY(step_region_reset(learner));
     void *buffer = memory_new(READ_BYTES, 1);
     Status status = run_checked(learner, learner->latest, buffer, layer);
     free(buffer);

@@ -4,14 +4,15 @@
 
 Status learner_begin_inference(Learner *learner)
 {
-    const Steering *steering = &learner->options.task->steering;
+    const CustomInference *custom_inference = &learner->options.task->custom_inference;
     learner->prepared = false;
-    TRY(plan_run(learner, &learner->plans[ROUTINE_SHARE_BUFFERS], PASS_FORWARD));
-    if (learner->steering)
-        steering->close(learner->steering);
-    learner->steering = NULL;
-    return steering->open ? steering->open(&learner->options.context, learner, &learner->steering)
-                          : STATUS_OK;
+    TRY(plan_run(learner, &learner->plans[ROUTINE_SHARE_BUFFERS], PROGRAM_FORWARD));
+    if (learner->custom_inference)
+        custom_inference->close(learner->custom_inference);
+    learner->custom_inference = NULL;
+    return custom_inference->open
+               ? custom_inference->open(&learner->options.context, learner, &learner->custom_inference)
+               : STATUS_OK;
 }
 
 static Status run_forward(Learner *learner, Entry entry, CopyDirection from, const void *inputs,
@@ -21,9 +22,9 @@ static Status run_forward(Learner *learner, Entry entry, CopyDirection from, con
     TRY(plan_find(learner, entry, 0, inference->batch, &plan));
     TRY(plan_load(learner, plan, from, inputs));
     if (!learner->prepared)
-        TRY(plan_run(learner, plan, PASS_PREPARE));
+        TRY(plan_run(learner, plan, PROGRAM_PREPARE));
     learner->prepared = true;
-    TRY(plan_run(learner, plan, PASS_FORWARD));
+    TRY(plan_run(learner, plan, PROGRAM_FORWARD));
     return learner_outputs(learner, inference);
 }
 
@@ -33,8 +34,8 @@ Status learner_infer(Learner *learner, const void *inputs, Inference *inference)
     inference->findings = NULL;
     if (inference->batch->samples == 0)
         return STATUS_OK;
-    if (learner->steering)
-        return learner->options.task->steering.infer(learner->steering, inference);
+    if (learner->custom_inference)
+        return learner->options.task->custom_inference.infer(learner->custom_inference, inference);
     return run_forward(learner, ENTRY_INFER, COPY_ON_DEVICE, inputs, inference);
 }
 
@@ -55,13 +56,13 @@ Status learner_outputs(Learner *learner, Inference *inference)
     inference->output_count = graph->output_count;
     for (int i = 0; i < graph->output_count; i++) {
         Tensor tensor = value_tensor(graph->outputs[i].value, learner->blocks);
-        Transfer fetch = {LANE_COMPUTE, COPY_TO_HOST, next, tensor.data, tensor_bytes(&tensor)};
+        Transfer fetch = {STREAM_COMPUTE, COPY_TO_HOST, next, tensor.data, tensor_bytes(&tensor)};
         TRY(DEVICE(learner, transfer, &fetch));
         inference->outputs[i].name = graph->outputs[i].name;
         inference->outputs[i].shape = tensor.shape;
         inference->outputs[i].data = next;
         next += tensor_count(&tensor);
     }
-    TRY(DEVICE(learner, fence_place, learner->outputs_done, LANE_COMPUTE));
+    TRY(DEVICE(learner, event_record, learner->outputs_done, STREAM_COMPUTE));
     return backend_await(learner->backend, learner->outputs_done);
 }

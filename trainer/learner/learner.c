@@ -78,14 +78,14 @@ void learner_destroy(Learner *learner)
 {
     if (!learner)
         return;
-    if (learner->steering)
-        learner->options.task->steering.close(learner->steering);
+    if (learner->custom_inference)
+        learner->options.task->custom_inference.close(learner->custom_inference);
     for (size_t i = 0; i < PLAN_COUNT; i++)
         plan_free(&learner->plans[i]);
     blocks_release(learner);
-    flights_destroy(learner);
+    step_slots_destroy(learner);
     if (learner->outputs_done)
-        learner->backend->table->fence_destroy(learner->backend, learner->outputs_done);
+        learner->backend->table->event_destroy(learner->backend, learner->outputs_done);
     free(learner->outputs);
     free((void *)learner->state.tensors);
     network_free(&learner->network);
@@ -96,11 +96,11 @@ Status learner_allocate(Learner *learner)
 {
     TRY(blocks_provide(learner));
     learner->state.memory = learner->blocks[REGION_STATE];
-    TRY(DEVICE(learner, fence_create, &learner->outputs_done));
+    TRY(DEVICE(learner, event_create, &learner->outputs_done));
     if (learner->inference_only)
         return STATUS_OK;
-    TRY(flights_create(learner));
-    return ledger_reset(learner);
+    TRY(step_slots_create(learner));
+    return step_region_reset(learner);
 }
 
 const State *learner_state(const Learner *learner)
@@ -132,7 +132,7 @@ Status learner_fetch_parameters(Learner *learner, StateView *view)
 const void *learner_gradients(const Learner *learner, size_t *bytes)
 {
     *bytes = network_trained_bytes(&learner->network);
-    return (const Ledger *)learner->blocks[REGION_LEDGER] + 1;
+    return (const StepFigures *)learner->blocks[REGION_STEP] + 1;
 }
 
 static void describe_layer(Text *table, const Layer *layer, int name_width)

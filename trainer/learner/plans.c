@@ -10,18 +10,18 @@ static void need(Learner *learner, int block, size_t bytes)
 Status plan_adopt(Learner *learner, Plan *plan, Graph *graph)
 {
     Plan empty = {.graph = graph};
-    for (Pass pass = 0; pass < PASS_COUNT; pass++)
-        empty.programs[pass] =
-            (Program){.backend = learner->backend, .gate = learner->gate, .replay = learner->replay};
+    for (ProgramPart part = 0; part < PROGRAM_PARTS; part++)
+        empty.executables[part] =
+            (Executable){.backend = learner->backend, .gate = learner->gate, .replay = learner->replay};
     *plan = empty;
-    Status status = graph_lower(graph, plan->programs);
+    Status status = graph_lower(graph, plan->executables);
     if (status != STATUS_OK) {
         plan_free(plan);
         return status;
     }
     need(learner, REGION_ARENA, graph->arena_bytes);
-    for (Pass pass = 0; pass < PASS_COUNT; pass++)
-        need(learner, BLOCK_SCRATCH, plan->programs[pass].scratch_bytes);
+    for (ProgramPart part = 0; part < PROGRAM_PARTS; part++)
+        need(learner, BLOCK_SCRATCH, plan->executables[part].scratch_bytes);
     return STATUS_OK;
 }
 
@@ -29,8 +29,8 @@ void plan_free(Plan *plan)
 {
     if (!plan->graph)
         return;
-    for (Pass pass = 0; pass < PASS_COUNT; pass++)
-        program_free(&plan->programs[pass]);
+    for (ProgramPart part = 0; part < PROGRAM_PARTS; part++)
+        executable_free(&plan->executables[part]);
     graph_destroy(plan->graph);
     *plan = (Plan){0};
 }
@@ -62,7 +62,7 @@ static Status plan_make(Learner *learner, Plan *plan, const Variant *variant)
     bool allocated = learner->state.memory != NULL;
     if (allocated) {
         /* Queued work may use the plan that makes way, and the memory that must grow. */
-        TRY(backend_drain(learner->backend, LANE_COMPUTE));
+        TRY(backend_drain(learner->backend, STREAM_COMPUTE));
         learner->latest = NULL;
     }
     plan_free(plan);
@@ -73,7 +73,7 @@ static Status plan_make(Learner *learner, Plan *plan, const Variant *variant)
     if (!allocated)
         return STATUS_OK;
     TRY(blocks_provide(learner));
-    graph_bind(graph, plan->programs, learner->blocks);
+    graph_bind(graph, plan->executables, learner->blocks);
     return STATUS_OK;
 }
 
@@ -109,11 +109,11 @@ Status plan_load(Learner *learner, Plan *plan, CopyDirection from, const void *i
     learner->prepared &= plan == learner->latest;
     learner->latest = plan;
     Tensor place = value_tensor(plan->graph->inputs, learner->blocks);
-    Transfer copy = {LANE_COMPUTE, from, place.data, inputs, tensor_bytes(&place)};
+    Transfer copy = {STREAM_COMPUTE, from, place.data, inputs, tensor_bytes(&place)};
     return DEVICE(learner, transfer, &copy);
 }
 
-Status plan_run(Learner *learner, Plan *plan, Pass pass)
+Status plan_run(Learner *learner, Plan *plan, ProgramPart part)
 {
-    return plan->graph ? program_run(&plan->programs[pass], learner->blocks[BLOCK_SCRATCH]) : STATUS_OK;
+    return plan->graph ? executable_run(&plan->executables[part], learner->blocks[BLOCK_SCRATCH]) : STATUS_OK;
 }

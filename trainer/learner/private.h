@@ -12,7 +12,7 @@
 /* A graph that is ready to run. */
 typedef struct {
     Graph *graph; /* NULL: there is no plan here */
-    Program programs[PASS_COUNT];
+    Executable executables[PROGRAM_PARTS];
     uint64_t used; /* when last, by the learner's count */
 } Plan;
 
@@ -34,12 +34,12 @@ typedef enum { MARK_START, MARK_FORWARD, MARK_BACKWARD, MARK_COUNT } Mark;
 
 /* The host's side of one step. A step may be begun while the most that can be queued await retirement. */
 typedef struct {
-    Ledger *ledger; /* pinned */
-    Fence **marks;  /* [data.accumulate][MARK_COUNT] */
-    Fence *done;
-} Flight;
+    StepFigures *figures; /* pinned */
+    Event **marks;        /* [data.accumulate][MARK_COUNT] */
+    Event *done;
+} StepSlot;
 
-enum { FLIGHTS = LEARNER_MAX_QUEUED_STEPS + 1 };
+enum { STEP_SLOTS = LEARNER_MAX_QUEUED_STEPS + 1 };
 
 struct Learner {
     Backend *backend;
@@ -53,21 +53,21 @@ struct Learner {
     Plan plans[PLAN_COUNT]; /* the routines, then the cache */
     uint64_t plan_uses;
     Plan *latest;  /* whose batch and outputs are in the arena */
-    bool prepared; /* and its PASS_PREPARE has run on the present state */
+    bool prepared; /* and its PROGRAM_PREPARE has run on the present state */
     size_t needed[BLOCK_COUNT];
     size_t held[BLOCK_COUNT];
     void *blocks[BLOCK_COUNT];
 
-    Flight flights[FLIGHTS];
-    Ledger *ledgers; /* of the flights, in whole pages */
+    StepSlot step_slots[STEP_SLOTS];
+    StepFigures *figures; /* of the slots, in whole pages */
     bool pinned;
     uint64_t queued;
     uint64_t retired;
 
     float *outputs; /* on the host */
     size_t output_capacity;
-    Fence *outputs_done;
-    void *steering; /* the task's */
+    Event *outputs_done;
+    void *custom_inference; /* the task's */
 };
 
 /* ---- plans.c ---- */
@@ -82,7 +82,7 @@ Status plan_find(Learner *learner, Entry entry, int index, const Batch *batch, P
 /* Makes that plan the latest, and queues the copy of the batch to its place. */
 Status plan_load(Learner *learner, Plan *plan, CopyDirection from, const void *inputs);
 
-Status plan_run(Learner *learner, Plan *plan, Pass pass);
+Status plan_run(Learner *learner, Plan *plan, ProgramPart part);
 
 /* ---- blocks.c ---- */
 
@@ -92,15 +92,15 @@ void blocks_release(Learner *learner);
 
 /* ---- update.c ---- */
 
-/* Plans the routines, and sizes the ledger's region. */
+/* Plans the routines, and sizes the step's region. */
 Status routines_plan(Learner *learner);
 
 /* Writes what that region starts with: zeros, and the table of the optimizer's groups. */
-Status ledger_reset(Learner *learner);
+Status step_region_reset(Learner *learner);
 
 /* ---- step.c ---- */
 
-Status flights_create(Learner *learner);
-void flights_destroy(Learner *learner);
+Status step_slots_create(Learner *learner);
+void step_slots_destroy(Learner *learner);
 
 #endif

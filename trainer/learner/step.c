@@ -1,5 +1,5 @@
 /* Queues training steps and collects their reports. Only learner_retire waits, and nothing here allocates
- * once the flights exist. */
+ * once the slots exist. */
 #include <assert.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -12,95 +12,96 @@ static size_t mark_count(const Learner *learner)
     return (size_t)learner->options.context.settings->data.accumulate * MARK_COUNT;
 }
 
-Status flights_create(Learner *learner)
+Status step_slots_create(Learner *learner)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t bytes = round_up(FLIGHTS * sizeof(Ledger), page);
-    learner->ledgers = aligned_alloc(page, bytes);
-    if (!learner->ledgers)
+    size_t bytes = round_up(STEP_SLOTS * sizeof(StepFigures), page);
+    learner->figures = aligned_alloc(page, bytes);
+    if (!learner->figures)
         return FAIL(STATUS_FAILED, "out of memory");
-    memset(learner->ledgers, 0, bytes);
-    learner->pinned = DEVICE(learner, pin, learner->ledgers, bytes) == STATUS_OK;
-    for (size_t i = 0; i < FLIGHTS; i++) {
-        Flight *flight = &learner->flights[i];
-        flight->ledger = &learner->ledgers[i];
-        flight->marks = memory_new(mark_count(learner), sizeof(Fence *));
-        TRY(DEVICE(learner, fence_create, &flight->done));
+    memset(learner->figures, 0, bytes);
+    learner->pinned = DEVICE(learner, pin, learner->figures, bytes) == STATUS_OK;
+    for (size_t i = 0; i < STEP_SLOTS; i++) {
+        StepSlot *slot = &learner->step_slots[i];
+        slot->figures = &learner->figures[i];
+        slot->marks = memory_new(mark_count(learner), sizeof(Event *));
+        TRY(DEVICE(learner, event_create, &slot->done));
         for (size_t mark = 0; mark < mark_count(learner); mark++)
-            TRY(DEVICE(learner, fence_create, &flight->marks[mark]));
+            TRY(DEVICE(learner, event_create, &slot->marks[mark]));
     }
     return STATUS_OK;
 }
 
-void flights_destroy(Learner *learner)
+void step_slots_destroy(Learner *learner)
 {
     Backend *backend = learner->backend;
-    for (Flight *flight = learner->flights; flight < learner->flights + FLIGHTS && flight->marks; flight++) {
-        for (size_t mark = 0; mark < mark_count(learner) && flight->marks[mark]; mark++)
-            backend->table->fence_destroy(backend, flight->marks[mark]);
-        if (flight->done)
-            backend->table->fence_destroy(backend, flight->done);
-        free(flight->marks);
+    for (StepSlot *slot = learner->step_slots; slot < learner->step_slots + STEP_SLOTS && slot->marks;
+         slot++) {
+        for (size_t mark = 0; mark < mark_count(learner) && slot->marks[mark]; mark++)
+            backend->table->event_destroy(backend, slot->marks[mark]);
+        if (slot->done)
+            backend->table->event_destroy(backend, slot->done);
+        free(slot->marks);
     }
     if (learner->pinned)
-        backend->table->unpin(backend, learner->ledgers);
-    free(learner->ledgers);
+        backend->table->unpin(backend, learner->figures);
+    free(learner->figures);
 }
 
 Status learner_accumulate(Learner *learner, int index, const Batch *batch, const void *inputs)
 {
-    Fence **marks = learner->flights[learner->queued % FLIGHTS].marks + (size_t)index * MARK_COUNT;
+    Event **marks = learner->step_slots[learner->queued % STEP_SLOTS].marks + (size_t)index * MARK_COUNT;
     Plan *plan = NULL;
     TRY(plan_find(learner, ENTRY_TRAIN, index, batch, &plan));
-    TRY(DEVICE(learner, fence_place, marks[MARK_START], LANE_COMPUTE));
+    TRY(DEVICE(learner, event_record, marks[MARK_START], STREAM_COMPUTE));
     if (index == 0)
-        TRY(plan_run(learner, &learner->plans[ROUTINE_SAVE_BUFFERS], PASS_FORWARD));
+        TRY(plan_run(learner, &learner->plans[ROUTINE_SAVE_BUFFERS], PROGRAM_FORWARD));
     TRY(plan_load(learner, plan, COPY_ON_DEVICE, inputs));
-    TRY(plan_run(learner, plan, PASS_FORWARD));
-    TRY(DEVICE(learner, fence_place, marks[MARK_FORWARD], LANE_COMPUTE));
-    TRY(plan_run(learner, plan, PASS_BACKWARD));
-    return DEVICE(learner, fence_place, marks[MARK_BACKWARD], LANE_COMPUTE);
+    TRY(plan_run(learner, plan, PROGRAM_FORWARD));
+    TRY(DEVICE(learner, event_record, marks[MARK_FORWARD], STREAM_COMPUTE));
+    TRY(plan_run(learner, plan, PROGRAM_BACKWARD));
+    return DEVICE(learner, event_record, marks[MARK_BACKWARD], STREAM_COMPUTE);
 }
 
 Status learner_update(Learner *learner, const StepOrder *order)
 {
     assert(learner->queued - learner->retired < LEARNER_MAX_QUEUED_STEPS);
-    Flight *flight = &learner->flights[learner->queued++ % FLIGHTS];
-    Ledger *host = flight->ledger;
-    Ledger *device = learner->blocks[REGION_LEDGER];
+    StepSlot *slot = &learner->step_slots[learner->queued++ % STEP_SLOTS];
+    StepFigures *host = slot->figures;
+    StepFigures *device = learner->blocks[REGION_STEP];
     for (size_t group = 0; group < OPTIMIZER_MAX_GROUPS; group++)
         host->rates[group] = (float)order->rates[group];
     memcpy(host->votes, order->votes, sizeof order->votes);
 
-    size_t order_bytes = offsetof(Ledger, meters) - offsetof(Ledger, rates);
-    Transfer send_order = {LANE_COMPUTE, COPY_TO_DEVICE, device->rates, host->rates, order_bytes};
-    Transfer fetch_report = {LANE_COMPUTE, COPY_TO_HOST, host, device, sizeof *host};
+    size_t order_bytes = offsetof(StepFigures, meters) - offsetof(StepFigures, rates);
+    Transfer send_order = {STREAM_COMPUTE, COPY_TO_DEVICE, device->rates, host->rates, order_bytes};
+    Transfer fetch_report = {STREAM_COMPUTE, COPY_TO_HOST, host, device, sizeof *host};
     TRY(DEVICE(learner, transfer, &send_order));
-    TRY(plan_run(learner, &learner->plans[ROUTINE_UPDATE], PASS_FORWARD));
+    TRY(plan_run(learner, &learner->plans[ROUTINE_UPDATE], PROGRAM_FORWARD));
     TRY(DEVICE(learner, transfer, &fetch_report));
-    return DEVICE(learner, fence_place, flight->done, LANE_COMPUTE);
+    return DEVICE(learner, event_record, slot->done, STREAM_COMPUTE);
 }
 
 Status learner_retire(Learner *learner, StepReport *report)
 {
     assert(learner->retired < learner->queued);
     Backend *backend = learner->backend;
-    const Flight *flight = &learner->flights[learner->retired % FLIGHTS];
-    TRY(backend_await(backend, flight->done));
+    const StepSlot *slot = &learner->step_slots[learner->retired % STEP_SLOTS];
+    TRY(backend_await(backend, slot->done));
     learner->retired++;
 
-    const Ledger *ledger = flight->ledger;
-    *report = (StepReport){.gradient_norm = ledger->control[CONTROL_GRADIENT_NORM],
-                           .loss_scale = ledger->loss_scale[0],
-                           .skipped = ledger->control[CONTROL_SKIP] != 0};
-    memcpy(report->votes, ledger->votes, sizeof report->votes);
+    const StepFigures *figures = slot->figures;
+    *report = (StepReport){.gradient_norm = figures->control[CONTROL_GRADIENT_NORM],
+                           .loss_scale = figures->loss_scale[0],
+                           .skipped = figures->control[CONTROL_SKIP] != 0};
+    memcpy(report->votes, figures->votes, sizeof report->votes);
     for (size_t i = 0; i < TASK_MAX_METERS; i++)
-        report->meters[i] = ledger->meters[i][0];
-    for (Fence **marks = flight->marks; marks < flight->marks + mark_count(learner); marks += MARK_COUNT) {
+        report->meters[i] = figures->meters[i][0];
+    for (Event **marks = slot->marks; marks < slot->marks + mark_count(learner); marks += MARK_COUNT) {
         report->forward_seconds +=
-            backend->table->fence_seconds(backend, marks[MARK_START], marks[MARK_FORWARD]);
+            backend->table->event_seconds(backend, marks[MARK_START], marks[MARK_FORWARD]);
         report->backward_seconds +=
-            backend->table->fence_seconds(backend, marks[MARK_FORWARD], marks[MARK_BACKWARD]);
+            backend->table->event_seconds(backend, marks[MARK_FORWARD], marks[MARK_BACKWARD]);
     }
     return STATUS_OK;
 }
@@ -108,7 +109,8 @@ Status learner_retire(Learner *learner, StepReport *report)
 Status learner_time_calls(Learner *learner, JobTimer *timer, void *context)
 {
     void *scratch = learner->blocks[BLOCK_SCRATCH];
-    TRY(program_time(&learner->latest->programs[PASS_FORWARD], scratch, timer, context));
-    TRY(program_time(&learner->latest->programs[PASS_BACKWARD], scratch, timer, context));
-    return program_time(&learner->plans[ROUTINE_UPDATE].programs[PASS_FORWARD], scratch, timer, context);
+    TRY(executable_time(&learner->latest->executables[PROGRAM_FORWARD], scratch, timer, context));
+    TRY(executable_time(&learner->latest->executables[PROGRAM_BACKWARD], scratch, timer, context));
+    return executable_time(&learner->plans[ROUTINE_UPDATE].executables[PROGRAM_FORWARD], scratch, timer,
+                           context);
 }

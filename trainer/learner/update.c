@@ -1,7 +1,7 @@
 /* The routines around the forward and backward pass: the update, and the care of buffers.
  *
- * The ledger's region holds the Ledger, the gradients, the rows that queues await, a copy of the buffers and
- * the table of groups. */
+ * The step's region holds the StepFigures, the gradients, the rows that queues await, a copy of the buffers
+ * and the table of groups. */
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -17,7 +17,7 @@ static size_t buffer_bytes(const Network *network)
 
 static size_t saved_buffers_offset(const Network *network)
 {
-    return sizeof(Ledger) + network_trained_bytes(network) + network->arrivals_bytes;
+    return sizeof(StepFigures) + network_trained_bytes(network) + network->arrivals_bytes;
 }
 
 static size_t groups_offset(const Network *network)
@@ -30,8 +30,8 @@ static size_t chunk_count(size_t bytes)
     return bytes / (OPTIMIZER_CHUNK * sizeof(float));
 }
 
-#define LEDGER(graph, field, count) \
-    value_floats(graph, REGION_LEDGER, offsetof(Ledger, field), (count) * sizeof(float))
+#define FIGURE(graph, field, count) \
+    value_floats(graph, REGION_STEP, offsetof(StepFigures, field), (count) * sizeof(float))
 
 /* The counts among them are moved as if they were fp32, bit for bit. */
 static Value buffers(Graph *graph)
@@ -43,7 +43,7 @@ static Value buffers(Graph *graph)
 static Value saved_buffers(Graph *graph)
 {
     const Network *network = graph->options.network;
-    return value_floats(graph, REGION_LEDGER, saved_buffers_offset(network), buffer_bytes(network));
+    return value_floats(graph, REGION_STEP, saved_buffers_offset(network), buffer_bytes(network));
 }
 
 static Value slot(Graph *graph, int index)
@@ -78,11 +78,11 @@ static OptimizerParams optimizer_params(const GraphOptions *options)
 /* Sends the votes, the meters and the first bucket as one, and waits for the other buckets too. */
 static void finish_reduction(Graph *graph)
 {
-    size_t start = offsetof(Ledger, votes);
-    size_t end = sizeof(Ledger) + graph_first_bucket_bytes(graph->options.network);
-    EMIT(graph, OP_ALL_REDUCE, .params.collective.background = true,
-         .operands = {[ALL_REDUCE_X] = value_floats(graph, REGION_LEDGER, start, end - start)});
-    EMIT(graph, OP_COLLECTIVE_WAIT, .operands = {0});
+    size_t start = offsetof(StepFigures, votes);
+    size_t end = sizeof(StepFigures) + graph_first_bucket_bytes(graph->options.network);
+    EMIT(graph, CALL_ALL_REDUCE, .params.collective.background = true,
+         .operands = {[ALL_REDUCE_X] = value_floats(graph, REGION_STEP, start, end - start)});
+    EMIT(graph, CALL_COLLECTIVE_WAIT, .operands = {0});
 }
 
 /* What moves once with each update of the weights: their moving averages, and the queues. */
@@ -91,7 +91,7 @@ static void follow_update(Graph *graph, Value skip)
     const Network *network = graph->options.network;
     size_t bytes = network_section_bytes(network, ROLE_AVERAGE, ROLE_AVERAGE);
     if (bytes > 0)
-        EMIT(graph, OP_AVERAGE, .params.value = network->average_momentum,
+        EMIT(graph, CALL_AVERAGE, .params.value = network->average_momentum,
              .operands = {[AVERAGE_X] = value_floats(graph, REGION_STATE, 0, bytes),
                           [AVERAGE_SKIP] = skip,
                           [AVERAGE_Y] =
@@ -99,7 +99,7 @@ static void follow_update(Graph *graph, Value skip)
     for (size_t i = 0; i < network->variable_count; i++) {
         const Variable *queue = network->variables[i];
         if (queue->role == ROLE_QUEUE)
-            EMIT(graph, OP_ENQUEUE,
+            EMIT(graph, CALL_ENQUEUE,
                  .operands = {[ENQUEUE_X] = value_of_arrivals(graph, queue),
                               [ENQUEUE_UPDATES] = value_of_variable(graph, network->updates),
                               [ENQUEUE_SKIP] = skip,
@@ -112,36 +112,36 @@ static void build_update(Graph *graph)
     const Network *network = graph->options.network;
     size_t bytes = network_trained_bytes(network);
     OptimizerParams params = optimizer_params(&graph->options);
-    Value gradients = value_floats(graph, REGION_LEDGER, sizeof(Ledger), bytes);
+    Value gradients = value_floats(graph, REGION_STEP, sizeof(StepFigures), bytes);
     Value loss_scale = value_of_variable(graph, network->loss_scale);
-    Value control = LEDGER(graph, control, CONTROL_COUNT);
+    Value control = FIGURE(graph, control, CONTROL_COUNT);
     Value skip = value_view(control, CONTROL_SKIP * sizeof(float), DTYPE_F32, SHAPE(1));
-    Value squares = LEDGER(graph, squares, 1);
+    Value squares = FIGURE(graph, squares, 1);
     Value groups =
-        value_at(graph, REGION_LEDGER, groups_offset(network), DTYPE_U8, SHAPE((int64_t)chunk_count(bytes)));
+        value_at(graph, REGION_STEP, groups_offset(network), DTYPE_U8, SHAPE((int64_t)chunk_count(bytes)));
 
     if (graph->options.context.ranks > 1)
         finish_reduction(graph);
-    EMIT(graph, OP_COPY, .operands = {[COPY_X] = loss_scale, [COPY_Y] = LEDGER(graph, loss_scale, 1)});
-    EMIT(graph, OP_SUM_SQUARES, .operands = {[SUM_SQUARES_X] = gradients, [SUM_SQUARES_Y] = squares});
-    EMIT(graph, OP_STEP_CONTROL, .params.optimizer = params,
+    EMIT(graph, CALL_COPY, .operands = {[COPY_X] = loss_scale, [COPY_Y] = FIGURE(graph, loss_scale, 1)});
+    EMIT(graph, CALL_SUM_SQUARES, .operands = {[SUM_SQUARES_X] = gradients, [SUM_SQUARES_Y] = squares});
+    EMIT(graph, CALL_STEP_CONTROL, .params.optimizer = params,
          .operands = {[STEP_CONTROL_SQUARES] = squares,
-                      [STEP_CONTROL_LOSS] = LEDGER(graph, meters, 1),
+                      [STEP_CONTROL_LOSS] = FIGURE(graph, meters, 1),
                       [STEP_CONTROL_UPDATES] = value_of_variable(graph, network->updates),
                       [STEP_CONTROL_LOSS_SCALE] = loss_scale,
                       [STEP_CONTROL_STREAK] = value_of_variable(graph, network->streak),
                       [STEP_CONTROL_CONTROL] = control});
-    EMIT(graph, OP_OPTIMIZE, .params.optimizer = params,
+    EMIT(graph, CALL_OPTIMIZE, .params.optimizer = params,
          .operands = {[OPTIMIZE_GRADIENTS] = gradients,
                       [OPTIMIZE_GROUPS] = groups,
-                      [OPTIMIZE_RATES] = LEDGER(graph, rates, OPTIMIZER_MAX_GROUPS),
+                      [OPTIMIZE_RATES] = FIGURE(graph, rates, OPTIMIZER_MAX_GROUPS),
                       [OPTIMIZE_CONTROL] = control,
                       [OPTIMIZE_WEIGHTS] = value_floats(graph, REGION_STATE, 0, bytes),
                       [OPTIMIZE_SLOT_1] = slot(graph, 0),
                       [OPTIMIZE_SLOT_2] = slot(graph, 1)});
     follow_update(graph, skip);
     if (buffer_bytes(network) > 0)
-        EMIT(graph, OP_COPY,
+        EMIT(graph, CALL_COPY,
              .operands = {[COPY_X] = saved_buffers(graph), [COPY_WHEN] = skip, [COPY_Y] = buffers(graph)});
 }
 
@@ -149,13 +149,13 @@ static void build_update(Graph *graph)
 static void build_save_buffers(Graph *graph)
 {
     if (buffer_bytes(graph->options.network) > 0)
-        EMIT(graph, OP_COPY, .operands = {[COPY_X] = buffers(graph), [COPY_Y] = saved_buffers(graph)});
+        EMIT(graph, CALL_COPY, .operands = {[COPY_X] = buffers(graph), [COPY_Y] = saved_buffers(graph)});
 }
 
 static void build_share_buffers(Graph *graph)
 {
     if (buffer_bytes(graph->options.network) > 0 && graph->options.context.ranks > 1)
-        EMIT(graph, OP_BROADCAST, .operands = {[BROADCAST_X] = buffers(graph)});
+        EMIT(graph, CALL_BROADCAST, .operands = {[BROADCAST_X] = buffers(graph)});
 }
 
 Status routines_plan(Learner *learner)
@@ -169,7 +169,7 @@ Status routines_plan(Learner *learner)
     if (learner->inference_only)
         return STATUS_OK;
     const Network *network = &learner->network;
-    learner->needed[REGION_LEDGER] =
+    learner->needed[REGION_STEP] =
         groups_offset(network) + round_up(chunk_count(network_trained_bytes(network)), TENSOR_ALIGNMENT);
     for (Routine routine = 0; routine < ROUTINE_COUNT; routine++) {
         Graph *graph = graph_create(&learner->options, &(Variant){0});
@@ -190,23 +190,24 @@ static Status write_groups(Learner *learner)
         if (variable->role == ROLE_TRAINED)
             memset(groups + chunk_count(variable->tensor.offset), variable->group, chunk_count(bytes));
     }
-    char *table = (char *)learner->blocks[REGION_LEDGER] + groups_offset(network);
+    char *table = (char *)learner->blocks[REGION_STEP] + groups_offset(network);
     Status status = backend_copy_now(learner->backend, COPY_TO_DEVICE, table, groups, chunks);
     free(groups);
     return status;
 }
 
 /* The gaps between gradients are never written again, and so add nothing to their norm. */
-Status ledger_reset(Learner *learner)
+Status step_region_reset(Learner *learner)
 {
     Shape shape = SHAPE((int64_t)(groups_offset(&learner->network) / sizeof(float)));
-    Call fill = {.op = OP_FILL, .operands = {[FILL_Y] = {learner->blocks[REGION_LEDGER], DTYPE_F32, shape}}};
-    Program program = {.backend = learner->backend};
-    Status status = program_append(&program, &fill);
+    Call fill = {.kind = CALL_FILL,
+                 .operands = {[FILL_Y] = {learner->blocks[REGION_STEP], DTYPE_F32, shape}}};
+    Executable executable = {.backend = learner->backend};
+    Status status = executable_append(&executable, &fill);
     if (status == STATUS_OK)
-        status = program_run(&program, learner->blocks[BLOCK_SCRATCH]);
+        status = executable_run(&executable, learner->blocks[BLOCK_SCRATCH]);
     if (status == STATUS_OK)
         status = write_groups(learner);
-    program_free(&program);
+    executable_free(&executable);
     return status;
 }

@@ -18,7 +18,7 @@ typedef struct {
 } Card;
 
 /* Of one method, in each precision that the card has. */
-static Status check_method(Card *card, OpKind op, const char *method, Text *precisions)
+static Status check_method(Card *card, CallKind kind, const char *method, Text *precisions)
 {
     Conformance *suite = &card->suite;
     suite->method = method;
@@ -28,29 +28,29 @@ static Status check_method(Card *card, OpKind op, const char *method, Text *prec
         if (type == DTYPE_BF16 && suite->backend->lacks_bf16)
             continue;
         int earlier_trials = suite->trials;
-        TRY(conformance_check(suite, op, type));
+        TRY(conformance_check(suite, kind, type));
         if (suite->trials > earlier_trials)
             text_add(precisions, "%s%s", precisions->length ? ", " : "",
                      backend_precision_name(suite->backend, type));
         if (suite->replay && strcmp(method, METHOD_PLAIN) == 0)
-            gate_note_operation(card->gate, op, type);
+            gate_note_operation(card->gate, kind, type);
     }
     return STATUS_OK;
 }
 
 /* A fast method that takes none of the suite's calls on this card gets no line. */
-static Status report_method(Card *card, OpKind op, const char *method)
+static Status report_method(Card *card, CallKind kind, const char *method)
 {
     bool plain = strcmp(method, METHOD_PLAIN) == 0;
     Text precisions = {0};
-    Status status = check_method(card, op, method, &precisions);
+    Status status = check_method(card, kind, method, &precisions);
     if (status != STATUS_OK && !plain && card->suite.misbehaved) {
-        char *key = string_format(METHOD_OFF_KEY, op_name(op), card->suite.taken);
+        char *key = string_format(METHOD_OFF_KEY, call_name(kind), card->suite.taken);
         memo_put(card->suite.backend->memo, key, "it failed `launch selftest`");
         error_set("%s; %s", error_message(), key);
         free(key);
     }
-    char *check = string_format("  %s%s%s%s", op_name(op), plain ? "" : " by ", plain ? "" : method,
+    char *check = string_format("  %s%s%s%s", call_name(kind), plain ? "" : " by ", plain ? "" : method,
                                 card->suite.backend->tf32 ? " (tf32)" : "");
     char *detail = string_format("%d calls match the CPU in %s", card->suite.trials,
                                  precisions.data ? precisions.data : "");
@@ -66,12 +66,12 @@ static Status report_method(Card *card, OpKind op, const char *method)
 static Status check_fast_methods(Card *card)
 {
     Backend *backend = card->suite.backend;
-    for (OpKind op = 0; op < OP_COUNT; op++) {
+    for (CallKind kind = 0; kind < CALL_COUNT; kind++) {
         const char *method = NULL;
-        for (int i = 0; (method = backend->table->fast_method(op, i)); i++)
-            if ((!backend->tf32 || conformance_allows_tf32(op)) &&
-                report_method(card, op, method) != STATUS_OK &&
-                backend_drain(backend, LANE_COMPUTE) != STATUS_OK)
+        for (int i = 0; (method = backend->table->fast_method(kind, i)); i++)
+            if ((!backend->tf32 || conformance_allows_tf32(kind)) &&
+                report_method(card, kind, method) != STATUS_OK &&
+                backend_drain(backend, STREAM_COMPUTE) != STATUS_OK)
                 return FAIL(STATUS_FAILED, "the GPU needs a new process; run the self-test again");
     }
     return STATUS_OK;
@@ -80,9 +80,9 @@ static Status check_fast_methods(Card *card)
 static Status check_plain_methods(Card *card)
 {
     bool right = true;
-    for (OpKind op = 0; op < OP_COUNT; op++)
-        if (!op_is_collective(op))
-            right &= report_method(card, op, METHOD_PLAIN) == STATUS_OK;
+    for (CallKind kind = 0; kind < CALL_COUNT; kind++)
+        if (!call_is_collective(kind))
+            right &= report_method(card, kind, METHOD_PLAIN) == STATUS_OK;
     Status status = peers_check_ipc(card->suite.backend);
     if (status == STATUS_OK)
         gate_note_ipc(card->gate);

@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 /* The extents that an operand's `axes` refer to. A list of sizes ends with one that has no channels. Its
  * first two are small and meet every variant: one for the scalar paths and one for the vector paths. */
@@ -50,7 +50,7 @@ typedef struct {
     const char *axes;
     Content *content; /* NULL: content_smooth */
     bool optional;
-    /* An output is tried over every input that op_may_overwrite allows, and over these: OPERAND(a) | ... */
+    /* An output is tried over every input that call_may_overwrite allows, and over these: OPERAND(a) | ... */
     unsigned may_be;
     Yardstick against;
 } OperandRule;
@@ -58,18 +58,18 @@ typedef struct {
 #define OPERAND(index) (1U << (index))
 
 typedef struct {
-    OpKind op;
+    CallKind kind;
     const Size *sizes;
-    OperandRule operands[OP_MAX_OPERANDS];
-    OpParams params;
+    OperandRule operands[CALL_MAX_OPERANDS];
+    CallParams params;
 
     /* The three hooks may be NULL. `choice` runs from 0 to choices - 1. */
     int choices;
-    /* Completes the parameters and shapes. Returns false for a combination that ops.h does not allow. */
+    /* Completes the parameters and shapes. Returns false for a combination that calls.h does not allow. */
     bool (*choose)(Call *call, const Size *size, int choice);
     /* Edits the drawn contents, where they must fit together. */
     void (*arrange)(const Call *call, Random *random, int choice);
-    /* Tells the output elements that ops.h leaves open, given the oracle's results. */
+    /* Tells the output elements that calls.h leaves open, given the oracle's results. */
     bool (*unspecified)(const Call *expected, int operand, int64_t index);
 
     double tolerance;   /* of fp32 arithmetic, as a fraction of the yardstick; 0: the usual */

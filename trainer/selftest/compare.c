@@ -74,14 +74,15 @@ static Status compare_operand(const Trial *actual, const Trial *expected, int op
         if (error <= 1)
             continue;
         return FAIL(STATUS_FAILED, "%s[%lld] is %.9g, not %.9g (give or take %.2g)",
-                    op_operand_name(source->op, operand), (long long)i, element_get(got, i), value, allowed);
+                    call_operand_name(source->kind, operand), (long long)i, element_get(got, i), value,
+                    allowed);
     }
     return STATUS_OK;
 }
 
 Status trial_compare(const Trial *actual, const Trial *expected, bool tf32, double *worst)
 {
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++)
         if (call_access(&expected->call, operand) >= ACCESS_WRITE)
             TRY(compare_operand(actual, expected, operand, tf32, worst));
     return STATUS_OK;

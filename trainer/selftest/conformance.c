@@ -30,18 +30,19 @@ Oracle conformance_oracle(Backend *backend)
 
 static void try_replay(Conformance *suite, Rig *rig)
 {
-    OpKind op = rig->call->op;
-    if (!suite->replay || !suite->backend->table->record_begin || op_is_collective(op))
+    CallKind kind = rig->call->kind;
+    if (!suite->replay || !suite->backend->table->record_begin || call_is_collective(kind))
         return;
     if (rig_record(rig) == STATUS_OK && rig_run(rig) == STATUS_OK)
         return;
-    snprintf(suite->replay_fault, sizeof suite->replay_fault, "%s: %s", op_name(op), error_message());
+    snprintf(suite->replay_fault, sizeof suite->replay_fault, "%s: %s", call_name(kind), error_message());
     suite->replay = false;
 }
 
-bool conformance_allows_tf32(OpKind op)
+bool conformance_allows_tf32(CallKind kind)
 {
-    return (op >= OP_CONV && op <= OP_MATMUL) || op == OP_SPARSE_CONV || op == OP_SPARSE_CONV_WEIGHTS;
+    return (kind >= CALL_CONV && kind <= CALL_MATMUL) || kind == CALL_SPARSE_CONV ||
+           kind == CALL_SPARSE_CONV_WEIGHTS;
 }
 
 static bool wants_fast_method(const Conformance *suite)
@@ -63,7 +64,7 @@ static Status judge(Conformance *suite, Rig *rig, const Trial *actual)
     if (status == STATUS_OK)
         status =
             trial_compare(actual, &expected,
-                          suite->backend->tf32 && conformance_allows_tf32(expected.call.op), &suite->worst);
+                          suite->backend->tf32 && conformance_allows_tf32(expected.call.kind), &suite->worst);
     else
         error_set("no result to compare with: %s", error_message());
     trial_free(&expected);
@@ -127,19 +128,19 @@ static Status run_case(Conformance *suite, const Case *source, DType precision, 
     return STATUS_OK;
 }
 
-Status conformance_check(Conformance *suite, OpKind op, DType precision)
+Status conformance_check(Conformance *suite, CallKind kind, DType precision)
 {
     static const Case *const lists[] = {
         element_cases, splice_cases, map_cases,       product_cases, norm_cases,  pool_cases,
         resize_cases,  loss_cases,   mask_loss_cases, update_cases,  point_cases, contrast_cases,
     };
     int earlier_trials = suite->trials;
-    Random random = {.key = random_at(op, precision)};
+    Random random = {.key = random_at(kind, precision)};
     for (size_t list = 0; list < COUNT_OF(lists); list++)
         for (const Case *source = lists[list]; source->sizes; source++)
-            if (source->op == op)
+            if (source->kind == kind)
                 TRY(run_case(suite, source, precision, &random));
     if (suite->trials == earlier_trials && !wants_fast_method(suite))
-        return FAIL(STATUS_FAILED, "%s has no case in the conformance suite", op_name(op));
+        return FAIL(STATUS_FAILED, "%s has no case in the conformance suite", call_name(kind));
     return STATUS_OK;
 }

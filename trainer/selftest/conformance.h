@@ -1,4 +1,4 @@
-/* The conformance suite: does a backend do what ops.h says?
+/* The conformance suite: does a backend do what calls.h says?
  *
  * Each trial runs one call on generated operands that lie between guard bytes, with outputs and scratch
  * poisoned. The results must be the oracle's, to within rounding; inputs and guards must be untouched; and a
@@ -33,9 +33,9 @@ typedef struct {
 
 /* Runs every case of one operation. A failure's message gives the call and the first wrong element; an
  * operation without a case fails too. A faulty recording does not: see `replay_fault`. */
-Status conformance_check(Conformance *suite, OpKind op, DType precision);
+Status conformance_check(Conformance *suite, CallKind kind, DType precision);
 
-bool conformance_allows_tf32(OpKind op);
+bool conformance_allows_tf32(CallKind kind);
 
 /* Takes another backend's results as right. */
 Oracle conformance_oracle(Backend *backend);

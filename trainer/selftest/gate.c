@@ -24,7 +24,7 @@ struct Gate {
     Backend *backend;
     BackendHost host;
     char *memo; /* NULL if it cannot be written */
-    bool admitted[OP_COUNT][DTYPE_F16 + 1];
+    bool admitted[CALL_COUNT][DTYPE_F16 + 1];
 };
 
 static uint64_t hash_file(const char *path, uint64_t seed)
@@ -89,9 +89,9 @@ static void note(const Gate *gate, const char *subject, DType precision, const c
     free(key);
 }
 
-void gate_note_operation(const Gate *gate, OpKind op, DType precision)
+void gate_note_operation(const Gate *gate, CallKind kind, DType precision)
 {
-    note(gate, op_name(op), precision, PASSED);
+    note(gate, call_name(kind), precision, PASSED);
 }
 
 void gate_note_ipc(const Gate *gate)
@@ -136,7 +136,7 @@ void gate_close(Gate *gate)
 
 /* ---- Checks ---- */
 
-static Status examine(Gate *gate, OpKind op, DType precision)
+static Status examine(Gate *gate, CallKind kind, DType precision)
 {
     Backend *backend = gate->backend;
     Backend *cpu = NULL;
@@ -144,7 +144,7 @@ static Status examine(Gate *gate, OpKind op, DType precision)
     TRY(cpu_backend()->open(&(BackendOptions){.threads = 1, .deterministic = true}, &cpu));
     Conformance suite = {backend, conformance_oracle(cpu), METHOD_PLAIN, .replay = backend->replays,
                          .brief = true};
-    Status status = conformance_check(&suite, op, precision);
+    Status status = conformance_check(&suite, kind, precision);
     cpu->table->close(cpu);
     omp_set_num_threads(threads);
     if (status != STATUS_OK && !suite.misbehaved)
@@ -158,18 +158,18 @@ static Status examine(Gate *gate, OpKind op, DType precision)
         note(gate, GRAPHS, DTYPE_NONE, suite.replay_fault);
         stop_replaying(gate, suite.replay_fault);
     }
-    gate_note_operation(gate, op, precision);
+    gate_note_operation(gate, kind, precision);
     return STATUS_OK;
 }
 
 Status gate_admit(Gate *gate, const Call *call)
 {
     DType precision = call_precision(call);
-    bool *admitted = &gate->admitted[call->op][precision];
-    if (*admitted || op_is_collective(call->op))
+    bool *admitted = &gate->admitted[call->kind][precision];
+    if (*admitted || call_is_collective(call->kind))
         return STATUS_OK;
-    char *verdict = recall(gate, op_name(call->op), precision);
-    Status status = verdict ? STATUS_OK : examine(gate, call->op, precision);
+    char *verdict = recall(gate, call_name(call->kind), precision);
+    Status status = verdict ? STATUS_OK : examine(gate, call->kind, precision);
     free(verdict);
     *admitted = status == STATUS_OK;
     return status;

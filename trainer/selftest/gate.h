@@ -21,7 +21,7 @@ Status gate_admit(Gate *gate, const Call *call);
 bool gate_admits_ipc(Gate *gate);
 
 /* For `launch selftest`, whose passes spare a run its own checks. */
-void gate_note_operation(const Gate *gate, OpKind op, DType precision);
+void gate_note_operation(const Gate *gate, CallKind kind, DType precision);
 void gate_note_ipc(const Gate *gate);
 
 #endif

@@ -163,9 +163,9 @@ static float contribution(int rank, int64_t index)
     return (float)(random_at((uint64_t)rank, (uint64_t)index) % 4096);
 }
 
-static float collected(OpKind op, int64_t index)
+static float collected(CallKind kind, int64_t index)
 {
-    if (op == OP_ALL_REDUCE)
+    if (kind == CALL_ALL_REDUCE)
         return contribution(0, index) + contribution(1, index);
     return contribution((int)(index / ELEMENTS), index % ELEMENTS);
 }
@@ -176,21 +176,21 @@ static Status check_collective(Backend *backend, int rank, Call call, float *val
     for (int64_t i = 0; i < ELEMENTS; i++)
         values[i] = contribution(rank, i);
     call.operands[0] = (Tensor){values, DTYPE_F32, SHAPE(ELEMENTS)};
-    if (call.op == OP_ALL_GATHER)
+    if (call.kind == CALL_ALL_GATHER)
         call.operands[ALL_GATHER_Y] = (Tensor){values + ELEMENTS, DTYPE_F32, SHAPE(RANKS, ELEMENTS)};
     TRY(conformance_compute(backend, &call));
 
-    const Tensor *result = &call.operands[call.op == OP_ALL_GATHER ? ALL_GATHER_Y : 0];
+    const Tensor *result = &call.operands[call.kind == CALL_ALL_GATHER ? ALL_GATHER_Y : 0];
     for (int64_t i = 0; i < tensor_count(result); i++)
-        if (((const float *)result->data)[i] != collected(call.op, i))
-            return FAIL(STATUS_FAILED, "%s gave rank %d a wrong element %lld", op_name(call.op), rank,
+        if (((const float *)result->data)[i] != collected(call.kind, i))
+            return FAIL(STATUS_FAILED, "%s gave rank %d a wrong element %lld", call_name(call.kind), rank,
                         (long long)i);
     return STATUS_OK;
 }
 
 static Status play_rank(bool gpu, int rank)
 {
-    static const OpKind collectives[] = {OP_ALL_REDUCE, OP_ALL_GATHER, OP_BROADCAST};
+    static const CallKind collectives[] = {CALL_ALL_REDUCE, CALL_ALL_GATHER, CALL_BROADCAST};
     const BackendTable *table = cpu_backend();
     int devices = 1;
     if (gpu)
@@ -203,7 +203,7 @@ static Status play_rank(bool gpu, int rank)
     Status status = STATUS_OK;
     /* Each in the foreground, and then in the background. */
     for (size_t turn = 0; turn < 2 * COUNT_OF(collectives) && status == STATUS_OK; turn++) {
-        Call call = {.op = collectives[turn / 2], .params.collective.background = turn % 2};
+        Call call = {.kind = collectives[turn / 2], .params.collective.background = turn % 2};
         status = check_collective(backend, rank, call, values);
     }
     free(values);

@@ -11,7 +11,7 @@ typedef struct {
     const Call *call;
     Job job;
     Recording *recording;
-    size_t offsets[OP_MAX_OPERANDS];
+    size_t offsets[CALL_MAX_OPERANDS];
     size_t scratch_offset;
     size_t bytes;
     unsigned char *device;

@@ -95,10 +95,10 @@ static void check_cpu(Report *report, Backend *cpu)
 {
     Conformance suite = {.backend = cpu, .oracle = conformance_oracle(cpu), .brief = true};
     Status status = STATUS_OK;
-    for (OpKind op = 0; op < OP_COUNT && status == STATUS_OK; op++)
-        for (DType type = DTYPE_F32; type <= DTYPE_BF16 && status == STATUS_OK && !op_is_collective(op);
+    for (CallKind kind = 0; kind < CALL_COUNT && status == STATUS_OK; kind++)
+        for (DType type = DTYPE_F32; type <= DTYPE_BF16 && status == STATUS_OK && !call_is_collective(kind);
              type++)
-            status = conformance_check(&suite, op, type);
+            status = conformance_check(&suite, kind, type);
     char detail[256];
     snprintf(detail, sizeof detail, "%d calls stay in bounds and repeat exactly on %s", suite.trials,
              cpu->name);

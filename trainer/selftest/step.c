@@ -16,7 +16,7 @@ enum { CLASSES = 1000, GPU_BATCH = 64, CPU_BATCH = 8, WARMUP_STEPS = 2, TIMED_ST
 
 /* All the calls of one operation by one method. */
 typedef struct {
-    OpKind op;
+    CallKind kind;
     const char *method;
     int calls;
     double seconds;
@@ -114,11 +114,11 @@ static void add_share(void *context, const Job *job, double seconds)
     const char *method = job->method ? job->method : METHOD_PLAIN;
     size_t i = 0;
     while (i < step->share_count &&
-           (step->shares[i].op != job->call.op || strcmp(step->shares[i].method, method) != 0))
+           (step->shares[i].kind != job->call.kind || strcmp(step->shares[i].method, method) != 0))
         i++;
     if (i == step->share_count) {
         step->shares = memory_grow(step->shares, &step->share_capacity, ++step->share_count, sizeof(Share));
-        step->shares[i] = (Share){.op = job->call.op, .method = method};
+        step->shares[i] = (Share){.kind = job->call.kind, .method = method};
     }
     step->shares[i].calls++;
     step->shares[i].seconds += seconds;
@@ -137,7 +137,7 @@ static json_t *describe(Step *step)
     qsort(step->shares, step->share_count, sizeof(Share), longest_first);
     for (const Share *share = step->shares; share < step->shares + step->share_count; share++)
         json_array_append_new(kernels,
-                              json_pack("{ss ss si sf}", "operation", op_name(share->op), "method",
+                              json_pack("{ss ss si sf}", "operation", call_name(share->kind), "method",
                                         share->method, "calls", share->calls, "seconds", share->seconds));
     const Settings *settings = step->settings;
     Shape image = batch_find(&step->batch, "image")->shape;

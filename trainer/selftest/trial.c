@@ -51,8 +51,8 @@ typedef struct {
 static unsigned other_homes(const Case *source, int operand)
 {
     unsigned homes = source->operands[operand].may_be;
-    for (int input = 0; input < OP_MAX_OPERANDS; input++)
-        if (op_may_overwrite(source->op, operand, input))
+    for (int input = 0; input < CALL_MAX_OPERANDS; input++)
+        if (call_may_overwrite(source->kind, operand, input))
             homes |= OPERAND(input);
     return homes;
 }
@@ -73,7 +73,7 @@ static int choices_of(const Case *source)
 int trial_variants(const Case *source, DType precision)
 {
     int variants = choices_of(source);
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         Freedom freedom = freedom_of(source, operand, precision);
         variants *= freedom.presences * freedom.types * freedom.homes;
     }
@@ -117,7 +117,7 @@ static void lay_out_operand(Trial *trial, int operand, bool fp32_weights, int *d
 static bool sharing_allowed(const Trial *trial)
 {
     const Tensor *operands = trial->call.operands;
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         int home = trial->home[operand];
         if (home != operand &&
             (!tensor_present(&operands[home]) || operands[home].type != operands[operand].type ||
@@ -146,16 +146,16 @@ static void fill_operand(Trial *trial, int operand, Random *random)
 bool trial_create(const TrialSpec *spec, bool fp32_weights, Trial *trial)
 {
     const Case *source = spec->source;
-    *trial = (Trial){.spec = *spec, .call = {.op = source->op, .params = source->params}};
+    *trial = (Trial){.spec = *spec, .call = {.kind = source->kind, .params = source->params}};
     int digits = spec->variant;
     int choice = take_digit(&digits, choices_of(source));
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++)
         lay_out_operand(trial, operand, fp32_weights, &digits);
     if ((source->choose && !source->choose(&trial->call, spec->size, choice)) || !sharing_allowed(trial))
         return false;
 
     Random random = {.key = random_at((uint64_t)(spec->size - source->sizes), (uint64_t)spec->variant)};
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++)
         if (tensor_present(&trial->call.operands[operand]))
             fill_operand(trial, operand, &random);
     if (source->arrange)
@@ -165,26 +165,26 @@ bool trial_create(const TrialSpec *spec, bool fp32_weights, Trial *trial)
 
 void trial_free(Trial *trial)
 {
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++)
         free(trial->call.operands[operand].data);
 }
 
 char *trial_describe(const Trial *trial)
 {
     const TrialSpec *spec = &trial->spec;
-    OpKind op = trial->call.op;
+    CallKind kind = trial->call.kind;
     Text text = {0};
-    text_add(&text, "%s in %s (size %td, choice %d", op_name(op), dtype_name(spec->precision),
+    text_add(&text, "%s in %s (size %td, choice %d", call_name(kind), dtype_name(spec->precision),
              spec->size - spec->source->sizes, spec->variant % choices_of(spec->source));
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         const Tensor *tensor = &trial->call.operands[operand];
         if (!tensor_present(tensor))
             continue;
-        text_add(&text, "; %s %s", op_operand_name(op, operand), dtype_name(tensor->type));
+        text_add(&text, "; %s %s", call_operand_name(kind, operand), dtype_name(tensor->type));
         for (int axis = 0; axis < tensor->shape.rank; axis++)
             text_add(&text, "%c%lld", axis ? 'x' : ' ', (long long)tensor->shape.dims[axis]);
         if (trial->home[operand] != operand)
-            text_add(&text, " in place of %s", op_operand_name(op, trial->home[operand]));
+            text_add(&text, " in place of %s", call_operand_name(kind, trial->home[operand]));
     }
     text_add(&text, ")");
     return text_take(&text);

@@ -15,7 +15,7 @@ typedef struct {
     TrialSpec spec;
     Call call; /* each operand has host memory of its own */
     /* Whose memory each operand uses on the device: its own index, unless it is in place. */
-    int home[OP_MAX_OPERANDS];
+    int home[CALL_MAX_OPERANDS];
 } Trial;
 
 int trial_variants(const Case *source, DType precision);

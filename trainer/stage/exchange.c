@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "trainer/program.h"
+#include "trainer/executable.h"
 
 static Tensor byte_tensor(void *memory, Shape shape)
 {
@@ -14,20 +14,20 @@ static Tensor byte_tensor(void *memory, Shape shape)
 
 static Status run_collective(Rank *rank, const Call *call)
 {
-    Program program = {.backend = rank->backend};
-    Status status = program_append(&program, call);
+    Executable executable = {.backend = rank->backend};
+    Status status = executable_append(&executable, call);
     if (status == STATUS_OK)
-        status = program_run(&program, NULL);
-    program_free(&program);
+        status = executable_run(&executable, NULL);
+    executable_free(&executable);
     TRY(status);
-    return backend_drain(rank->backend, LANE_COMPUTE);
+    return backend_drain(rank->backend, STREAM_COMPUTE);
 }
 
 Status exchange_broadcast(Rank *rank, void *memory, size_t bytes)
 {
     if (rank->context.ranks == 1)
         return STATUS_OK;
-    Call call = {.op = OP_BROADCAST, .operands = {byte_tensor(memory, SHAPE((int64_t)bytes))}};
+    Call call = {.kind = CALL_BROADCAST, .operands = {byte_tensor(memory, SHAPE((int64_t)bytes))}};
     return run_collective(rank, &call);
 }
 
@@ -58,7 +58,7 @@ Status exchange_gather(Rank *rank, const void *mine, size_t bytes, void *all)
     TRY(reserve(rank, own_room + (size_t)ranks * bytes));
     char *gathered = (char *)rank->exchange + own_room;
     Call call = {
-        .op = OP_ALL_GATHER,
+        .kind = CALL_ALL_GATHER,
         .operands = {[ALL_GATHER_X] = byte_tensor(rank->exchange, SHAPE((int64_t)bytes)),
                      [ALL_GATHER_Y] = byte_tensor(gathered, SHAPE(ranks, (int64_t)bytes))},
     };

@@ -25,9 +25,9 @@ static Status open_twins(Feed *feed, const Rank *rank)
     feed->twins = twins;
     feed->pinned = table->pin(backend, feed->ring.segment.memory, feed->ring.segment.bytes) == STATUS_OK;
 
-    TRY(backend_check(backend, table->fence_create(backend, &feed->uploaded)));
+    TRY(backend_check(backend, table->event_create(backend, &feed->uploaded)));
     for (int i = 0; i < feed->ring.slot_count; i++)
-        TRY(backend_check(backend, table->fence_create(backend, &feed->consumed[i])));
+        TRY(backend_check(backend, table->event_create(backend, &feed->consumed[i])));
     return STATUS_OK;
 }
 
@@ -46,9 +46,9 @@ void feed_close(Feed *feed)
 {
     Backend *backend = feed->backend;
     if (feed->uploaded)
-        backend->table->fence_destroy(backend, feed->uploaded);
+        backend->table->event_destroy(backend, feed->uploaded);
     for (int i = 0; i < RING_MAX_SLOTS && feed->consumed[i]; i++)
-        backend->table->fence_destroy(backend, feed->consumed[i]);
+        backend->table->event_destroy(backend, feed->consumed[i]);
     if (feed->pinned)
         backend->table->unpin(backend, feed->ring.segment.memory);
     /* The twins are left to the end of the process: freeing them while the loader has them open is undefined.
@@ -64,13 +64,13 @@ static Status release_consumed(Feed *feed)
 {
     int slots = feed->ring.slot_count;
     for (; feed->held > 0; feed->held--) {
-        Fence *oldest = feed->consumed[(feed->newest - feed->held + 1 + slots) % slots];
+        Event *oldest = feed->consumed[(feed->newest - feed->held + 1 + slots) % slots];
         bool passed = true;
         if (feed->held >= slots - 1)
             TRY(backend_await(feed->backend, oldest));
         else
             TRY(backend_check(feed->backend,
-                              feed->backend->table->fence_poll(feed->backend, oldest, &passed)));
+                              feed->backend->table->event_poll(feed->backend, oldest, &passed)));
         if (!passed)
             break;
         ring_release(&feed->ring);
@@ -98,10 +98,10 @@ Status feed_poll(Feed *feed, bool *ready)
 static Status upload(Feed *feed, void *twin, const RingSlot *slot)
 {
     Backend *backend = feed->backend;
-    Transfer transfer = {LANE_UPLOAD, COPY_TO_DEVICE, twin, slot->payload, slot->batch->device_bytes};
+    Transfer transfer = {STREAM_UPLOAD, COPY_TO_DEVICE, twin, slot->payload, slot->batch->device_bytes};
     TRY(backend_check(backend, backend->table->transfer(backend, &transfer)));
-    TRY(backend_check(backend, backend->table->fence_place(backend, feed->uploaded, LANE_UPLOAD)));
-    return backend_check(backend, backend->table->fence_order(backend, feed->uploaded, LANE_COMPUTE));
+    TRY(backend_check(backend, backend->table->event_record(backend, feed->uploaded, STREAM_UPLOAD)));
+    return backend_check(backend, backend->table->stream_wait(backend, feed->uploaded, STREAM_COMPUTE));
 }
 
 Status feed_next(Feed *feed, Input *input)
@@ -129,5 +129,5 @@ Status feed_done(Feed *feed)
     }
     feed->held++;
     return backend_check(backend,
-                         backend->table->fence_place(backend, feed->consumed[feed->newest], LANE_COMPUTE));
+                         backend->table->event_record(backend, feed->consumed[feed->newest], STREAM_COMPUTE));
 }

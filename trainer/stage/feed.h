@@ -12,15 +12,15 @@ typedef struct {
 } Input;
 
 /* On a GPU every ring slot has a twin in device memory, which the loader fills over CUDA IPC or the feed
- * fills on the upload lane. A slot goes back to the loader only when the device is done with its twin. */
+ * fills on the upload stream. A slot goes back to the loader only when the device is done with its twin. */
 typedef struct {
     Backend *backend;
     Ring ring;
     bool pinned;
     char *twins;
     size_t twin_bytes;
-    Fence *uploaded;
-    Fence *consumed[RING_MAX_SLOTS];
+    Event *uploaded;
+    Event *consumed[RING_MAX_SLOTS];
     RingSlot next; /* taken from the ring, if `has_next`, and not yet handed out */
     bool has_next;
     int newest; /* the slot handed out last */
@@ -35,7 +35,7 @@ void feed_close(Feed *feed);
 /* Waits a moment for a batch to be there. */
 Status feed_poll(Feed *feed, bool *ready);
 
-/* Waits for the next batch. Work queued on the compute lane from now on may read it. */
+/* Waits for the next batch. Work queued on the compute stream from now on may read it. */
 Status feed_next(Feed *feed, Input *input);
 
 /* Says that all work on that batch has been queued. */

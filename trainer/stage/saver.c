@@ -26,18 +26,18 @@ static Status prepare_copy(Saver *saver)
     const State *state = learner_state(saver->rank->learner);
     Shape floats = SHAPE((int64_t)(state->float_bytes / sizeof(float)));
     Call call = {
-        .op = OP_COPY_FINITE,
+        .kind = CALL_COPY_FINITE,
         .operands = {[COPY_FINITE_X] = {state->memory, DTYPE_F32, floats},
                      [COPY_FINITE_Y] = {NULL, DTYPE_F32, floats},
                      [COPY_FINITE_FLAG] = {NULL, DTYPE_F32, SHAPE(1)}},
     };
-    TRY(program_append(&saver->copy, &call));
+    TRY(executable_append(&saver->copy, &call));
 
     void *staging = NULL;
     size_t bytes = staged_bytes(saver) + TENSOR_ALIGNMENT + saver->copy.scratch_bytes;
     TRY(backend_check(backend, backend->table->allocate(backend, bytes, &staging)));
     saver->staging = staging;
-    return backend_check(backend, backend->table->fence_create(backend, &saver->copied));
+    return backend_check(backend, backend->table->event_create(backend, &saver->copied));
 }
 
 Status saver_open(Saver *saver, Rank *rank, const char *best_tag)
@@ -66,9 +66,9 @@ void saver_close(Saver *saver)
     Backend *backend = saver->rank->backend;
     if (saver->in_flight && backend_await(backend, saver->copied) != STATUS_OK)
         stage_log("a snapshot was abandoned");
-    program_free(&saver->copy);
+    executable_free(&saver->copy);
     if (saver->copied)
-        backend->table->fence_destroy(backend, saver->copied);
+        backend->table->event_destroy(backend, saver->copied);
     if (saver->staging)
         backend->table->release(backend, saver->staging);
     if (saver->pinned)
@@ -165,18 +165,18 @@ static Status queue_copy(Saver *saver)
     Tensor *operands = saver->copy.jobs[0].call.operands;
     operands[COPY_FINITE_Y].data = first_stop;
     operands[COPY_FINITE_FLAG].data = flag;
-    TRY(program_run(&saver->copy, flag + TENSOR_ALIGNMENT));
+    TRY(executable_run(&saver->copy, flag + TENSOR_ALIGNMENT));
     TRY(transfer(backend,
-                 (Transfer){LANE_COMPUTE, COPY_ON_DEVICE, first_stop + state->float_bytes,
+                 (Transfer){STREAM_COMPUTE, COPY_ON_DEVICE, first_stop + state->float_bytes,
                             (char *)state->memory + state->float_bytes, state->bytes - state->float_bytes}));
 
-    TRY(backend_check(backend, backend->table->fence_place(backend, saver->copied, LANE_COMPUTE)));
-    TRY(backend_check(backend, backend->table->fence_order(backend, saver->copied, LANE_DOWNLOAD)));
+    TRY(backend_check(backend, backend->table->event_record(backend, saver->copied, STREAM_COMPUTE)));
+    TRY(backend_check(backend, backend->table->stream_wait(backend, saver->copied, STREAM_DOWNLOAD)));
     TRY(transfer(backend,
-                 (Transfer){LANE_DOWNLOAD, COPY_TO_HOST, saver->snapshot.state, saver->staging, staged}));
-    TRY(transfer(backend, (Transfer){LANE_DOWNLOAD, COPY_TO_HOST, &saver->snapshot.label->spoiled, flag,
+                 (Transfer){STREAM_DOWNLOAD, COPY_TO_HOST, saver->snapshot.state, saver->staging, staged}));
+    TRY(transfer(backend, (Transfer){STREAM_DOWNLOAD, COPY_TO_HOST, &saver->snapshot.label->spoiled, flag,
                                      sizeof(float)}));
-    return backend_check(backend, backend->table->fence_place(backend, saver->copied, LANE_DOWNLOAD));
+    return backend_check(backend, backend->table->event_record(backend, saver->copied, STREAM_DOWNLOAD));
 }
 
 Status saver_begin(Saver *saver, const SaveRequest *request, bool *begun)
@@ -221,7 +221,7 @@ Status saver_poll(Saver *saver)
     bool arrived = false;
     if (saver->in_flight) {
         Backend *backend = saver->rank->backend;
-        TRY(backend_check(backend, backend->table->fence_poll(backend, saver->copied, &arrived)));
+        TRY(backend_check(backend, backend->table->event_poll(backend, saver->copied, &arrived)));
     }
     return arrived ? publish(saver) : STATUS_OK;
 }

@@ -1,12 +1,12 @@
 /* Rank 0's snapshots: copying the state into a shared slot, and pacing that.
  *
  * On the CPU the copy goes straight to the slot. On a GPU it goes to a staging block, from which the download
- * lane moves it while training goes on. Either way it is published only once it has proved finite. */
+ * stream moves it while training goes on. Either way it is published only once it has proved finite. */
 #ifndef TRAINER_STAGE_SAVER_H
 #define TRAINER_STAGE_SAVER_H
 
 #include "ipc/snapshot.h"
-#include "trainer/program.h"
+#include "trainer/executable.h"
 #include "trainer/stage/progress.h"
 #include "trainer/stage/rank.h"
 
@@ -22,11 +22,11 @@ typedef struct {
     const char *best_tag;
     Snapshots snapshots;
     char *settings;
-    Program copy;
+    Executable copy;
     char *staging; /* device memory: room for the state on a GPU, then the copy's flag and scratch */
     bool pinned;
     bool mapped[SNAPSHOT_SLOTS];
-    Fence *copied;
+    Event *copied;
 
     bool in_flight;
     Snapshot snapshot;   /* the latest */

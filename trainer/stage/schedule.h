@@ -3,7 +3,7 @@
 #define TRAINER_STAGE_SCHEDULE_H
 
 #include "ipc/dataset.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 typedef struct {
     const Settings *settings;

@@ -9,7 +9,7 @@
 #include "ipc/stage.h"
 #include "tasks/contrast/batch.h"
 #include "tasks/contrast/trainer/embeddings.h"
-#include "trainer/ops/contrast.h"
+#include "trainer/calls/contrast.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "tasks/detect/trainer/detect.h"
-#include "trainer/ops/activation.h"
+#include "trainer/calls/activation.h"
 
 Maps maps_of_row(const TaskContext *context, const float *data, Shape shape, int64_t row)
 {

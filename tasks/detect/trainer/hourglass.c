@@ -26,34 +26,34 @@ static Value prelu(Scope layer, Value x)
     return layer_end(add(relu(x), reshape(gate(below, slope), x->shape)));
 }
 
-static Value bend(Scope layer, Value x, Curve curve)
+static Value nonlinear(Scope layer, Value x, Nonlinearity nonlinearity)
 {
-    switch (curve) {
-    case CURVE_RELU:
+    switch (nonlinearity) {
+    case NONLINEARITY_RELU:
         return relu(x);
-    case CURVE_LEAKY_RELU:
+    case NONLINEARITY_LEAKY_RELU:
         return map(MAP_LEAKY_RELU, x);
-    case CURVE_PRELU:
+    case NONLINEARITY_PRELU:
         return prelu(layer, x);
-    case CURVE_MISH:
+    case NONLINEARITY_MISH:
         return map(MAP_MISH, x);
-    case CURVE_CELU:
+    case NONLINEARITY_CELU:
         return map(MAP_CELU, x);
-    case CURVE_SIGMOID:
+    case NONLINEARITY_SIGMOID:
         return activate(x, ACTIVATION_SIGMOID);
     default:
         return x;
     }
 }
 
-static Value residual(Scope block, Value x, int64_t width, Curve curve)
+static Value residual(Scope block, Value x, int64_t width, Nonlinearity nonlinearity)
 {
     Conv wide = {.out = (int)width, .kernel = 3};
-    Value y = bend(scope(block, "act1"), conv_bn(block, "conv1", "bn1", x, wide), curve);
+    Value y = nonlinear(scope(block, "act1"), conv_bn(block, "conv1", "bn1", x, wide), nonlinearity);
     y = conv_bn(block, "conv2", "bn2", y, wide);
     if (value_channels(x) != width)
         x = conv_bn(scope(block, "skip"), "0", "1", x, (Conv){.out = (int)width, .kernel = 1});
-    return bend(scope(block, "act2"), add(y, x), curve);
+    return nonlinear(scope(block, "act2"), add(y, x), nonlinearity);
 }
 
 static Value halve(Scope layer, Value x)
@@ -75,25 +75,25 @@ static Value stem(Scope part, Value x)
     const ModelSettings *widths = widths_of(part);
     x = relu(conv_bn(part, "conv", "bn", x,
                      (Conv){.out = (int)widths->stem_width, .kernel = 7, .stride = 2, .bias = true}));
-    x = residual(scope(part, "block1"), x, 2 * widths->stem_width, CURVE_RELU);
+    x = residual(scope(part, "block1"), x, 2 * widths->stem_width, NONLINEARITY_RELU);
     x = halve(scope(part, "pool"), x);
-    x = residual(scope(part, "block2"), x, 2 * widths->stem_width, CURVE_RELU);
-    return residual(scope(part, "block3"), x, widths->width, CURVE_RELU);
+    x = residual(scope(part, "block2"), x, 2 * widths->stem_width, NONLINEARITY_RELU);
+    return residual(scope(part, "block3"), x, widths->width, NONLINEARITY_RELU);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): once for each level */
 static Value hourglass(Scope level, Value x, int64_t depth)
 {
     const DetectModel *design = design_of(level);
-    Curve curve = design->activation;
+    Nonlinearity nonlinearity = design->activation;
     int64_t width = value_channels(x);
     int64_t inner_width = width + design->width_increase;
-    Value low = residual(scope(level, "down"), halve(scope(level, "pool"), x), inner_width, curve);
+    Value low = residual(scope(level, "down"), halve(scope(level, "pool"), x), inner_width, nonlinearity);
     low = depth > 1 ? hourglass(scope(level, "inner"), low, depth - 1)
-                    : residual(scope(level, "inner"), low, inner_width, curve);
-    low = residual(scope(level, "up"), low, width, curve);
+                    : residual(scope(level, "inner"), low, inner_width, nonlinearity);
+    low = residual(scope(level, "up"), low, width, nonlinearity);
     low = resize(scope(level, "double"), low, x->shape, INTERPOLATE_NEAREST);
-    return add(residual(scope(level, "across"), x, width, curve), low);
+    return add(residual(scope(level, "across"), x, width, nonlinearity), low);
 }
 
 /* Pooling a pool of 5 again gives those of 9 and 13. */
@@ -114,8 +114,8 @@ static Value neck(Scope part, Value x)
     if (design->spp)
         x = pyramid(scope(part, "spp"), x);
     x = conv_bn(part, "conv", "bn", x, (Conv){.out = (int)width, .kernel = 1, .bias = true});
-    x = bend(scope(part, "act"), x, design->neck_activation);
-    return residual(scope(part, "block"), x, width, CURVE_RELU);
+    x = nonlinear(scope(part, "act"), x, design->neck_activation);
+    return residual(scope(part, "block"), x, width, NONLINEARITY_RELU);
 }
 
 /* Heat starts low, or the few centres would drown in the loss of all the other cells. */

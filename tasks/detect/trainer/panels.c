@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "tasks/detect/trainer/detect.h"
-#include "trainer/ops/activation.h"
+#include "trainer/calls/activation.h"
 #include "trainer/outputs/pictures.h"
 
 enum { PANEL_SIDE = 256 };

@@ -4,7 +4,7 @@
 #include "tasks/segment/trainer/csn.h"
 
 #include "base/memory.h"
-#include "trainer/ops/window.h"
+#include "trainer/calls/window.h"
 
 enum { STAGES = 4, EXPANSION = 4, WIDE_KERNEL = 7 };
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "trainer/ops/activation.h"
+#include "trainer/calls/activation.h"
 
 static size_t scaled_pixels(const Clip *clip)
 {

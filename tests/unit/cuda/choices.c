@@ -56,7 +56,7 @@ static void notice(void *context, const char *text)
 
 static Call convolution(DType type, int64_t samples)
 {
-    return (Call){OP_CONV,
+    return (Call){CALL_CONV,
                   {.conv = {.window = {{1, 3, 3}, {1, 1, 1}, {0, 1, 1}}, .groups = 1}},
                   {[CONV_X] = {NULL, type, SHAPE(samples, 4, 4, 8)},
                    [CONV_W] = {NULL, type, SHAPE(8, 3, 3, 8)},
@@ -80,8 +80,8 @@ static Run prepare_call(Run run, Call call)
     Job job = {.call = call};
     Job twin = job;
     size_t available = backend->table->free_bytes(backend);
-    MUST(backend, kernels[call.op].prepare, &job);
-    MUST(backend, kernels[call.op].prepare, &twin);
+    MUST(backend, kernels[call.kind].prepare, &job);
+    MUST(backend, kernels[call.kind].prepare, &twin);
     assert_ptr_equal(job.plan, twin.plan);
     assert_int_equal(backend->table->free_bytes(backend), available);
     snprintf(run.method, sizeof run.method, "%s", job.method);
@@ -131,9 +131,9 @@ static void tf32_takes_the_tensor_cores_where_they_have_it(void **state)
 {
     (void)state;
     Run tf32 = {.options.tf32 = true};
-    Call product = {OP_MATMUL, .operands = {[MATMUL_A] = {NULL, DTYPE_F32, SHAPE(5, 7)},
-                                            [MATMUL_B] = {NULL, DTYPE_F32, SHAPE(7, 3)},
-                                            [MATMUL_Y] = {NULL, DTYPE_F32, SHAPE(5, 3)}}};
+    Call product = {CALL_MATMUL, .operands = {[MATMUL_A] = {NULL, DTYPE_F32, SHAPE(5, 7)},
+                                              [MATMUL_B] = {NULL, DTYPE_F32, SHAPE(7, 3)},
+                                              [MATMUL_Y] = {NULL, DTYPE_F32, SHAPE(5, 3)}}};
     assert_string_equal(prepare(tf32, DTYPE_F32).proposal, TENSOR_CORE);
     assert_string_equal(prepare_call(tf32, product).method, "tf32");
     assert_string_equal(prepare_call((Run){0}, product).method, METHOD_PLAIN);
@@ -251,7 +251,7 @@ static Run prepare_crowded(size_t spare)
     Job job = {.call = convolution(DTYPE_F32, 2)};
     job.call.operands[CONV_W].shape = SHAPE(8, 1, 1, 8);
     job.call.params.conv.window = (Window){{1, 1, 1}, {1, 1, 1}, {0}};
-    MUST(backend, kernels[OP_CONV].prepare, &job);
+    MUST(backend, kernels[CALL_CONV].prepare, &job);
     backend->table->release(backend, ballast);
     backend->table->close(backend);
     return run;
@@ -270,11 +270,11 @@ static void a_choice_made_for_want_of_room_is_not_the_cards(void **state)
 static void a_kernel_of_ours_is_checked_too(void **state)
 {
     (void)state;
-    Call sparse = {OP_SPARSE_CONV, .operands = {[SPARSE_CONV_X] = {NULL, DTYPE_BF16, SHAPE(150, 8)},
-                                                [SPARSE_CONV_W] = {NULL, DTYPE_F32, SHAPE(8, 27, 8)},
-                                                [SPARSE_CONV_TABLE] = {NULL, DTYPE_I32, SHAPE(140, 27)},
-                                                [SPARSE_CONV_LIVE] = {NULL, DTYPE_I32, SHAPE(2)},
-                                                [SPARSE_CONV_Y] = {NULL, DTYPE_BF16, SHAPE(140, 8)}}};
+    Call sparse = {CALL_SPARSE_CONV, .operands = {[SPARSE_CONV_X] = {NULL, DTYPE_BF16, SHAPE(150, 8)},
+                                                  [SPARSE_CONV_W] = {NULL, DTYPE_F32, SHAPE(8, 27, 8)},
+                                                  [SPARSE_CONV_TABLE] = {NULL, DTYPE_I32, SHAPE(140, 27)},
+                                                  [SPARSE_CONV_LIVE] = {NULL, DTYPE_I32, SHAPE(2)},
+                                                  [SPARSE_CONV_Y] = {NULL, DTYPE_BF16, SHAPE(140, 8)}}};
     setenv(CUDA_METHODS_VARIABLE, "tables,pairs", true);
     assert_string_equal(prepare_call((Run){0}, sparse).method, "pairs");
     assert_string_equal(prepare((Run){0}, DTYPE_BF16).method, METHOD_PLAIN);
@@ -292,7 +292,8 @@ static void an_engine_that_brings_the_device_down_is_not_tried_again(void **stat
     pid_t child = fork();
     if (child == 0) {
         Backend *backend = open_for(&(Run){.memo = "memo", .options.deterministic = true});
-        _exit(backend->table->kernels[OP_CONV].prepare(backend, &(Job){.call = convolution(DTYPE_BF16, 2)}));
+        _exit(
+            backend->table->kernels[CALL_CONV].prepare(backend, &(Job){.call = convolution(DTYPE_BF16, 2)}));
     }
     int outcome = 0;
     assert_int_equal(waitpid(child, &outcome, 0), child);

@@ -55,41 +55,41 @@ static void collectives_keep_their_place_among_the_kernels(void **state)
     float own = (float)rendezvous.rank + 1;
 
     queue_fill(backend, x, own);
-    queue_call(backend, (Call){.op = OP_ALL_GATHER, .operands = {x, both}});
+    queue_call(backend, (Call){.kind = CALL_ALL_GATHER, .operands = {x, both}});
     assert_true(last_float(backend, (Tensor){both.data, DTYPE_F32, x.shape}) == 1);
     assert_true(last_float(backend, both) == 2);
 
-    queue_call(backend, (Call){OP_ALL_REDUCE, {.collective = {.background = true}}, {x}});
-    assert_true(last_float(backend, x) == own); /* the compute lane has not waited for it */
-    queue_call(backend, (Call){.op = OP_COLLECTIVE_WAIT});
+    queue_call(backend, (Call){CALL_ALL_REDUCE, {.collective = {.background = true}}, {x}});
+    assert_true(last_float(backend, x) == own); /* the compute stream has not waited for it */
+    queue_call(backend, (Call){.kind = CALL_COLLECTIVE_WAIT});
     assert_true(last_float(backend, x) == 3);
 
     queue_fill(backend, x, own);
-    queue_call(backend, (Call){.op = OP_BROADCAST, .operands = {x}});
+    queue_call(backend, (Call){.kind = CALL_BROADCAST, .operands = {x}});
     assert_true(last_float(backend, x) == 1);
     assert_int_equal(leave(backend), 0);
     unsetenv("NCCL_COMM_BLOCKING");
 }
 
-static void a_killed_rank_blocks_no_call_and_passes_no_fence(void **state)
+static void a_killed_rank_blocks_no_call_and_passes_no_event(void **state)
 {
     (void)state;
     Backend *backend = join_two();
     if (rendezvous.rank == 1)
         raise(SIGKILL);
-    Fence *fence = NULL;
+    Event *event = NULL;
     bool passed = false;
-    MUST(backend, fence_create, &fence);
-    queue_call(backend, (Call){.op = OP_ALL_REDUCE, .operands = {device_floats(backend, 1)}});
-    MUST(backend, fence_place, fence, LANE_COMPUTE);
+    MUST(backend, event_create, &event);
+    queue_call(backend, (Call){.kind = CALL_ALL_REDUCE, .operands = {device_floats(backend, 1)}});
+    MUST(backend, event_record, event, STREAM_COMPUTE);
     for (int poll = 0; poll < 5; poll++) {
-        MUST(backend, fence_poll, fence, &passed);
+        MUST(backend, event_poll, event, &passed);
         assert_false(passed);
     }
 
     setenv("MILLRACE_EMULATION_FAULT", "network", true);
-    EXPECT_FAILURE(backend_await(backend, fence), STATUS_FAILED, "NCCL cannot reach the other ranks");
-    backend->table->fence_destroy(backend, fence);
+    EXPECT_FAILURE(backend_await(backend, event), STATUS_FAILED, "NCCL cannot reach the other ranks");
+    backend->table->event_destroy(backend, event);
     assert_int_equal(WTERMSIG(leave(backend)), SIGKILL);
     unsetenv("MILLRACE_EMULATION_FAULT");
 }
@@ -179,7 +179,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(collectives_keep_their_place_among_the_kernels, "1"),
         cmocka_unit_test_prestate(collectives_keep_their_place_among_the_kernels, "0"),
-        cmocka_unit_test(a_killed_rank_blocks_no_call_and_passes_no_fence),
+        cmocka_unit_test(a_killed_rank_blocks_no_call_and_passes_no_event),
         cmocka_unit_test(only_ranks_on_one_card_are_blamed_on_run_ranks),
         SCRATCH_TEST(a_sites_settings_stand),
         cmocka_unit_test(joining_can_fail_or_be_given_up),

@@ -14,7 +14,7 @@ typedef struct {
 } Card;
 
 /* Returns how many calls the method took. */
-static int check_method(OpKind op, const char *method, Card card)
+static int check_method(CallKind kind, const char *method, Card card)
 {
     setenv("MILLRACE_EMULATION_ARCHITECTURE", card.architecture, true);
     setenv("MILLRACE_EMULATION_MULTIPROCESSORS", card.multiprocessors, true);
@@ -22,7 +22,7 @@ static int check_method(OpKind op, const char *method, Card card)
     Conformance suite = {backend, reference_oracle(), method, .replay = true, .brief = card.brief};
     for (DType type = DTYPE_F32; type <= (card.tf32 ? DTYPE_F32 : DTYPE_F16); type++)
         if (type != DTYPE_BF16 || !backend->lacks_bf16)
-            EXPECT_OK(conformance_check(&suite, op, type));
+            EXPECT_OK(conformance_check(&suite, kind, type));
     assert_string_equal(suite.replay_fault, "");
     backend->table->close(backend);
     return suite.trials;
@@ -31,21 +31,21 @@ static int check_method(OpKind op, const char *method, Card card)
 /* With few multiprocessors each thread walks many rows; with an H100's, a reduction has many slices. */
 static void operation_conforms(void **state)
 {
-    OpKind op = *(const OpKind *)*state;
+    CallKind kind = *(const CallKind *)*state;
     const Card small = {"90", "3", .brief = false};
     const Card large = {"90", "132", .brief = true};
-    assert_true(check_method(op, METHOD_PLAIN, small) > 0);
-    if ((op >= OP_NORM_MOMENTS && op <= OP_NORM_BACKWARD_APPLY) || op == OP_SPATIAL_SUM ||
-        op == OP_SPATIAL_SCALE || op == OP_CONV_BACKWARD_WEIGHTS)
-        check_method(op, METHOD_PLAIN, large);
+    assert_true(check_method(kind, METHOD_PLAIN, small) > 0);
+    if ((kind >= CALL_NORM_MOMENTS && kind <= CALL_NORM_BACKWARD_APPLY) || kind == CALL_SPATIAL_SUM ||
+        kind == CALL_SPATIAL_SCALE || kind == CALL_CONV_BACKWARD_WEIGHTS)
+        check_method(kind, METHOD_PLAIN, large);
 
     const char *method = NULL;
-    for (int i = 0; (method = emulated_table()->fast_method(op, i)); i++) {
-        int calls = check_method(op, method, small);
-        check_method(op, method, (Card){"75", "40", .brief = true});
-        if (conformance_allows_tf32(op))
-            calls += check_method(op, method, (Card){"90", "132", .tf32 = true, .brief = true});
-        bool has_direction = op != OP_CONV_BACKWARD_WEIGHTS || strcmp(method, "depthwise_gather") != 0;
+    for (int i = 0; (method = emulated_table()->fast_method(kind, i)); i++) {
+        int calls = check_method(kind, method, small);
+        check_method(kind, method, (Card){"75", "40", .brief = true});
+        if (conformance_allows_tf32(kind))
+            calls += check_method(kind, method, (Card){"90", "132", .tf32 = true, .brief = true});
+        bool has_direction = kind != CALL_CONV_BACKWARD_WEIGHTS || strcmp(method, "depthwise_gather") != 0;
         assert_int_equal(calls > 0, has_direction);
     }
 }

@@ -40,12 +40,12 @@ static inline Tensor device_floats(Backend *backend, int64_t count)
 /* For calls that need no preparation. */
 static inline void queue_call(Backend *backend, Call call)
 {
-    MUST(backend, kernels[call.op].run, &(Job){.call = call});
+    MUST(backend, kernels[call.kind].run, &(Job){.call = call});
 }
 
 static inline void queue_fill(Backend *backend, Tensor tensor, float value)
 {
-    queue_call(backend, (Call){OP_FILL, {.value = value}, {tensor}});
+    queue_call(backend, (Call){CALL_FILL, {.value = value}, {tensor}});
 }
 
 static inline float last_float(Backend *backend, Tensor tensor)

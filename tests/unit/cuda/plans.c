@@ -14,7 +14,7 @@
 
 enum { CLASSES = 1000, BATCH = 256, MAX_PROBLEMS = 4096 };
 
-/* From NVIDIA's data sheets, and not read from cards. */
+/* Typed in, and not read from cards. */
 typedef struct {
     const char *name;
     int architecture;
@@ -43,7 +43,7 @@ static Target target;
 static Planner planner;
 static ConvProblem planned[MAX_PROBLEMS];
 static size_t planned_count;
-static int calls[OP_COUNT];
+static int calls[CALL_COUNT];
 
 static int describe_card(void **state)
 {
@@ -109,7 +109,7 @@ static Status plan_once(const ConvProblem *problem)
     const Volume *x = &problem->volumes[SIDE_X];
     const Volume *w = &problem->volumes[SIDE_W];
     return FAIL(status, "%s in %s of %d channels at width %d, by %d filters of width %d: %s",
-                op_name(problem->direction), dtype_name(problem->type), x->channels, x->size[AXIS_WIDTH],
+                call_name(problem->direction), dtype_name(problem->type), x->channels, x->size[AXIS_WIDTH],
                 w->samples, w->size[AXIS_WIDTH], error_message());
 }
 
@@ -131,7 +131,7 @@ static Status prepare(Backend *backend, Job *job)
 {
     (void)backend;
     ConvProblem problem = conv_problem(&job->call);
-    calls[job->call.op]++;
+    calls[job->call.kind]++;
     return plan_forms(&problem);
 }
 
@@ -141,9 +141,9 @@ static Dataset dataset = {.train_samples = BATCH, .val_samples = BATCH, .class_c
 /* On a backend that does nothing but plan convolutions. */
 static Learner *open_learner(const char *toml)
 {
-    static const BackendTable table = {.kernels = {[OP_CONV] = {prepare, NULL},
-                                                   [OP_CONV_BACKWARD_DATA] = {prepare, NULL},
-                                                   [OP_CONV_BACKWARD_WEIGHTS] = {prepare, NULL}}};
+    static const BackendTable table = {.kernels = {[CALL_CONV] = {prepare, NULL},
+                                                   [CALL_CONV_BACKWARD_DATA] = {prepare, NULL},
+                                                   [CALL_CONV_BACKWARD_WEIGHTS] = {prepare, NULL}}};
     static Backend backend = {.table = &table};
     EXPECT_OK(settings_parse(toml, "test", &settings));
     LearnerOptions options = {.backend = &backend,
@@ -164,13 +164,13 @@ static void plan_model(const Model *model)
     memset(calls, 0, sizeof calls);
     Batch batch = batch_layout(&settings, &dataset, SPLIT_TRAIN, BATCH);
     EXPECT_OK(learner_plan(learner, ENTRY_TRAIN, &batch));
-    int convolutions = calls[OP_CONV];
+    int convolutions = calls[CALL_CONV];
     assert_true(convolutions > 1);
-    assert_int_equal(calls[OP_CONV_BACKWARD_WEIGHTS], convolutions);
-    assert_int_equal(calls[OP_CONV_BACKWARD_DATA], convolutions - 1); /* the image needs no gradient */
+    assert_int_equal(calls[CALL_CONV_BACKWARD_WEIGHTS], convolutions);
+    assert_int_equal(calls[CALL_CONV_BACKWARD_DATA], convolutions - 1); /* the image needs no gradient */
     batch = batch_layout(&settings, &dataset, SPLIT_VAL, BATCH);
     EXPECT_OK(learner_plan(learner, ENTRY_INFER, &batch));
-    assert_int_equal(calls[OP_CONV], 2 * convolutions);
+    assert_int_equal(calls[CALL_CONV], 2 * convolutions);
     learner_destroy(learner);
 }
 
@@ -200,8 +200,8 @@ static void plan_segmenters(void)
         memset(calls, 0, sizeof calls);
         EXPECT_OK(learner_plan(learner, ENTRY_TRAIN, &training));
         EXPECT_OK(learner_plan(learner, ENTRY_INFER, &validation));
-        assert_true(calls[OP_CONV_BACKWARD_DATA] > 0);
-        assert_int_equal(calls[OP_CONV], 2 * calls[OP_CONV_BACKWARD_WEIGHTS]);
+        assert_true(calls[CALL_CONV_BACKWARD_DATA] > 0);
+        assert_int_equal(calls[CALL_CONV], 2 * calls[CALL_CONV_BACKWARD_WEIGHTS]);
         learner_destroy(learner);
     }
 }
@@ -210,9 +210,9 @@ static void plan_three_dimensions(void)
 {
     static const int group_sizes[] = {64, 8, 1};
     for (size_t i = 0; i < COUNT_OF(group_sizes); i++) {
-        for (OpKind op = OP_CONV; op <= OP_CONV_BACKWARD_WEIGHTS; op++) {
+        for (CallKind kind = CALL_CONV; kind <= CALL_CONV_BACKWARD_WEIGHTS; kind++) {
             ConvProblem problem = {
-                op,
+                kind,
                 target.type,
                 3,
                 {{8, {8, 28, 28}, 64}, {64, {3, 3, 3}, group_sizes[i]}, {8, {8, 14, 14}, 64}},
@@ -224,7 +224,7 @@ static void plan_three_dimensions(void)
 
 static void plan_selftest(void)
 {
-    for (const Case *source = product_cases; source->op != OP_MATMUL; source++) {
+    for (const Case *source = product_cases; source->kind != CALL_MATMUL; source++) {
         for (const Size *size = source->sizes; size->c; size++) {
             Trial trial;
             assert_true(trial_create(&(TrialSpec){source, size, target.type, 0}, false, &trial));
@@ -235,7 +235,7 @@ static void plan_selftest(void)
     }
 }
 
-static ConvProblem three_by_three(OpKind direction, int samples, int output_height)
+static ConvProblem three_by_three(CallKind direction, int samples, int output_height)
 {
     return (ConvProblem){
         direction,
@@ -247,19 +247,19 @@ static ConvProblem three_by_three(OpKind direction, int samples, int output_heig
 
 static void plan_edges(void)
 {
-    ConvProblem huge = three_by_three(OP_CONV_BACKWARD_WEIGHTS, 90000, 28);
+    ConvProblem huge = three_by_three(CALL_CONV_BACKWARD_WEIGHTS, 90000, 28);
     ConvProblem part = form_apply(&(ConvForm){.splits = true}, &huge);
     assert_int_equal(part.volumes[SIDE_X].samples, 30000);
     EXPECT_OK(plan_once(&part));
 
-    ConvProblem wrong = three_by_three(OP_CONV, 8, 27);
+    ConvProblem wrong = three_by_three(CALL_CONV, 8, 27);
     EXPECT_FAILURE(plan_once(&wrong), STATUS_FAILED, "CUDNN_STATUS_BAD_PARAM");
 }
 
 /* cuDNN's first choice in TF32 is one that strict fp32 may not have. */
 static void check_tf32_differs(void)
 {
-    ConvProblem problem = three_by_three(OP_CONV, BATCH, 28);
+    ConvProblem problem = three_by_three(CALL_CONV, BATCH, 28);
     Planner strict = planner;
     strict.tf32 = false;
     Engines rounding;

@@ -12,7 +12,7 @@ enum { COUNT = 64 };
 static Backend *backend;
 static Tensor x;
 static Tensor y;
-static Fence *fence;
+static Event *event;
 
 static int set_up(void **state)
 {
@@ -20,14 +20,14 @@ static int set_up(void **state)
     backend = emulated_open((BackendOptions){.deterministic = true});
     x = device_floats(backend, COUNT);
     y = device_floats(backend, COUNT);
-    MUST(backend, fence_create, &fence);
+    MUST(backend, event_create, &event);
     return 0;
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    backend->table->fence_destroy(backend, fence);
+    backend->table->event_destroy(backend, event);
     backend->table->release(backend, x.data);
     backend->table->release(backend, y.data);
     backend->table->close(backend);
@@ -36,7 +36,7 @@ static int tear_down(void **state)
 
 static void queue_copy(Tensor from, Tensor to)
 {
-    queue_call(backend, (Call){.op = OP_COPY, .operands = {[COPY_X] = from, [COPY_Y] = to}});
+    queue_call(backend, (Call){.kind = CALL_COPY, .operands = {[COPY_X] = from, [COPY_Y] = to}});
 }
 
 /* Whether a child process that does this gets to its end. */
@@ -57,10 +57,10 @@ static bool survives(void (*action)(bool), bool mistaken)
 
 static float upload_and_copy(const float *host, bool wait)
 {
-    MUST(backend, transfer, &(Transfer){LANE_UPLOAD, COPY_TO_DEVICE, x.data, host, tensor_bytes(&x)});
-    MUST(backend, fence_place, fence, LANE_UPLOAD);
+    MUST(backend, transfer, &(Transfer){STREAM_UPLOAD, COPY_TO_DEVICE, x.data, host, tensor_bytes(&x)});
+    MUST(backend, event_record, event, STREAM_UPLOAD);
     if (wait)
-        MUST(backend, fence_order, fence, LANE_COMPUTE);
+        MUST(backend, stream_wait, event, STREAM_COMPUTE);
     queue_copy(x, y);
     return last_float(backend, y);
 }
@@ -74,11 +74,11 @@ static void a_missing_stream_wait_reads_stale_data(void **state)
     assert_true(upload_and_copy(second, false) == 1);
 }
 
-static void host_memory_changed_before_its_fence_shows(void **state)
+static void host_memory_changed_before_its_event_shows(void **state)
 {
     (void)state;
     float host[COUNT] = {[COUNT - 1] = 1};
-    MUST(backend, transfer, &(Transfer){LANE_COMPUTE, COPY_TO_DEVICE, x.data, host, sizeof host});
+    MUST(backend, transfer, &(Transfer){STREAM_COMPUTE, COPY_TO_DEVICE, x.data, host, sizeof host});
     host[COUNT - 1] = 2;
     assert_true(last_float(backend, x) == 2);
 }
@@ -163,7 +163,7 @@ static void allocating_spoils_a_recording(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_missing_stream_wait_reads_stale_data), TEST(host_memory_changed_before_its_fence_shows),
+        TEST(a_missing_stream_wait_reads_stale_data), TEST(host_memory_changed_before_its_event_shows),
         TEST(fresh_memory_is_not_a_number),           TEST(reading_device_memory_from_the_host_is_fatal),
         TEST(a_misaligned_vector_access_is_fatal),    TEST(writing_past_an_allocation_is_fatal),
         TEST(a_recording_runs_only_when_replayed),    TEST(allocating_spoils_a_recording),

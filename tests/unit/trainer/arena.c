@@ -2,8 +2,8 @@
 #include "tests/support/expect.h"
 
 #include "base/random.h"
+#include "trainer/calls/calls.h"
 #include "trainer/graph/arena.h"
-#include "trainer/ops/ops.h"
 
 enum { TRIALS = 400, MOST_BLOCKS = 80, TIMES = 50 };
 

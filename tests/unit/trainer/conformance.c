@@ -7,12 +7,12 @@
 
 static void operation_conforms(void **state)
 {
-    OpKind op = *(const OpKind *)*state;
+    CallKind kind = *(const CallKind *)*state;
     Rendezvous alone = {0};
     Conformance suite = {.oracle = reference_oracle(), .replay = true};
-    EXPECT_OK(selftest_open(cpu_backend(), 0, op_is_collective(op) ? &alone : NULL, &suite.backend));
+    EXPECT_OK(selftest_open(cpu_backend(), 0, call_is_collective(kind) ? &alone : NULL, &suite.backend));
     for (DType precision = DTYPE_F32; precision <= DTYPE_F16; precision++)
-        EXPECT_OK(conformance_check(&suite, op, precision));
+        EXPECT_OK(conformance_check(&suite, kind, precision));
     assert_string_equal(suite.replay_fault, "");
     cpu_backend()->close(suite.backend);
 }

@@ -14,8 +14,8 @@ static void every_operation_has_cases_and_a_reference(void **state)
 {
     (void)state;
     Conformance suite = suite_with(FAULT_NONE);
-    for (OpKind op = 0; op < OP_COUNT; op++)
-        EXPECT_OK(conformance_check(&suite, op, DTYPE_BF16));
+    for (CallKind kind = 0; kind < CALL_COUNT; kind++)
+        EXPECT_OK(conformance_check(&suite, kind, DTYPE_BF16));
     assert_string_equal(suite.replay_fault, "");
 }
 
@@ -37,7 +37,7 @@ static void faults_are_named(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
         Conformance suite = suite_with(faults[i].fault);
-        EXPECT_FAILURE(conformance_check(&suite, OP_ADD, DTYPE_F32), STATUS_FAILED, faults[i].complaint);
+        EXPECT_FAILURE(conformance_check(&suite, CALL_ADD, DTYPE_F32), STATUS_FAILED, faults[i].complaint);
     }
 }
 
@@ -45,7 +45,7 @@ static void a_faulty_recording_only_turns_replay_off(void **state)
 {
     (void)state;
     Conformance suite = suite_with(FAULT_EMPTY_RECORDING);
-    EXPECT_OK(conformance_check(&suite, OP_ADD, DTYPE_F32));
+    EXPECT_OK(conformance_check(&suite, CALL_ADD, DTYPE_F32));
     assert_false(suite.replay);
     assert_non_null(strstr(suite.replay_fault, "add: y differs"));
 }

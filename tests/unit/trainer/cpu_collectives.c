@@ -130,12 +130,12 @@ static void run_ranks(Script *script, int victim)
 
 static Status run(const Rank *self, Call call)
 {
-    return cpu_backend()->kernels[call.op].run(self->backend, &(Job){.call = call});
+    return cpu_backend()->kernels[call.kind].run(self->backend, &(Job){.call = call});
 }
 
 static Status all_reduce(const Rank *self, int64_t first, int64_t count, bool background)
 {
-    return run(self, (Call){OP_ALL_REDUCE,
+    return run(self, (Call){CALL_ALL_REDUCE,
                             {.collective = {background}},
                             {{self->values + first, DTYPE_F32, SHAPE(count)}}});
 }
@@ -147,7 +147,7 @@ static void reduce_in_buckets(Rank *self)
     for (int64_t count = 1; count <= 300; done += count++)
         REQUIRE(all_reduce(self, done, count, true) == STATUS_OK);
     REQUIRE(all_reduce(self, done, COUNT - done, true) == STATUS_OK);
-    REQUIRE(run(self, (Call){.op = OP_COLLECTIVE_WAIT}) == STATUS_OK);
+    REQUIRE(run(self, (Call){.kind = CALL_COLLECTIVE_WAIT}) == STATUS_OK);
     memcpy(shared->sums[self->rank], self->values, sizeof shared->sums[0]);
 }
 
@@ -172,12 +172,12 @@ static void gather_and_broadcast(Rank *self)
         uint8_t all[RANKS * sizeof own];
         memset(own, self->rank + 1, sizeof own);
         Tensor gathered = {all, DTYPE_U8, SHAPE(RANKS, bytes)};
-        REQUIRE(run(self, (Call){OP_ALL_GATHER, .operands = {{own, DTYPE_U8, SHAPE(bytes)}, gathered}}) ==
+        REQUIRE(run(self, (Call){CALL_ALL_GATHER, .operands = {{own, DTYPE_U8, SHAPE(bytes)}, gathered}}) ==
                 STATUS_OK);
         for (int64_t i = 0; i < RANKS * bytes; i++)
             REQUIRE(all[i] == i / bytes + 1);
     }
-    REQUIRE(run(self, (Call){OP_BROADCAST, .operands = {{self->values, DTYPE_F32, SHAPE(COUNT)}}}) ==
+    REQUIRE(run(self, (Call){CALL_BROADCAST, .operands = {{self->values, DTYPE_F32, SHAPE(COUNT)}}}) ==
             STATUS_OK);
     for (int64_t i = 0; i < COUNT; i++)
         REQUIRE(self->values[i] == value_of(0, i));
@@ -198,7 +198,7 @@ static void start_late(Rank *self)
     }
     REQUIRE(all_reduce(self, 0, COUNT, true) == STATUS_OK);
     shared->progress++;
-    REQUIRE(run(self, (Call){.op = OP_COLLECTIVE_WAIT}) == STATUS_OK);
+    REQUIRE(run(self, (Call){.kind = CALL_COLLECTIVE_WAIT}) == STATUS_OK);
 }
 
 static void background_returns_at_once_and_waits_call_the_host(void **state)
@@ -223,7 +223,7 @@ static void lose_a_rank(Rank *self)
         continue;
     REQUIRE(strstr(error_message(), "lost the connection") != NULL);
     bool passed;
-    REQUIRE(cpu_backend()->fence_poll(self->backend, NULL, &passed) == STATUS_FAILED);
+    REQUIRE(cpu_backend()->event_poll(self->backend, NULL, &passed) == STATUS_FAILED);
     REQUIRE(all_reduce(self, 0, 1, true) == STATUS_FAILED);
     /* Neither survivor may depend on the other's exit to find out. */
     shared->progress++;

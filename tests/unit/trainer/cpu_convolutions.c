@@ -71,7 +71,7 @@ static Tensor random_tensor(Shape shape, Random *random)
 
 static Call call_for(const Layer *layer, size_t direction)
 {
-    Call call = {.op = directions[direction].op, .params.conv.groups = layer->groups};
+    Call call = {.kind = directions[direction].kind, .params.conv.groups = layer->groups};
     Window *window = &call.params.conv.window;
     Shape shapes[TENSORS] = {SHAPE(layer->samples, 0, 0, 0, layer->channels),
                              SHAPE(layer->filters, 0, 0, 0, layer->channels / layer->groups),
@@ -100,10 +100,10 @@ static float *by_backend(Call call, int result, int threads, bool *delegated)
     EXPECT_OK(table->open(&(BackendOptions){.threads = threads}, &backend));
     call.operands[result].data = poisoned(tensor_bytes(&call.operands[result]));
     Job job = {.call = call};
-    EXPECT_OK(table->kernels[call.op].prepare(backend, &job));
+    EXPECT_OK(table->kernels[call.kind].prepare(backend, &job));
     *delegated = job.plan != NULL;
     job.scratch = poisoned(job.scratch_bytes);
-    EXPECT_OK(table->kernels[call.op].run(backend, &job));
+    EXPECT_OK(table->kernels[call.kind].run(backend, &job));
     free(job.scratch);
     table->close(backend);
     return call.operands[result].data;
@@ -114,7 +114,7 @@ static void by_library(const Call *call, const int operands[TENSORS])
 {
     const Tensor *x = &call->operands[operands[X]];
     const Tensor *y = &call->operands[operands[Y]];
-    Convolution conv = {call->op, volume_of(x->shape), volume_of(y->shape), call->params.conv.window,
+    Convolution conv = {call->kind, volume_of(x->shape), volume_of(y->shape), call->params.conv.window,
                         call->params.conv.groups};
     Library *library;
     EXPECT_OK(library_open(false, &library));
@@ -150,12 +150,12 @@ static void check(const Layer *layer, size_t direction)
     double error =
         relative_error(alone, &call.operands[result]) + relative_error(shared, &call.operands[result]);
     if (!(error < TOLERANCE))
-        fail_msg("%s, %s: the error is %g", layer->name, op_name(call.op), error);
+        fail_msg("%s, %s: the error is %g", layer->name, call_name(call.kind), error);
     if (!delegated && memcmp(alone, shared, tensor_bytes(&call.operands[result])) != 0)
-        fail_msg("%s, %s: the number of threads changes the result", layer->name, op_name(call.op));
+        fail_msg("%s, %s: the number of threads changes the result", layer->name, call_name(call.kind));
     free(alone);
     free(shared);
-    for (int i = 0; i < OP_MAX_OPERANDS; i++)
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++)
         free(call.operands[i].data);
 }
 

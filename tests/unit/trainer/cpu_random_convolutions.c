@@ -110,7 +110,7 @@ static Status check(Backend *backend, const Convolution *conv, size_t direction,
         random_tensor(shape_of(conv->y.channels, conv->window.kernel, conv->x.channels / conv->groups),
                       DTYPE_F32, &random),
         random_tensor(shape_of(conv->y.samples, conv->y.size, conv->y.channels), type, &random)};
-    Call call = {.op = directions[direction].op,
+    Call call = {.kind = directions[direction].kind,
                  .params.conv = {.window = conv->window, .groups = conv->groups}};
     for (int i = 0; i < TENSORS; i++)
         call.operands[directions[direction].operands[i]] = tensors[i];
@@ -136,7 +136,7 @@ static int check_directions(const Convolution *conv, int threads, DType type)
             continue;
         failures++;
         print_error("%s of %dx%dx%dx%dx%d to %d channels, kernel %d, stride %d, %d groups, %d threads: %s\n",
-                    op_name(directions[direction].op), conv->x.samples, conv->x.size[0], conv->x.size[1],
+                    call_name(directions[direction].kind), conv->x.samples, conv->x.size[0], conv->x.size[1],
                     conv->x.size[2], conv->x.channels, conv->y.channels, conv->window.kernel[AXIS_WIDTH],
                     conv->window.stride[AXIS_WIDTH], conv->groups, threads, error_message());
     }

@@ -57,11 +57,11 @@ static void rig_close(Rig *rig)
 enum { ANY = -1 };
 
 /* The nodes of one operation that have the operand. */
-static int count_nodes(const Graph *graph, OpKind op, int operand)
+static int count_nodes(const Graph *graph, CallKind kind, int operand)
 {
     int count = 0;
     for (const Node *node = graph->first; node; node = node->next)
-        count += node->op == op && (operand == ANY || node->operands[operand]);
+        count += node->kind == kind && (operand == ANY || node->operands[operand]);
     return count;
 }
 
@@ -111,14 +111,15 @@ static void training_a_resnet_needs_no_separate_activation(void **state)
     (void)state;
     Rig *rig = rig_open("resnet50", "", DTYPE_BF16, 1);
     Graph *graph = compile(rig, ENTRY_TRAIN, 8);
-    assert_int_equal(count_nodes(graph, OP_ACTIVATE, ANY) + count_nodes(graph, OP_ACTIVATE_BACKWARD, ANY), 0);
-    assert_int_equal(count_nodes(graph, OP_NORM_APPLY, NORM_APPLY_RESIDUAL), 16);
+    assert_int_equal(count_nodes(graph, CALL_ACTIVATE, ANY) + count_nodes(graph, CALL_ACTIVATE_BACKWARD, ANY),
+                     0);
+    assert_int_equal(count_nodes(graph, CALL_NORM_APPLY, NORM_APPLY_RESIDUAL), 16);
     /* The only sum of two gradients that no norm layer reads is the one before the max pool. */
-    assert_int_equal(count_nodes(graph, OP_NORM_BACKWARD_SUMS, NORM_SUMS_DY2), 15);
-    assert_int_equal(count_nodes(graph, OP_ADD, ANY), 1);
-    assert_int_equal(count_nodes(graph, OP_CONV_BACKWARD_WEIGHTS, ANY), 53);
-    assert_int_equal(count_nodes(graph, OP_CONV_BACKWARD_DATA, ANY), 52);
-    assert_int_equal(count_nodes(graph, OP_COPY, ANY), 1);
+    assert_int_equal(count_nodes(graph, CALL_NORM_BACKWARD_SUMS, NORM_SUMS_DY2), 15);
+    assert_int_equal(count_nodes(graph, CALL_ADD, ANY), 1);
+    assert_int_equal(count_nodes(graph, CALL_CONV_BACKWARD_WEIGHTS, ANY), 53);
+    assert_int_equal(count_nodes(graph, CALL_CONV_BACKWARD_DATA, ANY), 52);
+    assert_int_equal(count_nodes(graph, CALL_COPY, ANY), 1);
     graph_destroy(graph);
     rig_close(rig);
 }
@@ -128,12 +129,12 @@ static void inference_is_convolutions_alone(void **state)
     (void)state;
     Rig *rig = rig_open("resnet50", "", DTYPE_BF16, 1);
     Graph *graph = compile(rig, ENTRY_INFER, 8);
-    int nodes[PASS_COUNT] = {0};
+    int nodes[PROGRAM_PARTS] = {0};
     for (const Node *node = graph->first; node; node = node->next)
-        nodes[node->pass]++;
-    assert_int_equal(count_nodes(graph, OP_CONV, CONV_RESIDUAL), 16);
-    assert_int_equal(nodes[PASS_PREPARE], 2 * 53);
-    assert_int_equal(nodes[PASS_FORWARD], 53 + 4); /* with the input, the two pools and the head */
+        nodes[node->part]++;
+    assert_int_equal(count_nodes(graph, CALL_CONV, CONV_RESIDUAL), 16);
+    assert_int_equal(nodes[PROGRAM_PREPARE], 2 * 53);
+    assert_int_equal(nodes[PROGRAM_FORWARD], 53 + 4); /* with the input, the two pools and the head */
     graph_destroy(graph);
     rig_close(rig);
 }
@@ -145,10 +146,10 @@ static void nothing_flows_back_into_a_frozen_backbone(void **state)
     Graph *graph = compile(rig, ENTRY_TRAIN, 8);
     for (const Node *node = graph->first; node; node = node->next) {
         const char *layer = graph->layers[node->layer].name;
-        assert_true(node->pass == PASS_FORWARD || !strcmp(layer, "fc") || !strcmp(layer, "loss"));
+        assert_true(node->part == PROGRAM_FORWARD || !strcmp(layer, "fc") || !strcmp(layer, "loss"));
     }
-    assert_int_equal(count_nodes(graph, OP_MATMUL, ANY), 2);
-    assert_int_equal(count_nodes(graph, OP_MAX_POOL, MAX_POOL_ARGMAX), 0);
+    assert_int_equal(count_nodes(graph, CALL_MATMUL, ANY), 2);
+    assert_int_equal(count_nodes(graph, CALL_MAX_POOL, MAX_POOL_ARGMAX), 0);
     graph_destroy(graph);
     rig_close(rig);
 }
@@ -189,16 +190,16 @@ static void overwrite(Intact *intact, Value y)
 
 static void act_out_node(Intact *intact, const Node *node)
 {
-    for (int i = 0; i < OP_MAX_OPERANDS; i++)
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++)
         assert_true(!node_reads(node, i) || is_intact(intact, node->operands[i]));
-    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
         Value y = node->operands[i];
         if (!node_writes(node, i))
             continue;
-        for (int k = 0; k < OP_MAX_OPERANDS; k++) {
+        for (int k = 0; k < CALL_MAX_OPERANDS; k++) {
             Value x = node->operands[k];
             assert_true(k == i || !overlap(x, y) ||
-                        (op_may_overwrite(node->op, i, k) && x->root->offset == y->root->offset &&
+                        (call_may_overwrite(node->kind, i, k) && x->root->offset == y->root->offset &&
                          x->type == y->type));
         }
         overwrite(intact, y);
@@ -212,7 +213,7 @@ static void act_out(Graph *graph)
     for (int batch = 0; batch < 2; batch++) {
         overwrite(intact, graph->inputs);
         for (const Node *node = graph->first; node; node = node->next)
-            if (batch == 0 || node->pass != PASS_PREPARE)
+            if (batch == 0 || node->part != PROGRAM_PREPARE)
                 act_out_node(intact, node);
         assert_true(is_intact(intact, graph->inputs) && is_intact(intact, graph->outputs[0].value));
     }
@@ -253,7 +254,7 @@ static void the_arena_is_little_more_than_the_backward_pass_reads(void **state)
 
 static const Node *next_collective(const Node *node)
 {
-    while (node && !op_is_collective(node->op))
+    while (node && !call_is_collective(node->kind))
         node = node->next;
     return node;
 }
@@ -261,22 +262,22 @@ static const Node *next_collective(const Node *node)
 static void assert_buckets_are_left_alone(const Graph *graph)
 {
     const Network *network = graph->options.network;
-    size_t unsent = sizeof(Ledger) + network_section_bytes(network, ROLE_TRAINED, ROLE_TRAINED);
+    size_t unsent = sizeof(StepFigures) + network_section_bytes(network, ROLE_TRAINED, ROLE_TRAINED);
     int overlapped = 0;
     for (const Node *node = graph->first; node; node = node->next) {
-        if (node->op == OP_ALL_REDUCE && node->params.collective.background) {
+        if (node->kind == CALL_ALL_REDUCE && node->params.collective.background) {
             Value bucket = node->operands[ALL_REDUCE_X];
             assert_int_equal(bucket->offset + value_bytes(bucket), unsent);
             unsent = bucket->offset;
-            overlapped += node->next && !op_is_collective(node->next->op);
+            overlapped += node->next && !call_is_collective(node->next->kind);
             continue;
         }
-        for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+        for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
             Value x = node->operands[i];
-            assert_true(!x || x->root->region != REGION_LEDGER || x->root->offset + value_bytes(x) <= unsent);
+            assert_true(!x || x->root->region != REGION_STEP || x->root->offset + value_bytes(x) <= unsent);
         }
     }
-    assert_int_equal(unsent, sizeof(Ledger) + graph_first_bucket_bytes(network));
+    assert_int_equal(unsent, sizeof(StepFigures) + graph_first_bucket_bytes(network));
     assert_true(overlapped >= 5);
 }
 
@@ -289,7 +290,7 @@ static void ranks_with_different_batches_make_the_same_collectives(void **state)
     const Node *a = next_collective(one->first);
     const Node *b = next_collective(many->first);
     for (; a && b; a = next_collective(a->next), b = next_collective(b->next)) {
-        assert_int_equal(a->op, b->op);
+        assert_int_equal(a->kind, b->kind);
         assert_int_equal(value_bytes(a->operands[0]), value_bytes(b->operands[0]));
     }
     assert_true(!a && !b);

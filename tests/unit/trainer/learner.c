@@ -32,10 +32,10 @@ static Status count_allocation(Backend *backend, size_t bytes, void **memory)
     return STATUS_OK;
 }
 
-static Status count_fence(Backend *backend, Fence **fence)
+static Status count_event(Backend *backend, Event **event)
 {
     slow_calls++;
-    return cpu_backend()->fence_create(backend, fence);
+    return cpu_backend()->event_create(backend, event);
 }
 
 static struct {
@@ -54,7 +54,7 @@ static int open_backend(void **state)
     table = *cpu_backend();
     table.free_bytes = report_free_bytes;
     table.allocate = count_allocation;
-    table.fence_create = count_fence;
+    table.event_create = count_event;
     rig.backend->table = &table;
     rig.dataset.class_count = CLASSES;
     free_memory = SIZE_MAX / 2;

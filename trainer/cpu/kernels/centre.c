@@ -1,5 +1,5 @@
 /* CenterNet's losses. */
-#include "trainer/ops/centre.h"
+#include "trainer/calls/centre.h"
 
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/span.h"

@@ -1,5 +1,5 @@
 /* Embeddings of one length, and the state that follows the weights: moving averages and queues. */
-#include "trainer/ops/contrast.h"
+#include "trainer/calls/contrast.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/span.h"
 

@@ -182,7 +182,7 @@ INLINE void walk_line(bool gradient, int members, const Walk *walk, float *weigh
 static void walk_task(const void *context, int64_t task)
 {
     const Walk *walk = context;
-    bool gradient = walk->conv->op == OP_CONV_BACKWARD_WEIGHTS;
+    bool gradient = walk->conv->kind == CALL_CONV_BACKWARD_WEIGHTS;
     float *weights = walk->weights + (gradient ? task * convolution_weights(walk->conv) : 0);
     if (gradient)
         memset(weights, 0, (size_t)convolution_weights(walk->conv) * sizeof(float));
@@ -201,7 +201,7 @@ static void walk_task(const void *context, int64_t task)
 static void find_contacts(Walk *walk, int axis)
 {
     const Window *window = &walk->conv->window;
-    bool backward = walk->conv->op == OP_CONV_BACKWARD_DATA;
+    bool backward = walk->conv->kind == CALL_CONV_BACKWARD_DATA;
     walk->tap_steps[axis] = backward ? -window->stride[axis] : 1;
     for (int at = 0; at < walk->centre->size[axis]; at++) {
         Reach reach = backward ? window_outputs(window, axis, at, walk->other->size[axis])
@@ -216,7 +216,7 @@ static void find_contacts(Walk *walk, int axis)
 /* Copies the weights to the walk's order, or their gradient back. Lanes are channels of the other image. */
 static void rearrange(const Walk *walk, float *w, float *arranged)
 {
-    OpKind op = walk->conv->op;
+    CallKind kind = walk->conv->kind;
     int taps = convolution_taps(walk->conv);
     int members = walk->members;
     for (int tap = 0; tap < taps; tap++)
@@ -224,10 +224,10 @@ static void rearrange(const Walk *walk, float *w, float *arranged)
             for (int i = 0; i < members * lesser(LANES, walk->centre->channels - first); i++, arranged++) {
                 int own = first + i % LANES;
                 int partner = own ^ (i / LANES);
-                int filter = op == OP_CONV_BACKWARD_DATA ? own : partner;
-                int channel = op == OP_CONV_BACKWARD_DATA ? partner : own;
+                int filter = kind == CALL_CONV_BACKWARD_DATA ? own : partner;
+                int channel = kind == CALL_CONV_BACKWARD_DATA ? partner : own;
                 float *weight = w + (filter * taps + tap) * members + (channel & (members - 1));
-                if (op == OP_CONV_BACKWARD_WEIGHTS)
+                if (kind == CALL_CONV_BACKWARD_WEIGHTS)
                     *weight = *arranged;
                 else
                     *arranged = *weight;
@@ -253,8 +253,8 @@ static bool depthwise_suits(const Convolution *conv)
 
 static void depthwise_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
 {
-    bool backward = conv->op == OP_CONV_BACKWARD_DATA;
-    bool gradient = conv->op == OP_CONV_BACKWARD_WEIGHTS;
+    bool backward = conv->kind == CALL_CONV_BACKWARD_DATA;
+    bool gradient = conv->kind == CALL_CONV_BACKWARD_WEIGHTS;
     Walk walk = {.conv = conv,
                  .centre = backward ? &conv->x : &conv->y,
                  .other = backward ? &conv->y : &conv->x,

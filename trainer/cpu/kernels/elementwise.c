@@ -1,12 +1,12 @@
 /* The operations that treat each element on its own. */
 #include <stdatomic.h>
 
+#include "trainer/calls/activation.h"
+#include "trainer/calls/dropout.h"
+#include "trainer/calls/elementary.h"
+#include "trainer/calls/input.h"
 #include "trainer/cpu/kernels/grid.h"
 #include "trainer/cpu/kernels/kernels.h"
-#include "trainer/ops/activation.h"
-#include "trainer/ops/dropout.h"
-#include "trainer/ops/elementary.h"
-#include "trainer/ops/input.h"
 
 /* Covers the call's operand `output` with spans. */
 static Status sweep(const Job *job, int output, SpanFunction *function)

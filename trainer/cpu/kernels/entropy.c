@@ -1,7 +1,7 @@
 /* The small operations of entropy models. */
+#include "trainer/calls/likelihood.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/parallel.h"
-#include "trainer/ops/likelihood.h"
 
 static void noise_task(const void *context, int64_t sample)
 {

@@ -9,12 +9,12 @@ enum { FETCH_RATE = 4 };
 /* Where a tile should fetch. With nothing left to fetch, that is its own `b`. */
 INLINE const float *take_upcoming(const Gemm *product, const float *b)
 {
-    for (int i = 0; product->upcoming && i < UPCOMING_REGIONS; i++) {
-        Region *region = &product->upcoming[i];
-        if (region->count > 0) {
-            const float *from = region->from;
-            int64_t taken = lesser(region->count, product->depth * FETCH_RATE);
-            *region = (Region){from + taken, region->count - taken};
+    for (int i = 0; product->upcoming && i < PREFETCHES; i++) {
+        Prefetch *prefetch = &product->upcoming[i];
+        if (prefetch->count > 0) {
+            const float *from = prefetch->from;
+            int64_t taken = lesser(prefetch->count, product->depth * FETCH_RATE);
+            *prefetch = (Prefetch){from + taken, prefetch->count - taken};
             return from;
         }
     }

@@ -9,14 +9,14 @@
 /* The piece of c that is held in registers. */
 enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2, PANEL = TILE_VECTORS * LANES };
 
-enum { UPCOMING_REGIONS = 2 };
+enum { PREFETCHES = 2 };
 
 /* Memory that will be needed soon. Products fetch it into the L2 cache bit by bit as they go, so that the
  * memory bus and the multipliers are busy at the same time. */
 typedef struct {
     const float *from;
     int64_t count;
-} Region;
+} Prefetch;
 
 /* c [rows, columns] = a [rows, depth] times b [depth, columns]. Strides are in elements. */
 typedef struct {
@@ -33,7 +33,7 @@ typedef struct {
     float *c;
     int64_t c_row;
     bool accumulate;
-    Region *upcoming; /* UPCOMING_REGIONS of them, which shrink as they are fetched; or NULL */
+    Prefetch *upcoming; /* PREFETCHES of them, which shrink as they are fetched; or NULL */
 } Gemm;
 
 void gemm(const Gemm *product);

@@ -1,5 +1,5 @@
 /* The losses of labels: softmax and binary cross-entropy, and the two-way loss. */
-#include "trainer/ops/loss.h"
+#include "trainer/calls/loss.h"
 
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/span.h"

@@ -1,9 +1,9 @@
 /* Functions of one or two tensors, element by element. */
 #include <assert.h>
 
+#include "trainer/calls/map.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/span.h"
-#include "trainer/ops/map.h"
 
 INLINE void map_values(MapKind kind, MapParams params, const float *a, const float *b, float *y, int count)
 {

@@ -1,10 +1,10 @@
 /* Batch normalisation. Each pass reads its tensors once; the two that sum leave one partial result for each
  * band in scratch memory, and merge those in order. */
-#include "trainer/ops/norm.h"
+#include "trainer/calls/norm.h"
 
+#include "trainer/calls/activation.h"
 #include "trainer/cpu/kernels/grid.h"
 #include "trainer/cpu/kernels/kernels.h"
-#include "trainer/ops/activation.h"
 
 /* The coefficients of a block's channels, spread over a span. */
 typedef struct {

@@ -71,12 +71,12 @@ static Regrouping regrouping_of(Volume shape, float *plain, bool gathers, Scratc
 static Convolution over_blocks(const Convolution *conv)
 {
     return (Convolution){
-        conv->op, in_blocks(conv->x), conv->y, {{1, 3, 3}, {1, 1, 1}, {0, 1, 1}}, conv->groups};
+        conv->kind, in_blocks(conv->x), conv->y, {{1, 3, 3}, {1, 1, 1}, {0, 1, 1}}, conv->groups};
 }
 
 static const Method *inner_method(const Convolution *conv)
 {
-    return conv->op == OP_CONV_BACKWARD_WEIGHTS ? &winograd_weights_method : &winograd_method;
+    return conv->kind == CALL_CONV_BACKWARD_WEIGHTS ? &winograd_weights_method : &winograd_method;
 }
 
 static bool suits(const Convolution *conv)
@@ -91,8 +91,8 @@ static void run(const Convolution *conv, const ConvolutionData *data, Scratch *s
 {
     Volume filters = {.samples = conv->y.channels, .size = {1, KERNEL, KERNEL}, .channels = conv->x.channels};
     const Regrouping parts[] = {
-        regrouping_of(conv->x, data->x, conv->op != OP_CONV_BACKWARD_DATA, scratch),
-        regrouping_of(filters, data->w, conv->op != OP_CONV_BACKWARD_WEIGHTS, scratch)};
+        regrouping_of(conv->x, data->x, conv->kind != CALL_CONV_BACKWARD_DATA, scratch),
+        regrouping_of(filters, data->w, conv->kind != CALL_CONV_BACKWARD_WEIGHTS, scratch)};
     for (size_t i = 0; scratch->memory && i < COUNT_OF(parts); i++)
         if (parts[i].gathers)
             regroup(&parts[i]);

@@ -1,9 +1,9 @@
 /* Pooling: maxima over windows, and sums and factors over all of space. */
 #include <math.h>
 
+#include "trainer/calls/window.h"
 #include "trainer/cpu/kernels/grid.h"
 #include "trainer/cpu/kernels/kernels.h"
-#include "trainer/ops/window.h"
 
 /* ---- Max pooling ---- */
 
@@ -118,7 +118,7 @@ static Status pool(const Call *call, int x, int y, PoolingFunction *function)
                        .x = volume_of(call->operands[x].shape),
                        .y = volume_of(call->operands[y].shape),
                        .function = function};
-    pooling.result = call->op == OP_MAX_POOL ? &pooling.y : &pooling.x;
+    pooling.result = call->kind == CALL_MAX_POOL ? &pooling.y : &pooling.x;
     parallel_for(divide_up(volume_rows(pooling.result), task_rows(&pooling)), pooling_task, &pooling);
     return STATUS_OK;
 }

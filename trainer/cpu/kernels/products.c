@@ -3,10 +3,10 @@
  * Operands are widened to fp32 unless oneDNN has a fast kernel for their type. One last pass adds the bias
  * and the residual, activates and rounds. */
 #include "base/memory.h"
+#include "trainer/calls/activation.h"
 #include "trainer/cpu/kernels/grid.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/methods.h"
-#include "trainer/ops/activation.h"
 
 /* ---- The last pass ---- */
 
@@ -74,22 +74,23 @@ enum { ROLE_X, ROLE_W, ROLE_Y, ROLES };
 static const struct {
     int operands[ROLES];
     int result;
-} directions[OP_COUNT] = {
-    [OP_CONV] = {{CONV_X, CONV_W, CONV_Y}, ROLE_Y},
-    [OP_CONV_BACKWARD_DATA] = {{CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY}, ROLE_X},
-    [OP_CONV_BACKWARD_WEIGHTS] = {{CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW,
-                                   CONV_BACKWARD_WEIGHTS_DY},
-                                  ROLE_W},
+} directions[CALL_COUNT] = {
+    [CALL_CONV] = {{CONV_X, CONV_W, CONV_Y}, ROLE_Y},
+    [CALL_CONV_BACKWARD_DATA] = {{CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY},
+                                 ROLE_X},
+    [CALL_CONV_BACKWARD_WEIGHTS] = {{CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW,
+                                     CONV_BACKWARD_WEIGHTS_DY},
+                                    ROLE_W},
 };
 
 static const Tensor *operand_in_role(const Call *call, int role)
 {
-    return &call->operands[directions[call->op].operands[role]];
+    return &call->operands[directions[call->kind].operands[role]];
 }
 
 static Convolution convolution_of(const Call *call)
 {
-    return (Convolution){call->op, volume_of(operand_in_role(call, ROLE_X)->shape),
+    return (Convolution){call->kind, volume_of(operand_in_role(call, ROLE_X)->shape),
                          volume_of(operand_in_role(call, ROLE_Y)->shape), call->params.conv.window,
                          call->params.conv.groups};
 }
@@ -102,13 +103,13 @@ typedef struct {
 
 static Staging stage(const Call *call, bool widen, Scratch *scratch)
 {
-    int result = directions[call->op].result;
+    int result = directions[call->kind].result;
     Staging staging = {.finish.y = *operand_in_role(call, result)};
-    if (call->op == OP_CONV) {
+    if (call->kind == CALL_CONV) {
         staging.finish.bias = call->operands[CONV_BIAS];
         staging.finish.residual = call->operands[CONV_RESIDUAL];
         staging.finish.activation = call->params.conv.activation;
-    } else if (call->op == OP_CONV_BACKWARD_DATA) {
+    } else if (call->kind == CALL_CONV_BACKWARD_DATA) {
         staging.finish.bias = call->operands[CONV_BACKWARD_DATA_BIAS];
     } else if (call->params.conv.accumulate) {
         staging.finish.residual = staging.finish.y;
@@ -151,7 +152,7 @@ static bool widening_pays(const Convolution *conv)
 static const Method *method_without_library(const Convolution *conv)
 {
     const Method *best = method_for(conv);
-    bool unfolds = conv->op == OP_CONV_BACKWARD_WEIGHTS && conv->groups == 1;
+    bool unfolds = conv->kind == CALL_CONV_BACKWARD_WEIGHTS && conv->groups == 1;
     return !best && unfolds ? &unfolded_weights_method : best;
 }
 
@@ -177,7 +178,7 @@ Status prepare_conv(Library *library, Job *job)
         return STATUS_OK;
     const Method *method = method_without_library(&conv);
     if (!method)
-        return FAIL(STATUS_FAILED, "oneDNN has no fast kernel for a %s", op_name(job->call.op));
+        return FAIL(STATUS_FAILED, "oneDNN has no fast kernel for a %s", call_name(job->call.kind));
     Scratch scratch = {0};
     stage(&job->call, true, &scratch);
     method->run(&conv, &(ConvolutionData){0}, &scratch);
@@ -191,7 +192,7 @@ Status run_conv(const Job *job)
     Scratch scratch = {job->scratch, 0};
     Staging staging = stage(call, !job->plan || library_wants_fp32(job->plan), &scratch);
     for (int role = 0; role < ROLES; role++)
-        if (role != directions[call->op].result)
+        if (role != directions[call->kind].result)
             tensor_convert(operand_in_role(call, role), &staging.tensors[role]);
     ConvolutionData data = {staging.tensors[ROLE_X].data, staging.tensors[ROLE_W].data,
                             staging.tensors[ROLE_Y].data, scratch_take(&scratch, 0)};

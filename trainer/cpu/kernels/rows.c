@@ -1,11 +1,11 @@
 /* Picking rows by an index, and the maximum over runs of rows. */
 #include <math.h>
 
+#include "trainer/calls/points.h"
+#include "trainer/calls/window.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/scratch.h"
 #include "trainer/cpu/kernels/span.h"
-#include "trainer/ops/points.h"
-#include "trainer/ops/window.h"
 
 static Span part_of_row(const Tensor *tensor, int64_t row, Span part)
 {

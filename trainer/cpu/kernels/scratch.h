@@ -4,8 +4,8 @@
 #ifndef TRAINER_CPU_KERNELS_SCRATCH_H
 #define TRAINER_CPU_KERNELS_SCRATCH_H
 
+#include "trainer/calls/calls.h"
 #include "trainer/cpu/parallel.h"
-#include "trainer/ops/ops.h"
 
 /* Hands out consecutive aligned pieces. Without `memory` they are NULL, and only add up in `used`. */
 typedef struct {

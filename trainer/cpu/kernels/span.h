@@ -4,9 +4,9 @@
 #ifndef TRAINER_CPU_KERNELS_SPAN_H
 #define TRAINER_CPU_KERNELS_SPAN_H
 
+#include "trainer/calls/calls.h"
 #include "trainer/cpu/kernels/vector.h"
 #include "trainer/cpu/parallel.h"
-#include "trainer/ops/ops.h"
 
 enum { SPAN_CAPACITY = 512 };
 

@@ -1,11 +1,11 @@
 /* Sparse convolution. For each tap, the rows that have a neighbour there are copied side by side and go
  * through one dense product, so the work follows the pairs of occupied sites. */
 #include "base/memory.h"
+#include "trainer/calls/points.h"
 #include "trainer/cpu/kernels/gemm.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/scratch.h"
 #include "trainer/cpu/kernels/span.h"
-#include "trainer/ops/points.h"
 
 /* A band's rows stay in the L2 cache. The weights' gradient is cut into about WEIGHT_TASKS sums. */
 enum { BAND_ROWS = 192, WEIGHT_TASKS = 48 };

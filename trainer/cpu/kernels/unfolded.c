@@ -36,14 +36,14 @@ static bool is_pointwise(const Convolution *conv)
 }
 
 /* The part of x or y that belongs, roughly, to the `rows.count` rows of y after `rows`. */
-static Region region_after(const Convolution *conv, const Volume *volume, const float *values, Part rows)
+static Prefetch region_after(const Convolution *conv, const Volume *volume, const float *values, Part rows)
 {
     int64_t total = volume_rows(&conv->y);
     int64_t first = rows.first + rows.count;
     int64_t end = lesser(first + rows.count, total);
     double row_size = (double)(volume_rows(volume) * volume->channels) / (double)total;
-    return (Region){values + (int64_t)((double)first * row_size),
-                    (int64_t)((double)(end - first) * row_size)};
+    return (Prefetch){values + (int64_t)((double)first * row_size),
+                      (int64_t)((double)(end - first) * row_size)};
 }
 
 /* ---- Unfolding, and its transpose, which adds the rows back into the image ---- */
@@ -179,65 +179,65 @@ typedef struct {
     float *panels; /* the weights as [columns / PANEL, depth, PANEL] */
     int64_t task_rows;
     PerThread own_unfolded;
-} Pass;
+} Work;
 
 static void panel_task(const void *context, int64_t index)
 {
-    const Pass *pass = context;
-    Part columns = part_of(pass->columns, PANEL, index);
-    float *panel = pass->panels + columns.first * pass->depth;
-    if (pass->conv->op == OP_CONV) {
-        transpose(pass->data->w + columns.first * pass->depth, pass->depth, columns.count, pass->depth, panel,
+    const Work *work = context;
+    Part columns = part_of(work->columns, PANEL, index);
+    float *panel = work->panels + columns.first * work->depth;
+    if (work->conv->kind == CALL_CONV) {
+        transpose(work->data->w + columns.first * work->depth, work->depth, columns.count, work->depth, panel,
                   PANEL);
         return;
     }
-    for (int64_t k = 0; k < pass->depth; k++)
-        move_run(false, pass->data->w + k * pass->columns + columns.first, panel + k * PANEL, columns.count);
+    for (int64_t k = 0; k < work->depth; k++)
+        move_run(false, work->data->w + k * work->columns + columns.first, panel + k * PANEL, columns.count);
 }
 
 /* c = a times the weights, which are taken in blocks that stay in the L2 cache. */
-static void multiply(const Pass *pass, Part rows, const float *a, int64_t a_row, float *c, int64_t c_row)
+static void multiply(const Work *work, Part rows, const float *a, int64_t a_row, float *c, int64_t c_row)
 {
-    const Convolution *conv = pass->conv;
-    Region upcoming[UPCOMING_REGIONS] = {region_after(conv, &conv->x, pass->data->x, rows),
-                                         region_after(conv, &conv->y, pass->data->y, rows)};
-    int block_depth = (int)divide_up(pass->depth, divide_up(pass->depth, BLOCK_DEPTH));
+    const Convolution *conv = work->conv;
+    Prefetch upcoming[PREFETCHES] = {region_after(conv, &conv->x, work->data->x, rows),
+                                     region_after(conv, &conv->y, work->data->y, rows)};
+    int block_depth = (int)divide_up(work->depth, divide_up(work->depth, BLOCK_DEPTH));
     int block_columns = BLOCK_WEIGHTS / block_depth / PANEL * PANEL;
-    for (int column = 0; column < pass->columns; column += block_columns)
-        for (int k = 0; k < pass->depth; k += block_depth)
+    for (int column = 0; column < work->columns; column += block_columns)
+        for (int k = 0; k < work->depth; k += block_depth)
             gemm(&(Gemm){.rows = rows.count,
                          .upcoming = upcoming,
-                         .columns = (int)lesser(block_columns, pass->columns - column),
-                         .depth = (int)lesser(block_depth, pass->depth - k),
+                         .columns = (int)lesser(block_columns, work->columns - column),
+                         .depth = (int)lesser(block_depth, work->depth - k),
                          .a = a + k,
                          .a_row = a_row,
                          .a_depth = 1,
                          .a_tile = TILE_ROWS * a_row,
-                         .b = pass->panels + (int64_t)column * pass->depth + k * PANEL,
+                         .b = work->panels + (int64_t)column * work->depth + k * PANEL,
                          .b_depth = PANEL,
-                         .b_panel = (int64_t)pass->depth * PANEL,
+                         .b_panel = (int64_t)work->depth * PANEL,
                          .c = c + column,
                          .c_row = c_row,
                          .accumulate = k > 0});
 }
 
-static void pass_rows(const Pass *pass, Part rows)
+static void pass_rows(const Work *work, Part rows)
 {
-    const Convolution *conv = pass->conv;
-    float *x = pass->data->x;
-    float *y = (float *)pass->data->y + rows.first * conv->y.channels;
+    const Convolution *conv = work->conv;
+    float *x = work->data->x;
+    float *y = (float *)work->data->y + rows.first * conv->y.channels;
     bool pointwise = is_pointwise(conv);
     Unfolded unfolded = {.values = pointwise ? x + rows.first * conv->x.channels
-                                             : per_thread_own(pass->own_unfolded),
+                                             : per_thread_own(work->own_unfolded),
                          .stride = pointwise ? conv->x.channels : padded_stride(window_size(conv)),
                          .rows = rows,
                          .columns = {0, window_size(conv)}};
-    if (conv->op == OP_CONV) {
+    if (conv->kind == CALL_CONV) {
         if (!pointwise)
             unfold(conv, x, &unfolded);
-        multiply(pass, rows, unfolded.values, unfolded.stride, y, conv->y.channels);
+        multiply(work, rows, unfolded.values, unfolded.stride, y, conv->y.channels);
     } else {
-        multiply(pass, rows, y, conv->y.channels, unfolded.values, unfolded.stride);
+        multiply(work, rows, y, conv->y.channels, unfolded.values, unfolded.stride);
         if (!pointwise)
             fold(conv, x, &unfolded);
     }
@@ -245,22 +245,22 @@ static void pass_rows(const Pass *pass, Part rows)
 
 static bool folds(const Convolution *conv)
 {
-    return conv->op == OP_CONV_BACKWARD_DATA && !is_pointwise(conv);
+    return conv->kind == CALL_CONV_BACKWARD_DATA && !is_pointwise(conv);
 }
 
 static void pass_task(const void *context, int64_t task)
 {
-    const Pass *pass = context;
-    const Convolution *conv = pass->conv;
-    Part rows = part_of(volume_rows(&conv->y), pass->task_rows, task);
+    const Work *work = context;
+    const Convolution *conv = work->conv;
+    Part rows = part_of(volume_rows(&conv->y), work->task_rows, task);
     if (folds(conv)) {
         int64_t sample_rows = volume_rows(&conv->y) / conv->y.samples;
         int64_t sample_size = volume_rows(&conv->x) / conv->x.samples * conv->x.channels;
-        memset((float *)pass->data->x + rows.first / sample_rows * sample_size, 0,
+        memset((float *)work->data->x + rows.first / sample_rows * sample_size, 0,
                (size_t)(rows.count / sample_rows * sample_size) * sizeof(float));
     }
     for (int done = 0; done < rows.count; done += STEP_ROWS)
-        pass_rows(pass, (Part){rows.first + done, (int)lesser(STEP_ROWS, rows.count - done)});
+        pass_rows(work, (Part){rows.first + done, (int)lesser(STEP_ROWS, rows.count - done)});
 }
 
 /* For the narrowest vectors the tiles are not tuned. With the widest, oneDNN is near the peak itself on
@@ -274,29 +274,29 @@ static bool pass_suits(const Convolution *conv)
 {
     if (!unfolding_pays(conv))
         return false;
-    if (conv->op == OP_CONV)
+    if (conv->kind == CALL_CONV)
         return conv->y.channels % LANES == 0 && (window_size(conv) >= MIN_WINDOW || is_pointwise(conv));
-    return conv->op == OP_CONV_BACKWARD_DATA && conv->x.channels % LANES == 0 &&
+    return conv->kind == CALL_CONV_BACKWARD_DATA && conv->x.channels % LANES == 0 &&
            (!folds(conv) || conv->x.samples >= MIN_FOLDED_SAMPLES);
 }
 
 static void pass_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
 {
-    bool forward = conv->op == OP_CONV;
-    Pass pass = {.conv = conv,
+    bool forward = conv->kind == CALL_CONV;
+    Work work = {.conv = conv,
                  .data = data,
                  .depth = forward ? window_size(conv) : conv->y.channels,
                  .columns = forward ? conv->y.channels : window_size(conv)};
     /* Windows overlap, so a task that folds has whole samples to itself. */
     int64_t unit = folds(conv) ? volume_rows(&conv->y) / conv->y.samples : TILE_ROWS;
-    pass.task_rows = greater(1, (volume_rows(&conv->y) < FEW_ROWS ? STEP_ROWS / 2 : STEP_ROWS) / unit) * unit;
-    int64_t panels = divide_up(pass.columns, PANEL);
-    pass.panels = scratch_take(scratch, panels * pass.depth * PANEL);
-    pass.own_unfolded = scratch_per_thread(scratch, STEP_ROWS * padded_stride(window_size(conv)));
+    work.task_rows = greater(1, (volume_rows(&conv->y) < FEW_ROWS ? STEP_ROWS / 2 : STEP_ROWS) / unit) * unit;
+    int64_t panels = divide_up(work.columns, PANEL);
+    work.panels = scratch_take(scratch, panels * work.depth * PANEL);
+    work.own_unfolded = scratch_per_thread(scratch, STEP_ROWS * padded_stride(window_size(conv)));
     if (!scratch->memory)
         return;
-    parallel_for(panels, panel_task, &pass);
-    parallel_for(divide_up(volume_rows(&conv->y), pass.task_rows), pass_task, &pass);
+    parallel_for(panels, panel_task, &work);
+    parallel_for(divide_up(volume_rows(&conv->y), work.task_rows), pass_task, &work);
 }
 
 const Method unfolded_method = {pass_suits, pass_run};
@@ -361,7 +361,7 @@ static void gradient_task(const void *context, int64_t task)
         const float *dy =
             (const float *)gradient->data->y + unfolded.rows.first * conv->y.channels + filters.first;
         pack_dy(dy, conv->y.channels, unfolded.rows.count, filters.count, packed, product.a_tile);
-        Region upcoming[UPCOMING_REGIONS] = {0};
+        Prefetch upcoming[PREFETCHES] = {0};
         if (column_blocks == 1)
             upcoming[0] = region_after(conv, &conv->x, gradient->data->x, unfolded.rows);
         if (filter_blocks == 1)
@@ -379,7 +379,7 @@ static void gradient_task(const void *context, int64_t task)
 
 static bool gradient_suits(const Convolution *conv)
 {
-    return unfolding_pays(conv) && conv->op == OP_CONV_BACKWARD_WEIGHTS;
+    return unfolding_pays(conv) && conv->kind == CALL_CONV_BACKWARD_WEIGHTS;
 }
 
 /* The size, a multiple of `unit`, of the fewest equal blocks that are not much above `most`. */

@@ -1,7 +1,7 @@
 /* The gradient's norm and the optimizer's step. */
+#include "trainer/calls/optimizer.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/span.h"
-#include "trainer/ops/optimizer.h"
 
 /* Independent sums, enough to hide the latency of an addition. */
 enum { SQUARE_SUMS = 4 };

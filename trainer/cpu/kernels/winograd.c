@@ -55,7 +55,7 @@ static bool images_are_smaller(const Convolution *conv, const Tiling *tiling)
 }
 
 /* The lines of the images that those tiles lie on. */
-static Region region_of_tiles(const Tiling *tiling, Part tiles, const float *images, int channels)
+static Prefetch region_of_tiles(const Tiling *tiling, Part tiles, const float *images, int channels)
 {
     int64_t lines[2];
     for (int i = 0; i < 2; i++) {
@@ -63,7 +63,7 @@ static Region region_of_tiles(const Tiling *tiling, Part tiles, const float *ima
         lines[i] = strip / tiling->down * tiling->height + strip % tiling->down * tiling->side;
     }
     int64_t line_size = (int64_t)tiling->width * channels;
-    return (Region){images + lines[0] * line_size, (lines[1] - lines[0]) * line_size};
+    return (Prefetch){images + lines[0] * line_size, (lines[1] - lines[0]) * line_size};
 }
 
 /* ---- Stacks: the planes that a filter's layers join. For a flat filter, the batch is one plane. ---- */
@@ -169,18 +169,18 @@ typedef struct {
     Ahead images;
     PerThread own_factor; /* whichever of the two is not transformed ahead */
     PerThread own_product;
-} Pass;
+} Work;
 
 /* Fills one layer of a spectrum [layers * depth, columns] that starts at those two channels. */
-static void layer_to_points(const Pass *pass, int layer, int64_t depth, int64_t column, Spectrum spectrum)
+static void layer_to_points(const Work *work, int layer, int64_t depth, int64_t column, Spectrum spectrum)
 {
-    int taps = pass->stacks.layers * FILTER_TAPS;
-    int layer_rows = spectrum.rows / pass->stacks.layers;
-    if (!pass->forward) {
-        int64_t tap = pass->columns;
-        Filters flipped = {pass->w + (depth * taps + taps - 1 - layer * FILTER_TAPS) * tap + column,
+    int taps = work->stacks.layers * FILTER_TAPS;
+    int layer_rows = spectrum.rows / work->stacks.layers;
+    if (!work->forward) {
+        int64_t tap = work->columns;
+        Filters flipped = {work->w + (depth * taps + taps - 1 - layer * FILTER_TAPS) * tap + column,
                            taps * tap, -tap};
-        transform_filters(TRANSFORM_FILTER, &pass->tiling, flipped, spectrum, layer * layer_rows, layer_rows);
+        transform_filters(TRANSFORM_FILTER, &work->tiling, flipped, spectrum, layer * layer_rows, layer_rows);
         return;
     }
     _Alignas(Vector) float transposed[FILTER_TAPS * TRANSPOSED_ROWS * CHANNEL_BLOCK];
@@ -188,16 +188,16 @@ static void layer_to_points(const Pass *pass, int layer, int64_t depth, int64_t 
     for (int row = 0; row < layer_rows; row += TRANSPOSED_ROWS) {
         int rows = (int)lesser(TRANSPOSED_ROWS, layer_rows - row);
         for (int tap = 0; tap < FILTER_TAPS; tap++)
-            transpose(pass->w + (column * taps + layer * FILTER_TAPS + tap) * pass->depth + depth + row,
-                      taps * pass->depth, spectrum.columns, rows, transposed + tap * filters.tap_stride,
+            transpose(work->w + (column * taps + layer * FILTER_TAPS + tap) * work->depth + depth + row,
+                      taps * work->depth, spectrum.columns, rows, transposed + tap * filters.tap_stride,
                       filters.row_stride);
-        transform_filters(TRANSFORM_FILTER, &pass->tiling, filters, spectrum, layer * layer_rows + row, rows);
+        transform_filters(TRANSFORM_FILTER, &work->tiling, filters, spectrum, layer * layer_rows + row, rows);
     }
 }
 
 /* out = in times the filters at every point, summed over the layers. */
-static void multiply_points(const Pass *pass, Spectrum in, Spectrum filters, Spectrum out, bool accumulate,
-                            Region *upcoming)
+static void multiply_points(const Work *work, Spectrum in, Spectrum filters, Spectrum out, bool accumulate,
+                            Prefetch *upcoming)
 {
     Gemm product = {.columns = out.columns,
                     .depth = in.columns,
@@ -209,10 +209,10 @@ static void multiply_points(const Pass *pass, Spectrum in, Spectrum filters, Spe
                     .c_row = out.columns,
                     .upcoming = upcoming};
     Meeting meetings[FILTER_SIDE];
-    for (int turn = 0; turn < pass->stacks.layers; turn++)
-        meetings[turn] = meeting_of(&pass->stacks, in.rows, turn);
-    for (int point = 0; point < pass->tiling.points; point++)
-        for (int turn = 0; turn < pass->stacks.layers; turn++) {
+    for (int turn = 0; turn < work->stacks.layers; turn++)
+        meetings[turn] = meeting_of(&work->stacks, in.rows, turn);
+    for (int point = 0; point < work->tiling.points; point++)
+        for (int turn = 0; turn < work->stacks.layers; turn++) {
             product.rows = meetings[turn].count;
             product.a = spectrum_point(in, point) + meetings[turn].input * in.columns;
             product.b = spectrum_point(filters, point) + meetings[turn].layer * in.columns * filters.columns;
@@ -222,112 +222,112 @@ static void multiply_points(const Pass *pass, Spectrum in, Spectrum filters, Spe
         }
 }
 
-static Spectrum filter_block(const Pass *pass, int64_t index)
+static Spectrum filter_block(const Work *work, int64_t index)
 {
-    int rows = pass->stacks.layers * pass->depth;
-    return (Spectrum){pass->filters + index * spectrum_size(&pass->tiling, rows, pass->block), rows,
-                      part_of(pass->columns, pass->block, index).count};
+    int rows = work->stacks.layers * work->depth;
+    return (Spectrum){work->filters + index * spectrum_size(&work->tiling, rows, work->block), rows,
+                      part_of(work->columns, work->block, index).count};
 }
 
 static void filter_task(const void *context, int64_t task)
 {
-    const Pass *pass = context;
-    int64_t index = task / pass->stacks.layers;
-    layer_to_points(pass, (int)(task % pass->stacks.layers), 0, index * pass->block,
-                    filter_block(pass, index));
+    const Work *work = context;
+    int64_t index = task / work->stacks.layers;
+    layer_to_points(work, (int)(task % work->stacks.layers), 0, index * work->block,
+                    filter_block(work, index));
 }
 
 /* A few tiles, and all their channels. */
 static void tiles_task(const void *context, int64_t task)
 {
-    const Pass *pass = context;
-    int planes = pass->stacks.planes;
-    Part tiles = step_tiles(&pass->stacks, task);
-    Spectrum in = {per_thread_own(pass->own_factor), planes * tiles.count, pass->depth};
-    transform_tiles(TRANSFORM_INPUT, &pass->tiling, tiles.first, planes, (Pixels){pass->in, pass->depth}, in);
+    const Work *work = context;
+    int planes = work->stacks.planes;
+    Part tiles = step_tiles(&work->stacks, task);
+    Spectrum in = {per_thread_own(work->own_factor), planes * tiles.count, work->depth};
+    transform_tiles(TRANSFORM_INPUT, &work->tiling, tiles.first, planes, (Pixels){work->in, work->depth}, in);
     Part next = {tiles.first + tiles.count, tiles.count};
-    Region upcoming[UPCOMING_REGIONS] = {region_of_tiles(&pass->tiling, tiles, pass->out, pass->columns),
-                                         region_of_tiles(&pass->tiling, next, pass->in, pass->depth)};
-    for (int index = 0; index * pass->block < pass->columns; index++) {
-        Spectrum filters = filter_block(pass, index);
-        Spectrum out = {per_thread_own(pass->own_product), in.rows, filters.columns};
-        multiply_points(pass, in, filters, out, false, upcoming);
-        transform_tiles(TRANSFORM_OUTPUT, &pass->tiling, tiles.first, planes,
-                        (Pixels){pass->out + index * pass->block, pass->columns}, out);
+    Prefetch upcoming[PREFETCHES] = {region_of_tiles(&work->tiling, tiles, work->out, work->columns),
+                                     region_of_tiles(&work->tiling, next, work->in, work->depth)};
+    for (int index = 0; index * work->block < work->columns; index++) {
+        Spectrum filters = filter_block(work, index);
+        Spectrum out = {per_thread_own(work->own_product), in.rows, filters.columns};
+        multiply_points(work, in, filters, out, false, upcoming);
+        transform_tiles(TRANSFORM_OUTPUT, &work->tiling, tiles.first, planes,
+                        (Pixels){work->out + index * work->block, work->columns}, out);
     }
 }
 
 /* A few channels of the result, and all their tiles. */
 static void columns_task(const void *context, int64_t task)
 {
-    const Pass *pass = context;
-    Part columns = part_of(pass->columns, pass->block, task);
-    Spectrum out = {per_thread_own(pass->own_product), (int)pass->tiling.count, columns.count};
-    Region upcoming[UPCOMING_REGIONS] = {0};
-    Part next = part_of(pass->columns, pass->block, task + 1);
-    if (pass->forward && next.count > 0)
-        upcoming[0] = (Region){pass->w + next.first * FILTER_TAPS * pass->depth,
-                               next.count * FILTER_TAPS * pass->depth};
-    for (int index = 0; index * pass->images.block < pass->depth; index++) {
-        Spectrum in = ahead_block(&pass->images, index);
-        Spectrum filters = {per_thread_own(pass->own_factor), in.columns, columns.count};
-        layer_to_points(pass, 0, index * pass->images.block, columns.first, filters);
-        multiply_points(pass, in, filters, out, index > 0, upcoming);
+    const Work *work = context;
+    Part columns = part_of(work->columns, work->block, task);
+    Spectrum out = {per_thread_own(work->own_product), (int)work->tiling.count, columns.count};
+    Prefetch upcoming[PREFETCHES] = {0};
+    Part next = part_of(work->columns, work->block, task + 1);
+    if (work->forward && next.count > 0)
+        upcoming[0] = (Prefetch){work->w + next.first * FILTER_TAPS * work->depth,
+                                 next.count * FILTER_TAPS * work->depth};
+    for (int index = 0; index * work->images.block < work->depth; index++) {
+        Spectrum in = ahead_block(&work->images, index);
+        Spectrum filters = {per_thread_own(work->own_factor), in.columns, columns.count};
+        layer_to_points(work, 0, index * work->images.block, columns.first, filters);
+        multiply_points(work, in, filters, out, index > 0, upcoming);
     }
-    transform_tiles(TRANSFORM_OUTPUT, &pass->tiling, 0, 1, (Pixels){pass->out + columns.first, pass->columns},
+    transform_tiles(TRANSFORM_OUTPUT, &work->tiling, 0, 1, (Pixels){work->out + columns.first, work->columns},
                     out);
 }
 
-static void run_by_tiles(Pass *pass, Scratch *scratch)
+static void run_by_tiles(Work *work, Scratch *scratch)
 {
-    pass->block = CHANNEL_BLOCK;
-    int64_t blocks = divide_up(pass->columns, pass->block);
-    const Stacks *stacks = &pass->stacks;
+    work->block = CHANNEL_BLOCK;
+    int64_t blocks = divide_up(work->columns, work->block);
+    const Stacks *stacks = &work->stacks;
     int rows = stacks->planes * stacks->step;
-    pass->filters = scratch_take(
-        scratch, blocks * spectrum_size(&pass->tiling, stacks->layers * pass->depth, pass->block));
-    pass->own_factor = scratch_per_thread(scratch, spectrum_size(&pass->tiling, rows, pass->depth));
-    pass->own_product = scratch_per_thread(scratch, spectrum_size(&pass->tiling, rows, pass->block));
+    work->filters = scratch_take(
+        scratch, blocks * spectrum_size(&work->tiling, stacks->layers * work->depth, work->block));
+    work->own_factor = scratch_per_thread(scratch, spectrum_size(&work->tiling, rows, work->depth));
+    work->own_product = scratch_per_thread(scratch, spectrum_size(&work->tiling, rows, work->block));
     if (!scratch->memory)
         return;
-    parallel_for(blocks * stacks->layers, filter_task, pass);
-    parallel_for(stacks->steps, tiles_task, pass);
+    parallel_for(blocks * stacks->layers, filter_task, work);
+    parallel_for(stacks->steps, tiles_task, work);
 }
 
-static void run_by_columns(Pass *pass, Scratch *scratch)
+static void run_by_columns(Work *work, Scratch *scratch)
 {
-    pass->block = NARROW_BLOCK;
-    pass->images = ahead_plan(&pass->tiling, TRANSFORM_INPUT, pass->in, pass->depth, CHANNEL_BLOCK, scratch);
-    pass->own_factor =
-        scratch_per_thread(scratch, spectrum_size(&pass->tiling, pass->images.block, pass->block));
-    pass->own_product =
-        scratch_per_thread(scratch, spectrum_size(&pass->tiling, pass->tiling.count, pass->block));
+    work->block = NARROW_BLOCK;
+    work->images = ahead_plan(&work->tiling, TRANSFORM_INPUT, work->in, work->depth, CHANNEL_BLOCK, scratch);
+    work->own_factor =
+        scratch_per_thread(scratch, spectrum_size(&work->tiling, work->images.block, work->block));
+    work->own_product =
+        scratch_per_thread(scratch, spectrum_size(&work->tiling, work->tiling.count, work->block));
     if (!scratch->memory)
         return;
-    ahead_run(&pass->images);
-    parallel_for(divide_up(pass->columns, pass->block), columns_task, pass);
+    ahead_run(&work->images);
+    parallel_for(divide_up(work->columns, work->block), columns_task, work);
 }
 
 static bool pass_suits(const Convolution *conv)
 {
-    return conv->op != OP_CONV_BACKWARD_WEIGHTS && winograd_applies(conv);
+    return conv->kind != CALL_CONV_BACKWARD_WEIGHTS && winograd_applies(conv);
 }
 
 static void pass_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
 {
-    bool forward = conv->op == OP_CONV;
-    Pass pass = {.tiling = tiling_of(&conv->x),
+    bool forward = conv->kind == CALL_CONV;
+    Work work = {.tiling = tiling_of(&conv->x),
                  .forward = forward,
                  .in = forward ? data->x : data->y,
                  .out = forward ? data->y : data->x,
                  .w = data->w,
                  .depth = forward ? conv->x.channels : conv->y.channels,
                  .columns = forward ? conv->y.channels : conv->x.channels};
-    pass.stacks = stacks_of(conv, &pass.tiling, TASK_TILES);
-    if (images_are_smaller(conv, &pass.tiling))
-        run_by_columns(&pass, scratch);
+    work.stacks = stacks_of(conv, &work.tiling, TASK_TILES);
+    if (images_are_smaller(conv, &work.tiling))
+        run_by_columns(&work, scratch);
     else
-        run_by_tiles(&pass, scratch);
+        run_by_tiles(&work, scratch);
 }
 
 const Method winograd_method = {pass_suits, pass_run};
@@ -359,7 +359,7 @@ static Spectrum spectrum_for(const Ahead *source, int64_t index, Part tiles, int
 
 /* sums [layers * filters, channels] = dy's transpose times x at every point. */
 static void correlate_points(const Gradient *gradient, Spectrum dy, Spectrum x, Spectrum sums,
-                             bool accumulate, Region *upcoming)
+                             bool accumulate, Prefetch *upcoming)
 {
     Gemm product = {.rows = dy.columns,
                     .columns = x.columns,
@@ -399,7 +399,7 @@ static void gradient_task(const void *context, int64_t task)
     for (int step = 0; step < slice.count; step++) {
         Part tiles = step_tiles(stacks, slice.first + step);
         Part next = {tiles.first + tiles.count, tiles.count};
-        Region upcoming[UPCOMING_REGIONS] = {
+        Prefetch upcoming[PREFETCHES] = {
             region_of_tiles(&gradient->tiling, next, gradient->dy.images, gradient->dy.channels),
             region_of_tiles(&gradient->tiling, next, gradient->x.images, gradient->x.channels)};
         correlate_points(gradient,
@@ -418,7 +418,7 @@ static void gradient_task(const void *context, int64_t task)
 
 static bool gradient_suits(const Convolution *conv)
 {
-    return conv->op == OP_CONV_BACKWARD_WEIGHTS && winograd_applies(conv);
+    return conv->kind == CALL_CONV_BACKWARD_WEIGHTS && winograd_applies(conv);
 }
 
 static void gradient_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)

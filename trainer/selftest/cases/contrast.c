@@ -18,26 +18,26 @@ static double content_update(Random *random, const Size *size)
 static void arrange_skip(const Call *call, Random *random, int choice)
 {
     (void)random;
-    element_set(&call->operands[call->op == OP_AVERAGE ? AVERAGE_SKIP : ENQUEUE_SKIP], 0, choice);
+    element_set(&call->operands[call->kind == CALL_AVERAGE ? AVERAGE_SKIP : ENQUEUE_SKIP], 0, choice);
 }
 
 /* clang-format off */
 const Case contrast_cases[] = {
-    {OP_UNIT_ROWS, embedding_sizes, .params.value = 10, .operands = {
+    {CALL_UNIT_ROWS, embedding_sizes, .params.value = 10, .operands = {
         [UNIT_ROWS_X] = {AS_F32, "nc"},
         [UNIT_ROWS_Y] = {AS_F32, "nc"}}},
 
-    {OP_UNIT_ROWS_BACKWARD, embedding_sizes, .params.value = 2, .operands = {
+    {CALL_UNIT_ROWS_BACKWARD, embedding_sizes, .params.value = 2, .operands = {
         [UNIT_BACKWARD_DY] = {AS_F32, "nc"},
         [UNIT_BACKWARD_X] = {AS_F32, "nc", content_positive},
         [UNIT_BACKWARD_DX] = {AS_F32, "nc"}}},
 
-    {OP_AVERAGE, embedding_sizes, .params.value = 0.75F, .choices = 2, .arrange = arrange_skip, .operands = {
+    {CALL_AVERAGE, embedding_sizes, .params.value = 0.75F, .choices = 2, .arrange = arrange_skip, .operands = {
         [AVERAGE_X] = {AS_F32, "nc"},
         [AVERAGE_SKIP] = {AS_F32, "1"},
         [AVERAGE_Y] = {AS_F32, "nc"}}},
 
-    {OP_ENQUEUE, embedding_sizes, .choices = 2, .arrange = arrange_skip, .operands = {
+    {CALL_ENQUEUE, embedding_sizes, .choices = 2, .arrange = arrange_skip, .operands = {
         [ENQUEUE_X] = {AS_F32, "nc"},
         [ENQUEUE_UPDATES] = {AS_I64, "", content_update},
         [ENQUEUE_SKIP] = {AS_F32, "1"},

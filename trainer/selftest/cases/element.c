@@ -74,48 +74,48 @@ static bool choose_dropout(Call *call, const Size *size, int choice)
 
 /* clang-format off */
 const Case element_cases[] = {
-    {OP_FILL, activation_sizes, .choices = FILL_VALUES, .choose = choose_fill, .operands = {
+    {CALL_FILL, activation_sizes, .choices = FILL_VALUES, .choose = choose_fill, .operands = {
         [FILL_Y] = {AS_T, "ndhwc", .against = AGAINST_NOTHING}}},
 
-    {OP_COPY, activation_sizes, .choices = 2, .arrange = arrange_when, .operands = {
+    {CALL_COPY, activation_sizes, .choices = 2, .arrange = arrange_when, .operands = {
         [COPY_X] = {AS_T_OR_F32, "ndhwc", content_hard_to_round},
         [COPY_WHEN] = {AS_F32, "1", .optional = true},
         [COPY_Y] = {AS_T_OR_F32, "ndhwc", .may_be = OPERAND(COPY_X), .against = AGAINST_NOTHING}}},
 
-    {OP_COPY_FINITE, activation_sizes, .choices = FLAWS * FLAW_PLACES, .arrange = arrange_flaw, .operands = {
+    {CALL_COPY_FINITE, activation_sizes, .choices = FLAWS * FLAW_PLACES, .arrange = arrange_flaw, .operands = {
         [COPY_FINITE_X] = {AS_F32, "ndhwc"},
         [COPY_FINITE_Y] = {AS_F32, "ndhwc", .may_be = OPERAND(COPY_FINITE_X), .against = AGAINST_NOTHING},
         [COPY_FINITE_FLAG] = {AS_F32, "1", .against = AGAINST_NOTHING}}},
 
-    {OP_ADD, activation_sizes, .choices = ACTIVATIONS, .choose = choose_activation, .operands = {
+    {CALL_ADD, activation_sizes, .choices = ACTIVATIONS, .choose = choose_activation, .operands = {
         [ADD_A] = {AS_T, "ndhwc", content_some_nan},
         [ADD_B] = {AS_T, "ndhwc"},
         [ADD_Y] = {AS_T, "ndhwc"}}},
 
-    {OP_NORMALIZE_INPUT, image_sizes, .params.normalize = {{0.48F, 0.45F, 0.4F}, {0.23F, 0.2F, 0.26F}}, .operands = {
+    {CALL_NORMALIZE_INPUT, image_sizes, .params.normalize = {{0.48F, 0.45F, 0.4F}, {0.23F, 0.2F, 0.26F}}, .operands = {
         [NORMALIZE_X] = {AS_U8, "ndhwc", content_byte},
         [NORMALIZE_SHIFT] = {AS_F32, "nc", .optional = true},
         [NORMALIZE_Y] = {AS_T, "ndhwc"}}},
 
-    {OP_ACTIVATE, activation_sizes, .choices = ACTIVATIONS, .choose = choose_activation, .operands = {
+    {CALL_ACTIVATE, activation_sizes, .choices = ACTIVATIONS, .choose = choose_activation, .operands = {
         [ACTIVATE_X] = {AS_T, "ndhwc", content_some_nan},
         [ACTIVATE_Y] = {AS_T, "ndhwc"}}},
-    {OP_ACTIVATE, small_sizes, .choices = ACTIVATIONS, .choose = choose_activation, .operands = {
+    {CALL_ACTIVATE, small_sizes, .choices = ACTIVATIONS, .choose = choose_activation, .operands = {
         [ACTIVATE_X] = {AS_T, "ndhwc", content_extreme},
         [ACTIVATE_Y] = {AS_T, "ndhwc"}}},
 
-    {OP_ACTIVATE_BACKWARD, activation_sizes, .choices = ACTIVATIONS, .choose = choose_slope,
+    {CALL_ACTIVATE_BACKWARD, activation_sizes, .choices = ACTIVATIONS, .choose = choose_slope,
      .arrange = arrange_slope, .operands = {
         [ACTIVATE_BACKWARD_DY] = {AS_T, "ndhwc"},
         [ACTIVATE_BACKWARD_X] = {AS_T, "ndhwc", content_grid, .optional = true},
         [ACTIVATE_BACKWARD_Y] = {AS_T, "ndhwc", content_grid, .optional = true},
         [ACTIVATE_BACKWARD_DX] = {AS_T, "ndhwc"}}},
-    {OP_ACTIVATE_BACKWARD, small_sizes, .choices = ACTIVATIONS, .choose = choose_slope, .operands = {
+    {CALL_ACTIVATE_BACKWARD, small_sizes, .choices = ACTIVATIONS, .choose = choose_slope, .operands = {
         [ACTIVATE_BACKWARD_DY] = {AS_T, "ndhwc"},
         [ACTIVATE_BACKWARD_X] = {AS_T, "ndhwc", content_extreme},
         [ACTIVATE_BACKWARD_DX] = {AS_T, "ndhwc"}}},
 
-    {OP_DROPOUT, activation_sizes, .choices = 4, .choose = choose_dropout, .operands = {
+    {CALL_DROPOUT, activation_sizes, .choices = 4, .choose = choose_dropout, .operands = {
         [DROPOUT_X] = {AS_T, "ndhwc"},
         [DROPOUT_KEYS] = {AS_I64, "n", content_key},
         [DROPOUT_Y] = {AS_T, "ndhwc"}}},

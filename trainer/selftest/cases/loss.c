@@ -101,7 +101,7 @@ static void arrange_centre(const Call *call, Random *random, int choice)
 
 /* clang-format off */
 const Case loss_cases[] = {
-    {OP_SOFTMAX_LOSS, logit_sizes, .choices = LOSS_CHOICES, .choose = choose_smoothing,
+    {CALL_SOFTMAX_LOSS, logit_sizes, .choices = LOSS_CHOICES, .choose = choose_smoothing,
      .arrange = arrange_hits, .operands = {
         [SOFTMAX_LOSS_LOGITS] = {AS_F32, "nc", content_grid},
         [SOFTMAX_LOSS_LABELS] = {AS_I32, "n", content_label},
@@ -109,20 +109,20 @@ const Case loss_cases[] = {
         [SOFTMAX_LOSS_SLOPE] = {AS_F32, "nc", .optional = true},
         [SOFTMAX_LOSS_HITS] = {AS_F32, "n", .optional = true, .against = AGAINST_NOTHING}}},
 
-    {OP_BCE_LOSS, logit_sizes, .choices = 2, .arrange = arrange_bce, .operands = {
+    {CALL_BCE_LOSS, logit_sizes, .choices = 2, .arrange = arrange_bce, .operands = {
         [BCE_LOSS_LOGITS] = {AS_F32, "nc", content_grid},
         [BCE_LOSS_TARGETS] = {AS_F32, "nc", content_soft_target},
         [BCE_LOSS_LOSS] = {AS_F32, "nc"},
         [BCE_LOSS_SLOPE] = {AS_F32, "nc", .optional = true}}},
 
-    {OP_TWO_WAY_LOSS, logit_sizes, .params.loss = {.positive_temperature = 4, .negative_temperature = 0.5F},
+    {CALL_TWO_WAY_LOSS, logit_sizes, .params.loss = {.positive_temperature = 4, .negative_temperature = 0.5F},
      .choices = LOSS_CHOICES + 1, .arrange = arrange_two_way, .operands = {
         [TWO_WAY_LOSS_LOGITS] = {AS_F32, "nc", content_grid},
         [TWO_WAY_LOSS_TARGETS] = {AS_F32, "nc", content_target},
         [TWO_WAY_LOSS_LOSS] = {AS_F32, "1"},
         [TWO_WAY_LOSS_SLOPE] = {AS_F32, "nc", .optional = true}}},
 
-    {OP_CENTRE_LOSS, logit_sizes, .choices = LOSS_CHOICES, .choose = choose_centre, .arrange = arrange_centre,
+    {CALL_CENTRE_LOSS, logit_sizes, .choices = LOSS_CHOICES, .choose = choose_centre, .arrange = arrange_centre,
      .operands = {
         [CENTRE_LOSS_LOGITS] = {AS_F32, "nc", content_grid},
         [CENTRE_LOSS_TARGETS] = {AS_F32, "nc", content_heat},

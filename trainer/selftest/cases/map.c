@@ -1,5 +1,5 @@
 /* Cases of the element-wise functions and of the entropy models. */
-#include "trainer/ops/map.h"
+#include "trainer/calls/map.h"
 #include "trainer/selftest/cases.h"
 
 /* A mass is a difference of two probabilities, each of which has fp32's error. */
@@ -40,7 +40,7 @@ static bool choose_map(Call *call, const Size *size, int choice)
     (void)size;
     MapKind kind = map_kinds[choice];
     call->params.map = (MapParams){kind, .scale = -1.5F, .shift = 0.3F, .bound = 0.5F};
-    if (call->op == OP_MAP)
+    if (call->kind == CALL_MAP)
         return tensor_present(&call->operands[MAP_B]) == map_is_binary(kind);
     bool has_db = tensor_present(&call->operands[MAP_BACKWARD_DB]);
     return tensor_present(&call->operands[MAP_BACKWARD_B]) == map_is_binary(kind) &&
@@ -51,7 +51,7 @@ static bool choose_density(Call *call, const Size *size, int choice)
 {
     static const int widths[DENSITY_TABLES] = {DENSITY_MATRICES, DENSITY_BIASES, DENSITY_FACTORS};
     (void)choice;
-    bool forward = call->op == OP_DENSITY_BITS;
+    bool forward = call->kind == CALL_DENSITY_BITS;
     for (int i = 0; i < DENSITY_TABLES; i++) {
         call->operands[(forward ? DENSITY_BITS_MATRICES : DENSITY_BACKWARD_MATRICES) + i].shape =
             SHAPE(size->c, widths[i]);
@@ -64,12 +64,12 @@ static bool choose_density(Call *call, const Size *size, int choice)
 
 /* clang-format off */
 const Case map_cases[] = {
-    {OP_MAP, activation_sizes, .choices = MAP_KINDS, .choose = choose_map, .operands = {
+    {CALL_MAP, activation_sizes, .choices = MAP_KINDS, .choose = choose_map, .operands = {
         [MAP_A] = {AS_T, "ndhwc", content_some_nan},
         [MAP_B] = {AS_T, "ndhwc", content_deviation, .optional = true},
         [MAP_Y] = {AS_T, "ndhwc"}}},
 
-    {OP_MAP_BACKWARD, activation_sizes, .choices = MAP_KINDS, .choose = choose_map, .tolerance = MASS_TOLERANCE,
+    {CALL_MAP_BACKWARD, activation_sizes, .choices = MAP_KINDS, .choose = choose_map, .tolerance = MASS_TOLERANCE,
      .operands = {
         [MAP_BACKWARD_DY] = {AS_T, "ndhwc"},
         [MAP_BACKWARD_A] = {AS_T, "ndhwc", content_grid},
@@ -77,23 +77,23 @@ const Case map_cases[] = {
         [MAP_BACKWARD_DA] = {AS_T, "ndhwc", .optional = true},
         [MAP_BACKWARD_DB] = {AS_T, "ndhwc", .optional = true}}},
 
-    {OP_NOISE, activation_sizes, .params.salt = 0x80000003U, .operands = {
+    {CALL_NOISE, activation_sizes, .params.salt = 0x80000003U, .operands = {
         [NOISE_X] = {AS_F32, "ndhwc"},
         [NOISE_KEYS] = {AS_I64, "n", content_key},
         [NOISE_Y] = {AS_F32, "ndhwc"}}},
 
-    {OP_SYMMETRIZE, latent_sizes, .operands = {
+    {CALL_SYMMETRIZE, latent_sizes, .operands = {
         [SYMMETRIZE_X] = {AS_F32, "cc"},
         [SYMMETRIZE_Y] = {AS_F32, "cc"}}},
 
-    {OP_DENSITY_BITS, latent_sizes, .choose = choose_density, .tolerance = MASS_TOLERANCE, .operands = {
+    {CALL_DENSITY_BITS, latent_sizes, .choose = choose_density, .tolerance = MASS_TOLERANCE, .operands = {
         [DENSITY_BITS_Z] = {AS_F32, "nhwc", content_grid},
         [DENSITY_BITS_MATRICES] = {AS_F32, "c", content_matrix},
         [DENSITY_BITS_BIASES] = {AS_F32, "c"},
         [DENSITY_BITS_FACTORS] = {AS_F32, "c", content_factor},
         [DENSITY_BITS_Y] = {AS_F32, "nhwc"}}},
 
-    {OP_DENSITY_BITS_BACKWARD, latent_sizes, .choose = choose_density, .tolerance = MASS_TOLERANCE, .operands = {
+    {CALL_DENSITY_BITS_BACKWARD, latent_sizes, .choose = choose_density, .tolerance = MASS_TOLERANCE, .operands = {
         [DENSITY_BACKWARD_DY] = {AS_F32, "nhwc"},
         [DENSITY_BACKWARD_Z] = {AS_F32, "nhwc", content_grid},
         [DENSITY_BACKWARD_MATRICES] = {AS_F32, "c", content_matrix},

@@ -30,7 +30,7 @@ static double content_logit(Random *random, const Size *size)
 
 /* clang-format off */
 const Case mask_loss_cases[] = {
-    {OP_MASK_LOSS, mask_sizes, .choices = 3, .choose = choose_kept, .operands = {
+    {CALL_MASK_LOSS, mask_sizes, .choices = 3, .choose = choose_kept, .operands = {
         [MASK_LOSS_LOGITS] = {AS_F32, "ndc", content_logit},
         [MASK_LOSS_TRUTH] = {AS_U8, "ndc", content_truth},
         [MASK_LOSS_LOSS] = {AS_F32, "nd"},

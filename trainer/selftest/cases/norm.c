@@ -77,15 +77,15 @@ static void arrange_inverse_count(const Call *call, Random *random, int choice)
 
 /* clang-format off */
 const Case norm_cases[] = {
-    {OP_NORM_MOMENTS, activation_sizes, .operands = {
+    {CALL_NORM_MOMENTS, activation_sizes, .operands = {
         [NORM_MOMENTS_X] = {AS_T, "ndhwc", content_positive},
         [NORM_MOMENTS_MOMENTS] = {AS_F32, "3c", .against = AGAINST_ROW}}},
     /* Rounding a running mean near 1000 to fp32 alone moves the deviations by 1e-5 of their size. */
-    {OP_NORM_MOMENTS, activation_sizes, .tolerance = 2e-4, .operands = {
+    {CALL_NORM_MOMENTS, activation_sizes, .tolerance = 2e-4, .operands = {
         [NORM_MOMENTS_X] = {AS_T, "ndhwc", content_far_from_zero},
         [NORM_MOMENTS_MOMENTS] = {AS_F32, "3c", .against = AGAINST_ROW}}},
 
-    {OP_NORM_COEFFICIENTS, statistics_sizes, .params.norm = {.epsilon = 1e-2F, .momentum = 0.3F},
+    {CALL_NORM_COEFFICIENTS, statistics_sizes, .params.norm = {.epsilon = 1e-2F, .momentum = 0.3F},
      .arrange = arrange_counts, .operands = {
         [NORM_COEFFICIENTS_MOMENTS] = {AS_F32, "k3c", content_positive, .optional = true},
         [NORM_COEFFICIENTS_GAMMA] = {AS_F32, "c"},
@@ -95,13 +95,13 @@ const Case norm_cases[] = {
         [NORM_COEFFICIENTS_BATCHES] = {AS_I64, "", content_count, .optional = true},
         [NORM_COEFFICIENTS_COEFFICIENTS] = {AS_F32, "5c", .against = AGAINST_ROW}}},
 
-    {OP_NORM_APPLY, activation_sizes, .choices = ACTIVATIONS, .choose = choose_norm, .operands = {
+    {CALL_NORM_APPLY, activation_sizes, .choices = ACTIVATIONS, .choose = choose_norm, .operands = {
         [NORM_APPLY_X] = {AS_T, "ndhwc", content_some_nan},
         [NORM_APPLY_COEFFICIENTS] = {AS_F32, "5c"},
         [NORM_APPLY_RESIDUAL] = {AS_T, "ndhwc", .optional = true},
         [NORM_APPLY_Y] = {AS_T, "ndhwc"}}},
 
-    {OP_NORM_BACKWARD_SUMS, activation_sizes, .choices = 2 * ACTIVATIONS, .choose = choose_sums,
+    {CALL_NORM_BACKWARD_SUMS, activation_sizes, .choices = 2 * ACTIVATIONS, .choose = choose_sums,
      .arrange = arrange_sums, .rounds_midway = true, .operands = {
         [NORM_SUMS_DY] = {AS_T, "ndhwc", content_positive},
         [NORM_SUMS_DY2] = {AS_T, "ndhwc", .optional = true},
@@ -113,7 +113,7 @@ const Case norm_cases[] = {
         [NORM_SUMS_DBETA] = {AS_F32, "c", content_grid, .optional = true},
         [NORM_SUMS_DZ] = {AS_T, "ndhwc", .optional = true}}},
 
-    {OP_NORM_BACKWARD_APPLY, activation_sizes, .choices = 2 * ACTIVATIONS, .choose = choose_norm,
+    {CALL_NORM_BACKWARD_APPLY, activation_sizes, .choices = 2 * ACTIVATIONS, .choose = choose_norm,
      .arrange = arrange_inverse_count, .operands = {
         [NORM_BACKWARD_DY] = {AS_T, "ndhwc"},
         [NORM_BACKWARD_X] = {AS_T, "ndhwc", content_grid},
@@ -121,7 +121,7 @@ const Case norm_cases[] = {
         [NORM_BACKWARD_SUMS] = {AS_F32, "2c"},
         [NORM_BACKWARD_DX] = {AS_T, "ndhwc"}}},
 
-    {OP_NORM_FOLD, filter_sizes, .operands = {
+    {CALL_NORM_FOLD, filter_sizes, .operands = {
         [NORM_FOLD_W] = {AS_F32, "cnhwk"},
         [NORM_FOLD_BIAS] = {AS_F32, "c", .optional = true},
         [NORM_FOLD_COEFFICIENTS] = {AS_F32, "5c"},

@@ -1,5 +1,5 @@
 /* Cases of the operations on point clouds: sparse tensors, and picking rows. */
-#include "trainer/ops/points.h"
+#include "trainer/calls/points.h"
 #include "trainer/selftest/cases.h"
 
 /* clang-format off */
@@ -47,7 +47,7 @@ static void arrange_live(const Call *call, Random *random, int choice)
     if (!live)
         return;
     int64_t capacity = INT64_MAX;
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++)
         if (call_is_sparse_in(call, operand))
             capacity = tensor_rows(&call->operands[operand]);
     int64_t end = 0;
@@ -56,7 +56,7 @@ static void arrange_live(const Call *call, Random *random, int choice)
         end += room - (int64_t)random_below(random, (uint64_t)(room + 1) / 2);
         element_set(live, cloud, (double)end);
     }
-    for (int operand = 0; operand < OP_MAX_OPERANDS; operand++) {
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         const Tensor *tensor = &call->operands[operand];
         if (call_is_sparse_in(call, operand))
             for (int64_t i = end * tensor_channels(tensor); i < tensor_count(tensor); i++)
@@ -75,7 +75,7 @@ static void arrange_sparse_conv(const Call *call, Random *random, int choice)
 
 static bool choose_sparse(Call *call, const Size *size, int choice)
 {
-    bool forward = call->op == OP_SPARSE_CONV;
+    bool forward = call->kind == CALL_SPARSE_CONV;
     call->params.sparse = (SparseParams){.transposed = forward && choice % 2,
                                          .mirrored = forward && choice / 2,
                                          .accumulate = !forward && choice};
@@ -109,7 +109,7 @@ static void arrange_winners(const Call *call, Random *random, int choice)
 
 /* clang-format off */
 const Case point_cases[] = {
-    {OP_SPARSE_CONV, sparse_sizes, .choices = 4, .choose = choose_sparse, .arrange = arrange_sparse_conv,
+    {CALL_SPARSE_CONV, sparse_sizes, .choices = 4, .choose = choose_sparse, .arrange = arrange_sparse_conv,
      .operands = {
         [SPARSE_CONV_X] = {AS_T, "hc"},
         [SPARSE_CONV_W] = {AS_F32, "kdc"},
@@ -117,7 +117,7 @@ const Case point_cases[] = {
         [SPARSE_CONV_LIVE] = {AS_I32, "n", content_count},
         [SPARSE_CONV_Y] = {AS_T, "wk"}}},
 
-    {OP_SPARSE_CONV_WEIGHTS, sparse_sizes, .choices = 2, .choose = choose_sparse, .arrange = arrange_live,
+    {CALL_SPARSE_CONV_WEIGHTS, sparse_sizes, .choices = 2, .choose = choose_sparse, .arrange = arrange_live,
      .operands = {
         [SPARSE_WEIGHTS_X] = {AS_T, "hc"},
         [SPARSE_WEIGHTS_DY] = {AS_T, "wk"},
@@ -125,19 +125,19 @@ const Case point_cases[] = {
         [SPARSE_WEIGHTS_LIVE] = {AS_I32, "n", content_count},
         [SPARSE_WEIGHTS_DW] = {AS_F32, "kdc"}}},
 
-    {OP_NORM_MOMENTS, live_sizes, .arrange = arrange_live, .operands = {
+    {CALL_NORM_MOMENTS, live_sizes, .arrange = arrange_live, .operands = {
         [NORM_MOMENTS_X] = {AS_T, "hc", content_positive},
         [NORM_MOMENTS_MOMENTS] = {AS_F32, "3c", .against = AGAINST_ROW},
         [NORM_MOMENTS_LIVE] = {AS_I32, "n", content_count}}},
 
-    {OP_NORM_APPLY, live_sizes, .choose = choose_relu, .arrange = arrange_live, .operands = {
+    {CALL_NORM_APPLY, live_sizes, .choose = choose_relu, .arrange = arrange_live, .operands = {
         [NORM_APPLY_X] = {AS_T, "hc"},
         [NORM_APPLY_COEFFICIENTS] = {AS_F32, "5c"},
         [NORM_APPLY_RESIDUAL] = {AS_T, "hc", .optional = true},
         [NORM_APPLY_Y] = {AS_T, "hc"},
         [NORM_APPLY_LIVE] = {AS_I32, "n", content_count}}},
 
-    {OP_NORM_BACKWARD_SUMS, live_sizes, .arrange = arrange_live, .rounds_midway = true, .operands = {
+    {CALL_NORM_BACKWARD_SUMS, live_sizes, .arrange = arrange_live, .rounds_midway = true, .operands = {
         [NORM_SUMS_DY] = {AS_T, "hc", content_positive},
         [NORM_SUMS_DY2] = {AS_T, "hc", .optional = true},
         [NORM_SUMS_X] = {AS_T, "hc", content_grid},
@@ -146,7 +146,7 @@ const Case point_cases[] = {
         [NORM_SUMS_DZ] = {AS_T, "hc", .optional = true},
         [NORM_SUMS_LIVE] = {AS_I32, "n", content_count}}},
 
-    {OP_NORM_BACKWARD_APPLY, live_sizes, .arrange = arrange_live, .operands = {
+    {CALL_NORM_BACKWARD_APPLY, live_sizes, .arrange = arrange_live, .operands = {
         [NORM_BACKWARD_DY] = {AS_T, "hc"},
         [NORM_BACKWARD_X] = {AS_T, "hc"},
         [NORM_BACKWARD_COEFFICIENTS] = {AS_F32, "5c", content_positive},
@@ -154,28 +154,28 @@ const Case point_cases[] = {
         [NORM_BACKWARD_DX] = {AS_T, "hc"},
         [NORM_BACKWARD_LIVE] = {AS_I32, "n", content_count}}},
 
-    {OP_GATHER, picking_sizes, .operands = {
+    {CALL_GATHER, picking_sizes, .operands = {
         [GATHER_X] = {AS_T, "nhc"},
         [GATHER_INDEX] = {AS_I32, "nwk", content_row},
         [GATHER_WEIGHTS] = {AS_F32, "nwk", .optional = true},
         [GATHER_Y] = {AS_T, "nwc"}}},
 
-    {OP_SCATTER, picking_sizes, .operands = {
+    {CALL_SCATTER, picking_sizes, .operands = {
         [SCATTER_X] = {AS_T, "nwc"},
         [SCATTER_INDEX] = {AS_I32, "nwk", content_row},
         [SCATTER_WEIGHTS] = {AS_F32, "nwk", .optional = true},
         [SCATTER_Y] = {AS_T, "nhc"}}},
 
-    {OP_SEGMENT_MAX, live_sizes, .arrange = arrange_live, .operands = {
+    {CALL_SEGMENT_MAX, live_sizes, .arrange = arrange_live, .operands = {
         [SEGMENT_MAX_X] = {AS_T, "hc", content_grid},
         [SEGMENT_MAX_LIVE] = {AS_I32, "n", content_count, .optional = true},
         [SEGMENT_MAX_Y] = {AS_T, "nc", .against = AGAINST_NOTHING},
         [SEGMENT_MAX_ARGMAX] = {AS_I32, "nc", .optional = true}}},
-    {OP_SEGMENT_MAX, live_sizes, .operands = {
+    {CALL_SEGMENT_MAX, live_sizes, .operands = {
         [SEGMENT_MAX_X] = {AS_T, "hc", content_some_nan},
         [SEGMENT_MAX_Y] = {AS_T, "nc", .against = AGAINST_NOTHING}}},
 
-    {OP_SEGMENT_MAX_BACKWARD, live_sizes, .arrange = arrange_winners, .operands = {
+    {CALL_SEGMENT_MAX_BACKWARD, live_sizes, .arrange = arrange_winners, .operands = {
         [SEGMENT_BACKWARD_DY] = {AS_T, "nc"},
         [SEGMENT_BACKWARD_ARGMAX] = {AS_I32, "nc", content_count},
         [SEGMENT_BACKWARD_LIVE] = {AS_I32, "n", content_count, .optional = true},

@@ -64,8 +64,8 @@ static bool choose_conv(Call *call, const Size *size, int choice)
     call->params.conv = (ConvParams){
         .window = size->window,
         .groups = size->groups,
-        .activation = call->op == OP_CONV ? (Activation)choice : ACTIVATION_NONE,
-        .accumulate = call->op == OP_CONV_BACKWARD_WEIGHTS && choice,
+        .activation = call->kind == CALL_CONV ? (Activation)choice : ACTIVATION_NONE,
+        .accumulate = call->kind == CALL_CONV_BACKWARD_WEIGHTS && choice,
     };
     return true;
 }
@@ -83,7 +83,7 @@ static bool choose_matmul(Call *call, const Size *size, int choice)
 
 /* clang-format off */
 const Case product_cases[] = {
-    {OP_CONV, conv_sizes, .choices = ACTIVATIONS, .choose = choose_conv, .tolerance = LIBRARY_TOLERANCE,
+    {CALL_CONV, conv_sizes, .choices = ACTIVATIONS, .choose = choose_conv, .tolerance = LIBRARY_TOLERANCE,
      .rounds_midway = true, .operands = {
         [CONV_X] = {AS_T, "ndhwc"},
         [CONV_W] = {AS_WEIGHTS, "ktrsg", content_weight},
@@ -91,20 +91,20 @@ const Case product_cases[] = {
         [CONV_RESIDUAL] = {AS_T, "nopqk", content_grid, .optional = true},
         [CONV_Y] = {AS_T, "nopqk"}}},
 
-    {OP_CONV_BACKWARD_DATA, conv_sizes, .choose = choose_conv, .tolerance = LIBRARY_TOLERANCE,
+    {CALL_CONV_BACKWARD_DATA, conv_sizes, .choose = choose_conv, .tolerance = LIBRARY_TOLERANCE,
      .rounds_midway = true, .operands = {
         [CONV_BACKWARD_DATA_DY] = {AS_T, "nopqk"},
         [CONV_BACKWARD_DATA_W] = {AS_WEIGHTS, "ktrsg", content_weight},
         [CONV_BACKWARD_DATA_BIAS] = {AS_F32, "c", .optional = true},
         [CONV_BACKWARD_DATA_DX] = {AS_T, "ndhwc"}}},
 
-    {OP_CONV_BACKWARD_WEIGHTS, conv_sizes, .choices = 2, .choose = choose_conv, .tolerance = LIBRARY_TOLERANCE,
+    {CALL_CONV_BACKWARD_WEIGHTS, conv_sizes, .choices = 2, .choose = choose_conv, .tolerance = LIBRARY_TOLERANCE,
      .rounds_midway = true, .operands = {
         [CONV_BACKWARD_WEIGHTS_X] = {AS_T, "ndhwc"},
         [CONV_BACKWARD_WEIGHTS_DY] = {AS_T, "nopqk"},
         [CONV_BACKWARD_WEIGHTS_DW] = {AS_F32, "ktrsg", content_grid}}},
 
-    {OP_MATMUL, matmul_sizes, .choices = 8, .choose = choose_matmul, .rounds_midway = true, .operands = {
+    {CALL_MATMUL, matmul_sizes, .choices = 8, .choose = choose_matmul, .rounds_midway = true, .operands = {
         [MATMUL_A] = {AS_T, "nc"},
         [MATMUL_B] = {AS_T, "ck"},
         [MATMUL_BIAS] = {AS_F32, "k", .optional = true},

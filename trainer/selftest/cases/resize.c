@@ -21,11 +21,11 @@ static bool choose_interpolation(Call *call, const Size *size, int choice)
 
 /* clang-format off */
 const Case resize_cases[] = {
-    {OP_RESIZE, resize_sizes, .choices = 2, .choose = choose_interpolation, .operands = {
+    {CALL_RESIZE, resize_sizes, .choices = 2, .choose = choose_interpolation, .operands = {
         [RESIZE_FROM] = {AS_T, "ndhwc"},
         [RESIZE_TO] = {AS_T, "ntrsc"}}},
 
-    {OP_RESIZE_BACKWARD, resize_sizes, .choices = 2, .choose = choose_interpolation, .operands = {
+    {CALL_RESIZE_BACKWARD, resize_sizes, .choices = 2, .choose = choose_interpolation, .operands = {
         [RESIZE_FROM] = {AS_T, "ntrsc"},
         [RESIZE_TO] = {AS_T, "ndhwc"}}},
     {0},

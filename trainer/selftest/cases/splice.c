@@ -28,7 +28,7 @@ static bool choose_channels(Call *call, const Size *size, int choice)
 
 /* clang-format off */
 const Case splice_cases[] = {
-    {OP_SPLICE, splice_sizes, .choices = SPLICE_CHOICES, .choose = choose_channels, .operands = {
+    {CALL_SPLICE, splice_sizes, .choices = SPLICE_CHOICES, .choose = choose_channels, .operands = {
         [SPLICE_X] = {AS_T, "ndhwc", content_some_nan},
         [SPLICE_X + 1] = {AS_T, "ndhwk", .optional = true},
         [SPLICE_X + 2] = {AS_T, "ndhwc", .optional = true},

@@ -123,14 +123,14 @@ static bool choose_background(Call *call, const Size *size, int choice)
 
 /* clang-format off */
 const Case update_cases[] = {
-    {OP_SUM_SQUARES, flat_sizes, .operands = {
+    {CALL_SUM_SQUARES, flat_sizes, .operands = {
         [SUM_SQUARES_X] = {AS_F32, "c"},
         [SUM_SQUARES_Y] = {AS_F32, "1", .against = AGAINST_ITSELF}}},
-    {OP_SUM_SQUARES, small_sizes, .choices = 3, .arrange = arrange_flawed_gradient, .operands = {
+    {CALL_SUM_SQUARES, small_sizes, .choices = 3, .arrange = arrange_flawed_gradient, .operands = {
         [SUM_SQUARES_X] = {AS_F32, "ndhwc"},
         [SUM_SQUARES_Y] = {AS_F32, "1", .against = AGAINST_ITSELF}}},
 
-    {OP_STEP_CONTROL, one_size, .choices = COUNT_OF(situations), .choose = choose_situation,
+    {CALL_STEP_CONTROL, one_size, .choices = COUNT_OF(situations), .choose = choose_situation,
      .arrange = arrange_situation, .unspecified = control_unspecified, .operands = {
         [STEP_CONTROL_SQUARES] = {AS_F32, "1"},
         [STEP_CONTROL_LOSS] = {AS_F32, "1"},
@@ -139,7 +139,7 @@ const Case update_cases[] = {
         [STEP_CONTROL_STREAK] = {AS_I64, ""},
         [STEP_CONTROL_CONTROL] = {AS_F32, "5", .against = AGAINST_ITSELF}}},
 
-    {OP_OPTIMIZE, arena_sizes, .choices = OPTIMIZERS * OPTIMIZER_TURNS, .choose = choose_optimizer,
+    {CALL_OPTIMIZE, arena_sizes, .choices = OPTIMIZERS * OPTIMIZER_TURNS, .choose = choose_optimizer,
      .arrange = arrange_control, .operands = {
         [OPTIMIZE_GRADIENTS] = {AS_F32, "c"},
         [OPTIMIZE_GROUPS] = {AS_U8, "n", content_group},
@@ -149,14 +149,14 @@ const Case update_cases[] = {
         [OPTIMIZE_SLOT_1] = {AS_F32, "c"},
         [OPTIMIZE_SLOT_2] = {AS_F32, "c", content_positive}}},
 
-    {OP_ALL_REDUCE, flat_sizes, .choices = 2, .choose = choose_background, .operands = {
+    {CALL_ALL_REDUCE, flat_sizes, .choices = 2, .choose = choose_background, .operands = {
         [ALL_REDUCE_X] = {AS_F32, "c", .against = AGAINST_NOTHING}}},
-    {OP_ALL_GATHER, flat_sizes, .choices = 2, .choose = choose_background, .operands = {
+    {CALL_ALL_GATHER, flat_sizes, .choices = 2, .choose = choose_background, .operands = {
         [ALL_GATHER_X] = {AS_T, "c"},
         [ALL_GATHER_Y] = {AS_T, "1c", .against = AGAINST_NOTHING}}},
-    {OP_BROADCAST, flat_sizes, .choices = 2, .choose = choose_background, .operands = {
+    {CALL_BROADCAST, flat_sizes, .choices = 2, .choose = choose_background, .operands = {
         [BROADCAST_X] = {AS_U8, "c", content_byte}}},
-    {.op = OP_COLLECTIVE_WAIT, .sizes = one_size},
+    {.kind = CALL_COLLECTIVE_WAIT, .sizes = one_size},
     {0},
 };
 /* clang-format on */

@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "tasks/compress/trainer/codec/distributions.h"
 #include "tasks/compress/trainer/codec/scales.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 #define MODEL CHECKPOINT_MODEL_PREFIX
 

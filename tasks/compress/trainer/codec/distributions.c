@@ -8,7 +8,7 @@
 #include <float.h>
 
 #include "base/memory.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 _Static_assert(FLT_EVAL_METHOD != 2, "doubles must be rounded after each operation");
 
@@ -121,7 +121,7 @@ typedef struct {
     double factors[DENSITY_FACTORS];
 } Learned;
 
-/* The network of OP_DENSITY_BITS. */
+/* The network of CALL_DENSITY_BITS. */
 static double learned_cumulative(const void *model, double x)
 {
     const Learned *learned = model;

@@ -1,9 +1,9 @@
 /* Which positions of a resized axis draw on which of the original, and how much. It is all in whole numbers,
  * so that the two directions, and the backends, agree on every boundary. */
-#ifndef TRAINER_OPS_RESIZE_H
-#define TRAINER_OPS_RESIZE_H
+#ifndef TRAINER_CALLS_RESIZE_H
+#define TRAINER_CALLS_RESIZE_H
 
-#include "trainer/ops/window.h"
+#include "trainer/calls/window.h"
 
 typedef struct {
     int inputs;
@@ -14,7 +14,7 @@ typedef struct {
 
 PORTABLE Stretch stretch_of(const Call *call, int axis)
 {
-    bool backward = call->op == OP_RESIZE_BACKWARD;
+    bool backward = call->kind == CALL_RESIZE_BACKWARD;
     int from = volume_of(call->operands[RESIZE_FROM].shape).size[axis];
     int to = volume_of(call->operands[RESIZE_TO].shape).size[axis];
     Stretch stretch = {backward ? to : from, backward ? from : to,

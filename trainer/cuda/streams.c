@@ -1,30 +1,32 @@
-/* Ordering and replaying work: a lane is a stream, a fence an event, and a recording an executable graph. */
+/* Ordering and replaying work: a stream is a stream, an event an event, and a recording an executable graph.
+ */
 #include "trainer/cuda/gpu.h"
 
-Status gpu_fence_create(Backend *backend, Fence **fence)
+Status gpu_event_create(Backend *backend, Event **event)
 {
     (void)backend;
-    cudaEvent_t event = NULL;
-    TRY(gpu_check(cudaEventCreateWithFlags(&event, cudaEventDefault), "create an event"));
-    *fence = (Fence *)event;
+    cudaEvent_t made = NULL;
+    TRY(gpu_check(cudaEventCreateWithFlags(&made, cudaEventDefault), "create an event"));
+    *event = (Event *)made;
     return STATUS_OK;
 }
 
-void gpu_fence_destroy(Backend *backend, Fence *fence)
+void gpu_event_destroy(Backend *backend, Event *event)
 {
     (void)backend;
-    if (fence)
-        cudaEventDestroy((cudaEvent_t)fence);
+    if (event)
+        cudaEventDestroy((cudaEvent_t)event);
 }
 
-Status gpu_fence_place(Backend *backend, Fence *fence, Lane lane)
+Status gpu_event_record(Backend *backend, Event *event, Stream stream)
 {
-    return gpu_check(cudaEventRecord((cudaEvent_t)fence, gpu_of(backend)->lanes[lane]), "record an event");
+    return gpu_check(cudaEventRecord((cudaEvent_t)event, gpu_of(backend)->streams[stream]),
+                     "record an event");
 }
 
-Status gpu_fence_order(Backend *backend, Fence *fence, Lane lane)
+Status gpu_stream_wait(Backend *backend, Event *event, Stream stream)
 {
-    return gpu_check(cudaStreamWaitEvent(gpu_of(backend)->lanes[lane], (cudaEvent_t)fence, 0),
+    return gpu_check(cudaStreamWaitEvent(gpu_of(backend)->streams[stream], (cudaEvent_t)event, 0),
                      "order its streams");
 }
 
@@ -36,9 +38,9 @@ cudaError_t gpu_query(cudaEvent_t event)
     return error;
 }
 
-Status gpu_fence_poll(Backend *backend, Fence *fence, bool *passed)
+Status gpu_event_poll(Backend *backend, Event *event, bool *passed)
 {
-    cudaError_t error = gpu_query((cudaEvent_t)fence);
+    cudaError_t error = gpu_query((cudaEvent_t)event);
     *passed = false;
     if (error != cudaErrorNotReady)
         TRY(gpu_check(error, "finish its work"));
@@ -48,7 +50,7 @@ Status gpu_fence_poll(Backend *backend, Fence *fence, bool *passed)
     return STATUS_OK;
 }
 
-double gpu_fence_seconds(Backend *backend, Fence *from, Fence *to)
+double gpu_event_seconds(Backend *backend, Event *from, Event *to)
 {
     (void)backend;
     float milliseconds = 0;

@@ -1,8 +1,8 @@
 /* Index arithmetic of the operations on point clouds. */
-#ifndef TRAINER_OPS_POINTS_H
-#define TRAINER_OPS_POINTS_H
+#ifndef TRAINER_CALLS_POINTS_H
+#define TRAINER_CALLS_POINTS_H
 
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 /* The weights of a sparse convolution. */
 typedef struct {
@@ -26,7 +26,7 @@ PORTABLE int32_t sparse_source(const int32_t *table, int taps, int64_t row, int 
     return table ? table[row * taps + tap] : (int32_t)row;
 }
 
-/* The runs of rows that OP_SEGMENT_MAX pools. */
+/* The runs of rows that CALL_SEGMENT_MAX pools. */
 typedef struct {
     const int32_t *ends; /* NULL: each has `length` rows */
     int64_t length;

@@ -4,14 +4,14 @@
  * run's precision (fp32, bf16 or fp16), "rows" are all axes but the last, S is the spatial axes taken as one,
  * and an operand marked ? may be absent. Arithmetic is in fp32 whatever T is. Reductions have a fixed order.
  * Operands start on a multiple of TENSOR_ALIGNMENT bytes, and overlap only where a comment allows it. */
-#ifndef TRAINER_OPS_OPS_H
-#define TRAINER_OPS_OPS_H
+#ifndef TRAINER_CALLS_CALLS_H
+#define TRAINER_CALLS_CALLS_H
 
 #include "base/dtype.h"
 #include "base/mask.h"
 #include "base/settings.h"
 
-enum { TENSOR_ALIGNMENT = 256, OP_MAX_OPERANDS = 10, SPATIAL_AXES = 3 };
+enum { TENSOR_ALIGNMENT = 256, CALL_MAX_OPERANDS = 10, SPATIAL_AXES = 3 };
 
 /* `data` is device memory, which only the CPU backend lets the host touch. An absent operand is all zero. */
 typedef struct {
@@ -21,63 +21,63 @@ typedef struct {
 } Tensor;
 
 typedef enum {
-    OP_FILL,
-    OP_COPY,
-    OP_COPY_FINITE,
-    OP_ADD,
-    OP_NORMALIZE_INPUT,
-    OP_ACTIVATE,
-    OP_ACTIVATE_BACKWARD,
-    OP_DROPOUT,
-    OP_SPLICE,
-    OP_MAP,
-    OP_MAP_BACKWARD,
-    OP_NOISE,
-    OP_SYMMETRIZE,
-    OP_DENSITY_BITS,
-    OP_DENSITY_BITS_BACKWARD,
-    OP_CONV,
-    OP_CONV_BACKWARD_DATA,
-    OP_CONV_BACKWARD_WEIGHTS,
-    OP_MATMUL,
-    OP_NORM_MOMENTS,
-    OP_NORM_COEFFICIENTS,
-    OP_NORM_APPLY,
-    OP_NORM_BACKWARD_SUMS,
-    OP_NORM_BACKWARD_APPLY,
-    OP_NORM_FOLD,
-    OP_MAX_POOL,
-    OP_MAX_POOL_BACKWARD,
-    OP_RESIZE,
-    OP_RESIZE_BACKWARD,
-    OP_SPATIAL_SUM,
-    OP_SPATIAL_SCALE,
-    OP_SOFTMAX_LOSS,
-    OP_BCE_LOSS,
-    OP_MASK_LOSS,
-    OP_TWO_WAY_LOSS,
-    OP_CENTRE_LOSS,
-    OP_SUM_SQUARES,
-    OP_STEP_CONTROL,
-    OP_OPTIMIZE,
-    OP_SPARSE_CONV,
-    OP_SPARSE_CONV_WEIGHTS,
-    OP_GATHER,
-    OP_SCATTER,
-    OP_SEGMENT_MAX,
-    OP_SEGMENT_MAX_BACKWARD,
-    OP_UNIT_ROWS,
-    OP_UNIT_ROWS_BACKWARD,
-    OP_AVERAGE,
-    OP_ENQUEUE,
-    OP_ALL_REDUCE,
-    OP_ALL_GATHER,
-    OP_BROADCAST,
-    OP_COLLECTIVE_WAIT,
-    OP_COUNT
-} OpKind;
+    CALL_FILL,
+    CALL_COPY,
+    CALL_COPY_FINITE,
+    CALL_ADD,
+    CALL_NORMALIZE_INPUT,
+    CALL_ACTIVATE,
+    CALL_ACTIVATE_BACKWARD,
+    CALL_DROPOUT,
+    CALL_SPLICE,
+    CALL_MAP,
+    CALL_MAP_BACKWARD,
+    CALL_NOISE,
+    CALL_SYMMETRIZE,
+    CALL_DENSITY_BITS,
+    CALL_DENSITY_BITS_BACKWARD,
+    CALL_CONV,
+    CALL_CONV_BACKWARD_DATA,
+    CALL_CONV_BACKWARD_WEIGHTS,
+    CALL_MATMUL,
+    CALL_NORM_MOMENTS,
+    CALL_NORM_COEFFICIENTS,
+    CALL_NORM_APPLY,
+    CALL_NORM_BACKWARD_SUMS,
+    CALL_NORM_BACKWARD_APPLY,
+    CALL_NORM_FOLD,
+    CALL_MAX_POOL,
+    CALL_MAX_POOL_BACKWARD,
+    CALL_RESIZE,
+    CALL_RESIZE_BACKWARD,
+    CALL_SPATIAL_SUM,
+    CALL_SPATIAL_SCALE,
+    CALL_SOFTMAX_LOSS,
+    CALL_BCE_LOSS,
+    CALL_MASK_LOSS,
+    CALL_TWO_WAY_LOSS,
+    CALL_CENTRE_LOSS,
+    CALL_SUM_SQUARES,
+    CALL_STEP_CONTROL,
+    CALL_OPTIMIZE,
+    CALL_SPARSE_CONV,
+    CALL_SPARSE_CONV_WEIGHTS,
+    CALL_GATHER,
+    CALL_SCATTER,
+    CALL_SEGMENT_MAX,
+    CALL_SEGMENT_MAX_BACKWARD,
+    CALL_UNIT_ROWS,
+    CALL_UNIT_ROWS_BACKWARD,
+    CALL_AVERAGE,
+    CALL_ENQUEUE,
+    CALL_ALL_REDUCE,
+    CALL_ALL_GATHER,
+    CALL_BROADCAST,
+    CALL_COLLECTIVE_WAIT,
+    CALL_COUNT
+} CallKind;
 
-/* Slopes are 0 at corners. A NaN stays a NaN, though OP_CONV's own activation may lose it. */
+/* Slopes are 0 at corners. A NaN stays a NaN, though CALL_CONV's own activation may lose it. */
 typedef enum {
     ACTIVATION_NONE,
     ACTIVATION_RELU,
@@ -214,8 +214,8 @@ typedef struct {
 typedef struct {
     Window window;
     int groups;
-    Activation activation; /* OP_CONV only */
-    bool accumulate;       /* OP_CONV_BACKWARD_WEIGHTS only: add to dw */
+    Activation activation; /* CALL_CONV only */
+    bool accumulate;       /* CALL_CONV_BACKWARD_WEIGHTS only: add to dw */
 } ConvParams;
 
 /* y = activation(conv(x, w) + bias? + residual?), with bias fp32 [K] and residual like y. */
@@ -326,7 +326,7 @@ typedef struct {
     int64_t s;
     int64_t c;
     float scale;
-    bool accumulate; /* OP_SPATIAL_SUM only: add to y */
+    bool accumulate; /* CALL_SPATIAL_SUM only: add to y */
 } SpatialParams;
 
 /* y[n, c] = scale * the sum over s of x[n, s, c] * other?[n, s, c].
@@ -438,9 +438,9 @@ enum {
 /* table? is i32 [rows, taps]: the row of x that each tap of each output row sees, or -1 for none. Without it
  * there is one tap, which sees the same row. Weights are fp32 [K, taps, C], and may be rounded to T. */
 typedef struct {
-    bool transposed; /* OP_SPARSE_CONV only: the weights are [C, taps, K] */
-    bool mirrored;   /* OP_SPARSE_CONV only: the weights' taps run backwards */
-    bool accumulate; /* OP_SPARSE_CONV_WEIGHTS only: add to dw */
+    bool transposed; /* CALL_SPARSE_CONV only: the weights are [C, taps, K] */
+    bool mirrored;   /* CALL_SPARSE_CONV only: the weights' taps run backwards */
+    bool accumulate; /* CALL_SPARSE_CONV_WEIGHTS only: add to dw */
 } SparseParams;
 
 /* y[r, k] = the sum over taps t and channels c of x[table[r, t], c] * w[k, t, c]. `live` is y's. */
@@ -457,7 +457,7 @@ enum { GATHER_X, GATHER_INDEX, GATHER_WEIGHTS, GATHER_Y };
 enum { SCATTER_X, SCATTER_INDEX, SCATTER_WEIGHTS, SCATTER_Y };
 
 /* y [S, C] = the maximum over each of S runs of x's rows, and argmax? (i32) the row that has it. The runs end
- * where live? says and none is empty; without it they are equal. Ties and NaN go as in OP_MAX_POOL. */
+ * where live? says and none is empty; without it they are equal. Ties and NaN go as in CALL_MAX_POOL. */
 enum { SEGMENT_MAX_X, SEGMENT_MAX_LIVE, SEGMENT_MAX_Y, SEGMENT_MAX_ARGMAX };
 enum { SEGMENT_BACKWARD_DY, SEGMENT_BACKWARD_ARGMAX, SEGMENT_BACKWARD_LIVE, SEGMENT_BACKWARD_DX };
 
@@ -483,47 +483,47 @@ typedef struct {
 enum { ALL_REDUCE_X };               /* x (fp32) = its sum over the ranks, with the same bits on each */
 enum { ALL_GATHER_X, ALL_GATHER_Y }; /* y [ranks, ...] = every rank's x, of any type */
 enum { BROADCAST_X };                /* x = rank 0's x, of any type */
-/* OP_COLLECTIVE_WAIT has no operands: later work waits for the whole queue. */
+/* CALL_COLLECTIVE_WAIT has no operands: later work waits for the whole queue. */
 
 /* ---- Calls ---- */
 
 typedef union {
-    float value;           /* OP_FILL, OP_UNIT_ROWS*, OP_AVERAGE */
-    Activation activation; /* OP_ADD, OP_ACTIVATE* */
+    float value;           /* CALL_FILL, CALL_UNIT_ROWS*, CALL_AVERAGE */
+    Activation activation; /* CALL_ADD, CALL_ACTIVATE* */
     NormalizeParams normalize;
     DropoutParams dropout;
-    int first_channel; /* OP_SPLICE */
+    int first_channel; /* CALL_SPLICE */
     MapParams map;
-    uint32_t salt; /* OP_NOISE */
+    uint32_t salt; /* CALL_NOISE */
     ConvParams conv;
     MatmulParams matmul;
     NormParams norm;
     Window pool;
-    Interpolation interpolation; /* OP_RESIZE* */
-    int kept_pixels;             /* OP_MASK_LOSS */
+    Interpolation interpolation; /* CALL_RESIZE* */
+    int kept_pixels;             /* CALL_MASK_LOSS */
     SpatialParams spatial;
     LossParams loss;
     CentreParams centre;
     OptimizerParams optimizer;
     SparseParams sparse;
     CollectiveParams collective;
-} OpParams;
+} CallParams;
 
 /* One operation on particular tensors. */
 typedef struct {
-    OpKind op;
-    OpParams params;
-    Tensor operands[OP_MAX_OPERANDS];
+    CallKind kind;
+    CallParams params;
+    Tensor operands[CALL_MAX_OPERANDS];
 } Call;
 
 typedef enum { ACCESS_NONE, ACCESS_READ, ACCESS_WRITE, ACCESS_UPDATE } Access;
 
-const char *op_name(OpKind op);
-const char *op_operand_name(OpKind op, int operand);
-bool op_is_collective(OpKind op);
+const char *call_name(CallKind kind);
+const char *call_operand_name(CallKind kind, int operand);
+bool call_is_collective(CallKind kind);
 
 /* Whether the output may lie exactly over the input, if they have one type and size. */
-bool op_may_overwrite(OpKind op, int output, int input);
+bool call_may_overwrite(CallKind kind, int output, int input);
 
 /* How the call uses an operand; ACCESS_NONE if it is absent. */
 Access call_access(const Call *call, int operand);

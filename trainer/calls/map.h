@@ -1,8 +1,8 @@
-/* The functions of OP_MAP and their slopes, for one element. */
-#ifndef TRAINER_OPS_MAP_H
-#define TRAINER_OPS_MAP_H
+/* The functions of CALL_MAP and their slopes, for one element. */
+#ifndef TRAINER_CALLS_MAP_H
+#define TRAINER_CALLS_MAP_H
 
-#include "trainer/ops/likelihood.h"
+#include "trainer/calls/elements.h"
 
 /* For kernels that make a loop of each function. */
 #define FOR_MAP_KINDS(DO)      \
@@ -23,14 +23,6 @@
     DO(MAP_GAUSSIAN_BITS)
 
 #define LEAKY_SLOPE 0.01F
-
-/* tanh(softplus(x)), with one exponential. From 20 on it is 1. */
-PORTABLE float mish_gate(float x)
-{
-    float power = exponential(x > 20 ? 20 : x);
-    float rise = power * (power + 2);
-    return rise / (rise + 2);
-}
 
 /* `kind` stands apart from `params` so that it can be a constant. */
 PORTABLE float map_apply(MapKind kind, MapParams params, float a, float b)

@@ -1,10 +1,10 @@
 /* Batch normalisation for one channel or one element. */
-#ifndef TRAINER_OPS_NORM_H
-#define TRAINER_OPS_NORM_H
+#ifndef TRAINER_CALLS_NORM_H
+#define TRAINER_CALLS_NORM_H
 
 #include <math.h>
 
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 typedef struct {
     float mean;
@@ -47,7 +47,7 @@ PORTABLE void moments_store(float *table, int64_t channels, int64_t c, Moments m
     table[MOMENT_COUNT * channels + c] = moments.count;
 }
 
-/* The operands of OP_NORM_COEFFICIENTS, but for the batch count. */
+/* The operands of CALL_NORM_COEFFICIENTS, but for the batch count. */
 typedef struct {
     const float *moments; /* NULL: use the running statistics */
     const float *gamma;
@@ -78,7 +78,7 @@ static inline NormTables norm_tables(const Call *call)
     return tables;
 }
 
-/* All of OP_NORM_COEFFICIENTS for channel c. */
+/* All of CALL_NORM_COEFFICIENTS for channel c. */
 PORTABLE void norm_coefficients(const NormTables *tables, int64_t c)
 {
     int64_t channels = tables->channels;

@@ -1,6 +1,6 @@
 /* The operations of contrastive learning, for one row or one element. */
-#ifndef TRAINER_OPS_CONTRAST_H
-#define TRAINER_OPS_CONTRAST_H
+#ifndef TRAINER_CALLS_CONTRAST_H
+#define TRAINER_CALLS_CONTRAST_H
 
 #include <math.h>
 #include <stdint.h>

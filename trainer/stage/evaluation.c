@@ -1,5 +1,5 @@
 /* The inference loop that validation, `launch eval` and `launch predict` share. */
-#include "trainer/stage/pass.h"
+#include "trainer/stage/evaluation.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -20,36 +20,36 @@ typedef struct {
     size_t record_bytes;
 } Note;
 
-static Status infer_batch(Pass *pass, Note *note)
+static Status infer_batch(Evaluation *evaluation, Note *note)
 {
-    Rank *rank = pass->rank;
+    Rank *rank = evaluation->rank;
     Input input;
-    TRY(feed_next(pass->feed, &input));
+    TRY(feed_next(evaluation->feed, &input));
     if (input.batch->samples > 0) {
         Inference inference = {.batch = input.batch, .payload = input.payload};
         TRY(learner_infer(rank->learner, input.inputs, &inference));
-        if (pass->predictor)
-            TRY(rank->task->predict(pass->predictor, &inference));
+        if (evaluation->predictor)
+            TRY(rank->task->predict(evaluation->predictor, &inference));
         else
-            rank->task->record(&rank->context, &inference, &pass->records);
+            rank->task->record(&rank->context, &inference, &evaluation->records);
     }
     note->finished = input.batch->last;
     note->left_out += input.batch->bad_samples;
-    note->record_bytes = pass->records.bytes;
-    return feed_done(pass->feed);
+    note->record_bytes = evaluation->records.bytes;
+    return feed_done(evaluation->feed);
 }
 
-static Status run_round(Pass *pass, Note *note)
+static Status run_round(Evaluation *evaluation, Note *note)
 {
     for (int batches = 0; batches < BATCHES_PER_ROUND;) {
-        if (pass->attend)
-            TRY(pass->attend(pass->context, &note->stop));
+        if (evaluation->attend)
+            TRY(evaluation->attend(evaluation->context, &note->stop));
         if (note->stop || note->finished)
             break;
         bool ready = false;
-        TRY(feed_poll(pass->feed, &ready));
+        TRY(feed_poll(evaluation->feed, &ready));
         if (ready) {
-            TRY(infer_batch(pass, note));
+            TRY(infer_batch(evaluation, note));
             batches++;
         }
     }
@@ -58,15 +58,15 @@ static Status run_round(Pass *pass, Note *note)
 
 /* Ranks hold consecutive samples, so their records joined in rank order are in sample order. They travel in
  * pieces, and rank 0 alone keeps them, behind its own. */
-static Status join_records(Pass *pass, const Note *notes)
+static Status join_records(Evaluation *evaluation, const Note *notes)
 {
-    const TaskContext *context = &pass->rank->context;
+    const TaskContext *context = &evaluation->rank->context;
     size_t ranks = (size_t)context->ranks;
     size_t longest = 0;
     for (size_t i = 1; i < ranks; i++) {
         longest = MAX(longest, notes[i].record_bytes);
         if (context->rank == 0)
-            records_append(&pass->records, notes[i].record_bytes);
+            records_append(&evaluation->records, notes[i].record_bytes);
     }
 
     size_t piece = MIN(longest, EXCHANGE_BYTES / ranks);
@@ -74,12 +74,12 @@ static Status join_records(Pass *pass, const Note *notes)
     unsigned char *all = memory_new(piece, ranks);
     Status status = STATUS_OK;
     for (size_t offset = 0; offset < longest && status == STATUS_OK; offset += piece) {
-        if (offset < pass->records.bytes)
-            memcpy(own, pass->records.data + offset, MIN(piece, pass->records.bytes - offset));
-        status = exchange_gather(pass->rank, own, piece, all);
+        if (offset < evaluation->records.bytes)
+            memcpy(own, evaluation->records.data + offset, MIN(piece, evaluation->records.bytes - offset));
+        status = exchange_gather(evaluation->rank, own, piece, all);
         for (size_t i = 0, start = 0; i < ranks && context->rank == 0; start += notes[i++].record_bytes)
             if (offset < notes[i].record_bytes)
-                memcpy(pass->records.data + start + offset, all + i * piece,
+                memcpy(evaluation->records.data + start + offset, all + i * piece,
                        MIN(piece, notes[i].record_bytes - offset));
     }
     free(all);
@@ -87,32 +87,32 @@ static Status join_records(Pass *pass, const Note *notes)
     return status;
 }
 
-static Status run_rounds(Pass *pass, Note *notes)
+static Status run_rounds(Evaluation *evaluation, Note *notes)
 {
     Note own = {0};
     for (bool finished = false; !finished;) {
-        TRY(run_round(pass, &own));
-        TRY(exchange_gather(pass->rank, &own, sizeof own, notes));
+        TRY(run_round(evaluation, &own));
+        TRY(exchange_gather(evaluation->rank, &own, sizeof own, notes));
         finished = true;
         bool stop = false;
-        for (int i = 0; i < pass->rank->context.ranks; i++) {
+        for (int i = 0; i < evaluation->rank->context.ranks; i++) {
             finished = finished && notes[i].finished;
             stop = stop || notes[i].stop;
         }
-        pass->abandoned = stop && !finished;
-        if (pass->abandoned)
+        evaluation->abandoned = stop && !finished;
+        if (evaluation->abandoned)
             return STATUS_OK;
     }
-    for (int i = 0; i < pass->rank->context.ranks; i++)
-        pass->left_out += notes[i].left_out;
-    return join_records(pass, notes);
+    for (int i = 0; i < evaluation->rank->context.ranks; i++)
+        evaluation->left_out += notes[i].left_out;
+    return join_records(evaluation, notes);
 }
 
-Status pass_run(Pass *pass)
+Status evaluation_run(Evaluation *evaluation)
 {
-    TRY(learner_begin_inference(pass->rank->learner));
-    Note *notes = memory_new((size_t)pass->rank->context.ranks, sizeof *notes);
-    Status status = run_rounds(pass, notes);
+    TRY(learner_begin_inference(evaluation->rank->learner));
+    Note *notes = memory_new((size_t)evaluation->rank->context.ranks, sizeof *notes);
+    Status status = run_rounds(evaluation, notes);
     free(notes);
     return status;
 }

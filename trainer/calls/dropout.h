@@ -1,9 +1,9 @@
 /* Dropout for one element. */
-#ifndef TRAINER_OPS_DROPOUT_H
-#define TRAINER_OPS_DROPOUT_H
+#ifndef TRAINER_CALLS_DROPOUT_H
+#define TRAINER_CALLS_DROPOUT_H
 
 #include "base/random.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 /* The key of one sample's draws in this layer. */
 PORTABLE uint64_t dropout_key(DropoutParams params, int64_t sample_key)

@@ -1,9 +1,9 @@
 /* The activations and their slopes, for one element. Each passes a NaN on, and compiles without branches. */
-#ifndef TRAINER_OPS_ACTIVATION_H
-#define TRAINER_OPS_ACTIVATION_H
+#ifndef TRAINER_CALLS_ACTIVATION_H
+#define TRAINER_CALLS_ACTIVATION_H
 
-#include "trainer/ops/elementary.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
+#include "trainer/calls/elementary.h"
 
 PORTABLE float activation_apply(Activation activation, float x)
 {

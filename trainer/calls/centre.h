@@ -1,9 +1,9 @@
 /* CenterNet's losses and their slopes, for one element. */
-#ifndef TRAINER_OPS_CENTRE_H
-#define TRAINER_OPS_CENTRE_H
+#ifndef TRAINER_CALLS_CENTRE_H
+#define TRAINER_CALLS_CENTRE_H
 
-#include "trainer/ops/elementary.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
+#include "trainer/calls/elementary.h"
 
 typedef struct {
     float loss;

@@ -1,9 +1,9 @@
 /* The loss of a frame's logits against its mask, pixel by pixel. */
-#ifndef TRAINER_OPS_MASK_LOSS_H
-#define TRAINER_OPS_MASK_LOSS_H
+#ifndef TRAINER_CALLS_MASK_LOSS_H
+#define TRAINER_CALLS_MASK_LOSS_H
 
-#include "trainer/ops/elementary.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
+#include "trainer/calls/elementary.h"
 
 /* The cross-entropy is the softplus of how far the logit is on the wrong side. */
 PORTABLE float pixel_error(float logit, int truth)

@@ -1,8 +1,8 @@
 /* How a pixel becomes an input of the network. */
-#ifndef TRAINER_OPS_INPUT_H
-#define TRAINER_OPS_INPUT_H
+#ifndef TRAINER_CALLS_INPUT_H
+#define TRAINER_CALLS_INPUT_H
 
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 PORTABLE float input_normalize(uint8_t pixel, float shift, float mean, float std)
 {

@@ -1,6 +1,6 @@
 /* One pass of inference over the validation samples, each seen once, by one rank. */
-#ifndef TRAINER_STAGE_PASS_H
-#define TRAINER_STAGE_PASS_H
+#ifndef TRAINER_STAGE_EVALUATION_H
+#define TRAINER_STAGE_EVALUATION_H
 
 #include "trainer/stage/feed.h"
 
@@ -18,9 +18,9 @@ typedef struct {
     Records records; /* complete on rank 0 only; every rank frees `data` */
     int64_t left_out;
     bool abandoned; /* the feed is then in mid-pass, and of no further use */
-} Pass;
+} Evaluation;
 
 /* All ranks call it together, with no step queued. It changes no training state. */
-Status pass_run(Pass *pass);
+Status evaluation_run(Evaluation *evaluation);
 
 #endif

@@ -1,11 +1,11 @@
 /* The decision that steers an update, and the update of one weight. */
-#ifndef TRAINER_OPS_OPTIMIZER_H
-#define TRAINER_OPS_OPTIMIZER_H
+#ifndef TRAINER_CALLS_OPTIMIZER_H
+#define TRAINER_CALLS_OPTIMIZER_H
 
-#include "trainer/ops/elementary.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
+#include "trainer/calls/elementary.h"
 
-/* The operands of OP_STEP_CONTROL. */
+/* The operands of CALL_STEP_CONTROL. */
 typedef struct {
     const float *squares;
     const float *loss;
@@ -40,7 +40,7 @@ PORTABLE void step_adapt_loss_scale(StepState state, int interval, bool skipped)
     }
 }
 
-/* All of OP_STEP_CONTROL. */
+/* All of CALL_STEP_CONTROL. */
 PORTABLE void step_control(const OptimizerParams *params, StepState state)
 {
     const float clip_epsilon = 1e-6F; /* as in PyTorch's clip_grad_norm_ */

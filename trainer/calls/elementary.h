@@ -1,8 +1,8 @@
 /* Elementary functions of one number, for the element maths of every operation.
  *
  * A call of the C library keeps a loop on the host from being vectorised, so all but softplus do without. */
-#ifndef TRAINER_OPS_ELEMENTARY_H
-#define TRAINER_OPS_ELEMENTARY_H
+#ifndef TRAINER_CALLS_ELEMENTARY_H
+#define TRAINER_CALLS_ELEMENTARY_H
 
 #include <math.h>
 

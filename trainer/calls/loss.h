@@ -1,9 +1,9 @@
 /* The losses and their slopes, for one element or one line of logits. */
-#ifndef TRAINER_OPS_LOSS_H
-#define TRAINER_OPS_LOSS_H
+#ifndef TRAINER_CALLS_LOSS_H
+#define TRAINER_CALLS_LOSS_H
 
-#include "trainer/ops/elementary.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
+#include "trainer/calls/elementary.h"
 
 /* ---- Softmax cross-entropy ---- */
 

@@ -1,8 +1,8 @@
 /* Index arithmetic of a window that slides over up to three spatial axes. */
-#ifndef TRAINER_OPS_WINDOW_H
-#define TRAINER_OPS_WINDOW_H
+#ifndef TRAINER_CALLS_WINDOW_H
+#define TRAINER_CALLS_WINDOW_H
 
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
 
 enum { AXIS_DEPTH, AXIS_HEIGHT, AXIS_WIDTH };
 

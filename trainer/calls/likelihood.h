@@ -1,10 +1,10 @@
 /* What it costs to code one rounded latent, under a Gaussian or under a learned density. */
-#ifndef TRAINER_OPS_LIKELIHOOD_H
-#define TRAINER_OPS_LIKELIHOOD_H
+#ifndef TRAINER_CALLS_LIKELIHOOD_H
+#define TRAINER_CALLS_LIKELIHOOD_H
 
 #include "base/random.h"
-#include "trainer/ops/elementary.h"
-#include "trainer/ops/ops.h"
+#include "trainer/calls/calls.h"
+#include "trainer/calls/elementary.h"
 
 /* Added to every probability, so that no latent costs more than 20 bits. */
 #define LIKELIHOOD_FLOOR 1e-6F
@@ -37,6 +37,21 @@ PORTABLE float gaussian_mass(float y, float deviation)
 {
     float scale = 0.707106781F / deviation;
     return 0.5F * (erfcf((fabsf(y) - 0.5F) * scale) - erfcf((fabsf(y) + 0.5F) * scale));
+}
+
+/* The slopes of likelihood_bits(gaussian_mass(y, deviation)), which is `bits`. */
+PORTABLE float gaussian_bits_by_value(float y, float deviation, float bits)
+{
+    float rise = normal_density((0.5F - y) / deviation) - normal_density((-0.5F - y) / deviation);
+    return LOG2_E * exponential(bits / LOG2_E) * rise / deviation;
+}
+
+PORTABLE float gaussian_bits_by_scale(float y, float deviation, float bits)
+{
+    float upper = (0.5F - y) / deviation;
+    float lower = (-0.5F - y) / deviation;
+    float rise = upper * normal_density(upper) - lower * normal_density(lower);
+    return LOG2_E * exponential(bits / LOG2_E) * rise / deviation;
 }
 
 /* ---- A learned density: its distribution function is the sigmoid of a small rising network ---- */

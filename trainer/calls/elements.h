@@ -1,0 +1,84 @@
+/* The functions of one or two elements. A row here is all that one needs: networks, their gradients, both
+ * backends and the self-test follow from it. */
+#ifndef TRAINER_CALLS_ELEMENTS_H
+#define TRAINER_CALLS_ELEMENTS_H
+
+#include "trainer/calls/activation.h"
+#include "trainer/calls/likelihood.h"
+
+/* ROW(NAME, y, da, db): y is a function of a and perhaps b, and da and db are dy times its derivatives. These
+ * may name a, b and y, and the backward pass keeps only what they do name. Slopes are 0 at corners. */
+/* clang-format off */
+#define FOR_ELEMENTS(ROW)                                                                                     \
+    ROW(COPY,       a,                                       dy,                                         0)   \
+    ROW(ADD,        a + b,                                   dy,                                         dy)  \
+    ROW(SUB,        a - b,                                   dy,                                         -dy) \
+    ROW(MUL,        a * b,                                   dy * b,                                     dy * a) \
+    ROW(DIV,        a / b,                                   dy / b,                                     -dy * (a / b) / b) \
+    ROW(MAXIMUM,    a < b ? b : a,                           a < b ? 0 : dy,                             a < b ? dy : 0) \
+    ROW(ABS,        fabsf(a),                                a == 0 ? 0 : copysignf(1, a) * dy,          0)   \
+    ROW(SQUARE,     a * a,                                   2 * a * dy,                                 0)   \
+    ROW(SQRT,       sqrtf(a),                                dy / (2 * y),                               0)   \
+    ROW(RSQRT,      1 / sqrtf(a),                            -0.5F * dy * y * y * y,                     0)   \
+    ROW(ROUND,      rintf(a),                                0,                                          0)   \
+    ROW(RELU,       activation_apply(ACTIVATION_RELU, a),    activation_backward_from_output(ACTIVATION_RELU, dy, y),    0) \
+    ROW(RELU6,      activation_apply(ACTIVATION_RELU6, a),   activation_backward_from_output(ACTIVATION_RELU6, dy, y),   0) \
+    ROW(SIGMOID,    activation_apply(ACTIVATION_SIGMOID, a), activation_backward_from_output(ACTIVATION_SIGMOID, dy, y), 0) \
+    ROW(SILU,       activation_apply(ACTIVATION_SILU, a),    activation_backward_from_input(ACTIVATION_SILU, dy, a),     0) \
+    ROW(LEAKY_RELU, a > 0 ? a : b * a,                       a > 0 ? dy : b * dy,                        a > 0 ? 0 : a * dy) \
+    ROW(CELU,       a > 0 ? a : exponential(a) - 1,          a > 0 ? dy : dy * exponential(a),           0)   \
+    ROW(MISH,       a * mish_gate(a),                        dy * mish_slope(a),                         0)   \
+    ROW(TANH,       hyperbolic_tangent(a),                   dy * 4 * sigmoid(2 * a) * sigmoid(-2 * a),  0)   \
+    ROW(SOFTPLUS,   softplus(a),                             dy * sigmoid(a),                            0)   \
+    /* Dropout's factor for the draw a at the rate b. */                                                      \
+    ROW(KEEP,       a >= b ? 1 / (1 - b) : 0,                0,                                          0)   \
+    /* Below the bound b, a gradient passes if it would raise a. */                                           \
+    ROW(AT_LEAST,   a < b ? b : a,                           a < b && dy > 0 ? 0 : dy,                   0)   \
+    /* Binary cross-entropy of the logit a. A negative target b takes no part. */                             \
+    ROW(BCE,        b < 0 ? 0 : (a < 0 ? 0 : a) - a * b + softplus(-fabsf(a)), b < 0 ? 0 : dy * (sigmoid(a) - b), 0) \
+    /* What a costs to code under N(0, b^2). */                                                               \
+    ROW(GAUSSIAN_BITS, likelihood_bits(gaussian_mass(a, b)), dy * gaussian_bits_by_value(a, b, y),       dy * gaussian_bits_by_scale(a, b, y))
+/* clang-format on */
+
+#define ELEMENT_ENUMERATOR(NAME, ...) ELEMENT_##NAME,
+typedef enum { FOR_ELEMENTS(ELEMENT_ENUMERATOR) ELEMENT_COUNT } Element;
+
+/* The columns of a row. */
+typedef enum { FORMULA_Y, FORMULA_DA, FORMULA_DB, FORMULA_COUNT } Formula;
+
+/* What a formula may name. */
+typedef enum { ARGUMENT_A, ARGUMENT_B, ARGUMENT_Y, ARGUMENT_DY, ARGUMENT_COUNT } Argument;
+
+/* As in the row. */
+const char *element_name(Element element);
+const char *element_text(Element element, Formula formula);
+bool element_reads(Element element, Formula formula, Argument argument);
+
+/* tanh(softplus(x)), with one exponential. From 20 on it is 1. */
+PORTABLE float mish_gate(float x)
+{
+    float power = exponential(x > 20 ? 20 : x);
+    float rise = power * (power + 2);
+    return rise / (rise + 2);
+}
+
+PORTABLE float mish_slope(float x)
+{
+    float gate = mish_gate(x);
+    return gate + x * (1 - gate * gate) * sigmoid(x);
+}
+
+/* With constants for the first two, this is the one formula and has no branch. */
+PORTABLE float element_apply(Element element, Formula formula, float a, float b, float y, float dy)
+{
+    switch (element) {
+#define ELEMENT_CASE(NAME, Y, DA, DB) \
+    case ELEMENT_##NAME:              \
+        return formula == FORMULA_Y ? (Y) : formula == FORMULA_DA ? (DA) : (DB);
+        FOR_ELEMENTS(ELEMENT_CASE)
+    default:
+        return 0;
+    }
+}
+
+#endif
