@@ -5,6 +5,8 @@
 #ifndef TRAINER_BACKEND_H
 #define TRAINER_BACKEND_H
 
+#include <stdlib.h>
+
 #include "base/error.h"
 #include "ipc/plugin.h"
 #include "trainer/calls/calls.h"
@@ -26,6 +28,7 @@ typedef struct {
     bool lacks_bf16;    /* it cannot compute in that at all */
     bool tf32;          /* that was asked for, and the hardware has it */
     bool replays;       /* it makes recordings, and none has failed */
+    bool plain;         /* PLAIN_VARIABLE was set when it was opened */
     /* The folder (base/memo.h) of what devices of this identity have shown in any run, or NULL. Whoever has
      * opened the backend may set it, before the first call is prepared. */
     const char *memo;
@@ -79,6 +82,15 @@ typedef struct {
 #define METHOD_PLAIN "plain"
 /* The memo's key, with the names of an operation and a method, for why that method is not to be used. */
 #define METHOD_OFF_KEY "%s by %s is off"
+
+/* If set to anything but 0, nothing is fused and every call takes its plain method. */
+#define PLAIN_VARIABLE "MILLRACE_PLAIN"
+
+static inline bool plain_is_asked_for(void)
+{
+    const char *value = getenv(PLAIN_VARIABLE);
+    return value && *value && *value != '0';
+}
 
 /* A call that is ready to run. */
 typedef struct {

@@ -57,6 +57,7 @@ static Status cpu_open(const BackendOptions *options, Backend **backend)
                  .threads = options->threads > 0 ? options->threads : machine_describe().physical_cores,
                  .kernels = processor.kernels,
                  .library = library};
+    cpu->base.plain = plain_is_asked_for();
     char version[64];
     library_version(version, sizeof version);
     snprintf(cpu->base.name, sizeof cpu->base.name, "%s", processor.model);

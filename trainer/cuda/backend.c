@@ -183,6 +183,7 @@ static Status open_gpu(const BackendOptions *options, Backend **backend)
                     options->device, cards.count);
     Gpu *gpu = memory_new(1, sizeof *gpu);
     gpu->backend = (Backend){.table = &table, .ordinal = cards.ordinals[options->device], .replays = true};
+    gpu->backend.plain = plain_is_asked_for();
     gpu->options = *options;
     Status status = start(gpu);
     if (status != STATUS_OK) {
