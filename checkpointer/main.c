@@ -10,7 +10,10 @@
 #include "checkpointer/store.h"
 #include "ipc/metrics.h"
 #include "ipc/snapshot.h"
-#include "ipc/stage.h"
+#include "ipc/stage/channel.h"
+#include "ipc/stage/life.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 
 /* Each try may write most of a checkpoint before it fails, so tries become rarer. */
 #define FIRST_RETRY_SECONDS 0.25

@@ -9,7 +9,9 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/run_folder.h"
-#include "ipc/stage.h"
+#include "ipc/control.h"
+#include "ipc/stage/beat.h"
+#include "ipc/stage/notice.h"
 
 void store_sweep(const char *folder)
 {

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 
 enum {
     FEW = 3,        /* that even a small set may have */

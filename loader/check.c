@@ -7,7 +7,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "ipc/stage.h"
+#include "ipc/control.h"
+#include "ipc/stage/row.h"
 #include "loader/indexing.h"
 #include "loader/preview.h"
 #include "loader/review/review.h"

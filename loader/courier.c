@@ -1,7 +1,7 @@
 /* The copy to the device, with its fallback. */
 #include "loader/courier.h"
 
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 
 void courier_init(Courier *courier)
 {

@@ -8,7 +8,8 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/random.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
+#include "ipc/stage/row.h"
 #include "loader/task.h"
 
 static const char *const split_keys[SPLIT_COUNT] = {"data.train", "data.val"};

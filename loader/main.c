@@ -1,5 +1,7 @@
 /* The loader stage: files on disk to batches in the rings. */
-#include "ipc/stage.h"
+#include "ipc/stage/channel.h"
+#include "ipc/stage/life.h"
+#include "ipc/stage/row.h"
 #include "loader/check.h"
 #include "loader/pool.h"
 #include "loader/review/review.h"

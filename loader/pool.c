@@ -7,7 +7,8 @@
 
 #include "base/memory.h"
 #include "base/ulimit.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 #include "loader/courier.h"
 #include "loader/feed.h"
 #include "loader/task.h"

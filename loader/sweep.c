@@ -6,7 +6,8 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
+#include "ipc/stage/life.h"
 
 enum { VISITS_BETWEEN_MESSAGES = 64 };
 

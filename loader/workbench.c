@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 
 typedef struct {
     ImageSize size;

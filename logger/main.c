@@ -9,7 +9,11 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/control.h"
+#include "ipc/stage/beat.h"
+#include "ipc/stage/life.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 #include "logger/events.h"
 #include "logger/lines.h"
 

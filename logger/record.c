@@ -7,7 +7,7 @@
 #include "base/canvas.h"
 #include "base/memory.h"
 #include "base/png.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 
 /* Field numbers and constants of TensorBoard's event.proto, summary.proto and tensor.proto. */
 enum { EVENT_TIME = 1, EVENT_STEP = 2, EVENT_VERSION = 3, EVENT_SUMMARY = 5, EVENT_SESSION = 7 };

@@ -1,7 +1,7 @@
 # The five programs. Each is its folder's main.c, the rest of that folder, its side of each task, ipc/ and base/.
 
 base_FOLDERS := base $(wildcard tasks/*)
-ipc_FOLDERS := ipc
+ipc_FOLDERS := ipc ipc/stage
 launch_FOLDERS := launch launch/commands launch/init launch/supervisor $(wildcard tasks/*/launch)
 loader_FOLDERS := loader $(addprefix loader/,datasets image review) $(wildcard tasks/*/loader)
 trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph learner models calls outputs selftest selftest/cases stage) \

@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "ipc/stage.h"
+#include "ipc/stage/row.h"
 
 /* A wait polls, rather than blocking in the driver, so that a failed collective ends it. */
 #define SPIN_SECONDS 0.002

@@ -2,7 +2,9 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "ipc/stage.h"
+#include "ipc/stage/channel.h"
+#include "ipc/stage/life.h"
+#include "ipc/stage/row.h"
 #include "trainer/modes.h"
 #include "trainer/stage/exchange.h"
 #include "trainer/stage/feed.h"

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 
 Status executable_append(Executable *executable, const Call *call)
 {

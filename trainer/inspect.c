@@ -2,7 +2,8 @@
  * message. */
 #include <stdlib.h>
 
-#include "ipc/stage.h"
+#include "ipc/stage/channel.h"
+#include "ipc/stage/life.h"
 #include "trainer/modes.h"
 #include "trainer/stage/best.h"
 #include "trainer/stage/evaluation.h"

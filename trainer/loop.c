@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "ipc/stage.h"
+#include "ipc/stage/life.h"
+#include "ipc/stage/row.h"
 #include "trainer/modes.h"
 #include "trainer/stage/evaluation.h"
 #include "trainer/stage/training.h"

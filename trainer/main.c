@@ -1,7 +1,8 @@
 /* The trainer: one rank of a run, or with an option, a question about this machine's devices. */
 #include <stdio.h>
 
-#include "ipc/stage.h"
+#include "ipc/control.h"
+#include "ipc/stage/life.h"
 #include "trainer/modes.h"
 #include "trainer/selftest/selftest.h"
 

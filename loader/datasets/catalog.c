@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 #include "loader/datasets/spelling.h"
 
 /* A name that differs from exactly one class in nothing but its case is that class. */

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "base/path.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 #include "loader/datasets/sheet.h"
 #include "loader/datasets/spelling.h"
 #include "loader/datasets/tags.h"

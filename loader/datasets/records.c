@@ -5,7 +5,7 @@
 #include <yajl/yajl_parse.h>
 
 #include "base/encoding.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
 
 enum { EXCERPT_BYTES = 40 };
 

@@ -9,7 +9,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
 
 typedef struct Ancestor {
     const struct Ancestor *parent;

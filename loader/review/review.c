@@ -9,7 +9,8 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/schema.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 #include "loader/sweep.h"
 #include "loader/task.h"
 

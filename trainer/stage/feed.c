@@ -3,7 +3,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 
 static Status open_twins(Feed *feed, const Rank *rank)
 {

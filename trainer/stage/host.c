@@ -1,7 +1,9 @@
 /* Lasting choices and the ranks' rendezvous, by way of the supervisor. */
 #include "trainer/stage/host.h"
 
-#include "ipc/stage.h"
+#include "ipc/stage/channel.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 
 void host_open(Host *host, const Brief *brief)
 {

@@ -7,7 +7,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "ipc/stage.h"
+#include "ipc/stage/channel.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 
 static void wait_for_logger(Journal *journal, uint32_t bell)
 {

@@ -4,7 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "ipc/stage.h"
+#include "ipc/control.h"
+#include "ipc/stage/life.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 #include "trainer/stage/progress.h"
 #include "trainer/stage/schedule.h"
 

@@ -5,7 +5,9 @@
 
 #include "base/weights.h"
 #include "ipc/snapshot.h"
-#include "ipc/stage.h"
+#include "ipc/stage/life.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 #include "trainer/stage/exchange.h"
 
 static Status from_snapshot(Rank *rank, Progress *progress, bool *found)

@@ -8,7 +8,10 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "ipc/stage.h"
+#include "ipc/control.h"
+#include "ipc/stage/life.h"
+#include "ipc/stage/notice.h"
+#include "ipc/stage/row.h"
 #include "trainer/stage/best.h"
 
 /* A snapshot that only serves a rollback follows the last by this many times its cost: 1.6% of the time. */

@@ -5,7 +5,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/stage/channel.h"
+#include "ipc/stage/life.h"
+#include "ipc/stage/row.h"
 #include "trainer/stage/best.h"
 #include "trainer/stage/restore.h"
 

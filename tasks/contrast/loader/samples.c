@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "base/path.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 #include "loader/task.h"
 #include "tasks/contrast/batch.h"
 #include "tasks/contrast/loader/clouds.h"

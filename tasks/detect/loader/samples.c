@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 #include "loader/augment.h"
 #include "loader/datasets/folders.h"
 #include "loader/task.h"

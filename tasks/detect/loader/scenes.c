@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "base/path.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 #include "loader/datasets/coordinates.h"
 #include "loader/datasets/spelling.h"
 

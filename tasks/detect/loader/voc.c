@@ -7,7 +7,8 @@
 
 #include "base/memory.h"
 #include "base/path.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
+#include "ipc/stage/notice.h"
 #include "loader/datasets/coordinates.h"
 #include "tasks/detect/loader/pairs.h"
 #include "tasks/detect/loader/scenes.h"

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 #include "loader/datasets/spelling.h"
 #include "loader/datasets/walk.h"
 
