@@ -22,7 +22,7 @@ typedef struct {
     Backend base;
     BackendHost host;
     int threads;
-    const CpuKernel *kernels;
+    const CpuKernels *kernels;
     Library *library;
     Collectives *collectives;
 } Cpu;
@@ -186,14 +186,19 @@ static double cpu_event_seconds(Backend *backend, Event *from, Event *to)
 
 /* ---- Kernels ---- */
 
+/* Every instruction set has the same names. */
+static const char *cpu_fast_method(CallKind kind, int index)
+{
+    return cpu_kernels_baseline.fast_method(kind, index);
+}
+
 static Status prepare_kernel(Backend *backend, Job *job)
 {
     const Cpu *cpu = (Cpu *)backend;
-    const CpuKernel *kernel = &cpu->kernels[job->call.kind];
-    job->plan = NULL;
+    if (backend->plain && !job->method)
+        job->method = METHOD_PLAIN;
     unsigned mode = enter(cpu);
-    job->scratch_bytes = kernel->measure ? kernel->measure(&job->call) : 0;
-    Status status = kernel->prepare ? kernel->prepare(cpu->library, job) : STATUS_OK;
+    Status status = cpu->kernels->prepare(cpu->library, job);
     processor_restore_mode(mode);
     return status;
 }
@@ -205,7 +210,7 @@ static Status run_kernel(Backend *backend, const Job *job)
     Job live = *job;
     live.call = call_live_part(&job->call);
     unsigned mode = enter(cpu);
-    Status status = cpu->kernels[job->call.kind].run(&live);
+    Status status = cpu->kernels->run(&live);
     processor_restore_mode(mode);
     return status;
 }
@@ -224,6 +229,7 @@ static BackendTable table = {
     .count_devices = cpu_count_devices,
     .open = cpu_open,
     .close = cpu_close,
+    .fast_method = cpu_fast_method,
     .join = cpu_join,
     .allocate = cpu_allocate,
     .release = cpu_release,

@@ -5,23 +5,17 @@
 #include "trainer/backend.h"
 #include "trainer/cpu/library.h"
 
-typedef Status CpuRun(const Job *job);
-/* The bytes of scratch memory that a call needs. Its operands have no memory yet. */
-typedef size_t CpuMeasure(const Call *call);
-/* Takes the place of that for a kernel that may run on oneDNN: sets the job's plan and scratch_bytes. */
-typedef Status CpuPrepare(Library *library, Job *job);
-
-/* All are called with OpenMP's thread count set to the backend's, and with subnormal numbers flushed to zero.
- * Only `run` is required. */
+/* As their namesakes in backend.h, for all calls but the collectives. The last two are called with OpenMP's
+ * thread count set to the backend's, and with subnormal numbers flushed to zero. */
 typedef struct {
-    CpuRun *run;
-    CpuMeasure *measure;
-    CpuPrepare *prepare;
-} CpuKernel;
+    const char *(*fast_method)(CallKind kind, int index);
+    Status (*prepare)(Library *library, Job *job);
+    Status (*run)(const Job *job);
+} CpuKernels;
 
-/* Indexed by CallKind, without the collectives. */
-extern const CpuKernel cpu_kernels_baseline[CALL_COUNT];
-extern const CpuKernel cpu_kernels_avx2[CALL_COUNT];
-extern const CpuKernel cpu_kernels_avx512[CALL_COUNT];
+/* Each is methods.c's `cpu_kernels`, to which the build adds the set's name. */
+extern const CpuKernels cpu_kernels_baseline;
+extern const CpuKernels cpu_kernels_avx2;
+extern const CpuKernels cpu_kernels_avx512;
 
 #endif

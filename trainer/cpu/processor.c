@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *name;
-    const CpuKernel *kernels;
+    const CpuKernels *kernels;
     bool usable;
     bool bf16;
 } InstructionSet;
@@ -63,10 +63,10 @@ Status processor_detect(Processor *processor)
 #endif
     const InstructionSet widest_first[] = {
 #ifdef __x86_64__
-        {"avx512", cpu_kernels_avx512, avx512, __builtin_cpu_supports("avx512bf16")},
-        {"avx2", cpu_kernels_avx2, avx2, false},
+        {"avx512", &cpu_kernels_avx512, avx512, __builtin_cpu_supports("avx512bf16")},
+        {"avx2", &cpu_kernels_avx2, avx2, false},
 #endif
-        {"baseline", cpu_kernels_baseline, true, false},
+        {"baseline", &cpu_kernels_baseline, true, false},
     };
     const char *wanted = getenv(INSTRUCTION_SET_VARIABLE);
     for (size_t i = 0; i < COUNT_OF(widest_first); i++) {

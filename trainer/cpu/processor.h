@@ -10,7 +10,7 @@
 typedef struct {
     char model[96];
     const char *instruction_set;
-    const CpuKernel *kernels;
+    const CpuKernels *kernels;
     bool bf16;
 } Processor;
 

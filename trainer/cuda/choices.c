@@ -232,6 +232,8 @@ static Status take_untried(const Question *question, const char *method, Candida
     return status;
 }
 
+/* If nothing is offered, the run's choice is neither read nor made. So a stretch under PLAIN_VARIABLE leaves
+ * the choices as they were. */
 static Status choose(const Question *question, const char *wanted, Candidate **chosen)
 {
     if (wanted)

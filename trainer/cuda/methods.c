@@ -118,7 +118,7 @@ static bool is_named(const Method *method)
 
 bool method_offered(const Gpu *gpu, const Method *method, const Call *call)
 {
-    if (!method_takes(gpu, method, call))
+    if (gpu->backend.plain || !method_takes(gpu, method, call))
         return false;
     if (methods_are_named())
         return is_named(method);

@@ -23,10 +23,11 @@ const Method *methods_of(CallKind kind);
 const Kernel *method_kernel(const Method *method);
 bool method_takes(const Gpu *gpu, const Method *method, const Call *call);
 
-/* Whether it takes the call, could be the fastest, and is not ruled out by CUDA_METHODS_VARIABLE. */
+/* Whether it takes the call, could be the fastest, and is not ruled out by PLAIN_VARIABLE or
+ * CUDA_METHODS_VARIABLE. */
 bool method_offered(const Gpu *gpu, const Method *method, const Call *call);
 
-/* Whether that variable is set. */
+/* Whether the latter is set. */
 bool methods_are_named(void);
 
 const char *gpu_fast_method(CallKind kind, int index);

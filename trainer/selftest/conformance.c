@@ -14,7 +14,7 @@ enum { THOROUGH_SIZES = 2, THOROUGH_TRIALS = 96, OTHER_TRIALS = 2 };
 Status conformance_compute(Backend *backend, const Call *call)
 {
     Rig rig;
-    Status status = rig_open(&rig, backend, call, NULL, NULL);
+    Status status = rig_open(&rig, backend, call, NULL, METHOD_PLAIN);
     if (status == STATUS_OK)
         status = rig_run(&rig);
     if (status == STATUS_OK)

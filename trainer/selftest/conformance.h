@@ -37,10 +37,10 @@ Status conformance_check(Conformance *suite, CallKind kind, DType precision);
 
 bool conformance_allows_tf32(CallKind kind);
 
-/* Takes another backend's results as right. */
+/* Takes the results of a backend's plain methods as right. */
 Oracle conformance_oracle(Backend *backend);
 
-/* Prepares and runs one call whose operands are in host memory, and brings its outputs back. */
+/* Runs one call whose operands are in host memory by its plain method, and brings its outputs back. */
 Status conformance_compute(Backend *backend, const Call *call);
 
 #endif

@@ -89,18 +89,28 @@ static void check_collectives(Report *report, bool gpu)
                   "two ranks reduce, gather and broadcast");
 }
 
-/* No reference ships with the product. This shows that the kernels run on this processor, stay within their
- * operands and repeat themselves. */
+static Status check_cpu_methods(Conformance *suite, CallKind kind)
+{
+    suite->method = METHOD_PLAIN;
+    for (int next = 0; suite->method; suite->method = suite->backend->table->fast_method(kind, next++))
+        for (DType type = DTYPE_F32; type <= DTYPE_BF16; type++)
+            if (conformance_check(suite, kind, type) != STATUS_OK)
+                return FAIL(STATUS_FAILED, "by the method %s, %s", suite->method, error_message());
+    return STATUS_OK;
+}
+
+/* This shows that the kernels run on this processor, stay within their operands and repeat themselves, and
+ * that the fast ones agree with the plain ones. */
 static void check_cpu(Report *report, Backend *cpu)
 {
     Conformance suite = {.backend = cpu, .oracle = conformance_oracle(cpu), .brief = true};
     Status status = STATUS_OK;
     for (CallKind kind = 0; kind < CALL_COUNT && status == STATUS_OK; kind++)
-        for (DType type = DTYPE_F32; type <= DTYPE_BF16 && status == STATUS_OK && !call_is_collective(kind);
-             type++)
-            status = conformance_check(&suite, kind, type);
+        if (!call_is_collective(kind))
+            status = check_cpu_methods(&suite, kind);
     char detail[256];
-    snprintf(detail, sizeof detail, "%d calls stay in bounds and repeat exactly on %s", suite.trials,
+    snprintf(detail, sizeof detail,
+             "%d calls stay in bounds, repeat exactly and match the plain methods on %s", suite.trials,
              cpu->name);
     report_status(report, "CPU operations", status, detail);
 }

@@ -88,6 +88,9 @@ static Status open_device(Rank *rank)
     TRY(backend_check(&(Backend){.table = table}, table->open(&options, &rank->backend)));
     TRY(choose_precision(rank));
     notice_other_hardware(rank);
+    if (rank->backend->plain && rank->context.rank == 0)
+        stage_notice(PLAIN_VARIABLE
+                     " is set, so only the plain methods run: slowly, and with other rounding");
     if (table->host_memory)
         return STATUS_OK;
 

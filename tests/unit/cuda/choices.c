@@ -103,9 +103,13 @@ static void assert_told(Run run, const char *words)
 
 static int restore_environment(void **state)
 {
-    static const char *const variables[] = {"MILLRACE_EMULATION_FAULT", "MILLRACE_EMULATION_FASTEST",
-                                            "MILLRACE_EMULATION_TICK",  "MILLRACE_EMULATION_ARCHITECTURE",
-                                            "MILLRACE_EMULATION_MIB",   CUDA_METHODS_VARIABLE};
+    static const char *const variables[] = {"MILLRACE_EMULATION_FAULT",
+                                            "MILLRACE_EMULATION_FASTEST",
+                                            "MILLRACE_EMULATION_TICK",
+                                            "MILLRACE_EMULATION_ARCHITECTURE",
+                                            "MILLRACE_EMULATION_MIB",
+                                            CUDA_METHODS_VARIABLE,
+                                            PLAIN_VARIABLE};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         unsetenv(variables[i]);
     return scratch_leave(state);
@@ -163,6 +167,17 @@ static void a_kept_choice_beats_a_faster_engine(void **state)
     Run second_rank = prepare((Run){.in_force = SLOW}, DTYPE_BF16);
     assert_string_equal(second_rank.method, "cudnn.e5");
     assert_int_equal(second_rank.notices, 0);
+}
+
+static void the_plain_variable_beats_a_kept_choice_and_makes_none(void **state)
+{
+    (void)state;
+    setenv(PLAIN_VARIABLE, "1", true);
+    setenv(CUDA_METHODS_VARIABLE, "cudnn", true);
+    assert_string_equal(prepare((Run){.recalled = FALLBACK}, DTYPE_BF16).method, METHOD_PLAIN);
+    Run fresh = prepare((Run){0}, DTYPE_BF16);
+    assert_string_equal(fresh.method, METHOD_PLAIN);
+    assert_int_equal(fresh.proposals + fresh.notices, 0);
 }
 
 static void a_choice_of_the_first_release_is_honoured(void **state)
@@ -315,6 +330,7 @@ int main(void)
         TEST(tf32_takes_the_tensor_cores_where_they_have_it),
         TEST(a_convolution_too_large_to_time_is_still_planned_and_a_huge_one_is_split),
         TEST(a_kept_choice_beats_a_faster_engine),
+        TEST(the_plain_variable_beats_a_kept_choice_and_makes_none),
         TEST(a_choice_of_the_first_release_is_honoured),
         TEST(an_engine_that_rounds_its_sums_is_kept_but_never_proposed),
         TEST(a_choice_that_cannot_be_honoured_is_reported),

@@ -1,4 +1,4 @@
-/* The CPU backend's own convolutions against oneDNN's, at sizes that reach each way of sharing work. */
+/* The CPU backend's fast convolutions against the plain one, at sizes that reach each way of sharing work. */
 #include "tests/support/expect.h"
 
 #include <math.h>
@@ -92,39 +92,24 @@ static Call call_for(const Layer *layer, size_t direction)
     return call;
 }
 
-/* Returns the result, and tells whether oneDNN made it. */
-static float *by_backend(Call call, int result, int threads, bool *delegated)
+/* Returns the result, whose data is NULL if the method declines. */
+static Tensor by_method(Call call, int result, const char *method, int threads)
 {
     const BackendTable *table = cpu_backend();
     Backend *backend;
     EXPECT_OK(table->open(&(BackendOptions){.threads = threads}, &backend));
-    call.operands[result].data = poisoned(tensor_bytes(&call.operands[result]));
-    Job job = {.call = call};
+    Job job = {.call = call, .method = method};
+    Tensor *tensor = &job.call.operands[result];
+    tensor->data = NULL;
     EXPECT_OK(table->kernels[call.kind].prepare(backend, &job));
-    *delegated = job.plan != NULL;
-    job.scratch = poisoned(job.scratch_bytes);
-    EXPECT_OK(table->kernels[call.kind].run(backend, &job));
-    free(job.scratch);
+    if (strcmp(job.method, method) == 0) {
+        tensor->data = poisoned(tensor_bytes(tensor));
+        job.scratch = poisoned(job.scratch_bytes);
+        EXPECT_OK(table->kernels[call.kind].run(backend, &job));
+        free(job.scratch);
+    }
     table->close(backend);
-    return call.operands[result].data;
-}
-
-/* Overwrites the call's result. */
-static void by_library(const Call *call, const int operands[TENSORS])
-{
-    const Tensor *x = &call->operands[operands[X]];
-    const Tensor *y = &call->operands[operands[Y]];
-    Convolution conv = {call->kind, volume_of(x->shape), volume_of(y->shape), call->params.conv.window,
-                        call->params.conv.groups};
-    Library *library;
-    EXPECT_OK(library_open(false, &library));
-    const LibraryPlan *plan = library_plan(library, &conv, DTYPE_F32, DTYPE_F32);
-    assert_non_null(plan);
-    ConvolutionData data = {x->data, call->operands[operands[W]].data, y->data,
-                            poisoned(library_scratch_bytes(plan))};
-    EXPECT_OK(library_convolve(plan, &data));
-    free(data.scratch);
-    library_close(library);
+    return *tensor;
 }
 
 static double relative_error(const float *values, const Tensor *expected)
@@ -139,27 +124,50 @@ static double relative_error(const float *values, const Tensor *expected)
     return sqrt(errors / squares);
 }
 
-static void check(const Layer *layer, size_t direction)
+/* Returns whether the method takes the call. */
+static bool check_method(const Layer *layer, const Call *call, int result, const char *method,
+                         const Tensor *expected)
+{
+    Tensor shared = by_method(*call, result, method, 3);
+    if (!shared.data)
+        return false;
+    Tensor alone = by_method(*call, result, method, 1);
+    double error = relative_error(alone.data, expected) + relative_error(shared.data, expected);
+    if (!(error < TOLERANCE))
+        fail_msg("%s, %s by %s: the error is %g", layer->name, call_name(call->kind), method, error);
+    if (strcmp(method, "onednn") != 0 && memcmp(alone.data, shared.data, tensor_bytes(expected)) != 0)
+        fail_msg("%s, %s by %s: the number of threads changes the result", layer->name, call_name(call->kind),
+                 method);
+    free(alone.data);
+    free(shared.data);
+    return true;
+}
+
+static void check(const Layer *layer, size_t direction, const char *instruction_set)
 {
     Call call = call_for(layer, direction);
     int result = directions[direction].operands[directions[direction].result];
-    bool delegated;
-    float *shared = by_backend(call, result, 3, &delegated);
-    float *alone = by_backend(call, result, 1, &delegated);
-    by_library(&call, directions[direction].operands);
-    double error =
-        relative_error(alone, &call.operands[result]) + relative_error(shared, &call.operands[result]);
-    if (!(error < TOLERANCE))
-        fail_msg("%s, %s: the error is %g", layer->name, call_name(call.kind), error);
-    if (!delegated && memcmp(alone, shared, tensor_bytes(&call.operands[result])) != 0)
-        fail_msg("%s, %s: the number of threads changes the result", layer->name, call_name(call.kind));
-    free(alone);
-    free(shared);
+    setenv(INSTRUCTION_SET_VARIABLE, "baseline", 1);
+    Tensor expected = by_method(call, result, METHOD_PLAIN, 1);
+    setenv(INSTRUCTION_SET_VARIABLE, instruction_set, 1);
+    Tensor plain = by_method(call, result, METHOD_PLAIN, 3);
+    if (memcmp(plain.data, expected.data, tensor_bytes(&expected)) != 0)
+        fail_msg("%s, %s: the threads or the instructions change the plain result", layer->name,
+                 call_name(call.kind));
+
+    int takers = 0;
+    const char *method = NULL;
+    for (int i = 0; (method = cpu_backend()->fast_method(call.kind, i)); i++)
+        takers += check_method(layer, &call, result, method, &expected);
+    if (takers == 0)
+        fail_msg("%s, %s: no fast method takes it", layer->name, call_name(call.kind));
+    free(plain.data);
+    free(expected.data);
     for (int i = 0; i < CALL_MAX_OPERANDS; i++)
         free(call.operands[i].data);
 }
 
-static void every_layer_matches_the_library(void **state)
+static void every_method_matches_the_plain_one(void **state)
 {
     setenv(INSTRUCTION_SET_VARIABLE, *state, 1);
     Processor processor;
@@ -168,7 +176,29 @@ static void every_layer_matches_the_library(void **state)
     assert_string_equal(processor.instruction_set, *state);
     for (size_t i = 0; i < COUNT_OF(layers); i++)
         for (size_t direction = 0; direction < COUNT_OF(directions); direction++)
-            check(&layers[i], direction);
+            check(&layers[i], direction, *state);
+}
+
+static bool chooses_plain(const char *variable)
+{
+    setenv(PLAIN_VARIABLE, variable, 1);
+    Backend *backend;
+    EXPECT_OK(cpu_backend()->open(&(BackendOptions){.threads = 1}, &backend));
+    unsetenv(PLAIN_VARIABLE);
+    Job job = {.call = call_for(&layers[0], 0)};
+    EXPECT_OK(backend->table->kernels[job.call.kind].prepare(backend, &job));
+    backend->table->close(backend);
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++)
+        free(job.call.operands[i].data);
+    return strcmp(job.method, METHOD_PLAIN) == 0;
+}
+
+static void the_variable_leaves_the_candidates_out(void **state)
+{
+    (void)state;
+    assert_true(chooses_plain("1"));
+    assert_false(chooses_plain("0"));
+    assert_false(chooses_plain(""));
 }
 
 static void an_unknown_instruction_set_is_refused(void **state)
@@ -183,9 +213,10 @@ static void an_unknown_instruction_set_is_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        {"baseline", every_layer_matches_the_library, .initial_state = "baseline"},
-        {"avx2", every_layer_matches_the_library, .initial_state = "avx2"},
-        {"avx512", every_layer_matches_the_library, .initial_state = "avx512"},
+        cmocka_unit_test(the_variable_leaves_the_candidates_out),
+        {"baseline", every_method_matches_the_plain_one, .initial_state = "baseline"},
+        {"avx2", every_method_matches_the_plain_one, .initial_state = "avx2"},
+        {"avx512", every_method_matches_the_plain_one, .initial_state = "avx512"},
         cmocka_unit_test(an_unknown_instruction_set_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

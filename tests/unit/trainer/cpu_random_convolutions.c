@@ -1,4 +1,4 @@
-/* Convolutions of random shapes on the CPU backend, against the references.
+/* Convolutions of random shapes by each method of the CPU backend, against the references.
  *
  * oneDNN picks among many kernels by shape, type, thread count and processor, and some of them have been
  * wrong. An argument sets the number of shapes, for a longer search on a new processor or oneDNN. */
@@ -54,6 +54,26 @@ static Convolution draw_convolution(Random *random)
     return conv;
 }
 
+/* Any valid shape: each axis has a window of its own, and a group any number of inputs and outputs. */
+static Convolution draw_odd_convolution(Random *random)
+{
+    Convolution conv = {.groups = between(random, 0, 1) ? 1 : between(random, 2, 16)};
+    conv.x.samples = conv.y.samples = between(random, 1, 9);
+    conv.x.channels = conv.groups * (conv.groups == 1 ? draw_channels(random) : between(random, 1, 5));
+    conv.y.channels = conv.groups * (conv.groups == 1 ? draw_channels(random) : between(random, 1, 5));
+    bool flat = between(random, 0, 1);
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        bool absent = flat && axis == AXIS_DEPTH;
+        int kernel = conv.window.kernel[axis] = absent ? 1 : between(random, 1, 4);
+        int stride = conv.window.stride[axis] = absent ? 1 : between(random, 1, 4);
+        int padding = conv.window.padding[axis] = absent ? 0 : between(random, 0, kernel);
+        int least = kernel > 2 * padding ? kernel - 2 * padding : 1;
+        conv.x.size[axis] = absent ? 1 : between(random, least, 12);
+        conv.y.size[axis] = (conv.x.size[axis] + 2 * padding - kernel) / stride + 1;
+    }
+    return conv;
+}
+
 static Shape shape_of(int count, const int size[SPATIAL_AXES], int channels)
 {
     return SHAPE(count, size[0], size[1], size[2], channels);
@@ -90,16 +110,21 @@ static Status compare(const Tensor *result, const Tensor *expected)
     return error < tolerance ? STATUS_OK : FAIL(STATUS_FAILED, "the error is %g", error);
 }
 
-static Status run_twice(Backend *backend, const Call *call)
+/* Passes if the method declines. */
+static Status check_method(Backend *backend, const Call *call, const char *method, int result,
+                           const Tensor *expected)
 {
     Rig rig;
-    Status status = rig_open(&rig, backend, call, NULL, NULL);
-    for (int run = 0; run < 2 && status == STATUS_OK; run++)
+    Status status = rig_open(&rig, backend, call, NULL, method);
+    bool taken = status == STATUS_OK && strcmp(rig.job.method, method) == 0;
+    for (int run = 0; taken && run < 2 && status == STATUS_OK; run++)
         status = rig_run(&rig);
-    if (status == STATUS_OK)
+    if (taken && status == STATUS_OK) {
         rig_collect(&rig);
+        status = compare(&call->operands[result], expected);
+    }
     rig_close(&rig);
-    return status;
+    return status == STATUS_OK ? status : FAIL(status, "by %s, %s", method, error_message());
 }
 
 static Status check(Backend *backend, const Convolution *conv, size_t direction, DType type)
@@ -116,9 +141,10 @@ static Status check(Backend *backend, const Convolution *conv, size_t direction,
         call.operands[directions[direction].operands[i]] = tensors[i];
     int result = directions[direction].operands[directions[direction].result];
     Tensor expected = reference_result(call, result);
-    Status status = run_twice(backend, &call);
-    if (status == STATUS_OK)
-        status = compare(&call.operands[result], &expected);
+    Status status = check_method(backend, &call, METHOD_PLAIN, result, &expected);
+    const char *method = NULL;
+    for (int i = 0; status == STATUS_OK && (method = backend->table->fast_method(call.kind, i)); i++)
+        status = check_method(backend, &call, method, result, &expected);
     free(expected.data);
     for (int i = 0; i < TENSORS; i++)
         free(tensors[i].data);
@@ -135,24 +161,33 @@ static int check_directions(const Convolution *conv, int threads, DType type)
         if (check(backend, conv, direction, type) == STATUS_OK)
             continue;
         failures++;
-        print_error("%s of %dx%dx%dx%dx%d to %d channels, kernel %d, stride %d, %d groups, %d threads: %s\n",
-                    call_name(directions[direction].kind), conv->x.samples, conv->x.size[0], conv->x.size[1],
-                    conv->x.size[2], conv->x.channels, conv->y.channels, conv->window.kernel[AXIS_WIDTH],
-                    conv->window.stride[AXIS_WIDTH], conv->groups, threads, error_message());
+        const Window *window = &conv->window;
+        print_error(
+            "%s of %dx%dx%dx%dx%d to %d channels, kernel %dx%dx%d, stride %dx%dx%d, padding %dx%dx%d, "
+            "%d groups, %d threads: %s\n",
+            call_name(directions[direction].kind), conv->x.samples, conv->x.size[0], conv->x.size[1],
+            conv->x.size[2], conv->x.channels, conv->y.channels, window->kernel[0], window->kernel[1],
+            window->kernel[2], window->stride[0], window->stride[1], window->stride[2], window->padding[0],
+            window->padding[1], window->padding[2], conv->groups, threads, error_message());
     }
     cpu_backend()->close(backend);
     return failures;
 }
 
+typedef struct {
+    DType type;
+    Convolution (*draw)(Random *random);
+} Search;
+
 static void random_shapes_match_the_reference(void **state)
 {
-    const DType *type = *state;
-    Random random = {random_at(*type, (uint64_t)shapes_wanted), 0};
+    const Search *search = *state;
+    Random random = {random_at(search->type, (uint64_t)shapes_wanted), 0};
     int failures = 0;
     for (int done = 0; done < shapes_wanted;) {
-        Convolution conv = draw_convolution(&random);
+        Convolution conv = search->draw(&random);
         if (volume_rows(&conv.y) * convolution_weights(&conv) <= MOST_PRODUCTS)
-            failures += check_directions(&conv, 1 + done++ % MOST_THREADS, *type);
+            failures += check_directions(&conv, 1 + done++ % MOST_THREADS, search->type);
     }
     assert_int_equal(failures, 0);
 }
@@ -162,8 +197,12 @@ int main(int argc, char **argv)
     if (argc > 1)
         shapes_wanted = (int)strtol(argv[1], NULL, 10);
     const struct CMUnitTest tests[] = {
-        {"fp32", random_shapes_match_the_reference, .initial_state = &(DType){DTYPE_F32}},
-        {"bf16", random_shapes_match_the_reference, .initial_state = &(DType){DTYPE_BF16}},
+        {"fp32", random_shapes_match_the_reference, .initial_state = &(Search){DTYPE_F32, draw_convolution}},
+        {"bf16", random_shapes_match_the_reference, .initial_state = &(Search){DTYPE_BF16, draw_convolution}},
+        {"odd fp32", random_shapes_match_the_reference,
+         .initial_state = &(Search){DTYPE_F32, draw_odd_convolution}},
+        {"odd bf16", random_shapes_match_the_reference,
+         .initial_state = &(Search){DTYPE_BF16, draw_odd_convolution}},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

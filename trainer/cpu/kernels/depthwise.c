@@ -3,7 +3,7 @@
  * Each lane is a channel. Lane l of x meets lane l ^ m of y for every member m of a group, so a group needs
  * one product for each member and tap, but only one exchange of lanes for each member. */
 #include "base/memory.h"
-#include "trainer/cpu/kernels/methods.h"
+#include "trainer/cpu/kernels/convolvers.h"
 
 enum {
     MAX_SUMS = 8,          /* vectors held in registers */
@@ -242,16 +242,17 @@ static bool has_loop_for(int members)
     return false;
 }
 
-static bool depthwise_suits(const Convolution *conv)
+bool depthwise_takes(const Call *call)
 {
-    int members = conv->x.channels / conv->groups;
-    if (conv->groups == 1 || conv->x.channels != conv->y.channels ||
-        conv->window.kernel[AXIS_DEPTH] * conv->window.kernel[AXIS_HEIGHT] > MAX_ROWS)
+    Convolution conv = convolution_of(call);
+    int members = conv.x.channels / conv.groups;
+    if (conv.groups == 1 || conv.x.channels != conv.y.channels ||
+        conv.window.kernel[AXIS_DEPTH] * conv.window.kernel[AXIS_HEIGHT] > MAX_ROWS)
         return false;
-    return convolution_is_deep_depthwise(conv) || (conv->x.channels % LANES == 0 && has_loop_for(members));
+    return convolution_is_deep_depthwise(&conv) || (conv.x.channels % LANES == 0 && has_loop_for(members));
 }
 
-static void depthwise_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
+void depthwise_convolve(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
 {
     bool backward = conv->kind == CALL_CONV_BACKWARD_DATA;
     bool gradient = conv->kind == CALL_CONV_BACKWARD_WEIGHTS;
@@ -281,5 +282,3 @@ static void depthwise_run(const Convolution *conv, const ConvolutionData *data, 
         rearrange(&walk, data->w, arranged);
     }
 }
-
-const Method depthwise_method = {depthwise_suits, depthwise_run};

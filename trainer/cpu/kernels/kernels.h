@@ -1,8 +1,25 @@
-/* The kernels that table.c lists, by the file that holds them. */
+/* The kernels that table.c and methods.c list, by the file that holds them. */
 #ifndef TRAINER_CPU_KERNELS_KERNELS_H
 #define TRAINER_CPU_KERNELS_KERNELS_H
 
 #include "trainer/cpu/kernel.h"
+
+typedef Status CpuRun(const Job *job);
+/* The bytes of scratch memory that a call needs. Its operands have no memory yet. */
+typedef size_t CpuMeasure(const Call *call);
+/* Takes the place of that for a kernel that makes a plan: sets the job's plan and scratch_bytes. */
+typedef Status CpuPrepare(Library *library, Job *job);
+typedef bool CpuTakes(const Call *call);
+
+/* Only `run` is required. */
+typedef struct {
+    CpuRun *run;
+    CpuMeasure *measure;
+    CpuPrepare *prepare;
+} CpuKernel;
+
+/* Without the collectives. */
+extern const CpuKernel plain_kernels[CALL_COUNT];
 
 /* elementwise.c */
 CpuRun run_fill, run_copy, run_copy_finite, run_add, run_normalize_input, run_activate, run_activate_backward,
@@ -21,9 +38,10 @@ CpuRun run_map, run_map_backward;
 CpuRun run_noise, run_symmetrize, run_density_bits, run_density_bits_backward;
 
 /* products.c */
-CpuRun run_conv, run_matmul;
-CpuPrepare prepare_conv;
-CpuMeasure measure_matmul;
+CpuRun run_conv, run_matmul, run_library_conv, run_library_matmul;
+CpuMeasure measure_conv, measure_matmul, measure_library_matmul;
+CpuPrepare prepare_library_conv, prepare_bf16_library_conv;
+CpuTakes bf16_library_takes;
 
 /* norm.c */
 CpuRun run_norm_moments, run_norm_coefficients, run_norm_apply, run_norm_backward_sums,

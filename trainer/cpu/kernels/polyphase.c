@@ -3,7 +3,7 @@
  * Each block of 2 x 2 pixels becomes one pixel with four times the channels, in the image and in the filters
  * alike. That makes 36 taps of 25, and the algorithm then needs the multiplications of 9. */
 #include "base/memory.h"
-#include "trainer/cpu/kernels/methods.h"
+#include "trainer/cpu/kernels/convolvers.h"
 
 enum { BLOCK = 2, KERNEL = 5, RGB_RUN = BLOCK * 3 };
 /* A block's channels are padded to a multiple of this, which Winograd's method takes on any processor. */
@@ -74,20 +74,16 @@ static Convolution over_blocks(const Convolution *conv)
         conv->kind, in_blocks(conv->x), conv->y, {{1, 3, 3}, {1, 1, 1}, {0, 1, 1}}, conv->groups};
 }
 
-static const Method *inner_method(const Convolution *conv)
-{
-    return conv->kind == CALL_CONV_BACKWARD_WEIGHTS ? &winograd_weights_method : &winograd_method;
-}
-
-static bool suits(const Convolution *conv)
+bool polyphase_takes(const Call *call)
 {
     static const Window halving = {{1, KERNEL, KERNEL}, {1, BLOCK, BLOCK}, {0, KERNEL / 2, KERNEL / 2}};
-    Convolution inner = over_blocks(conv);
-    return memcmp(&conv->window, &halving, sizeof halving) == 0 && convolution_is_flat(conv) &&
-           inner_method(conv)->suits(&inner);
+    Convolution conv = convolution_of(call);
+    Convolution inner = over_blocks(&conv);
+    return memcmp(&conv.window, &halving, sizeof halving) == 0 && convolution_is_flat(&conv) &&
+           winograd_applies(&inner);
 }
 
-static void run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
+void polyphase_convolve(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
 {
     Volume filters = {.samples = conv->y.channels, .size = {1, KERNEL, KERNEL}, .channels = conv->x.channels};
     const Regrouping parts[] = {
@@ -97,11 +93,8 @@ static void run(const Convolution *conv, const ConvolutionData *data, Scratch *s
         if (parts[i].gathers)
             regroup(&parts[i]);
     Convolution inner = over_blocks(conv);
-    inner_method(conv)->run(&inner, &(ConvolutionData){parts[0].blocks, parts[1].blocks, data->y, NULL},
-                            scratch);
+    winograd_convolve(&inner, &(ConvolutionData){parts[0].blocks, parts[1].blocks, data->y, NULL}, scratch);
     for (size_t i = 0; scratch->memory && i < COUNT_OF(parts); i++)
         if (!parts[i].gathers)
             regroup(&parts[i]);
 }
-
-const Method polyphase_method = {suits, run};

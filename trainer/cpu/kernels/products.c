@@ -4,9 +4,8 @@
  * and the residual, activates and rounds. */
 #include "base/memory.h"
 #include "trainer/calls/activation.h"
+#include "trainer/cpu/kernels/convolvers.h"
 #include "trainer/cpu/kernels/grid.h"
-#include "trainer/cpu/kernels/kernels.h"
-#include "trainer/cpu/kernels/methods.h"
 
 /* ---- The last pass ---- */
 
@@ -88,7 +87,7 @@ static const Tensor *operand_in_role(const Call *call, int role)
     return &call->operands[directions[call->kind].operands[role]];
 }
 
-static Convolution convolution_of(const Call *call)
+Convolution convolution_of(const Call *call)
 {
     return (Convolution){call->kind, volume_of(operand_in_role(call, ROLE_X)->shape),
                          volume_of(operand_in_role(call, ROLE_Y)->shape), call->params.conv.window,
@@ -127,37 +126,60 @@ static Staging stage(const Call *call, bool widen, Scratch *scratch)
     return staging;
 }
 
-/* NULL leaves the convolution to oneDNN. */
-static const Method *method_for(const Convolution *conv)
+/* Converts the call's inputs into their staged forms. The data's scratch is what is left of `scratch`. */
+static ConvolutionData load(const Call *call, const Staging *staging, Scratch *scratch)
 {
-    static const Method *const best_first[] = {&depthwise_method, &winograd_method, &winograd_weights_method,
-                                               &polyphase_method, &unfolded_method, &unfolded_weights_method};
-    for (size_t i = 0; i < COUNT_OF(best_first); i++)
-        if (best_first[i]->suits(conv))
-            return best_first[i];
-    return NULL;
+    for (int role = 0; role < ROLES; role++)
+        if (role != directions[call->kind].result)
+            tensor_convert(operand_in_role(call, role), &staging->tensors[role]);
+    return (ConvolutionData){staging->tensors[ROLE_X].data, staging->tensors[ROLE_W].data,
+                             staging->tensors[ROLE_Y].data, scratch_take(scratch, 0)};
 }
 
-/* Whether a method of ours, in fp32, beats oneDNN in bf16. Vectors of bf16 multiply twice as fast, and
- * Winograd's algorithm needs a quarter of the products, which outweighs its transforms in wide layers. */
-static bool widening_pays(const Convolution *conv)
+size_t measure_convolver(Convolver *convolver, const Call *call)
+{
+    Convolution conv = convolution_of(call);
+    Scratch scratch = {0};
+    stage(call, true, &scratch);
+    convolver(&conv, &(ConvolutionData){0}, &scratch);
+    return scratch.used;
+}
+
+Status run_convolver(Convolver *convolver, const Job *job)
+{
+    Convolution conv = convolution_of(&job->call);
+    Scratch scratch = {job->scratch, 0};
+    Staging staging = stage(&job->call, true, &scratch);
+    ConvolutionData data = load(&job->call, &staging, &scratch);
+    convolver(&conv, &data, &scratch);
+    finish_run(&staging.finish);
+    return STATUS_OK;
+}
+
+size_t measure_conv(const Call *call)
+{
+    return measure_convolver(plain_convolve, call);
+}
+
+Status run_conv(const Job *job)
+{
+    return run_convolver(plain_convolve, job);
+}
+
+/* ---- Convolutions by oneDNN ---- */
+
+/* Vectors of bf16 multiply twice as fast as those of fp32. Winograd's algorithm needs a quarter of the
+ * products, which in wide layers outweighs that and its transforms. */
+bool bf16_library_takes(const Call *call)
 {
     enum { WIDE_CHANNELS = 64 };
-    bool tiled = winograd_method.suits(conv) || winograd_weights_method.suits(conv);
-    return convolution_is_deep_depthwise(conv) ||
-           (tiled && lesser(conv->x.channels, conv->y.channels) >= WIDE_CHANNELS && !library_has_amx());
+    Convolution conv = convolution_of(call);
+    bool winograd_wins = winograd_applies(&conv) &&
+                         lesser(conv.x.channels, conv.y.channels) >= WIDE_CHANNELS && !library_has_amx();
+    return call_precision(call) == DTYPE_BF16 && !convolution_is_deep_depthwise(&conv) && !winograd_wins;
 }
 
-/* For a convolution that oneDNN does not take. Unfolding gives any ungrouped weight gradient. */
-static const Method *method_without_library(const Convolution *conv)
-{
-    const Method *best = method_for(conv);
-    bool unfolds = conv->kind == CALL_CONV_BACKWARD_WEIGHTS && conv->groups == 1;
-    return !best && unfolds ? &unfolded_weights_method : best;
-}
-
-/* Sets the job's plan, or leaves it NULL if oneDNN has no fast kernel. */
-static void plan_with_library(Library *library, Job *job, bool widen)
+static Status plan_with_library(Library *library, Job *job, bool widen)
 {
     Convolution conv = convolution_of(&job->call);
     Scratch scratch = {0};
@@ -165,81 +187,88 @@ static void plan_with_library(Library *library, Job *job, bool widen)
     job->plan = library_plan(library, &conv, staging.tensors[ROLE_X].type, staging.tensors[ROLE_Y].type);
     if (job->plan)
         job->scratch_bytes = scratch.used + library_scratch_bytes(job->plan);
-}
-
-Status prepare_conv(Library *library, Job *job)
-{
-    Convolution conv = convolution_of(&job->call);
-    if (operand_in_role(&job->call, ROLE_X)->type != DTYPE_F32 && !widening_pays(&conv))
-        plan_with_library(library, job, false);
-    if (!job->plan && !method_for(&conv))
-        plan_with_library(library, job, true);
-    if (job->plan)
-        return STATUS_OK;
-    const Method *method = method_without_library(&conv);
-    if (!method)
-        return FAIL(STATUS_FAILED, "oneDNN has no fast kernel for a %s", call_name(job->call.kind));
-    Scratch scratch = {0};
-    stage(&job->call, true, &scratch);
-    method->run(&conv, &(ConvolutionData){0}, &scratch);
-    job->scratch_bytes = scratch.used;
     return STATUS_OK;
 }
 
-Status run_conv(const Job *job)
+Status prepare_library_conv(Library *library, Job *job)
 {
-    const Call *call = &job->call;
+    return plan_with_library(library, job, true);
+}
+
+Status prepare_bf16_library_conv(Library *library, Job *job)
+{
+    return plan_with_library(library, job, false);
+}
+
+Status run_library_conv(const Job *job)
+{
     Scratch scratch = {job->scratch, 0};
-    Staging staging = stage(call, !job->plan || library_wants_fp32(job->plan), &scratch);
-    for (int role = 0; role < ROLES; role++)
-        if (role != directions[call->kind].result)
-            tensor_convert(operand_in_role(call, role), &staging.tensors[role]);
-    ConvolutionData data = {staging.tensors[ROLE_X].data, staging.tensors[ROLE_W].data,
-                            staging.tensors[ROLE_Y].data, scratch_take(&scratch, 0)};
-    Convolution conv = convolution_of(call);
-    if (job->plan)
-        TRY(library_convolve(job->plan, &data));
-    else
-        method_without_library(&conv)->run(&conv, &data, &scratch);
+    Staging staging = stage(&job->call, library_wants_fp32(job->plan), &scratch);
+    ConvolutionData data = load(&job->call, &staging, &scratch);
+    TRY(library_convolve(job->plan, &data));
     finish_run(&staging.finish);
     return STATUS_OK;
 }
 
 /* ---- Matrix products, which in these networks are too small for 16-bit arithmetic to matter ---- */
 
-static void stage_matmul(const Call *call, Scratch *scratch, Tensor staged[MATMUL_Y + 1])
+/* Lays the operands out in fp32 and, unless `scratch` only measures, converts them. */
+static MatrixProduct stage_matmul(const Call *call, Scratch *scratch)
 {
-    staged[MATMUL_A] = scratch_widened(scratch, &call->operands[MATMUL_A]);
-    staged[MATMUL_B] = scratch_widened(scratch, &call->operands[MATMUL_B]);
-    staged[MATMUL_Y] = scratch_widened(scratch, &call->operands[MATMUL_Y]);
+    const Tensor *operands = call->operands;
+    Tensor a = scratch_widened(scratch, &operands[MATMUL_A]);
+    Tensor b = scratch_widened(scratch, &operands[MATMUL_B]);
+    Tensor y = scratch_widened(scratch, &operands[MATMUL_Y]);
+    if (scratch->memory) {
+        tensor_convert(&operands[MATMUL_A], &a);
+        tensor_convert(&operands[MATMUL_B], &b);
+        if (call->params.matmul.accumulate)
+            tensor_convert(&operands[MATMUL_Y], &y);
+    }
+    return (MatrixProduct){.params = call->params.matmul,
+                           .m = tensor_rows(&y),
+                           .n = tensor_channels(&y),
+                           .k = tensor_count(&a) / tensor_rows(&y),
+                           .a = a.data,
+                           .b = b.data,
+                           .y = y.data};
+}
+
+static void finish_matmul(const Call *call, const MatrixProduct *product)
+{
+    const Tensor *y = &call->operands[MATMUL_Y];
+    finish_run(&(Finish){
+        .product = {product->y, DTYPE_F32, y->shape}, .bias = call->operands[MATMUL_BIAS], .y = *y});
 }
 
 size_t measure_matmul(const Call *call)
 {
     Scratch scratch = {0};
-    Tensor staged[MATMUL_Y + 1];
-    stage_matmul(call, &scratch, staged);
+    MatrixProduct product = stage_matmul(call, &scratch);
+    plain_multiply(&product, &scratch);
     return scratch.used;
 }
 
 Status run_matmul(const Job *job)
 {
-    const Tensor *operands = job->call.operands;
-    Tensor staged[MATMUL_Y + 1];
-    stage_matmul(&job->call, &(Scratch){job->scratch, 0}, staged);
-    MatrixProduct product = {.params = job->call.params.matmul,
-                             .m = tensor_rows(&operands[MATMUL_Y]),
-                             .n = tensor_channels(&operands[MATMUL_Y]),
-                             .k = tensor_count(&operands[MATMUL_A]) / tensor_rows(&operands[MATMUL_Y]),
-                             .a = staged[MATMUL_A].data,
-                             .b = staged[MATMUL_B].data,
-                             .y = staged[MATMUL_Y].data};
-    tensor_convert(&operands[MATMUL_A], &staged[MATMUL_A]);
-    tensor_convert(&operands[MATMUL_B], &staged[MATMUL_B]);
-    if (product.params.accumulate)
-        tensor_convert(&operands[MATMUL_Y], &staged[MATMUL_Y]);
+    Scratch scratch = {job->scratch, 0};
+    MatrixProduct product = stage_matmul(&job->call, &scratch);
+    plain_multiply(&product, &scratch);
+    finish_matmul(&job->call, &product);
+    return STATUS_OK;
+}
+
+size_t measure_library_matmul(const Call *call)
+{
+    Scratch scratch = {0};
+    stage_matmul(call, &scratch);
+    return scratch.used;
+}
+
+Status run_library_matmul(const Job *job)
+{
+    MatrixProduct product = stage_matmul(&job->call, &(Scratch){job->scratch, 0});
     TRY(library_multiply(&product));
-    finish_run(
-        &(Finish){.product = staged[MATMUL_Y], .bias = operands[MATMUL_BIAS], .y = operands[MATMUL_Y]});
+    finish_matmul(&job->call, &product);
     return STATUS_OK;
 }

@@ -1,7 +1,7 @@
-/* The kernels of one instruction set. The build adds the set's name to the table's. */
+/* The plain kernel of each call, which takes every shape. */
 #include "trainer/cpu/kernels/kernels.h"
 
-const CpuKernel cpu_kernels[CALL_COUNT] = {
+const CpuKernel plain_kernels[CALL_COUNT] = {
     [CALL_FILL] = {.run = run_fill},
     [CALL_COPY] = {.run = run_copy},
     [CALL_COPY_FINITE] = {.run = run_copy_finite},
@@ -17,9 +17,9 @@ const CpuKernel cpu_kernels[CALL_COUNT] = {
     [CALL_SYMMETRIZE] = {.run = run_symmetrize},
     [CALL_DENSITY_BITS] = {.run = run_density_bits},
     [CALL_DENSITY_BITS_BACKWARD] = {.run = run_density_bits_backward},
-    [CALL_CONV] = {.run = run_conv, .prepare = prepare_conv},
-    [CALL_CONV_BACKWARD_DATA] = {.run = run_conv, .prepare = prepare_conv},
-    [CALL_CONV_BACKWARD_WEIGHTS] = {.run = run_conv, .prepare = prepare_conv},
+    [CALL_CONV] = {.run = run_conv, .measure = measure_conv},
+    [CALL_CONV_BACKWARD_DATA] = {.run = run_conv, .measure = measure_conv},
+    [CALL_CONV_BACKWARD_WEIGHTS] = {.run = run_conv, .measure = measure_conv},
     [CALL_MATMUL] = {.run = run_matmul, .measure = measure_matmul},
     [CALL_NORM_MOMENTS] = {.run = run_norm_moments, .measure = measure_norm_moments},
     [CALL_NORM_COEFFICIENTS] = {.run = run_norm_coefficients},

@@ -3,8 +3,8 @@
  * Only a few rows are unfolded at a time, and none for a 1 x 1 filter. The weights [K, taps * C] are the
  * other factor as they are, or transposed. */
 #include "base/memory.h"
+#include "trainer/cpu/kernels/convolvers.h"
 #include "trainer/cpu/kernels/gemm.h"
-#include "trainer/cpu/kernels/methods.h"
 
 /* Pieces are sized for an L1 cache of 32 KiB and an L2 cache of 512 KiB. */
 enum {
@@ -263,23 +263,6 @@ static void pass_task(const void *context, int64_t task)
         pass_rows(work, (Part){rows.first + done, (int)lesser(STEP_ROWS, rows.count - done)});
 }
 
-/* For the narrowest vectors the tiles are not tuned. With the widest, oneDNN is near the peak itself on
- * filters of several taps. */
-static bool unfolding_pays(const Convolution *conv)
-{
-    return (LANES == 8 || (LANES == 16 && convolution_taps(conv) == 1)) && conv->groups == 1;
-}
-
-static bool pass_suits(const Convolution *conv)
-{
-    if (!unfolding_pays(conv))
-        return false;
-    if (conv->kind == CALL_CONV)
-        return conv->y.channels % LANES == 0 && (window_size(conv) >= MIN_WINDOW || is_pointwise(conv));
-    return conv->kind == CALL_CONV_BACKWARD_DATA && conv->x.channels % LANES == 0 &&
-           (!folds(conv) || conv->x.samples >= MIN_FOLDED_SAMPLES);
-}
-
 static void pass_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
 {
     bool forward = conv->kind == CALL_CONV;
@@ -298,8 +281,6 @@ static void pass_run(const Convolution *conv, const ConvolutionData *data, Scrat
     parallel_for(panels, panel_task, &work);
     parallel_for(divide_up(volume_rows(&conv->y), work.task_rows), pass_task, &work);
 }
-
-const Method unfolded_method = {pass_suits, pass_run};
 
 /* ---- The weight gradient: dy's transpose times the unfolded input, summed over slices of rows ---- */
 
@@ -377,11 +358,6 @@ static void gradient_task(const void *context, int64_t task)
                  columns.count);
 }
 
-static bool gradient_suits(const Convolution *conv)
-{
-    return unfolding_pays(conv) && conv->kind == CALL_CONV_BACKWARD_WEIGHTS;
-}
-
 /* The size, a multiple of `unit`, of the fewest equal blocks that are not much above `most`. */
 static int even_block(int total, int most, int unit)
 {
@@ -412,4 +388,27 @@ static void gradient_run(const Convolution *conv, const ConvolutionData *data, S
         sum_parts(gradient.slices, slices, convolution_weights(conv), data->w);
 }
 
-const Method unfolded_weights_method = {gradient_suits, gradient_run};
+bool unfolded_gradient_takes(const Call *call)
+{
+    return call->kind == CALL_CONV_BACKWARD_WEIGHTS && call->params.conv.groups == 1;
+}
+
+bool unfolded_takes(const Call *call)
+{
+    Convolution conv = convolution_of(call);
+    /* For the narrowest vectors the tiles are not tuned. With the widest, oneDNN is near the peak itself on
+     * filters of several taps. */
+    bool pays = LANES == 8 || (LANES == 16 && convolution_taps(&conv) == 1);
+    if (!pays || conv.groups > 1)
+        return false;
+    if (conv.kind == CALL_CONV)
+        return conv.y.channels % LANES == 0 && (window_size(&conv) >= MIN_WINDOW || is_pointwise(&conv));
+    if (conv.kind == CALL_CONV_BACKWARD_DATA)
+        return conv.x.channels % LANES == 0 && (!folds(&conv) || conv.x.samples >= MIN_FOLDED_SAMPLES);
+    return true;
+}
+
+void unfolded_convolve(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
+{
+    (conv->kind == CALL_CONV_BACKWARD_WEIGHTS ? gradient_run : pass_run)(conv, data, scratch);
+}

@@ -8,8 +8,8 @@
  * the points. */
 #include <stdlib.h>
 
+#include "trainer/cpu/kernels/convolvers.h"
 #include "trainer/cpu/kernels/gemm.h"
-#include "trainer/cpu/kernels/methods.h"
 #include "trainer/cpu/kernels/transform.h"
 
 /* Below these the transforms cost more than they save. */
@@ -37,7 +37,7 @@ static int64_t spectrum_size(const Tiling *tiling, int64_t rows, int64_t columns
     return tiling->points * spectrum_stride(rows, columns);
 }
 
-static bool winograd_applies(const Convolution *conv)
+bool winograd_applies(const Convolution *conv)
 {
     static const Window flat = {{1, FILTER_SIDE, FILTER_SIDE}, {1, 1, 1}, {0, 1, 1}};
     static const Window deep = {{FILTER_SIDE, FILTER_SIDE, FILTER_SIDE}, {1, 1, 1}, {1, 1, 1}};
@@ -308,11 +308,6 @@ static void run_by_columns(Work *work, Scratch *scratch)
     parallel_for(divide_up(work->columns, work->block), columns_task, work);
 }
 
-static bool pass_suits(const Convolution *conv)
-{
-    return conv->kind != CALL_CONV_BACKWARD_WEIGHTS && winograd_applies(conv);
-}
-
 static void pass_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
 {
     bool forward = conv->kind == CALL_CONV;
@@ -329,8 +324,6 @@ static void pass_run(const Convolution *conv, const ConvolutionData *data, Scrat
     else
         run_by_tiles(&work, scratch);
 }
-
-const Method winograd_method = {pass_suits, pass_run};
 
 /* ---- The weight gradient: at each point, dy's transpose times x, summed over slices of tiles ---- */
 
@@ -416,11 +409,6 @@ static void gradient_task(const void *context, int64_t task)
                           layer * filters.count, filters.count);
 }
 
-static bool gradient_suits(const Convolution *conv)
-{
-    return conv->kind == CALL_CONV_BACKWARD_WEIGHTS && winograd_applies(conv);
-}
-
 static void gradient_run(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
 {
     Gradient gradient = {.tiling = tiling_of(&conv->x)};
@@ -457,4 +445,13 @@ static void gradient_run(const Convolution *conv, const ConvolutionData *data, S
         sum_parts(gradient.slices, slices, convolution_weights(conv), data->w);
 }
 
-const Method winograd_weights_method = {gradient_suits, gradient_run};
+bool winograd_takes(const Call *call)
+{
+    Convolution conv = convolution_of(call);
+    return winograd_applies(&conv);
+}
+
+void winograd_convolve(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
+{
+    (conv->kind == CALL_CONV_BACKWARD_WEIGHTS ? gradient_run : pass_run)(conv, data, scratch);
+}

@@ -1,0 +1,47 @@
+/* Our own ways to convolve, in fp32: the plain one, and those that beat oneDNN on some shapes.
+ *
+ * Each orders its sums by shape alone, so the number of threads cannot change a result. */
+#ifndef TRAINER_CPU_KERNELS_CONVOLVERS_H
+#define TRAINER_CPU_KERNELS_CONVOLVERS_H
+
+#include "trainer/cpu/kernels/kernels.h"
+#include "trainer/cpu/kernels/scratch.h"
+#include "trainer/cpu/kernels/span.h"
+
+/* Takes its memory from `scratch`, and stops there if that only measures. */
+typedef void Convolver(const Convolution *conv, const ConvolutionData *data, Scratch *scratch);
+
+Convolver plain_convolve, depthwise_convolve, winograd_convolve, polyphase_convolve, unfolded_convolve;
+CpuTakes depthwise_takes, winograd_takes, polyphase_takes, unfolded_takes, unfolded_gradient_takes;
+bool winograd_applies(const Convolution *conv);
+
+/* It treats `scratch` as a convolver does. */
+void plain_multiply(const MatrixProduct *product, Scratch *scratch);
+
+/* products.c makes a whole kernel of a convolver. */
+Convolution convolution_of(const Call *call);
+size_t measure_convolver(Convolver *convolver, const Call *call);
+Status run_convolver(Convolver *convolver, const Job *job);
+
+/* Part `index` of `total` things, cut into parts of `size`. */
+typedef struct {
+    int64_t first;
+    int count;
+} Part;
+
+static inline Part part_of(int64_t total, int64_t size, int64_t index)
+{
+    return (Part){index * size, (int)lesser(size, total - index * size)};
+}
+
+/* The size of the slices that a long sum is cut into: near `wanted`, unless that would make more than
+ * `most`. Their number is a power of two, which common numbers of threads share evenly. */
+static inline int64_t slice_size(int64_t total, int64_t wanted, int64_t most)
+{
+    int64_t slices = 1;
+    while (slices < most && slices * wanted < total)
+        slices *= 2;
+    return divide_up(total, slices);
+}
+
+#endif

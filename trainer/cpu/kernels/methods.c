@@ -1,0 +1,92 @@
+/* The candidates that may stand in for a call's plain kernel, and the choice among them.
+ *
+ * A call gets the first that takes it. That is a fixed rule of its shape and the instruction set, so no
+ * timing can change a result. */
+#include "trainer/cpu/kernels/convolvers.h"
+#include "trainer/cpu/kernels/kernels.h"
+
+/* Exactly one of `convolver` and `kernel.run` is set. A kernel's `prepare` declines by making no plan. */
+typedef struct {
+    const char *name;
+    CpuTakes *takes; /* NULL: every call */
+    Convolver *convolver;
+    CpuKernel kernel;
+} Method;
+
+static const Method convolution[] = {
+    /* bf16 as it is, unless a method below is faster in fp32 */
+    {"onednn_bf16", bf16_library_takes, .kernel = {run_library_conv, .prepare = prepare_bf16_library_conv}},
+    /* groups of a few channels that fill whole vectors, and of one channel in 3D */
+    {"depthwise", depthwise_takes, .convolver = depthwise_convolve},
+    /* 3 x 3 and 3 x 3 x 3 of stride 1, with whole vectors of channels */
+    {"winograd", winograd_takes, .convolver = winograd_convolve},
+    /* 5 x 5 of stride 2 */
+    {"polyphase", polyphase_takes, .convolver = polyphase_convolve},
+    /* one group: most filters with AVX2, and those of one tap with AVX-512 */
+    {"unfolded", unfolded_takes, .convolver = unfolded_convolve},
+    /* whatever it has a fast kernel for that is not faulty (library.c) */
+    {"onednn", .kernel = {run_library_conv, .prepare = prepare_library_conv}},
+    /* the weight gradient of one group */
+    {"unfolded_gradient", unfolded_gradient_takes, .convolver = unfolded_convolve},
+    {0},
+};
+
+static const Method matmul[] = {
+    {"onednn", .kernel = {run_library_matmul, measure_library_matmul}},
+    {0},
+};
+
+static const Method *const candidates[CALL_COUNT] = {
+    [CALL_CONV] = convolution,
+    [CALL_CONV_BACKWARD_DATA] = convolution,
+    [CALL_CONV_BACKWARD_WEIGHTS] = convolution,
+    [CALL_MATMUL] = matmul,
+};
+
+static const char *fast_method(CallKind kind, int index)
+{
+    return candidates[kind] ? candidates[kind][index].name : NULL;
+}
+
+static Status prepare_kernel(const CpuKernel *kernel, Library *library, Job *job)
+{
+    job->plan = NULL;
+    job->scratch_bytes = kernel->measure ? kernel->measure(&job->call) : 0;
+    return kernel->prepare ? kernel->prepare(library, job) : STATUS_OK;
+}
+
+/* Sets the job's method if this one takes it. */
+static Status offer(const Method *method, Library *library, Job *job)
+{
+    if (method->takes && !method->takes(&job->call))
+        return STATUS_OK;
+    TRY(prepare_kernel(&method->kernel, library, job));
+    if (method->convolver)
+        job->scratch_bytes = measure_convolver(method->convolver, &job->call);
+    if (job->plan || !method->kernel.prepare)
+        job->method = method->name;
+    return STATUS_OK;
+}
+
+static Status prepare(Library *library, Job *job)
+{
+    const char *wanted = job->method;
+    job->method = NULL;
+    for (const Method *method = candidates[job->call.kind]; method && method->name && !job->method; method++)
+        if (!wanted || strcmp(wanted, method->name) == 0)
+            TRY(offer(method, library, job));
+    if (job->method)
+        return STATUS_OK;
+    job->method = METHOD_PLAIN;
+    return prepare_kernel(&plain_kernels[job->call.kind], library, job);
+}
+
+static Status run(const Job *job)
+{
+    for (const Method *method = candidates[job->call.kind]; method && method->name; method++)
+        if (job->method == method->name)
+            return method->convolver ? run_convolver(method->convolver, job) : method->kernel.run(job);
+    return plain_kernels[job->call.kind].run(job);
+}
+
+const CpuKernels cpu_kernels = {fast_method, prepare, run};
