@@ -11,7 +11,7 @@
 
 #include "base/dtype.h"
 
-enum { POISON_BYTE = 0xff, MAX_ARGUMENT_BYTES = 1024 };
+enum { POISON_BYTE = 0xff, MAX_ARGUMENT_BYTES = 4096 };
 
 /* ---- device.c ---- */
 

@@ -294,6 +294,7 @@ static Reference *const references[CALL_COUNT] = {
     [CALL_FILL] = fill,
     [CALL_COPY] = copy,
     [CALL_COPY_FINITE] = copy_finite,
+    [CALL_EXPRESSION] = reference_expression,
     [CALL_ADD] = add,
     [CALL_NORMALIZE_INPUT] = normalize_input,
     [CALL_ACTIVATE] = activate,

@@ -16,6 +16,9 @@ double reference_activate(Activation activation, double x);
 Reference reference_conv, reference_conv_backward_data, reference_conv_backward_weights, reference_matmul;
 Reference reference_max_pool, reference_max_pool_backward, reference_resize;
 
+/* reference_expression.c */
+Reference reference_expression;
+
 /* reference_maps.c */
 Reference reference_map, reference_map_backward, reference_noise, reference_symmetrize;
 Reference reference_density_bits, reference_density_bits_backward;

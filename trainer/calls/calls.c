@@ -13,6 +13,7 @@ typedef struct {
 #define BOTH(name) {name, ACCESS_UPDATE, 0}
 #define OVER(name, inputs) {name, ACCESS_WRITE, inputs}
 #define BIT(operand) (1U << (operand))
+#define ANY_INPUT (BIT(EXPRESSION_INPUTS) - 1)
 /* clang-format on */
 
 /* Operands are in the order of the enumerations in calls.h. */
@@ -23,6 +24,9 @@ static const struct {
     [CALL_FILL] = {"fill", {OUT("y")}},
     [CALL_COPY] = {"copy", {IN("x"), IN("when"), OUT("y")}},
     [CALL_COPY_FINITE] = {"copy_finite", {IN("x"), OUT("y"), OUT("flag")}},
+    [CALL_EXPRESSION] = {"expression",
+                         {IN("x0"), IN("x1"), IN("x2"), IN("x3"), IN("x4"), IN("x5"), OVER("y0", ANY_INPUT),
+                          OVER("y1", ANY_INPUT), OVER("y2", ANY_INPUT), OUT("sum")}},
     [CALL_ADD] = {"add", {IN("a"), IN("b"), OVER("y", BIT(ADD_A) | BIT(ADD_B))}},
     [CALL_NORMALIZE_INPUT] = {"normalize_input", {IN("x"), IN("shift"), OUT("y")}},
     [CALL_ACTIVATE] = {"activate", {IN("x"), OVER("y", BIT(ACTIVATE_X))}},
@@ -143,6 +147,9 @@ static bool keeps_output(const Call *call, int operand)
     switch (call->kind) {
     case CALL_COPY:
         return tensor_present(&call->operands[COPY_WHEN]);
+    case CALL_EXPRESSION:
+        return (operand == EXPRESSION_SUM && call->params.expression.accumulate) ||
+               expression_reach(&call->params.expression, operand) < tensor_count(&call->operands[operand]);
     case CALL_CONV_BACKWARD_WEIGHTS:
         return call->params.conv.accumulate;
     case CALL_SPARSE_CONV_WEIGHTS:

@@ -10,6 +10,7 @@
 #include "base/dtype.h"
 #include "base/mask.h"
 #include "base/settings.h"
+#include "trainer/calls/expression.h"
 
 enum { TENSOR_ALIGNMENT = 256, CALL_MAX_OPERANDS = 10, SPATIAL_AXES = 3 };
 
@@ -24,6 +25,7 @@ typedef enum {
     CALL_FILL,
     CALL_COPY,
     CALL_COPY_FINITE,
+    CALL_EXPRESSION,
     CALL_ADD,
     CALL_NORMALIZE_INPUT,
     CALL_ACTIVATE,
@@ -97,6 +99,8 @@ enum { COPY_X, COPY_WHEN, COPY_Y };
 
 /* y = x (fp32), bit for bit, and flag (fp32 [1]) = 1 if any element is infinite or NaN, otherwise 0. */
 enum { COPY_FINITE_X, COPY_FINITE_Y, COPY_FINITE_FLAG };
+
+/* CALL_EXPRESSION is in expression.h. */
 
 /* y = activation(a + b), all fp32 or all T. */
 enum { ADD_A, ADD_B, ADD_Y };
@@ -490,6 +494,7 @@ enum { BROADCAST_X };                /* x = rank 0's x, of any type */
 typedef union {
     float value;           /* CALL_FILL, CALL_UNIT_ROWS*, CALL_AVERAGE */
     Activation activation; /* CALL_ADD, CALL_ACTIVATE* */
+    ExpressionParams expression;
     NormalizeParams normalize;
     DropoutParams dropout;
     int first_channel; /* CALL_SPLICE */

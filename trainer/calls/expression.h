@@ -12,8 +12,8 @@ enum { EXPRESSION_INPUTS = 6, EXPRESSION_OUTPUTS = 3, EXPRESSION_STEPS = 24 };
 
 /* The operands, any of which may be absent. Each is fp32 or T, and an input may also be u8.
  *
- * No two points share a place in an output, and what no point reaches is left as it is. An output may lie over
- * an input of its type and indexer: a point's inputs are all read before any of its outputs is stored.
+ * No two points share a place in an output, and what no point reaches is left as it is. An output may lie
+ * over an input of its type and indexer: a point's inputs are all read before any of its outputs is stored.
  *
  * The sum gets `scale` times the total of the points that share a place, in an order that depends on the
  * parameters alone. Those points differ along the axes where its stride is 0. It overlaps nothing. */
@@ -45,8 +45,8 @@ typedef struct {
 } ExpressionStep;
 
 /* Kernels take any parameters, but need be fast only for what the compiler makes: axes of size 1 are gone,
- * neighbours are one axis if every indexer allows it, and they are in the memory order of the first output, or
- * without one of the largest input. A space may have no axis, and is then one point. */
+ * neighbours are one axis if every indexer allows it, and they are in the memory order of the first output,
+ * or without one of the largest input. A space may have no axis, and is then one point. */
 typedef struct {
     Shape space;
     Indexer indexers[EXPRESSION_OPERANDS];
@@ -56,5 +56,14 @@ typedef struct {
     float scale;
     bool accumulate; /* add to the sum */
 } ExpressionParams;
+
+/* How many of the operand's elements the points reach. If that is not all, an output is ACCESS_UPDATE. */
+static inline int64_t expression_reach(const ExpressionParams *params, int operand)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < params->space.rank; axis++)
+        count *= params->indexers[operand].strides[axis] ? params->space.dims[axis] : 1;
+    return count;
+}
 
 #endif

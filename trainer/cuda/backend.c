@@ -226,6 +226,7 @@ static const BackendTable table = {
             [CALL_FILL] = {NULL, gpu_fill},
             [CALL_COPY] = {NULL, gpu_copy},
             [CALL_COPY_FINITE] = {NULL, gpu_copy_finite},
+            [CALL_EXPRESSION] = {gpu_expression_prepare, gpu_expression},
             [CALL_ADD] = {NULL, gpu_add},
             [CALL_NORMALIZE_INPUT] = {NULL, gpu_normalize_input},
             [CALL_ACTIVATE] = {NULL, gpu_activate},

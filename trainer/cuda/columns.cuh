@@ -142,7 +142,8 @@ template <typename P> struct Column {
 
 template <typename Total, typename Finish>
 __global__ void __launch_bounds__(THREADS)
-    merge_slices_kernel(const Total *partials, unsigned slices, int64_t count, Finish finish)
+    merge_slices_kernel(const Total *partials, unsigned slices, int64_t count,
+                        const __grid_constant__ Finish finish)
 {
     __shared__ Total totals[THREADS];
     int64_t index = static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;

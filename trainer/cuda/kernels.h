@@ -18,6 +18,10 @@ GpuRun gpu_run_chosen;
 GpuRun gpu_fill, gpu_copy, gpu_copy_finite;
 Status gpu_widen(Backend *backend, const void *x, DType type, const Tensor *y, bool accumulate);
 
+/* expression.cu */
+GpuPrepare gpu_expression_prepare;
+GpuRun gpu_expression;
+
 /* elementwise.cu */
 GpuRun gpu_add, gpu_normalize_input, gpu_activate, gpu_activate_backward, gpu_dropout;
 

@@ -78,6 +78,7 @@ typedef struct {
 
 /* One list for each file in cases/. A list ends with a case that has no sizes. */
 extern const Case element_cases[];
+extern const Case expression_cases[];
 extern const Case splice_cases[];
 extern const Case map_cases[];
 extern const Case product_cases[];

@@ -131,8 +131,9 @@ static Status run_case(Conformance *suite, const Case *source, DType precision, 
 Status conformance_check(Conformance *suite, CallKind kind, DType precision)
 {
     static const Case *const lists[] = {
-        element_cases, splice_cases, map_cases,       product_cases, norm_cases,  pool_cases,
-        resize_cases,  loss_cases,   mask_loss_cases, update_cases,  point_cases, contrast_cases,
+        element_cases, splice_cases,   map_cases,        product_cases,   norm_cases,
+        pool_cases,    resize_cases,   loss_cases,       mask_loss_cases, update_cases,
+        point_cases,   contrast_cases, expression_cases,
     };
     int earlier_trials = suite->trials;
     Random random = {.key = random_at(kind, precision)};

@@ -52,7 +52,8 @@ static unsigned other_homes(const Case *source, int operand)
 {
     unsigned homes = source->operands[operand].may_be;
     for (int input = 0; input < CALL_MAX_OPERANDS; input++)
-        if (call_may_overwrite(source->kind, operand, input))
+        if (source->operands[operand].type && source->operands[input].type &&
+            call_may_overwrite(source->kind, operand, input))
             homes |= OPERAND(input);
     return homes;
 }
@@ -114,6 +115,17 @@ static void lay_out_operand(Trial *trial, int operand, bool fp32_weights, int *d
                                              .shape = shape_of(rule->axes, trial->spec.size)};
 }
 
+/* Any output of an expression may lie over any input, but only one, and only point for point. */
+static bool expression_may_share(const Trial *trial, int output)
+{
+    const Indexer *indexers = trial->call.params.expression.indexers;
+    int home = trial->home[output];
+    for (int other = EXPRESSION_OUTPUT; other < output; other++)
+        if (trial->home[other] == home)
+            return false;
+    return memcmp(&indexers[output], &indexers[home], sizeof *indexers) == 0;
+}
+
 static bool sharing_allowed(const Trial *trial)
 {
     const Tensor *operands = trial->call.operands;
@@ -122,6 +134,8 @@ static bool sharing_allowed(const Trial *trial)
         if (home != operand &&
             (!tensor_present(&operands[home]) || operands[home].type != operands[operand].type ||
              call_access(&trial->call, operand) == ACCESS_UPDATE))
+            return false;
+        if (home != operand && trial->call.kind == CALL_EXPRESSION && !expression_may_share(trial, operand))
             return false;
     }
     return true;

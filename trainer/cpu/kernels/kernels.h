@@ -25,6 +25,9 @@ extern const CpuKernel plain_kernels[CALL_COUNT];
 CpuRun run_fill, run_copy, run_copy_finite, run_add, run_normalize_input, run_activate, run_activate_backward,
     run_dropout;
 
+/* expression.c */
+CpuRun run_expression;
+
 /* centre.c */
 CpuRun run_centre_loss;
 

@@ -5,6 +5,7 @@ const CpuKernel plain_kernels[CALL_COUNT] = {
     [CALL_FILL] = {.run = run_fill},
     [CALL_COPY] = {.run = run_copy},
     [CALL_COPY_FINITE] = {.run = run_copy_finite},
+    [CALL_EXPRESSION] = {.run = run_expression},
     [CALL_ADD] = {.run = run_add},
     [CALL_NORMALIZE_INPUT] = {.run = run_normalize_input},
     [CALL_ACTIVATE] = {.run = run_activate},
