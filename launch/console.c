@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -25,6 +26,7 @@
 
 enum { NOWHERE = -1 }; /* in place of a stream */
 enum { DEFAULT_COLUMNS = 80, BAR_LEAST_COLUMNS = 10, BAR_MOST_COLUMNS = 30, VERDICT_BYTES = 8192 };
+enum { MAX_REMEMBERED_NOTICES = 4096 };
 static const double REDRAW_SECONDS = 0.1;
 static const double PLAIN_LINE_SECONDS = 5;
 static const double BARE_LINE_SECONDS = 30; /* for one without a loss, while no step is logged */
@@ -35,7 +37,8 @@ static struct {
     int64_t lines_left_out; /* since that was last said */
     FILE *log;
     Text unlogged;
-    int parent; /* the pipe to it, if detached */
+    json_t *noticed; /* the texts of console_notice_once, as a set */
+    int parent;      /* the pipe to it, if detached */
 } console = {.progress_shown = -INFINITY, .parent = -1};
 
 static bool is_terminal(int stream)
@@ -119,6 +122,18 @@ void console_notice(const char *format, ...)
 void console_notice_text(const char *text)
 {
     console_notice("%s", text);
+}
+
+void console_notice_once(const char *text)
+{
+    if (json_object_get(console.noticed, text))
+        return;
+    if (!console.noticed)
+        console.noticed = json_object();
+    if (json_object_size(console.noticed) >= MAX_REMEMBERED_NOTICES)
+        json_object_clear(console.noticed);
+    json_object_set_new(console.noticed, text, json_true());
+    console_notice_text(text);
 }
 
 void console_log(const char *format, ...)
@@ -231,6 +246,8 @@ void console_close(void)
         fclose(console.log);
     console.log = NULL;
     text_free(&console.unlogged);
+    json_decref(console.noticed);
+    console.noticed = NULL;
 }
 
 /* The child writes a status byte, then the message. */

@@ -27,6 +27,9 @@ void console_line(const char *format, ...) PRINTF_LIKE(1);
 void console_notice(const char *format, ...) PRINTF_LIKE(1);
 void console_notice_text(const char *text);
 
+/* The same, unless this text has been shown that way. */
+void console_notice_once(const char *text);
+
 /* To the log alone. */
 void console_log(const char *format, ...) PRINTF_LIKE(1);
 

@@ -3,7 +3,7 @@
 #
 # A file of a task counts as the part that it is linked into, and may include its own task's headers of those
 # parts. Outside tasks/, only the tables may include a task's header: PART/tasks.c its task.h, and base/tasks.h
-# its settings.h.
+# its settings.h. The supervisor's parts may not include each other in a circle.
 set -euo pipefail
 
 declare -A may_include=(
@@ -60,4 +60,8 @@ while IFS=: read -r file line text; do
         status=1
     fi
 done < <(grep -HnE '^\s*#\s*include\s*["<]' /dev/null "$@")
+
+# A part is a header and the file of the same name. tsort names those that form a circle.
+uses=$(grep -HE '^#include "launch/supervisor/' /dev/null "$@" || true)
+sed -nE 's|^launch/supervisor/(\w+)\.[ch]:.*/(\w+)\.h"|\1 \2|p' <<<"$uses" | tsort >/dev/null || status=1
 exit $status

@@ -5,13 +5,13 @@
 #include "launch/commands/commands.h"
 #include "launch/commands/output.h"
 #include "launch/run.h"
-#include "launch/supervisor/job.h"
+#include "launch/supervisor/supervisor.h"
 
-static Status bench(const Arguments *arguments, Job *job)
+static Status bench(const Arguments *arguments, Launch *launch)
 {
-    TRY(run_settings(arguments, job->file, &job->source, &job->brief.settings));
-    TRY(job_run(job));
-    json_t *result = job->trainer_result;
+    TRY(run_settings(arguments, launch->file, &launch->source, &launch->brief.settings));
+    TRY(supervisor_run(launch));
+    json_t *result = launch->trainer_result;
     double loader = output_number(result, "loader_samples_per_s");
     double trainer = output_number(result, "trainer_samples_per_s");
     if (arguments->options[OPTION_JSON]) {
@@ -30,5 +30,5 @@ static Status bench(const Arguments *arguments, Job *job)
 
 Status command_bench(const Arguments *arguments)
 {
-    return job_perform(MODE_BENCH, bench, arguments);
+    return launch_perform(MODE_BENCH, bench, arguments);
 }

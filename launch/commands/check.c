@@ -10,31 +10,31 @@
 #include "launch/commands/output.h"
 #include "launch/run.h"
 #include "launch/suffix.h"
-#include "launch/supervisor/job.h"
+#include "launch/supervisor/supervisor.h"
 
 enum { CLASSES_SHOWN = 40 };
 
 /* By default beside the settings file, since a check makes no run folder. */
-static void choose_picture(const Arguments *arguments, Job *job)
+static void choose_picture(const Arguments *arguments, Launch *launch)
 {
-    char *folder = path_folder(job->file);
-    char *stem = path_stem(job->file);
+    char *folder = path_folder(launch->file);
+    char *stem = path_stem(launch->file);
     char *beside = string_format("%s/%s-samples.png", folder, stem);
     char *path =
         path_absolute(arguments->options[OPTION_OUT] ? arguments->options[OPTION_OUT] : beside, NULL);
-    snprintf(job->brief.output, sizeof job->brief.output, "%s", path);
+    snprintf(launch->brief.output, sizeof launch->brief.output, "%s", path);
     free(path);
     free(beside);
     free(stem);
     free(folder);
 }
 
-static void print_model(const Job *job)
+static void print_model(const Launch *launch)
 {
     static const char *const PARTS[] = {"state", "gradients", "activations", "scratch"};
-    const json_t *result = job->trainer_result;
+    const json_t *result = launch->trainer_result;
     output_line("%s", control_text(result, "layers"));
-    printf("Model    %s, %s parameters\n", job->brief.settings.model.arch,
+    printf("Model    %s, %s parameters\n", launch->brief.settings.model.arch,
            text_count(control_integer(result, "parameters")).text);
     const json_t *memory = json_object_get(result, "memory");
     printf("Memory   %s", text_size((uint64_t)control_integer(memory, "total")).text);
@@ -62,10 +62,10 @@ static void print_classes(const Dataset *dataset, const json_t *counts)
 }
 
 /* Fails if training would. */
-static Status print_data(const Job *job)
+static Status print_data(const Launch *launch)
 {
-    const Dataset *dataset = &job->brief.dataset;
-    const json_t *result = job->loader_result;
+    const Dataset *dataset = &launch->brief.dataset;
+    const json_t *result = launch->loader_result;
     const json_t *bad = json_object_get(result, "bad");
     if (dataset->class_count > 0)
         print_classes(dataset, json_object_get(result, "class_counts"));
@@ -82,7 +82,7 @@ static Status print_data(const Job *job)
     if (control_integer(result, "unread") > 0)
         return FAIL(STATUS_FAILED,
                     "a run would stop at a file that cannot be read; mend or remove those above");
-    double allowed = job->brief.settings.data.max_bad_fraction;
+    double allowed = launch->brief.settings.data.max_bad_fraction;
     if (control_flag(result, "too_many_bad"))
         return FAIL(STATUS_BAD_INPUT,
                     "more samples are bad than data.max_bad_fraction (%g) allows; mend or remove them",
@@ -91,17 +91,17 @@ static Status print_data(const Job *job)
     return refusal[0] ? FAIL(STATUS_BAD_INPUT, "%s", refusal) : STATUS_OK;
 }
 
-static Status check(const Arguments *arguments, Job *job)
+static Status check(const Arguments *arguments, Launch *launch)
 {
-    TRY(run_settings(arguments, job->file, &job->source, &job->brief.settings));
-    choose_picture(arguments, job);
-    TRY(suffix_check(job->brief.output, ".png"));
-    TRY(job_run(job));
-    print_model(job);
-    return print_data(job);
+    TRY(run_settings(arguments, launch->file, &launch->source, &launch->brief.settings));
+    choose_picture(arguments, launch);
+    TRY(suffix_check(launch->brief.output, ".png"));
+    TRY(supervisor_run(launch));
+    print_model(launch);
+    return print_data(launch);
 }
 
 Status command_check(const Arguments *arguments)
 {
-    return job_perform(MODE_CHECK, check, arguments);
+    return launch_perform(MODE_CHECK, check, arguments);
 }

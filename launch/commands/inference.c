@@ -19,7 +19,7 @@
 #include "launch/moves.h"
 #include "launch/run.h"
 #include "launch/suffix.h"
-#include "launch/supervisor/job.h"
+#include "launch/supervisor/supervisor.h"
 #include "launch/task.h"
 
 #define DETAIL_PREFIX "val_class/"
@@ -27,18 +27,18 @@
 /* A live run may delete the chosen file before it can be held. */
 enum { CHECKPOINT_TRIES = 3 };
 
-static Status adopt_checkpoint(Job *job, const Checkpoint *checkpoint)
+static Status adopt_checkpoint(Launch *launch, const Checkpoint *checkpoint)
 {
-    TRY(job_checkpoint_settings(checkpoint, &job->brief.settings));
+    TRY(launch_checkpoint_settings(checkpoint, &launch->brief.settings));
     json_t *classes = json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CLASSES), 0, NULL);
-    dataset_free(&job->brief.dataset);
-    job->brief.dataset = (Dataset){0};
-    job->brief.dataset.classes = control_strings(classes, &job->brief.dataset.class_count);
+    dataset_free(&launch->brief.dataset);
+    launch->brief.dataset = (Dataset){0};
+    launch->brief.dataset.classes = control_strings(classes, &launch->brief.dataset.class_count);
     json_decref(classes);
-    return job_hold_checkpoint(job, checkpoint);
+    return launch_hold_checkpoint(launch, checkpoint);
 }
 
-static Status choose_checkpoint(const Arguments *arguments, Job *job)
+static Status choose_checkpoint(const Arguments *arguments, Launch *launch)
 {
     /* --set is for the checkpoint's settings, but may also say where the run is. */
     char folder[PATH_MAX];
@@ -48,26 +48,26 @@ static Status choose_checkpoint(const Arguments *arguments, Job *job)
         Checkpoint *checkpoint;
         TRY(run_folder_choose(folder, arguments->options[OPTION_CHECKPOINT], console_notice_text,
                               &checkpoint));
-        status = adopt_checkpoint(job, checkpoint);
+        status = adopt_checkpoint(launch, checkpoint);
         checkpoint_close(checkpoint);
     }
     return status;
 }
 
 /* The checkpoint may be another run's, so its own place says where its run folder is now. */
-static void follow_move(const Arguments *arguments, Job *job)
+static void follow_move(const Arguments *arguments, Launch *launch)
 {
-    char *checkpoints = path_folder(job->held_path);
+    char *checkpoints = path_folder(launch->held_path);
     char *folder = path_absolute("..", checkpoints);
     free(checkpoints);
     char file[PATH_MAX];
     Settings current;
     bool is_own = run_settings(arguments, file, &(SettingsSource){0}, &current) == STATUS_OK &&
                   file_is_same(current.run.dir, folder);
-    Settings *settings = &job->brief.settings;
+    Settings *settings = &launch->brief.settings;
     char *stored = string_copy(settings->data.val);
     moves_follow(settings, folder, is_own ? &current : NULL);
-    bool uses_it = job->brief.mode == MODE_EVAL && !arguments->options[OPTION_DATA] &&
+    bool uses_it = launch->brief.mode == MODE_EVAL && !arguments->options[OPTION_DATA] &&
                    !settings_overridden(arguments->overrides, arguments->override_count, "data.val");
     if (uses_it && strcmp(stored, settings->data.val) != 0)
         console_notice("data.val was %s in training, and is now taken from %s", stored, settings->data.val);
@@ -75,11 +75,11 @@ static void follow_move(const Arguments *arguments, Job *job)
     free(folder);
 }
 
-static Status prepare(const Arguments *arguments, Job *job)
+static Status prepare(const Arguments *arguments, Launch *launch)
 {
-    TRY(choose_checkpoint(arguments, job));
-    Settings *settings = &job->brief.settings;
-    follow_move(arguments, job);
+    TRY(choose_checkpoint(arguments, launch));
+    Settings *settings = &launch->brief.settings;
+    follow_move(arguments, launch);
     /* What was trained on a GPU can be used where there is none. */
     if (settings->run.device == DEVICE_CUDA)
         settings->run.device = DEVICE_AUTO;
@@ -134,11 +134,11 @@ static void print_details(TaskKind task, const char *score, json_t *details)
     }
 }
 
-static void print_scores(const Job *job, json_t *by_class)
+static void print_scores(const Launch *launch, json_t *by_class)
 {
-    const json_t *result = job->trainer_result;
+    const json_t *result = launch->trainer_result;
     json_t *scores = json_object_get(result, "scores");
-    output_line("%s, step %" PRId64 ": %.0f samples, %" PRId64 " left out\n", path_brief(job->held_path),
+    output_line("%s, step %" PRId64 ": %.0f samples, %" PRId64 " left out\n", path_brief(launch->held_path),
                 control_integer(result, "step"), output_number(scores, "val/samples"),
                 control_integer(result, "left_out"));
     printf("%-24s %10s %10s\n", "", "model", "trivial");
@@ -152,13 +152,13 @@ static void print_scores(const Job *job, json_t *by_class)
                text_score(output_number(scores, name)).text, text_score(output_number(trivial, name)).text);
     }
     json_object_foreach (by_class, name, value)
-        print_details(job->brief.settings.run.task, name, value);
+        print_details(launch->brief.settings.run.task, name, value);
 }
 
-static void print_scores_as_json(const Job *job, json_t *by_class)
+static void print_scores_as_json(const Launch *launch, json_t *by_class)
 {
-    const json_t *result = job->trainer_result;
-    json_t *all = json_pack("{so sO*}", "checkpoint", control_string(job->held_path), "step",
+    const json_t *result = launch->trainer_result;
+    json_t *all = json_pack("{so sO*}", "checkpoint", control_string(launch->held_path), "step",
                             json_object_get(result, "step"));
     json_object_update(all, json_object_get(result, "scores"));
     json_object_set(all, "val/left_out", json_object_get(result, "left_out"));
@@ -168,23 +168,23 @@ static void print_scores_as_json(const Job *job, json_t *by_class)
     json_decref(all);
 }
 
-static Status evaluate(const Arguments *arguments, Job *job)
+static Status evaluate(const Arguments *arguments, Launch *launch)
 {
-    TRY(prepare(arguments, job));
-    TRY(choose_validation_data(arguments, &job->brief.settings));
-    TRY(job_run(job));
-    json_t *by_class = group_by_score(json_object_get(job->trainer_result, "details"));
+    TRY(prepare(arguments, launch));
+    TRY(choose_validation_data(arguments, &launch->brief.settings));
+    TRY(supervisor_run(launch));
+    json_t *by_class = group_by_score(json_object_get(launch->trainer_result, "details"));
     if (arguments->options[OPTION_JSON])
-        print_scores_as_json(job, by_class);
+        print_scores_as_json(launch, by_class);
     else
-        print_scores(job, by_class);
+        print_scores(launch, by_class);
     json_decref(by_class);
     return STATUS_OK;
 }
 
 Status command_eval(const Arguments *arguments)
 {
-    return job_perform(MODE_EVAL, evaluate, arguments);
+    return launch_perform(MODE_EVAL, evaluate, arguments);
 }
 
 /* ---- predict ---- */
@@ -200,9 +200,9 @@ static Status check_inputs(const Brief *brief)
     return STATUS_OK;
 }
 
-static Status predict(const Arguments *arguments, Job *job)
+static Status predict(const Arguments *arguments, Launch *launch)
 {
-    Brief *brief = &job->brief;
+    Brief *brief = &launch->brief;
     if (!arguments->options[OPTION_OUT])
         return FAIL(STATUS_BAD_INPUT, "predict needs --out DIR, the folder to write to");
     snprintf(brief->output, sizeof brief->output, "%s", arguments->options[OPTION_OUT]);
@@ -210,20 +210,20 @@ static Status predict(const Arguments *arguments, Job *job)
         return FAIL(STATUS_BAD_INPUT, "--out names a folder, and %s is a file", brief->output);
     brief->inputs = arguments->operands + 1;
     brief->input_count = arguments->operand_count - 1;
-    TRY(prepare(arguments, job));
+    TRY(prepare(arguments, launch));
     TRY(check_inputs(brief));
-    TRY(job_run(job));
+    TRY(supervisor_run(launch));
 
-    int64_t samples = control_integer(job->trainer_result, "samples");
+    int64_t samples = control_integer(launch->trainer_result, "samples");
     output_line("Predicted %" PRId64 " sample%s with %s, and left out %" PRId64 "; see %s", samples,
-                samples == 1 ? "" : "s", path_brief(job->held_path),
-                control_integer(job->trainer_result, "left_out"), brief->output);
+                samples == 1 ? "" : "s", path_brief(launch->held_path),
+                control_integer(launch->trainer_result, "left_out"), brief->output);
     return STATUS_OK;
 }
 
 Status command_predict(const Arguments *arguments)
 {
-    return job_perform(MODE_PREDICT, predict, arguments);
+    return launch_perform(MODE_PREDICT, predict, arguments);
 }
 
 /* ---- encode and decode ---- */
@@ -251,47 +251,48 @@ static Status check_coding_paths(Mode mode, const char *from, const char *to)
     return status;
 }
 
-static Status refuse_as_codec(const Job *job)
+static Status refuse_as_codec(const Launch *launch)
 {
     Text codecs = {0};
     for (TaskKind task = 0; task < TASK_COUNT; task++)
         if (launch_task(task)->is_codec)
             text_add(&codecs, "%s%s", codecs.length ? " or " : "", settings_task_name(task));
-    error_set("%s is of the %s task, and only a run of %s is a codec", path_brief(job->held_path),
-              settings_task_name(job->brief.settings.run.task), codecs.data);
+    error_set("%s is of the %s task, and only a run of %s is a codec", path_brief(launch->held_path),
+              settings_task_name(launch->brief.settings.run.task), codecs.data);
     text_free(&codecs);
     return STATUS_BAD_INPUT;
 }
 
-static Status code(const Arguments *arguments, Job *job)
+static Status code(const Arguments *arguments, Launch *launch)
 {
-    Brief *brief = &job->brief;
+    Brief *brief = &launch->brief;
     brief->inputs = arguments->operands + 1;
     brief->input_count = 1;
     snprintf(brief->output, sizeof brief->output, "%s", arguments->operands[2]);
     TRY(check_coding_paths(brief->mode, brief->inputs[0], brief->output));
-    TRY(prepare(arguments, job));
+    TRY(prepare(arguments, launch));
     if (!launch_task(brief->settings.run.task)->is_codec)
-        return refuse_as_codec(job);
-    TRY(job_run(job));
+        return refuse_as_codec(launch);
+    TRY(supervisor_run(launch));
 
-    json_t *coded = json_object_get(job->trainer_result, "coded");
-    json_object_set_new(coded, "checkpoint", control_string(job->held_path));
+    json_t *coded = json_object_get(launch->trainer_result, "coded");
+    json_object_set_new(coded, "checkpoint", control_string(launch->held_path));
     if (arguments->options[OPTION_JSON])
         output_json(coded);
     else
         output_line("Wrote %s with %s: %.0f x %.0f pixels in %s bytes, %.4f bits a pixel", brief->output,
-                    path_brief(job->held_path), output_number(coded, "width"), output_number(coded, "height"),
-                    text_count(control_integer(coded, "bytes")).text, output_number(coded, "bpp"));
+                    path_brief(launch->held_path), output_number(coded, "width"),
+                    output_number(coded, "height"), text_count(control_integer(coded, "bytes")).text,
+                    output_number(coded, "bpp"));
     return STATUS_OK;
 }
 
 Status command_encode(const Arguments *arguments)
 {
-    return job_perform(MODE_ENCODE, code, arguments);
+    return launch_perform(MODE_ENCODE, code, arguments);
 }
 
 Status command_decode(const Arguments *arguments)
 {
-    return job_perform(MODE_DECODE, code, arguments);
+    return launch_perform(MODE_DECODE, code, arguments);
 }

@@ -115,15 +115,15 @@ static Status choose_settings(Init *init, const Arguments *arguments)
     return take_overrides(init, arguments);
 }
 
-static Status try_data(Init *init, const Arguments *arguments, Job *job)
+static Status try_data(Init *init, const Arguments *arguments, Launch *launch)
 {
-    job->brief.settings = init->settings;
-    Status status = trial_run(job);
+    launch->brief.settings = init->settings;
+    Status status = trial_run(launch);
     if (status == STATUS_BAD_INPUT && strstr(error_message(), "data."))
         error_set("%s\nNothing was written; init takes such a key as --set KEY=VALUE", error_message());
     TRY(status);
     DataSettings *data = &init->settings.data;
-    if (data->val_fraction == 0 || trial_can_hold_out(job, data->val_fraction))
+    if (data->val_fraction == 0 || trial_can_hold_out(launch, data->val_fraction))
         return STATUS_OK;
     if (settings_overridden(arguments->overrides, arguments->override_count, "data.val_fraction"))
         return FAIL(STATUS_BAD_INPUT,
@@ -191,7 +191,7 @@ static void report(const Init *init)
     free(word);
 }
 
-static Status run_init(Init *init, const Arguments *arguments, const char *data, Job *job)
+static Status run_init(Init *init, const Arguments *arguments, const char *data, Launch *launch)
 {
     TRY(setting_read_text(schema_find(SCHEMA, "run.task"), arguments->operands[0], &init->settings));
     init->task = &launch_task(init->settings.run.task)->init;
@@ -202,19 +202,19 @@ static Status run_init(Init *init, const Arguments *arguments, const char *data,
     TRY(find_data(init, data));
     TRY(choose_settings(init, arguments));
     if (!init->generated)
-        TRY(try_data(init, arguments, job));
+        TRY(try_data(init, arguments, launch));
     TRY(write_settings(init));
     report(init);
     return STATUS_OK;
 }
 
-static Status initialise(const Arguments *arguments, Job *job)
+static Status initialise(const Arguments *arguments, Launch *launch)
 {
     const char *given = arguments->options[OPTION_DATA];
     Init init = {.folder = path_absolute(arguments->operands[1], NULL), .generated = !given};
     init.file = path_join(init.folder, "run.toml");
     char *data = given ? path_absolute(given, NULL) : path_join(init.folder, GENERATED_FOLDER);
-    Status status = run_init(&init, arguments, data, job);
+    Status status = run_init(&init, arguments, data, launch);
     free(data);
     free(init.folder);
     free(init.file);
@@ -225,5 +225,5 @@ static Status initialise(const Arguments *arguments, Job *job)
 
 Status command_init(const Arguments *arguments)
 {
-    return job_perform(MODE_CHECK, initialise, arguments);
+    return launch_perform(MODE_CHECK, initialise, arguments);
 }

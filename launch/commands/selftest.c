@@ -6,14 +6,14 @@
 
 #include "base/memory.h"
 #include "launch/commands/commands.h"
-#include "launch/supervisor/job.h"
+#include "launch/supervisor/launch.h"
 
 Status command_selftest(const Arguments *arguments)
 {
     const char *report = arguments->options[OPTION_REPORT];
     if (arguments->override_count > 0 && !report)
         return FAIL(STATUS_BAD_INPUT, "--set changes the step that a report times; add --report FILE");
-    const char *start[] = {job_program("trainer"), "--selftest", report ? "--report" : NULL, report};
+    const char *start[] = {launch_program("trainer"), "--selftest", report ? "--report" : NULL, report};
     const char **argv = memory_new(COUNT_OF(start) + (size_t)arguments->override_count + 1, sizeof *argv);
     memcpy(argv, start, sizeof start);
     for (int i = 0; i < arguments->override_count; i++)

@@ -5,7 +5,7 @@
 #include "base/png.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "launch/supervisor/job.h"
+#include "launch/supervisor/launch.h"
 
 enum { INIT_MOST_PATTERNS = 16 };
 
@@ -70,12 +70,12 @@ void fit_image_network(const Survey *survey, const char *small_optimizer, Text *
 
 /* ---- trial.c ---- */
 
-/* Has the loader list the data and load a few samples, under the job's settings, which it changes. Fails if
- * the data cannot be read; what is merely doubtful draws notices. */
-Status trial_run(Job *job);
+/* Has the loader list the data and load a few samples, under the launch's settings, which it changes. Fails
+ * if the data cannot be read; what is merely doubtful draws notices. */
+Status trial_run(Launch *launch);
 
 /* After that: whether this data.val_fraction leaves samples on both sides. */
-bool trial_can_hold_out(const Job *job, double fraction);
+bool trial_can_hold_out(const Launch *launch, double fraction);
 
 /* ---- Generated data ---- */
 

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "ipc/control.h"
 #include "launch/console.h"
+#include "launch/supervisor/supervisor.h"
 
 /* Only the data is on trial, so the network is planned as cheaply as may be. A few samples tell little about
  * the share of bad ones, unless that is most. */
@@ -18,13 +19,13 @@ static void narrow_to_data(Settings *settings)
     settings->checkpoint.best[0] = '\0';
 }
 
-Status trial_run(Job *job)
+Status trial_run(Launch *launch)
 {
-    narrow_to_data(&job->brief.settings);
-    job->brief.glance = true;
-    TRY(job_run(job));
+    narrow_to_data(&launch->brief.settings);
+    launch->brief.glance = true;
+    TRY(supervisor_run(launch));
 
-    const json_t *result = job->loader_result;
+    const json_t *result = launch->loader_result;
     const json_t *bad = json_object_get(result, "bad");
     if (json_array_size(bad) > 0) {
         const json_t *first = json_array_get(bad, 0);
@@ -41,9 +42,9 @@ Status trial_run(Job *job)
     return STATUS_OK;
 }
 
-bool trial_can_hold_out(const Job *job, double fraction)
+bool trial_can_hold_out(const Launch *launch, double fraction)
 {
-    const json_t *lots = json_object_get(job->loader_result, "lots");
+    const json_t *lots = json_object_get(launch->loader_result, "lots");
     return json_number_value(json_object_get(lots, "least")) < fraction &&
            fraction <= json_number_value(json_object_get(lots, "greatest"));
 }

@@ -1,4 +1,6 @@
 /* The run folder: locking it, choosing what to continue from, and making it. */
+#include "launch/supervisor/folder.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,19 +14,27 @@
 #include "base/run_folder.h"
 #include "base/safetensors.h"
 #include "base/text.h"
+#include "launch/console.h"
 #include "launch/record.h"
-#include "launch/supervisor/supervisor.h"
+#include "launch/supervisor/history.h"
 
 static const double ORPHAN_LOOK_SECONDS = 0.02;
 static const double ORPHAN_NOTICE_SECONDS = 1;
 
+void folder_init(Folder *self)
+{
+    self->lock = RUN_LOCK_NONE;
+    self->held = HELD_NONE;
+    memcpy(self->name, self->settings->run.dir, sizeof self->name);
+}
+
 /* A folder that is not yet a run's may be used, as long as that overwrites nothing of the user's. */
-static Status check_unmarked(const Supervisor *self, bool *ours)
+static Status check_unmarked(const Folder *self, bool *ours)
 {
     static const char *const OVERWRITTEN[] = {RUN_SETTINGS, RUN_METRICS, RECORD_STATUS, RECORD_CHOICES};
     const char *folder = self->settings->run.dir;
     if (file_exists(folder))
-        return FAIL_SETTING(self, "run.dir", "the run folder %s is a file; choose another",
+        return FAIL_SETTING(self->launch, "run.dir", "the run folder %s is a file; choose another",
                             path_brief(folder));
     *ours = folder_holds(folder, RUN_SETTINGS)
                 ? folder_has_saved_settings(folder)
@@ -32,30 +42,30 @@ static Status check_unmarked(const Supervisor *self, bool *ours)
     for (size_t i = 0; i < COUNT_OF(OVERWRITTEN) && !*ours; i++)
         if (folder_holds(folder, OVERWRITTEN[i]))
             return FAIL_SETTING(
-                self, "run.dir",
+                self->launch, "run.dir",
                 "%s holds a %s that the run would overwrite; give run.dir a folder of its own",
                 path_brief(folder), OVERWRITTEN[i]);
     return STATUS_OK;
 }
 
-static Status hold(Folder *folder)
+static Status hold(Folder *self)
 {
-    TRY(held_open(folder->name, &folder->held));
-    held_name(folder->held.descriptor, folder->seen);
+    TRY(held_open(self->name, &self->held));
+    held_name(self->held.descriptor, self->seen);
     return STATUS_OK;
 }
 
 /* Orphans end by themselves within their grace. */
-static Status take_lock(Supervisor *self)
+static Status take_lock(Folder *self)
 {
-    const char *folder = self->folder.name;
-    TRY(hold(&self->folder));
-    TRY(lock_take(folder, self->brief->runtime_dir, &self->folder.lock));
+    const char *folder = self->name;
+    TRY(hold(self));
+    TRY(lock_take(folder, self->launch->brief.runtime_dir, &self->lock));
     double start = clock_now();
-    while (!lock_take_writers(&self->folder.lock)) {
+    while (!lock_take_writers(&self->lock)) {
         double waited = clock_now() - start;
         if (waited > ORPHAN_NOTICE_SECONDS)
-            messages_notice(self, "waiting for the stages of the previous launch to finish writing");
+            console_notice_once("waiting for the stages of the previous launch to finish writing");
         if (waited > 2 * self->settings->run.grace_seconds + ORPHAN_NOTICE_SECONDS)
             return FAIL(STATUS_FAILED, "a stage of the previous launch is still writing in %s",
                         path_brief(folder));
@@ -64,51 +74,51 @@ static Status take_lock(Supervisor *self)
     return STATUS_OK;
 }
 
-static Status resume_own(Supervisor *self, const Checkpoint *checkpoint)
+static Status continue_own(Folder *self, const Checkpoint *checkpoint)
 {
-    const char *folder = self->folder.held.path;
+    const char *folder = self->held.path;
     json_t *record = record_read(folder, RECORD_CHOICES);
-    bool other_origin = self->job->from && strcmp(self->folder.origin, control_text(record, "origin")) != 0;
-    snprintf(self->folder.origin, sizeof self->folder.origin, "%s", control_text(record, "origin"));
-    json_object_update(self->brief->choices, json_object_get(record, "choices"));
+    bool other_origin = self->launch->from && strcmp(self->origin, control_text(record, "origin")) != 0;
+    snprintf(self->origin, sizeof self->origin, "%s", control_text(record, "origin"));
+    json_object_update(self->launch->brief.choices, json_object_get(record, "choices"));
     json_decref(record);
     if (other_origin)
         return FAIL(STATUS_BAD_INPUT,
                     "--from needs a new run folder, and %s has checkpoints of its own; add --fresh, or --set "
                     "run.dir=...",
-                    path_brief(self->folder.name));
-    json_object_update_missing_new(self->brief->choices,
+                    path_brief(self->name));
+    json_object_update_missing_new(self->launch->brief.choices,
                                    json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CHOICES), 0, NULL));
-    snprintf(self->brief->checkpoint, sizeof self->brief->checkpoint, "%s", checkpoint_path(checkpoint));
-    self->brief->forget_best = !folder_holds(folder, RUN_BEST);
-    return resume_from(self, checkpoint);
+    snprintf(self->launch->brief.checkpoint, sizeof self->launch->brief.checkpoint, "%s",
+             checkpoint_path(checkpoint));
+    self->launch->brief.forget_best = !folder_holds(folder, RUN_BEST);
+    return resume_from(self->resume, checkpoint);
 }
 
 /* A run that began with --from goes on from its own checkpoints when the same command is given again. */
-static Status choose_start(Supervisor *self, const Checkpoint *from)
+static Status choose_start(Folder *self, const Checkpoint *from)
 {
     if (from)
-        snprintf(self->folder.origin, sizeof self->folder.origin, "%s",
-                 checkpoint_metadata(from, SAFETENSORS_CHECKSUM));
+        snprintf(self->origin, sizeof self->origin, "%s", checkpoint_metadata(from, SAFETENSORS_CHECKSUM));
     Checkpoint *own = NULL;
-    bool continues = self->folder.lock.supervisor >= 0 && !self->job->fresh;
+    bool continues = self->lock.supervisor >= 0 && !self->launch->fresh;
     if (continues)
-        TRY(run_folder_resume(self->folder.held.path, console_notice_text, &own));
+        TRY(run_folder_resume(self->held.path, console_notice_text, &own));
     if (own) {
-        Status status = resume_own(self, own);
+        Status status = continue_own(self, own);
         checkpoint_close(own);
         return status;
     }
     if (continues)
-        TRY(history_protect(self->folder.held.path));
+        TRY(history_protect(self->held.path));
     if (!from)
         return STATUS_OK;
-    self->brief->forget_best = true;
-    TRY(job_hold_checkpoint(self->job, from));
-    return resume_from(self, from);
+    self->launch->brief.forget_best = true;
+    TRY(launch_hold_checkpoint(self->launch, from));
+    return resume_from(self->resume, from);
 }
 
-Status folder_survey(Supervisor *self)
+Status folder_survey(Folder *self)
 {
     const char *folder = self->settings->run.dir;
     bool ours = lock_marks(folder);
@@ -117,10 +127,10 @@ Status folder_survey(Supervisor *self)
     if (ours)
         TRY(take_lock(self));
     char *own_settings = path_join(folder, RUN_SETTINGS);
-    self->folder.holds_source = file_is_same(own_settings, self->job->file);
+    self->holds_source = file_is_same(own_settings, self->launch->file);
     free(own_settings);
     Checkpoint *from = NULL;
-    Status status = self->job->from ? checkpoint_open(self->job->from, &from) : STATUS_OK;
+    Status status = self->launch->from ? checkpoint_open(self->launch->from, &from) : STATUS_OK;
     if (status != STATUS_OK)
         return FAIL(status == STATUS_DAMAGED ? STATUS_BAD_INPUT : status, "--from: %s", error_message());
     status = choose_start(self, from);
@@ -144,9 +154,9 @@ static char *stamped_name(const char *folder)
     return name;
 }
 
-static Status move_aside(Supervisor *self)
+static Status move_aside(Folder *self)
 {
-    const char *folder = self->folder.name;
+    const char *folder = self->name;
     char *aside = stamped_name(folder);
     Status status = STATUS_OK;
     if (rename(folder, aside) == 0)
@@ -155,29 +165,29 @@ static Status move_aside(Supervisor *self)
         status = FAIL_ERRNO(errno, "cannot move %s aside", path_brief(folder));
     free(aside);
     folder_close(self);
-    memcpy(self->folder.name, self->settings->run.dir, sizeof self->folder.name);
+    memcpy(self->name, self->settings->run.dir, sizeof self->name);
     return status;
 }
 
 /* A node that follows has only its logs in the folder, and so comes here without having locked it. */
-Status folder_make_within(Folder *folder, const char *name)
+Status folder_make_within(Folder *self, const char *name)
 {
-    if (folder->held.descriptor < 0) {
-        TRY(folder_make(folder->name));
-        TRY(hold(folder));
+    if (self->held.descriptor < 0) {
+        TRY(folder_make(self->name));
+        TRY(hold(self));
     }
-    char *path = path_join(folder->held.path, name);
+    char *path = path_join(self->held.path, name);
     Status status = folder_make(path);
     free(path);
     return status;
 }
 
-static Status copy_origin(const Supervisor *self)
+static Status copy_origin(const Folder *self)
 {
-    const char *folder = self->folder.held.path;
-    char *step = run_folder_step_path(folder, control_integer(self->folder.resumed, "step"));
+    const char *folder = self->held.path;
+    char *step = run_folder_step_path(folder, control_integer(self->resume->checkpoint, "step"));
     char *last = path_join(folder, RUN_LAST);
-    Status status = file_link(self->brief->checkpoint, step);
+    Status status = file_link(self->launch->brief.checkpoint, step);
     if (status == STATUS_OK)
         status = file_link(step, last);
     free(step);
@@ -185,9 +195,9 @@ static Status copy_origin(const Supervisor *self)
     return status;
 }
 
-static Status make_and_lock(Supervisor *self)
+static Status make_and_lock(Folder *self)
 {
-    const char *folder = self->folder.name;
+    const char *folder = self->name;
     bool taken = lock_marks(folder);
     if (folder_make(folder) != STATUS_OK)
         return FAIL(STATUS_FAILED, "%s; set run.dir to where the run may write", error_message());
@@ -196,53 +206,70 @@ static Status make_and_lock(Supervisor *self)
                  : STATUS_OK;
 }
 
-static Status furnish(Supervisor *self)
+static Status furnish(Folder *self, json_t *record)
 {
-    const char *folder = self->folder.held.path;
-    TRY(folder_make_within(&self->folder, RUN_CHECKPOINTS));
-    self->folder.writable = true;
+    const char *folder = self->held.path;
+    TRY(folder_make_within(self, RUN_CHECKPOINTS));
+    self->writable = true;
     folder_open_logs(self);
     /* The settings in force are those that the weights came from, so a launch that makes no step has none. */
-    if (!resume_is_idle(self) || !folder_holds(folder, RUN_SETTINGS))
+    if (!resume_is_idle(self->resume) || !folder_holds(folder, RUN_SETTINGS))
         folder_save_settings(self, false);
-    folder_save_status(self);
+    folder_save_status(self, record);
     folder_save_choices(self);
     return STATUS_OK;
 }
 
-Status folder_open(Supervisor *self)
+Status folder_open(Folder *self, json_t *record)
 {
-    if (self->job->fresh && self->folder.lock.supervisor >= 0)
+    if (self->launch->fresh && self->lock.supervisor >= 0)
         TRY(move_aside(self));
-    if (self->folder.lock.supervisor < 0)
+    if (self->lock.supervisor < 0)
         TRY(make_and_lock(self));
-    const char *folder = self->folder.held.path;
+    const char *folder = self->held.path;
     folder_sweep(folder);
-    TRY(furnish(self));
-    if (self->job->held_descriptor >= 0)
+    TRY(furnish(self, record));
+    if (self->launch->held_descriptor >= 0)
         TRY(copy_origin(self));
-    if (self->folder.resumed)
+    if (self->resume->checkpoint)
         run_folder_mark_checkpointed(folder);
     return STATUS_OK;
 }
 
-Status folder_replace(Supervisor *self)
+Status folder_replace(Folder *self, json_t *record)
 {
-    Folder *folder = &self->folder;
-    lock_release(&folder->lock);
-    bool name_is_taken = lock_marks(folder->name) ||
-                         (folder_exists(folder->name) && !file_is_same(folder->name, folder->held.path));
+    lock_release(&self->lock);
+    bool name_is_taken =
+        lock_marks(self->name) || (folder_exists(self->name) && !file_is_same(self->name, self->held.path));
     if (name_is_taken) {
-        char *name = stamped_name(folder->name);
-        snprintf(folder->name, sizeof folder->name, "%s", name);
+        char *name = stamped_name(self->name);
+        snprintf(self->name, sizeof self->name, "%s", name);
         free(name);
     }
     TRY(make_and_lock(self));
-    return furnish(self);
+    return furnish(self, record);
 }
 
-void folder_close(Supervisor *self)
+bool folder_follow_move(Folder *self)
 {
-    lock_release(&self->folder.lock);
-    held_close(&self->folder.held);
+    char now[PATH_MAX];
+    held_name(self->held.descriptor, now);
+    if (strcmp(now, self->seen) == 0 || !file_is_same(now, self->held.path))
+        return false;
+    console_notice("%s has been moved to %s, and the run goes on there", path_brief(self->name),
+                   path_brief(now));
+    memcpy(self->seen, now, sizeof now);
+    memcpy(self->name, now, sizeof now);
+    if (self->holds_source) {
+        char *file = path_join(now, RUN_SETTINGS);
+        snprintf(self->launch->file, sizeof self->launch->file, "%s", file);
+        free(file);
+    }
+    return true;
+}
+
+void folder_close(Folder *self)
+{
+    lock_release(&self->lock);
+    held_close(&self->held);
 }

@@ -1,5 +1,7 @@
 /* Tells a run that died before its first checkpoint, and may start again, from one whose checkpoints are
  * gone, whose metrics a new start would erase. */
+#include "launch/supervisor/history.h"
+
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,8 +9,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/run_folder.h"
+#include "ipc/control.h"
 #include "launch/record.h"
-#include "launch/supervisor/supervisor.h"
 
 enum { LOG_MAX_BYTES = 256 << 20 };
 

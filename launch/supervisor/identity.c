@@ -1,10 +1,13 @@
-/* What a follower must have in common with the leader: its version, settings, devices and data. */
+/* Compares two nodes: their versions, settings, devices and data. */
+#include "launch/supervisor/identity.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
-#include "launch/supervisor/roles.h"
+#include "base/text.h"
+#include "ipc/control.h"
 
 /* The data is compared by its index, so it may lie elsewhere. */
 bool identity_is_local(const char *key)
@@ -25,11 +28,11 @@ typedef struct {
 
 enum { IDENTITY_COUNTS = 5 };
 
-static void list_counts(const Supervisor *self, Count counts[IDENTITY_COUNTS])
+static void list_counts(const Launch *launch, Count counts[IDENTITY_COUNTS])
 {
-    const Brief *brief = self->brief;
+    const Brief *brief = &launch->brief;
     const Count own[IDENTITY_COUNTS] = {
-        {"nodes", "--nodes", self->job->cluster.nodes},
+        {"nodes", "--nodes", launch->cluster.nodes},
         {"gpus", "the number of GPUs in use", brief->device == DEVICE_CUDA ? brief->local_ranks : 0},
         {"train_samples", "the number of training samples in its data", brief->dataset.train_samples},
         {"val_samples", "the number of validation samples in its data", brief->dataset.val_samples},
@@ -38,26 +41,26 @@ static void list_counts(const Supervisor *self, Count counts[IDENTITY_COUNTS])
     memcpy(counts, own, sizeof own);
 }
 
-json_t *identity_describe(const Supervisor *self)
+json_t *identity_describe(const Launch *launch, const char *leader_address)
 {
-    char *settings = settings_format(self->settings);
+    char *settings = settings_format(&launch->brief.settings);
     json_t *identity =
         json_pack("{ss so ss ss}", "version", MILLRACE_VERSION, "settings", control_string(settings),
-                  "index_hash", self->brief->dataset.index_hash, "leader", self->nodes->link.leader_address);
+                  "index_hash", launch->brief.dataset.index_hash, "leader", leader_address);
     free(settings);
     Count counts[IDENTITY_COUNTS];
-    list_counts(self, counts);
+    list_counts(launch, counts);
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         json_object_set_new(identity, counts[i].key, json_integer(counts[i].value));
     return identity;
 }
 
-static Status compare_settings(const Supervisor *self, const char *text)
+static Status compare_settings(const Launch *launch, const char *text)
 {
     Settings theirs;
     TRY(settings_parse(text, "its settings", &theirs));
     SettingChange *changes;
-    size_t count = settings_compare(self->settings, &theirs, &changes);
+    size_t count = settings_compare(&launch->brief.settings, &theirs, &changes);
     Text differences = {0};
     for (size_t i = 0; i < count; i++)
         if (!identity_is_local(changes[i].key))
@@ -69,21 +72,21 @@ static Status compare_settings(const Supervisor *self, const char *text)
     return status;
 }
 
-Status identity_compare(const Supervisor *self, const json_t *identity)
+Status identity_compare(const Launch *launch, const json_t *identity)
 {
     if (strcmp(control_text(identity, "version"), MILLRACE_VERSION) != 0)
         return FAIL(STATUS_BAD_INPUT, "it runs version %s, and node 0 runs " MILLRACE_VERSION,
                     control_text(identity, "version"));
-    TRY(compare_settings(self, control_text(identity, "settings")));
+    TRY(compare_settings(launch, control_text(identity, "settings")));
     Count ours[IDENTITY_COUNTS];
-    list_counts(self, ours);
+    list_counts(launch, ours);
     for (size_t i = 0; i < COUNT_OF(ours); i++) {
         int64_t theirs = control_integer(identity, ours[i].key);
         if (theirs != ours[i].value)
             return FAIL(STATUS_BAD_INPUT, "%s is %" PRId64 ", and %" PRId64 " on node 0", ours[i].words,
                         theirs, ours[i].value);
     }
-    if (strcmp(control_text(identity, "index_hash"), self->brief->dataset.index_hash) != 0)
+    if (strcmp(control_text(identity, "index_hash"), launch->brief.dataset.index_hash) != 0)
         return FAIL(STATUS_BAD_INPUT, "the file names or labels of its data differ from node 0's");
     return STATUS_OK;
 }

@@ -1,11 +1,12 @@
 /* Fitting a run to what `ulimit` allows each of its processes. */
+#include "launch/supervisor/limits.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/memory.h"
-#include "base/ulimit.h"
-#include "launch/supervisor/supervisor.h"
+#include "base/text.h"
 
 enum {
     OWN_FILES = 40,           /* the standard ones, locks, segments, sockets, and three stages */
@@ -20,7 +21,7 @@ enum {
     LOADER_RESERVE = 256 << 20, /* for its code, its first threads and the images that they hold */
 };
 
-Status limits_prepare(const Supervisor *self)
+Status limits_prepare(const Brief *brief, int decode_threads)
 {
     if (ulimit_of(ULIMIT_ADDRESS_BYTES) != ULIMIT_NONE) {
         char *arenas =
@@ -28,10 +29,8 @@ Status limits_prepare(const Supervisor *self)
         setenv("MALLOC_ARENA_MAX", arenas, false);
         free(arenas);
     }
-    const Brief *brief = self->brief;
-    int64_t threads = resources_threads(self, ROW_LOADER);
     int64_t files = OWN_FILES + FILES_PER_LOCAL_RANK * brief->local_ranks +
-                    MAX(FILES_PER_PEER * brief->ranks, FILES_PER_DECODER * threads);
+                    MAX(FILES_PER_PEER * brief->ranks, FILES_PER_DECODER * decode_threads);
     return ulimit_require(ULIMIT_OPEN_FILES, files, "this run");
 }
 

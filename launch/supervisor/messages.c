@@ -1,36 +1,27 @@
 /* The control socket: who a message is from, and what each kind from a stage means. */
-#include <errno.h>
+#include "launch/supervisor/messages.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
-#include "launch/runtime.h"
-#include "launch/supervisor/nodes.h"
+#include "launch/console.h"
 
 /* A flood must not keep the loop from its ticks. */
-enum { MESSAGES_PER_TURN = 256, MAX_REMEMBERED_NOTICES = 4096 };
-
-void messages_notice(Supervisor *self, const char *text)
-{
-    if (json_object_get(self->notices, text))
-        return;
-    if (json_object_size(self->notices) >= MAX_REMEMBERED_NOTICES)
-        json_object_clear(self->notices);
-    json_object_set_new(self->notices, text, json_true());
-    console_notice("%s", text);
-}
+enum { MESSAGES_PER_TURN = 256 };
 
 static Status take_dataset(Supervisor *self, const json_t *message)
 {
     Dataset dataset = {0};
     TRY(dataset_from_json(json_object_get(message, "dataset"), &dataset));
-    dataset_free(&self->brief->dataset);
-    self->brief->dataset = dataset;
-    snprintf(self->brief->doubt, sizeof self->brief->doubt, "%s", control_text(message, "doubt"));
-    self->indexed = true;
-    return resume_check_classes(self);
+    dataset_free(&self->launch->brief.dataset);
+    self->launch->brief.dataset = dataset;
+    snprintf(self->launch->brief.doubt, sizeof self->launch->brief.doubt, "%s",
+             control_text(message, "doubt"));
+    self->run.indexed = true;
+    return resume_check_classes(&self->resume);
 }
 
 static void on_describe(Supervisor *self, Stage *stage, json_t *message)
@@ -38,12 +29,12 @@ static void on_describe(Supervisor *self, Stage *stage, json_t *message)
     if (stage->life.state != STAGE_BRIEFED || stage->life.written_off)
         return;
     stage->life.state = STAGE_DESCRIBED;
-    Status status = stage->row == ROW_LOADER && !self->indexed ? take_dataset(self, message) : STATUS_OK;
+    Status status = stage->row == ROW_LOADER && !self->run.indexed ? take_dataset(self, message) : STATUS_OK;
     if (status != STATUS_OK)
-        states_fail(self, status);
+        lifecycle_fail(&self->run, status);
     if (stage->row == ROW_TRAINER) {
-        json_decref(self->description);
-        self->description = json_incref(message);
+        json_decref(self->run.description);
+        self->run.description = json_incref(message);
     }
 }
 
@@ -54,15 +45,14 @@ static void on_ready(Supervisor *self, Stage *stage, json_t *message)
     stage->life.state = STAGE_READY;
     stage->life.worked = true;
     if (stage->row == ROW_TRAINER) {
-        self->step = control_integer(message, "step");
-        self->pace.since = self->now;
-        self->pace.since_step = self->step;
-        console_log("%s goes on from step %" PRId64, stage->name, self->step);
-        if (supervisor_follows(self))
-            folder_open_logs(self);
+        self->run.step = control_integer(message, "step");
+        report_restart_pace(&self->report);
+        console_log("%s goes on from step %" PRId64, stage->name, self->run.step);
+        if (launch_follows(self->launch))
+            folder_open_logs(&self->folder);
     }
-    if (!self->begun && stages_all_ready(self)) {
-        self->begun = true;
+    if (!self->run.begun && stages_all_ready(&self->stages)) {
+        self->run.begun = true;
         console_release(STATUS_OK);
     }
 }
@@ -70,18 +60,35 @@ static void on_ready(Supervisor *self, Stage *stage, json_t *message)
 static void on_notice(Supervisor *self, Stage *stage, json_t *message)
 {
     (void)stage;
-    messages_notice(self, control_text(message, "text"));
-    nodes_tell_leader(self, json_incref(message));
+    console_notice_once(control_text(message, "text"));
+    nodes_tell_leader(&self->nodes, json_incref(message));
 }
 
 static void on_failed(Supervisor *self, Stage *stage, json_t *message)
 {
-    deaths_record_failure(self, stage, message);
+    bool bad_input = control_integer(message, "status") == STATUS_BAD_INPUT;
+    if (!bad_input && !control_flag(message, "final")) {
+        char *cause = string_format("failed (%s)", control_text(message, "text"));
+        deaths_record(&self->deaths, stage, BLAME_FAILED, cause);
+        free(cause);
+        return;
+    }
+    stages_kill(&self->stages, stage);
+    stage->life.written_off = true;
+    launch_adopt_error(self->launch, control_text(message, "text"), bad_input);
+    if (edits_on_trial(&self->edits, stage)) {
+        edits_refuse(&self->edits);
+        self->run.raised[TRIGGER_LOST] |= stage->row >= ROW_TRAINER;
+        return;
+    }
+    stage->wanted = false;
+    self->run.distrusted |= stage->row >= ROW_TRAINER;
+    lifecycle_fail(&self->run, bad_input ? STATUS_BAD_INPUT : STATUS_FAILED);
 }
 
 static void on_result(Supervisor *self, Stage *stage, json_t *message)
 {
-    json_t **result = stage->row == ROW_LOADER ? &self->job->loader_result : &self->job->trainer_result;
+    json_t **result = stage->row == ROW_LOADER ? &self->launch->loader_result : &self->launch->trainer_result;
     if (stage->row <= ROW_TRAINER) {
         json_decref(*result);
         *result = json_incref(message);
@@ -94,14 +101,14 @@ static void on_result(Supervisor *self, Stage *stage, json_t *message)
 static void on_progress(Supervisor *self, Stage *stage, json_t *message)
 {
     (void)stage;
-    if (self->brief->mode == MODE_TRAIN)
-        report_progress(self, message);
+    if (self->launch->brief.mode == MODE_TRAIN)
+        report_progress(&self->report, message);
 }
 
 static void on_saved(Supervisor *self, Stage *stage, json_t *message)
 {
     (void)stage;
-    requests_saved(self, message);
+    requests_saved(&self->requests, message);
 }
 
 static void on_done(Supervisor *self, Stage *stage, json_t *message)
@@ -109,11 +116,11 @@ static void on_done(Supervisor *self, Stage *stage, json_t *message)
     stage->life.done = true;
     if (stage->row != ROW_TRAINER)
         return;
-    self->step = control_integer(message, "step");
-    self->complete = strcmp(control_text(message, "reason"), "finished") == 0;
+    self->run.step = control_integer(message, "step");
+    self->run.complete = strcmp(control_text(message, "reason"), "finished") == 0;
     /* A halt that came too late to be heeded must not start the ranks again. */
-    if (strcmp(control_text(message, "reason"), "stop_at") == 0 && self->state == RUN_HALTING)
-        self->raised[EVENT_STOP] = true;
+    if (strcmp(control_text(message, "reason"), "stop_at") == 0 && self->run.state == RUN_HALTING)
+        self->run.raised[TRIGGER_STOP] = true;
 }
 
 static void on_written(Supervisor *self, Stage *stage, json_t *message)
@@ -121,13 +128,13 @@ static void on_written(Supervisor *self, Stage *stage, json_t *message)
     (void)stage;
     console_log("wrote %s", control_text(message, "path"));
     if (!control_flag(message, "best"))
-        self->durable_step = control_integer(message, "step");
+        self->run.durable_step = control_integer(message, "step");
 }
 
 static void on_leave(Supervisor *self, Stage *stage, json_t *message)
 {
     (void)message;
-    stages_tell(self, stage, control_message("left", "{}"));
+    stages_tell(&self->stages, stage, control_message("left", "{}"));
 }
 
 static const struct {
@@ -146,56 +153,37 @@ static void from_stage(Supervisor *self, Stage *stage, json_t *message)
             HANDLERS[i].handle(self, stage, message);
             return;
         }
-    Sender sender = {self->job->cluster.node, stage->row};
-    if (supervisor_follows(self) && stage->row >= ROW_TRAINER)
-        nodes_relay(self, sender, json_incref(message));
+    Sender sender = {self->launch->cluster.node, stage->row};
+    if (launch_follows(self->launch) && stage->row >= ROW_TRAINER)
+        nodes_relay(&self->nodes, sender, json_incref(message));
     else
-        store_serve(self, sender, message);
+        store_serve(&self->store, sender, message);
 }
 
-/* The generation tells a stage's present process from an earlier one whose greeting was under way. */
+/* A command, or a process that has yet to greet. requests.c lists the commands but for one:
+ *
+ *   status {}   <- status {...} */
 static void from_stranger(Supervisor *self, const ControlPeer *peer, const json_t *message)
 {
-    if (!control_is(message, "hello")) {
-        requests_accept(self, peer, message);
-        return;
+    if (control_is(message, "hello")) {
+        stages_greet(&self->stages, peer, message);
+    } else if (control_is(message, "status")) {
+        json_t *status = report_status(&self->report);
+        json_object_set_new(status, "type", json_string("status"));
+        listener_send(&self->listener, peer, status);
+    } else {
+        requests_accept(&self->requests, peer, message);
     }
-    for (int row = 0; row < self->stage_count; row++) {
-        Life *life = &self->stages[row].life;
-        if (life->state == STAGE_SPAWNED && life->generation == control_integer(message, "generation") &&
-            strcmp(self->stages[row].name, control_text(message, "name")) == 0) {
-            life->state = STAGE_GREETED;
-            life->peer = *peer;
-        }
-    }
-}
-
-static Stage *find_sender(Supervisor *self, const ControlPeer *peer)
-{
-    for (int row = 0; row < self->stage_count; row++)
-        if (control_same_peer(&self->stages[row].life.peer, peer))
-            return &self->stages[row];
-    return NULL;
-}
-
-Status messages_listen(Supervisor *self)
-{
-    char *endpoint = runtime_endpoint(self->brief->runtime_dir);
-    Status status = STATUS_OK;
-    if (zmq_bind(self->control, endpoint) != 0)
-        status = FAIL_ERRNO(errno, "cannot listen at %s", endpoint);
-    free(endpoint);
-    return status;
 }
 
 void messages_receive(Supervisor *self)
 {
     for (int i = 0; i < MESSAGES_PER_TURN; i++) {
         ControlPeer peer;
-        json_t *message = control_receive(self->control, &peer, 0);
+        json_t *message = control_receive(self->listener.socket, &peer, 0);
         if (!message)
             return;
-        Stage *stage = find_sender(self, &peer);
+        Stage *stage = stages_find(&self->stages, &peer);
         if (stage)
             from_stage(self, stage, message);
         else

@@ -1,4 +1,4 @@
-/* Several nodes, as one more source of events. On a single node these functions do nothing.
+/* Several nodes, as one more source of triggers. On a single node these functions do nothing.
  *
  * Node 0 leads, and numbers each generation of ranks as a round. Every other node follows: it runs the same
  * state table, but waits for the leader's word to brief its ranks, drops them when the round changes, and
@@ -17,37 +17,47 @@
 
 #include <zmq.h>
 
-#include "launch/supervisor/supervisor.h"
+#include "launch/supervisor/follower.h"
+#include "launch/supervisor/leader.h"
 
 enum { NODES_POLL_ITEMS = 2 };
 
-Status nodes_open(Supervisor *self);
+typedef enum { ROLE_ALONE, ROLE_LEADER, ROLE_FOLLOWER } Role;
+
+typedef struct {
+    Role role; /* which of the two is open */
+    Leader leader;
+    Follower follower;
+} Nodes;
+
+/* `context` is ZeroMQ's. Close it in any case. */
+Status nodes_open(Nodes *self, const Cluster *cluster, void *context);
 
 /* Tells the others how the run has ended here, and waits a while for them to confirm it. */
-void nodes_close(Supervisor *self);
+void nodes_close(Nodes *self);
 
 /* Fills in what to wait on, and returns how many items that took. */
-int nodes_poll_items(const Supervisor *self, zmq_pollitem_t *items);
+int nodes_poll_items(const Nodes *self, zmq_pollitem_t *items);
 
 /* Takes messages, sends beats and notices silence. */
-void nodes_tend(Supervisor *self);
+void nodes_tend(Nodes *self);
 
 /* This node has no ranks at work, and wants a new round. */
-void nodes_assemble(Supervisor *self);
-bool nodes_assembled(const Supervisor *self);
-void nodes_go(Supervisor *self);
+void nodes_assemble(Nodes *self);
+bool nodes_assembled(const Nodes *self);
+void nodes_go(Nodes *self);
 
 /* Whether a leader is there to decide for this node. */
-bool nodes_led(const Supervisor *self);
+bool nodes_led(const Nodes *self);
 
 /* Whether every other node's ranks wait for ranks too. Only the leader can tell. */
-bool nodes_deadlocked(const Supervisor *self);
+bool nodes_deadlocked(const Nodes *self);
 
 /* These take ownership of the message. */
-void nodes_tell_leader(Supervisor *self, json_t *message);
-void nodes_relay(Supervisor *self, Sender process, json_t *message);
+void nodes_tell_leader(Nodes *self, json_t *message);
+void nodes_relay(Nodes *self, Sender process, json_t *message);
 
 /* For the status: NULL on a single node. */
-json_t *nodes_status(const Supervisor *self);
+json_t *nodes_status(const Nodes *self);
 
 #endif

@@ -1,4 +1,6 @@
-/* What "auto" means on this machine: the device, the number of ranks, and the threads of each stage. */
+/* Counts the GPUs, and shares out the cores. */
+#include "launch/supervisor/resources.h"
+
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
@@ -7,8 +9,8 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
-#include "base/machine.h"
-#include "launch/supervisor/supervisor.h"
+#include "ipc/control.h"
+#include "launch/supervisor/child.h"
 
 enum {
     SMALL_MACHINE_CORES = 4,   /* up to here, even the second thread of a core is worth having */
@@ -24,7 +26,7 @@ static int at_least_one(int count)
 /* The trainer counts the GPUs, so that the supervisor never loads a driver. Libraries may print before it. */
 static Status probe(json_t **found)
 {
-    char *argv[] = {job_program("trainer"), "--probe", NULL};
+    char *argv[] = {launch_program("trainer"), "--probe", NULL};
     Child child = CHILD_NONE;
     Status status = child_spawn(&child, argv, NULL, 0);
     free(argv[0]);
@@ -47,9 +49,9 @@ static Status probe(json_t **found)
     return status;
 }
 
-static Status count_devices(Supervisor *self, int64_t *devices)
+static Status count_devices(Resources *self, const Launch *launch, int64_t *devices)
 {
-    DeviceKind wanted = self->settings->run.device;
+    DeviceKind wanted = launch->brief.settings.run.device;
     if (wanted == DEVICE_CPU)
         return STATUS_OK;
     json_t *found = NULL;
@@ -57,7 +59,7 @@ static Status count_devices(Supervisor *self, int64_t *devices)
     *devices = control_integer(found, "devices");
     Status status = STATUS_OK;
     if (*devices == 0 && wanted == DEVICE_CUDA)
-        status = FAIL_SETTING(self, "run.device", "run.device is \"cuda\", but no GPU can be used: %s",
+        status = FAIL_SETTING(launch, "run.device", "run.device is \"cuda\", but no GPU can be used: %s",
                               control_text(found, "reason"));
     else if (*devices == 0)
         snprintf(self->no_gpu, sizeof self->no_gpu, "%s", control_text(found, "reason"));
@@ -65,24 +67,24 @@ static Status count_devices(Supervisor *self, int64_t *devices)
     return status;
 }
 
-Status resources_choose(Supervisor *self)
+Status resources_choose(Resources *self, Launch *launch)
 {
-    Brief *brief = self->brief;
-    const Settings *settings = self->settings;
+    Brief *brief = &launch->brief;
+    const Settings *settings = &brief->settings;
     int64_t devices = 0;
-    TRY(count_devices(self, &devices));
+    TRY(count_devices(self, launch, &devices));
     brief->device = devices > 0 ? DEVICE_CUDA : DEVICE_CPU;
 
     int64_t ranks = settings->run.ranks ? settings->run.ranks : at_least_one((int)devices);
-    if (!supervisor_steps(self))
+    if (!launch_takes_steps(launch))
         ranks = 1;
     if (ranks > BOARD_MAX_RANKS)
-        return FAIL_SETTING(self, "run.ranks", "a node can have at most %d ranks", BOARD_MAX_RANKS);
+        return FAIL_SETTING(launch, "run.ranks", "a node can have at most %d ranks", BOARD_MAX_RANKS);
     brief->local_ranks = (int)ranks;
-    brief->ranks = brief->local_ranks * self->job->cluster.nodes;
-    brief->first_rank = brief->local_ranks * self->job->cluster.node;
+    brief->ranks = brief->local_ranks * launch->cluster.nodes;
+    brief->first_rank = brief->local_ranks * launch->cluster.node;
     if (settings->data.batch < brief->ranks * settings->data.accumulate)
-        return FAIL_SETTING(self, "data.batch",
+        return FAIL_SETTING(launch, "data.batch",
                             "data.batch is %" PRId64 ", too few for %d ranks and data.accumulate = %" PRId64
                             "; raise it, or lower run.ranks",
                             settings->data.batch, brief->ranks, settings->data.accumulate);
@@ -91,26 +93,25 @@ Status resources_choose(Supervisor *self)
     return STATUS_OK;
 }
 
-static int decode_threads(const Supervisor *self)
+static int decode_threads(const Resources *self, const Brief *brief)
 {
     int cores = self->machine.cores;
-    if (self->brief->mode != MODE_CHECK)
-        cores = self->brief->device == DEVICE_CPU ? cores / CPU_CORES_PER_DECODER
-                                                  : cores - self->brief->local_ranks;
+    if (brief->mode != MODE_CHECK)
+        cores = brief->device == DEVICE_CPU ? cores / CPU_CORES_PER_DECODER : cores - brief->local_ranks;
     return MIN(at_least_one(cores), MAX_DEFAULT_DECODERS);
 }
 
-static int compute_threads(const Supervisor *self)
+static int compute_threads(const Resources *self, const Brief *brief)
 {
     const Machine *machine = &self->machine;
     int cores = machine->cores <= SMALL_MACHINE_CORES ? machine->cores : machine->physical_cores;
-    return at_least_one(cores / self->brief->local_ranks);
+    return at_least_one(cores / brief->local_ranks);
 }
 
-int resources_threads(const Supervisor *self, int row)
+int resources_threads(const Resources *self, const Brief *brief, int row)
 {
-    const Settings *settings = self->settings;
+    const Settings *settings = &brief->settings;
     if (row == ROW_LOADER)
-        return settings->data.threads ? (int)settings->data.threads : decode_threads(self);
-    return settings->run.threads ? (int)settings->run.threads : compute_threads(self);
+        return settings->data.threads ? (int)settings->data.threads : decode_threads(self, brief);
+    return settings->run.threads ? (int)settings->run.threads : compute_threads(self, brief);
 }

@@ -1,27 +1,33 @@
-/* Two stores of keys and values: the run's choices, and the posts by which one generation of ranks meets. */
-#include <string.h>
+/* Serves choose, post and fetch (ipc/control.h). */
+#include "launch/supervisor/store.h"
 
-#include "launch/supervisor/nodes.h"
-
-static void answer(Supervisor *self, Sender sender, const char *type, const char *key, json_t *value)
+void store_init(Store *self)
 {
-    json_t *message = control_message(type, "{sssO}", "key", key, "value", value);
-    if (sender.node == self->job->cluster.node)
-        stages_tell(self, &self->stages[sender.row], message);
-    else
-        nodes_relay(self, sender, message);
+    self->posts = json_object();
+    self->fetches = json_object();
 }
 
-static void choose(Supervisor *self, Sender sender, const char *key, json_t *proposal)
+void store_free(Store *self)
 {
-    if (!json_object_get(self->brief->choices, key)) {
-        json_object_set(self->brief->choices, key, proposal);
-        folder_save_choices(self);
+    json_decref(self->posts);
+    json_decref(self->fetches);
+}
+
+static void answer(Store *self, Sender sender, const char *type, const char *key, json_t *value)
+{
+    self->answer(self->context, sender, control_message(type, "{sssO}", "key", key, "value", value));
+}
+
+static void choose(Store *self, Sender sender, const char *key, json_t *proposal)
+{
+    if (!json_object_get(self->choices, key)) {
+        json_object_set(self->choices, key, proposal);
+        folder_save_choices(self->folder);
     }
-    answer(self, sender, "chosen", key, json_object_get(self->brief->choices, key));
+    answer(self, sender, "chosen", key, json_object_get(self->choices, key));
 }
 
-static void post(Supervisor *self, const char *key, json_t *value)
+static void post(Store *self, const char *key, json_t *value)
 {
     json_object_set(self->posts, key, value);
     size_t index;
@@ -33,7 +39,7 @@ static void post(Supervisor *self, const char *key, json_t *value)
     json_object_del(self->fetches, key);
 }
 
-static void fetch(Supervisor *self, Sender sender, const char *key)
+static void fetch(Store *self, Sender sender, const char *key)
 {
     json_t *value = json_object_get(self->posts, key);
     if (value) {
@@ -46,7 +52,7 @@ static void fetch(Supervisor *self, Sender sender, const char *key)
                           json_pack("{sisi}", "node", sender.node, "row", sender.row));
 }
 
-void store_serve(Supervisor *self, Sender sender, const json_t *message)
+void store_serve(Store *self, Sender sender, const json_t *message)
 {
     const char *key = control_text(message, "key");
     json_t *value = json_object_get(message, "value");
@@ -58,7 +64,7 @@ void store_serve(Supervisor *self, Sender sender, const json_t *message)
         fetch(self, sender, key);
 }
 
-void store_clear_posts(Supervisor *self)
+void store_clear_posts(Store *self)
 {
     json_object_clear(self->posts);
     json_object_clear(self->fetches);

@@ -110,6 +110,15 @@ def test_stages_may_not_include_each_other(tmp_path, file, header, allowed):
     assert run(ROOT / "scripts/check-layers.sh", file, cwd=tmp_path).returncode == (0 if allowed else 1)
 
 
+@pytest.mark.parametrize(("second_uses", "allowed"), [("two", True), ("one", False)])
+def test_the_parts_of_the_supervisor_depend_one_way(tmp_path, second_uses, allowed):
+    (tmp_path / "launch/supervisor").mkdir(parents=True)
+    files = {"launch/supervisor/one.h": "two", "launch/supervisor/two.c": second_uses}
+    for file, part in files.items():
+        (tmp_path / file).write_text(f'#include "launch/supervisor/{part}.h"\n')
+    assert run(ROOT / "scripts/check-layers.sh", *files, cwd=tmp_path).returncode == (0 if allowed else 1)
+
+
 def write_idx(path, array):
     header = struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape)
     path.write_bytes(gzip.compress(header + array.astype(np.uint8).tobytes()))
