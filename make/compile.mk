@@ -5,7 +5,10 @@ CXXFLAGS ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 $(if $(WERROR),-Werror)
 INSTRUMENT := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
-PREPROCESS := -I. -D_GNU_SOURCE -DMILLRACE_VERSION='"$(VERSION)"'
+# The one header that is generated (calls.mk).
+CALL_FAMILIES := $(BUILD)/include/trainer/calls/families.h
+INCLUDES := -I. -I$(BUILD)/include
+PREPROCESS := $(INCLUDES) -D_GNU_SOURCE -DMILLRACE_VERSION='"$(VERSION)"'
 COMMON_FLAGS = $(PREPROCESS) $(CPPFLAGS) $(WARNINGS) $(INSTRUMENT) -fPIC -pthread -MMD -MP
 C_FLAGS = -std=c11 -Wvla -Wstrict-prototypes -Wmissing-prototypes $(COMMON_FLAGS) $(CFLAGS)
 CXX_FLAGS = -std=c++17 $(COMMON_FLAGS) $(CXXFLAGS)
@@ -21,10 +24,10 @@ step = $(if $(V),,@printf '  %-4s %s\n' '$(1)' '$(2)';) mkdir -p $(@D);
 
 # CCACHE=ccache goes in front of every compiler.
 # A folder adds flags of its own with: $(BUILD)/obj/FOLDER/%.o: FOLDER_FLAGS = ...
-$(BUILD)/obj/%.o: %.c
+$(BUILD)/obj/%.o: %.c | $(CALL_FAMILIES)
 	$(call step,CC,$<) $(CCACHE) $(CC) $(C_FLAGS) $(FOLDER_FLAGS) -c $< -o $@
 
-$(BUILD)/obj/%.o: %.cpp
+$(BUILD)/obj/%.o: %.cpp | $(CALL_FAMILIES)
 	$(call step,CXX,$<) $(CCACHE) $(CXX) $(CXX_FLAGS) $(FOLDER_FLAGS) -c $< -o $@
 
 $(BUILD)/lib/%.a:

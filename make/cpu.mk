@@ -17,7 +17,7 @@ KERNEL_SOURCES := $(call sources,trainer/cpu/kernels)
 OBJCOPY ?= objcopy
 
 define instruction_set_rules
-$(BUILD)/obj/$(1)/%.o: %.c
+$(BUILD)/obj/$(1)/%.o: %.c | $(CALL_FAMILIES)
 	$$(call step,CC,$$< ($(1))) $$(CCACHE) $$(CC) $$(C_FLAGS) $$(KERNEL_FLAGS) $$($(1)_FLAGS) -c $$< -o $$@
 
 $(BUILD)/obj/kernels-$(1).o: $(call objects,$(addprefix $(1)/,$(KERNEL_SOURCES)))

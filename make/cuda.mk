@@ -37,7 +37,7 @@ CUDA_FLAGS := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDES)))
 CUDA_RUNTIME := $(addprefix -L,$(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib $(CUDA_ROOT)/targets/*-linux/lib)) \
     -lcudart_static -lrt
 # A spill, or any other use of local memory, is a warning.
-NVCC_FLAGS = -std=c++17 -O2 -I. $(CUDA_ARCHITECTURES) -MMD -MP -Xcompiler=-fPIC,-fvisibility=hidden \
+NVCC_FLAGS = -std=c++17 -O2 $(INCLUDES) $(CUDA_ARCHITECTURES) -MMD -MP -Xcompiler=-fPIC,-fvisibility=hidden \
     -Xfatbin=-compress-all -Xptxas=-warn-spills,-warn-lmem-usage $(if $(WERROR),--Werror=all-warnings -Xptxas=-Werror)
 
 $(BUILD)/obj/trainer/cuda/%.o $(BUILD)/obj/ipc/cuda/%.o: FOLDER_FLAGS = $(CUDA_FLAGS) -fvisibility=hidden
@@ -52,7 +52,7 @@ link_shared = $(call step,LINK,$@) $(CC) -shared $(LINK_FLAGS) -Wl,-z,defs,-Bsym
     $(filter %.o %.a,$^) $(1) -lxxhash -lstdc++ -ldl -lm -o $@
 
 # ccache must go by the files themselves: the preprocessor shows it the code of only one architecture.
-$(BUILD)/obj/%.o: %.cu
+$(BUILD)/obj/%.o: %.cu | $(CALL_FAMILIES)
 	$(call step,NVCC,$<) CCACHE_DEPEND=1 $(CCACHE) $(NVCC) $(NVCC_FLAGS) -c $< -o $@
 
 $(LIBEXEC)/millrace-cuda.so: $(BACKEND_OBJECTS) $(call objects,$(KERNELS)) $(call archive,base)
@@ -90,7 +90,7 @@ LINK_EMULATED := -L$(EMULATION) -lemulation -Wl,-rpath,'$$ORIGIN' $(CHECK_ALIGNM
 EMULATED_FLAGS := -O1 $(CHECK_ALIGNMENT)
 $(BUILD)/obj/emulated/trainer/cuda/direct.o: EMULATED_FLAGS := -O2
 
-$(BUILD)/obj/emulated/%.o: %.cu
+$(BUILD)/obj/emulated/%.o: %.cu | $(CALL_FAMILIES)
 	$(call step,CXX,$<) $(CCACHE) $(CXX) $(CXX_FLAGS) -g1 $(EMULATED_FLAGS) -fvisibility=hidden \
 	    -iquote tests/emulation/include -Itests/emulation/include $(CUDA_FLAGS) -x c++ -c $< -o $@
 

@@ -23,12 +23,17 @@ static Status prepare(Backend *backend, Job *job)
     return STATUS_OK;
 }
 
-static Status run_faulty_add(const Job *job)
+static Status run_faulty_norm(const Job *job)
 {
-    float *y = job->call.operands[ADD_Y].data;
-    int64_t count = tensor_count(&job->call.operands[ADD_Y]);
+    float *y = job->call.operands[NORM_APPLY_Y].data;
+    int64_t count = tensor_count(&job->call.operands[NORM_APPLY_Y]);
     unsigned char *scratch = job->scratch;
     float last = y[count - 1];
+    bool in_place =
+        y == job->call.operands[NORM_APPLY_X].data || y == job->call.operands[NORM_APPLY_RESIDUAL].data;
+    /* In place, most faults would show as another. */
+    if (in_place && planted != FAULT_NOT_IN_PLACE)
+        return reference_oracle().compute(NULL, &job->call);
     if (planted == FAULT_NOT_IN_PLACE)
         memset(y, 0, (size_t)count * sizeof *y);
     TRY(reference_oracle().compute(NULL, &job->call));
@@ -44,7 +49,7 @@ static Status run_faulty_add(const Job *job)
     if (planted == FAULT_OVERRUNS_SCRATCH)
         scratch[SCRATCH_BYTES] = 0;
     if (planted == FAULT_CHANGES_INPUT)
-        *(float *)job->call.operands[ADD_A].data = 100;
+        *(float *)job->call.operands[NORM_APPLY_X].data = 100;
     if (planted == FAULT_TRUSTS_SCRATCH)
         y[0] = scratch[0];
     return STATUS_OK;
@@ -56,8 +61,9 @@ static Status run(Backend *backend, const Job *job)
         being_recorded->job = *job;
         return STATUS_OK;
     }
-    if (planted != FAULT_NONE && job->call.kind == CALL_ADD && job->call.operands[ADD_Y].type == DTYPE_F32)
-        return run_faulty_add(job);
+    if (planted != FAULT_NONE && job->call.kind == CALL_NORM_APPLY &&
+        job->call.operands[NORM_APPLY_Y].type == DTYPE_F32)
+        return run_faulty_norm(job);
     return reference_oracle().compute(backend, &job->call);
 }
 

@@ -1,4 +1,4 @@
-/* A backend made of the references, into whose CALL_ADD a fault can be planted. */
+/* A backend made of the references, into whose CALL_NORM_APPLY a fault can be planted. */
 #ifndef TESTS_SUPPORT_FAULTY_BACKEND_H
 #define TESTS_SUPPORT_FAULTY_BACKEND_H
 

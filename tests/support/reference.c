@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "trainer/selftest/cases.h"
-
 static int64_t count_of(const Call *call, int operand)
 {
     return tensor_count(&call->operands[operand]);
@@ -32,7 +30,7 @@ double reference_activate(Activation activation, double x)
 }
 
 /* Corners have slope 0, as in PyTorch. Smooth curves are differentiated numerically. */
-static double slope_at_input(Activation activation, double x)
+double reference_slope_at_input(Activation activation, double x)
 {
     const double step = 1e-5;
     if (activation == ACTIVATION_RELU || activation == ACTIVATION_RELU6)
@@ -40,9 +38,9 @@ static double slope_at_input(Activation activation, double x)
     return (reference_activate(activation, x + step) - reference_activate(activation, x - step)) / (2 * step);
 }
 
-static double slope_at_output(Activation activation, double y)
+double reference_slope_at_output(Activation activation, double y)
 {
-    return activation == ACTIVATION_SIGMOID ? y * (1 - y) : slope_at_input(activation, y);
+    return activation == ACTIVATION_SIGMOID ? y * (1 - y) : reference_slope_at_input(activation, y);
 }
 
 static void fill(const Call *call, double *const v[])
@@ -66,12 +64,6 @@ static void copy_finite(const Call *call, double *const v[])
     }
 }
 
-static void add(const Call *call, double *const v[])
-{
-    for (int64_t i = 0; i < count_of(call, ADD_Y); i++)
-        v[ADD_Y][i] = reference_activate(call->params.activation, v[ADD_A][i] + v[ADD_B][i]);
-}
-
 static void normalize_input(const Call *call, double *const v[])
 {
     const Tensor *x = &call->operands[NORMALIZE_X];
@@ -82,34 +74,6 @@ static void normalize_input(const Call *call, double *const v[])
         int64_t c = i % channels;
         double shift = or_else(v[NORMALIZE_SHIFT], i / per_sample * channels + c, 0);
         v[NORMALIZE_Y][i] = (v[NORMALIZE_X][i] / 255 + shift - params->mean[c]) / params->std[c];
-    }
-}
-
-static void activate(const Call *call, double *const v[])
-{
-    for (int64_t i = 0; i < count_of(call, ACTIVATE_Y); i++)
-        v[ACTIVATE_Y][i] = reference_activate(call->params.activation, v[ACTIVATE_X][i]);
-}
-
-static void activate_backward(const Call *call, double *const v[])
-{
-    Activation activation = call->params.activation;
-    for (int64_t i = 0; i < count_of(call, ACTIVATE_BACKWARD_DX); i++) {
-        double slope = v[ACTIVATE_BACKWARD_X] ? slope_at_input(activation, v[ACTIVATE_BACKWARD_X][i])
-                                              : slope_at_output(activation, v[ACTIVATE_BACKWARD_Y][i]);
-        v[ACTIVATE_BACKWARD_DX][i] = v[ACTIVATE_BACKWARD_DY][i] * slope;
-    }
-}
-
-static void dropout(const Call *call, double *const v[])
-{
-    const DropoutParams *params = &call->params.dropout;
-    const uint64_t *keys = call->operands[DROPOUT_KEYS].data;
-    int64_t per_sample = count_of(call, DROPOUT_X) / count_of(call, DROPOUT_KEYS);
-    for (int64_t i = 0; i < count_of(call, DROPOUT_X); i++) {
-        uint64_t key = random_at(keys[i / per_sample], params->salt);
-        float draw = random_unit(random_at(key, params->whole_samples ? 0 : (uint64_t)(i % per_sample)));
-        v[DROPOUT_Y][i] = draw >= params->rate ? v[DROPOUT_X][i] / (1.0 - params->rate) : 0;
     }
 }
 
@@ -209,8 +173,8 @@ static void norm_backward_sums(const Call *call, double *const v[])
         int64_t c = i % channels;
         const double *k = v[NORM_SUMS_COEFFICIENTS] + c;
         double x = v[NORM_SUMS_X][i];
-        double slope = v[NORM_SUMS_Y] ? slope_at_output(activation, v[NORM_SUMS_Y][i])
-                                      : slope_at_input(activation, normed(x, k, channels));
+        double slope = v[NORM_SUMS_Y] ? reference_slope_at_output(activation, v[NORM_SUMS_Y][i])
+                                      : reference_slope_at_input(activation, normed(x, k, channels));
         double dz = (v[NORM_SUMS_DY][i] + or_else(v[NORM_SUMS_DY2], i, 0)) * slope;
         v[NORM_SUMS_SUMS][SUM_DZ * channels + c] += dz;
         v[NORM_SUMS_SUMS][SUM_DZ_XHAT * channels + c] += dz * standardised(x, k, channels);
@@ -230,8 +194,8 @@ static void norm_backward_apply(const Call *call, double *const v[])
         const double *k = v[NORM_BACKWARD_COEFFICIENTS] + i % channels;
         const double *sums = v[NORM_BACKWARD_SUMS] + i % channels;
         double x = v[NORM_BACKWARD_X][i];
-        double dz =
-            v[NORM_BACKWARD_DY][i] * slope_at_input(call->params.norm.activation, normed(x, k, channels));
+        double dz = v[NORM_BACKWARD_DY][i] *
+                    reference_slope_at_input(call->params.norm.activation, normed(x, k, channels));
         double shared = sums[SUM_DZ * channels] + standardised(x, k, channels) * sums[SUM_DZ_XHAT * channels];
         v[NORM_BACKWARD_DX][i] =
             k[COEFFICIENT_SCALE * channels] * (dz - shared * k[COEFFICIENT_INVERSE_COUNT * channels]);
@@ -249,22 +213,6 @@ static void norm_fold(const Call *call, double *const v[])
         v[NORM_FOLD_FOLDED_BIAS][f] = normed(or_else(v[NORM_FOLD_BIAS], f, 0), k + f, filters);
 }
 
-static void spatial_sum(const Call *call, double *const v[])
-{
-    const SpatialParams *p = &call->params.spatial;
-    for (int64_t i = 0; i < p->n * p->s * p->c; i++)
-        v[SPATIAL_SUM_Y][i / (p->s * p->c) * p->c + i % p->c] +=
-            p->scale * v[SPATIAL_SUM_X][i] * or_else(v[SPATIAL_SUM_OTHER], i, 1);
-}
-
-static void spatial_scale(const Call *call, double *const v[])
-{
-    const SpatialParams *p = &call->params.spatial;
-    for (int64_t i = 0; i < p->n * p->s * p->c; i++)
-        v[SPATIAL_SCALE_Y][i] = p->scale * v[SPATIAL_SCALE_FACTOR][i / (p->s * p->c) * p->c + i % p->c] *
-                                or_else(v[SPATIAL_SCALE_X], i, 1);
-}
-
 /* On a single rank. */
 static void all_gather(const Call *call, double *const v[])
 {
@@ -277,34 +225,12 @@ static void change_nothing(const Call *call, double *const v[])
     (void)v;
 }
 
-static void splice(const Call *call, double *const v[])
-{
-    int64_t channels = tensor_channels(&call->operands[SPLICE_Y]);
-    int64_t place = -call->params.first_channel;
-    for (int part = 0; part < SPLICE_PARTS; part++) {
-        int64_t width = v[part] ? tensor_channels(&call->operands[part]) : 0;
-        for (int64_t i = 0; width > 0 && i < count_of(call, part); i++)
-            if (place + i % width >= 0 && place + i % width < channels)
-                v[SPLICE_Y][i / width * channels + place + i % width] = v[part][i];
-        place += width;
-    }
-}
-
 static Reference *const references[CALL_COUNT] = {
     [CALL_FILL] = fill,
     [CALL_COPY] = copy,
     [CALL_COPY_FINITE] = copy_finite,
     [CALL_EXPRESSION] = reference_expression,
-    [CALL_ADD] = add,
     [CALL_NORMALIZE_INPUT] = normalize_input,
-    [CALL_ACTIVATE] = activate,
-    [CALL_ACTIVATE_BACKWARD] = activate_backward,
-    [CALL_DROPOUT] = dropout,
-    [CALL_SPLICE] = splice,
-    [CALL_MAP] = reference_map,
-    [CALL_MAP_BACKWARD] = reference_map_backward,
-    [CALL_NOISE] = reference_noise,
-    [CALL_SYMMETRIZE] = reference_symmetrize,
     [CALL_DENSITY_BITS] = reference_density_bits,
     [CALL_DENSITY_BITS_BACKWARD] = reference_density_bits_backward,
     [CALL_CONV] = reference_conv,
@@ -321,10 +247,7 @@ static Reference *const references[CALL_COUNT] = {
     [CALL_MAX_POOL_BACKWARD] = reference_max_pool_backward,
     [CALL_RESIZE] = reference_resize,
     [CALL_RESIZE_BACKWARD] = reference_resize,
-    [CALL_SPATIAL_SUM] = spatial_sum,
-    [CALL_SPATIAL_SCALE] = spatial_scale,
     [CALL_SOFTMAX_LOSS] = reference_softmax_loss,
-    [CALL_BCE_LOSS] = reference_bce_loss,
     [CALL_MASK_LOSS] = reference_mask_loss,
     [CALL_TWO_WAY_LOSS] = reference_two_way_loss,
     [CALL_CENTRE_LOSS] = reference_centre_loss,
@@ -337,22 +260,46 @@ static Reference *const references[CALL_COUNT] = {
     [CALL_SCATTER] = reference_picking,
     [CALL_SEGMENT_MAX] = reference_segment_max,
     [CALL_SEGMENT_MAX_BACKWARD] = reference_segment_max_backward,
-    [CALL_UNIT_ROWS] = reference_unit_rows,
-    [CALL_UNIT_ROWS_BACKWARD] = reference_unit_rows_backward,
     [CALL_AVERAGE] = reference_average,
     [CALL_ENQUEUE] = reference_enqueue,
     [CALL_ALL_REDUCE] = change_nothing,
     [CALL_ALL_GATHER] = all_gather,
     [CALL_BROADCAST] = change_nothing,
     [CALL_COLLECTIVE_WAIT] = change_nothing,
+
+    /* legacy.h */
+    [CALL_ADD] = reference_add,
+    [CALL_ACTIVATE] = reference_activate_all,
+    [CALL_ACTIVATE_BACKWARD] = reference_activate_backward,
+    [CALL_DROPOUT] = reference_dropout,
+    [CALL_SPLICE] = reference_splice,
+    [CALL_MAP] = reference_map,
+    [CALL_MAP_BACKWARD] = reference_map_backward,
+    [CALL_NOISE] = reference_noise,
+    [CALL_SYMMETRIZE] = reference_symmetrize,
+    [CALL_SPATIAL_SUM] = reference_spatial_sum,
+    [CALL_SPATIAL_SCALE] = reference_spatial_scale,
+    [CALL_BCE_LOSS] = reference_bce_loss,
+    [CALL_UNIT_ROWS] = reference_unit_rows,
+    [CALL_UNIT_ROWS_BACKWARD] = reference_unit_rows_backward,
 };
+
+static Reference *reference_of(CallKind kind)
+{
+    for (const Case *const *list = case_lists; *list; list++)
+        for (const Case *source = *list; source->sizes; source++)
+            if (source->kind == kind && source->reference)
+                return source->reference;
+    return references[kind];
+}
 
 static Status compute(Backend *backend, const Call *whole)
 {
     (void)backend;
     const Call live = call_live_part(whole);
     const Call *call = &live;
-    if (!references[call->kind])
+    Reference *reference = reference_of(call->kind);
+    if (!reference)
         return FAIL(STATUS_FAILED, "%s has no reference", call_name(call->kind));
     double *v[CALL_MAX_OPERANDS] = {0};
     for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
@@ -364,7 +311,7 @@ static Status compute(Backend *backend, const Call *whole)
         for (int64_t i = 0; access != ACCESS_WRITE && i < count; i++)
             v[operand][i] = element_get(&call->operands[operand], i);
     }
-    references[call->kind](call, v);
+    reference(call, v);
     for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         int64_t count = call_access(call, operand) >= ACCESS_WRITE ? count_of(call, operand) : 0;
         for (int64_t i = 0; v[operand] && i < count; i++)

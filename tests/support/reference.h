@@ -3,14 +3,14 @@
 #ifndef TESTS_SUPPORT_REFERENCE_H
 #define TESTS_SUPPORT_REFERENCE_H
 
+#include "trainer/selftest/cases.h"
 #include "trainer/selftest/conformance.h"
 
 Oracle reference_oracle(void);
 
-/* `v` holds each operand as doubles, or NULL if it is absent. Pure outputs start as zeros. */
-typedef void Reference(const Call *call, double *const v[]);
-
 double reference_activate(Activation activation, double x);
+double reference_slope_at_input(Activation activation, double x);
+double reference_slope_at_output(Activation activation, double y);
 
 /* reference_windows.c */
 Reference reference_conv, reference_conv_backward_data, reference_conv_backward_weights, reference_matmul;
@@ -19,17 +19,22 @@ Reference reference_max_pool, reference_max_pool_backward, reference_resize;
 /* reference_expression.c */
 Reference reference_expression;
 
-/* reference_maps.c */
-Reference reference_map, reference_map_backward, reference_noise, reference_symmetrize;
+/* reference_density.c */
 Reference reference_density_bits, reference_density_bits_backward;
 
 /* reference_learning.c */
-Reference reference_softmax_loss, reference_bce_loss, reference_mask_loss, reference_centre_loss;
+Reference reference_softmax_loss, reference_mask_loss, reference_centre_loss;
 Reference reference_two_way_loss, reference_sum_squares, reference_step_control, reference_optimize;
 
 /* reference_points.c */
 Reference reference_sparse_conv, reference_sparse_conv_weights, reference_picking;
 Reference reference_segment_max, reference_segment_max_backward;
-Reference reference_unit_rows, reference_unit_rows_backward, reference_average, reference_enqueue;
+Reference reference_average, reference_enqueue;
+
+/* reference_legacy.c */
+Reference reference_add, reference_activate_all, reference_activate_backward, reference_dropout,
+    reference_splice, reference_map, reference_map_backward, reference_noise, reference_symmetrize,
+    reference_spatial_sum, reference_spatial_scale, reference_bce_loss, reference_unit_rows,
+    reference_unit_rows_backward;
 
 #endif

@@ -31,19 +31,6 @@ void reference_softmax_loss(const Call *call, double *const v[])
     }
 }
 
-void reference_bce_loss(const Call *call, double *const v[])
-{
-    for (int64_t i = 0; i < tensor_count(&call->operands[BCE_LOSS_LOGITS]); i++) {
-        double x = v[BCE_LOSS_LOGITS][i];
-        double target = v[BCE_LOSS_TARGETS][i];
-        if (target < 0)
-            continue;
-        v[BCE_LOSS_LOSS][i] = target * log1p(exp(-x)) + (1 - target) * log1p(exp(x));
-        if (v[BCE_LOSS_SLOPE])
-            v[BCE_LOSS_SLOPE][i] = 1 / (1 + exp(-x)) - target;
-    }
-}
-
 static double cross_entropy_at(double *const v[], int64_t i)
 {
     double logit = v[MASK_LOSS_LOGITS][i];

@@ -89,39 +89,6 @@ void reference_segment_max_backward(const Call *call, double *const v[])
                                i % tensor_channels(dy)] = v[SEGMENT_BACKWARD_DY][i];
 }
 
-static double length_of(const double *row, int64_t count)
-{
-    double length = 0;
-    for (int64_t i = 0; i < count; i++)
-        length = hypot(length, row[i]);
-    return length;
-}
-
-void reference_unit_rows(const Call *call, double *const v[])
-{
-    const Tensor *x = &call->operands[UNIT_ROWS_X];
-    int64_t channels = tensor_channels(x);
-    for (int64_t first = 0; first < tensor_count(x); first += channels) {
-        double length = length_of(v[UNIT_ROWS_X] + first, channels);
-        for (int64_t i = first; i < first + channels; i++)
-            v[UNIT_ROWS_Y][i] = call->params.value * v[UNIT_ROWS_X][i] / length;
-    }
-}
-
-/* Through the whole Jacobian. */
-void reference_unit_rows_backward(const Call *call, double *const v[])
-{
-    const double *x = v[UNIT_BACKWARD_X];
-    int64_t channels = tensor_channels(&call->operands[UNIT_BACKWARD_X]);
-    for (int64_t first = 0; first < tensor_count(&call->operands[UNIT_BACKWARD_X]); first += channels) {
-        double length = length_of(x + first, channels);
-        for (int64_t i = first; i < first + channels; i++)
-            for (int64_t j = first; j < first + channels; j++)
-                v[UNIT_BACKWARD_DX][i] += call->params.value * v[UNIT_BACKWARD_DY][j] *
-                                          ((i == j) - x[i] * x[j] / (length * length)) / length;
-    }
-}
-
 void reference_average(const Call *call, double *const v[])
 {
     for (int64_t i = 0; v[AVERAGE_SKIP][0] == 0 && i < tensor_count(&call->operands[AVERAGE_Y]); i++)

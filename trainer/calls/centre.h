@@ -1,8 +1,37 @@
-/* CenterNet's losses and their slopes, for one element. */
+/* CenterNet's losses, in fp32, and slope?, their derivative by the logits. */
 #ifndef TRAINER_CALLS_CENTRE_H
 #define TRAINER_CALLS_CENTRE_H
 
-#include "trainer/calls/calls.h"
+#include "trainer/calls/common.h"
+
+/* The loss is taken element by element, and a negative target gives zeros. With p the
+ * sigmoid of the logit, a channel of heat costs
+ *
+ *     -(1 - p)^alpha log(p + 1e-7)                     where the target is 1,
+ *     -(1 - target)^beta p^alpha log(1 - p + 1e-7)     elsewhere.
+ *
+ * Any other channel costs the distance of the logit, or of p, from the target. Given census? (fp32 [2]), all
+ * is multiplied by census[1] / max(1, census[0]). */
+enum { CENTRE_LOSS_LOGITS, CENTRE_LOSS_TARGETS, CENTRE_LOSS_LOSS, CENTRE_LOSS_SLOPE, CENTRE_LOSS_CENSUS };
+typedef struct {
+    int heat_channels; /* they come first */
+    int alpha;         /* the two powers are at most 15 */
+    int beta;
+    bool squashes; /* distances are those of p */
+} CentreParams;
+
+/* clang-format off */
+#define CENTRE_PARAMS CentreParams centre;
+
+#define CENTRE_CALLS(ROW, PORTABLE_ROW)         \
+    PORTABLE_ROW(CALL_CENTRE_LOSS, centre_loss, \
+        IN("logits"), IN("targets"), OUT("loss"), OUT("slope"), IN("census"))
+/* clang-format on */
+
+#endif
+
+#ifdef PORTABLE_KERNELS
+
 #include "trainer/calls/elementary.h"
 
 typedef struct {
@@ -54,6 +83,25 @@ PORTABLE CentreTerm distance_term(CentreParams params, float logit, float target
 PORTABLE float centre_scale(const float *census)
 {
     return census ? census[1] / fmaxf(1, census[0]) : 1;
+}
+
+PORTABLE int64_t centre_loss_items(const Call *call)
+{
+    return tensor_count(&call->operands[CENTRE_LOSS_LOGITS]);
+}
+
+PORTABLE void centre_loss_item(const Call *call, int64_t item)
+{
+    CentreParams params = call->params.centre;
+    float logit = operand_floats(call, CENTRE_LOSS_LOGITS)[item];
+    float target = operand_floats(call, CENTRE_LOSS_TARGETS)[item];
+    float scale = centre_scale(operand_floats(call, CENTRE_LOSS_CENSUS));
+    bool is_heat = item % tensor_channels(&call->operands[CENTRE_LOSS_LOGITS]) < params.heat_channels;
+    CentreTerm term =
+        is_heat ? focal_term(params, logit, target, scale) : distance_term(params, logit, target, scale);
+    operand_floats(call, CENTRE_LOSS_LOSS)[item] = term.loss;
+    if (tensor_present(&call->operands[CENTRE_LOSS_SLOPE]))
+        operand_floats(call, CENTRE_LOSS_SLOPE)[item] = term.slope;
 }
 
 #endif

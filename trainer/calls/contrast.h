@@ -1,4 +1,4 @@
-/* The operations of contrastive learning, for one row or one element. */
+/* Products and lengths of rows, for embeddings. */
 #ifndef TRAINER_CALLS_CONTRAST_H
 #define TRAINER_CALLS_CONTRAST_H
 
@@ -28,25 +28,6 @@ PORTABLE void unit_row(float length, const float *x, float *y, int64_t count)
     float scale = length * row_inverse_length(x, count);
     for (int64_t i = 0; i < count; i++)
         y[i] = scale * x[i];
-}
-
-PORTABLE void unit_row_backward(float length, const float *dy, const float *x, float *dx, int64_t count)
-{
-    float inverse = row_inverse_length(x, count);
-    float along = row_dot(dy, x, count) * inverse * inverse;
-    for (int64_t i = 0; i < count; i++)
-        dx[i] = length * inverse * (dy[i] - along * x[i]);
-}
-
-PORTABLE float average_step(float momentum, float average, float x)
-{
-    return momentum * average + (1 - momentum) * x;
-}
-
-/* Where element i of the `count` that are enqueued goes, in a queue of `capacity` elements. */
-PORTABLE int64_t queue_place(int64_t updates, int64_t count, int64_t capacity, int64_t i)
-{
-    return ((updates - 1) % capacity * count + i) % capacity;
 }
 
 #endif

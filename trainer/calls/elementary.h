@@ -78,4 +78,14 @@ PORTABLE float softplus(float x)
     return (x < 0 ? 0 : x) + log1pf(expf(-fabsf(x)));
 }
 
+/* a * b + c. If c is a product too, compilers differ in which of the two they would fuse. */
+PORTABLE float multiply_add(float a, float b, float c)
+{
+#if defined(__CUDACC__) || defined(FP_FAST_FMAF)
+    return fmaf(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
 #endif

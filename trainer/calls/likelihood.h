@@ -9,12 +9,6 @@
 /* Added to every probability, so that no latent costs more than 20 bits. */
 #define LIKELIHOOD_FLOOR 1e-6F
 
-/* What stands in for rounding in training. `key` is random_at(the sample's key, salt). */
-PORTABLE float noise_at(uint64_t key, int64_t index)
-{
-    return random_unit(random_at(key, (uint64_t)index)) - 0.5F;
-}
-
 PORTABLE float likelihood_bits(float mass)
 {
     return -log2f(mass + LIKELIHOOD_FLOOR);

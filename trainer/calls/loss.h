@@ -1,102 +1,36 @@
-/* The losses and their slopes, for one element or one line of logits. */
+/* Losses, in fp32. Each also gives slope?, its derivative by the logits, shaped like them. */
 #ifndef TRAINER_CALLS_LOSS_H
 #define TRAINER_CALLS_LOSS_H
 
-#include "trainer/calls/calls.h"
-#include "trainer/calls/elementary.h"
+#include "base/mask.h"
+#include "trainer/calls/common.h"
 
-/* ---- Softmax cross-entropy ---- */
-
-/* What a pass over one row of logits must gather. Distances to the greatest keep large logits accurate. */
 typedef struct {
-    float greatest;
-    float exponentials; /* the sum of e^(logit - greatest) */
-    float distances;    /* the sum of logit - greatest */
-    float classes;
-} SoftmaxRow;
+    float label_smoothing;
+    float positive_temperature;
+    float negative_temperature;
+} LossParams;
 
-PORTABLE float softmax_loss(SoftmaxRow row, float label_logit, float smoothing)
-{
-    float loss = logf(row.exponentials) - (1 - smoothing) * (label_logit - row.greatest);
-    return smoothing > 0 ? loss - smoothing * row.distances / row.classes : loss;
-}
+/* Cross-entropy of logits [N, K] and labels i32 [N], as loss [N]. hits? [N] is 1 where the label's logit is
+ * the first greatest. A negative label gives zeros. */
+enum { SOFTMAX_LOSS_LOGITS, SOFTMAX_LOSS_LABELS, SOFTMAX_LOSS_LOSS, SOFTMAX_LOSS_SLOPE, SOFTMAX_LOSS_HITS };
 
-PORTABLE float softmax_slope(SoftmaxRow row, float logit, bool is_label, float smoothing)
-{
-    float target = smoothing / row.classes + (is_label ? 1 - smoothing : 0);
-    return exponential(logit - row.greatest) / row.exponentials - target;
-}
+/* Of logits and truth (u8 MaskValue) [N, frames, pixels]: loss [N, frames] is the mean of each frame's
+ * `kept_pixels` greatest binary cross-entropies, equal ones sharing the last places, and an ignored pixel's
+ * being 0. overlap [N] is the intersection over union of logit > 0 and the object, or 1 if both are empty. */
+enum { MASK_LOSS_LOGITS, MASK_LOSS_TRUTH, MASK_LOSS_LOSS, MASK_LOSS_SLOPE, MASK_LOSS_OVERLAP };
 
-/* ---- Binary cross-entropy ---- */
+/* The two-way multi-label loss (Kobayashi, CVPR 2023) of logits and fp32 targets [N, K], as loss [1]: the
+ * mean over rows that have a positive, plus the same over columns. Negative targets take no part. */
+enum { TWO_WAY_LOSS_LOGITS, TWO_WAY_LOSS_TARGETS, TWO_WAY_LOSS_LOSS, TWO_WAY_LOSS_SLOPE };
 
-PORTABLE float bce_loss(float logit, float target)
-{
-    return target < 0 ? 0 : (logit < 0 ? 0 : logit) - logit * target + log1pf(expf(-fabsf(logit)));
-}
+/* clang-format off */
+#define LOSS_PARAMS LossParams loss; int kept_pixels;
 
-PORTABLE float bce_slope(float logit, float target)
-{
-    return target < 0 ? 0 : sigmoid(logit) - target;
-}
-
-/* ---- The two-way loss ---- */
-
-/* The logarithm of a sum of exponentials, as `greatest` + log(`sum`). */
-typedef struct {
-    float greatest;
-    float sum;
-} LogSum;
-
-PORTABLE LogSum log_sum_add(LogSum total, float term)
-{
-    if (term > total.greatest) {
-        total.sum = total.sum * expf(total.greatest - term) + 1;
-        total.greatest = term;
-    } else {
-        total.sum += expf(term - total.greatest);
-    }
-    return total;
-}
-
-/* One row or column. Without a positive it is not counted; without a negative it counts, at no loss. */
-typedef struct {
-    LogSum positives; /* of -logit / positive_temperature */
-    LogSum negatives; /* of logit / negative_temperature */
-    float loss;
-    float steepness; /* the slope of the softplus */
-    bool counted;
-} TwoWayLine;
-
-/* Reads `count` logits and targets, `stride` apart. */
-PORTABLE TwoWayLine two_way_line(LossParams params, const float *logits, const float *targets, int64_t count,
-                                 int64_t stride)
-{
-    TwoWayLine line = {{-INFINITY, 0}, {-INFINITY, 0}, 0, 0, false};
-    for (int64_t i = 0; i < count * stride; i += stride) {
-        if (targets[i] > 0)
-            line.positives = log_sum_add(line.positives, -logits[i] / params.positive_temperature);
-        else if (targets[i] == 0)
-            line.negatives = log_sum_add(line.negatives, logits[i] / params.negative_temperature);
-    }
-    line.counted = line.positives.sum != 0;
-    if (line.counted && line.negatives.sum != 0) {
-        float margin = params.positive_temperature * (line.positives.greatest + logf(line.positives.sum)) +
-                       params.negative_temperature * (line.negatives.greatest + logf(line.negatives.sum));
-        line.loss = softplus(margin);
-        line.steepness = sigmoid(margin);
-    }
-    return line;
-}
-
-/* The derivative of the line's loss by one of its logits. */
-PORTABLE float two_way_slope(LossParams params, const TwoWayLine *line, float logit, float target)
-{
-    if (target < 0 || line->steepness == 0)
-        return 0;
-    LogSum side = target > 0 ? line->positives : line->negatives;
-    float term = target > 0 ? -logit / params.positive_temperature : logit / params.negative_temperature;
-    float slope = line->steepness * expf(term - side.greatest) / side.sum;
-    return target > 0 ? -slope : slope;
-}
+#define LOSS_CALLS(ROW, PORTABLE_ROW)                                                                        \
+    ROW(CALL_SOFTMAX_LOSS, softmax_loss, IN("logits"), IN("labels"), OUT("loss"), OUT("slope"), OUT("hits")) \
+    ROW(CALL_MASK_LOSS, mask_loss, IN("logits"), IN("truth"), OUT("loss"), OUT("slope"), OUT("overlap"))     \
+    ROW(CALL_TWO_WAY_LOSS, two_way_loss, IN("logits"), IN("targets"), OUT("loss"), OUT("slope"))
+/* clang-format on */
 
 #endif

@@ -1,127 +1,103 @@
-/* Batch normalisation for one channel or one element. */
+/* Batch normalisation: statistics, then apply, so that a collective fits between them.
+ *
+ * Given live?, the activations are sparse (points.h). */
 #ifndef TRAINER_CALLS_NORM_H
 #define TRAINER_CALLS_NORM_H
 
-#include <math.h>
+#include "trainer/calls/common.h"
 
-#include "trainer/calls/calls.h"
+/* Rows of the fp32 per-channel tables below. */
+enum { MOMENT_MEAN, MOMENT_M2, MOMENT_COUNT, MOMENT_ROWS }; /* M2: the sum of squared deviations */
+enum {
+    COEFFICIENT_MEAN,
+    COEFFICIENT_INVERSE_STD,
+    COEFFICIENT_SCALE,         /* gamma * inverse_std */
+    COEFFICIENT_SHIFT,         /* beta - mean * scale */
+    COEFFICIENT_INVERSE_COUNT, /* 1 / rows over all ranks; 0 when stored statistics are used */
+    COEFFICIENT_ROWS
+};
+enum { SUM_DZ, SUM_DZ_XHAT, SUM_ROWS }; /* xhat = (x - mean) * inverse_std */
 
 typedef struct {
-    float mean;
-    float m2;
-    float count;
-} Moments;
+    float epsilon;
+    float momentum;
+    Activation activation;
+    bool accumulate; /* add to dgamma and dbeta */
+} NormParams;
 
-/* The moments of `count` > 0 values, from the sum of their distances to `pivot` and of the squares of those.
- * Nothing cancels as long as the pivot is within a few deviations of the mean. */
-PORTABLE Moments moments_about(float pivot, float sum, float squares, float count)
-{
-    float offset = sum / count;
-    float m2 = squares - sum * offset;
-    Moments moments = {pivot + offset, m2 < 0 ? 0 : m2, count};
-    return moments;
-}
+/* moments [MOMENT_ROWS, C] of x over its rows, accurate also when the mean dwarfs the deviation. */
+enum { NORM_MOMENTS_X, NORM_MOMENTS_MOMENTS, NORM_MOMENTS_LIVE };
 
-/* The moments of two sets together (Chan, Golub and LeVeque). Either may be empty, and is then all zero. */
-PORTABLE Moments moments_merge(Moments a, Moments b)
-{
-    float count = a.count + b.count;
-    float share = b.count / (count > 0 ? count : 1);
-    float gap = b.mean - a.mean;
-    Moments merged = {a.mean + gap * share, a.m2 + b.m2 + gap * (gap * a.count * share), count};
-    return merged;
-}
+/* coefficients [COEFFICIENT_ROWS, C] from moments? [ranks, MOMENT_ROWS, C], merged in order; the running
+ * statistics are updated as in PyTorch and batches? (i64 scalar) goes up by one. Without moments the running
+ * statistics are used instead, and nothing is updated. */
+enum {
+    NORM_COEFFICIENTS_MOMENTS,
+    NORM_COEFFICIENTS_GAMMA,
+    NORM_COEFFICIENTS_BETA,
+    NORM_COEFFICIENTS_RUNNING_MEAN,
+    NORM_COEFFICIENTS_RUNNING_VAR,
+    NORM_COEFFICIENTS_BATCHES,
+    NORM_COEFFICIENTS_COEFFICIENTS,
+};
 
-/* `table` is [MOMENT_ROWS, channels]. */
-PORTABLE Moments moments_load(const float *table, int64_t channels, int64_t c)
-{
-    Moments moments = {table[MOMENT_MEAN * channels + c], table[MOMENT_M2 * channels + c],
-                       table[MOMENT_COUNT * channels + c]};
-    return moments;
-}
+/* y = activation(x * scale + shift + residual?). y may be x or residual. */
+enum { NORM_APPLY_X, NORM_APPLY_COEFFICIENTS, NORM_APPLY_RESIDUAL, NORM_APPLY_Y, NORM_APPLY_LIVE };
 
-PORTABLE void moments_store(float *table, int64_t channels, int64_t c, Moments moments)
-{
-    table[MOMENT_MEAN * channels + c] = moments.mean;
-    table[MOMENT_M2 * channels + c] = moments.m2;
-    table[MOMENT_COUNT * channels + c] = moments.count;
-}
+/* With dz = (dy + dy2?) * activation': sums [SUM_ROWS, C] over the rows, the same two rows as dbeta? and
+ * dgamma? (fp32 [C]), and dz? itself, which may be dy or dy2. The slope is told from y? if present (as it
+ * must be after a residual), otherwise from x * scale + shift. */
+enum {
+    NORM_SUMS_DY,
+    NORM_SUMS_DY2,
+    NORM_SUMS_X,
+    NORM_SUMS_Y,
+    NORM_SUMS_COEFFICIENTS,
+    NORM_SUMS_SUMS,
+    NORM_SUMS_DGAMMA,
+    NORM_SUMS_DBETA,
+    NORM_SUMS_DZ,
+    NORM_SUMS_LIVE,
+};
 
-/* The operands of CALL_NORM_COEFFICIENTS, but for the batch count. */
-typedef struct {
-    const float *moments; /* NULL: use the running statistics */
-    const float *gamma;
-    const float *beta;
-    float *running_mean;
-    float *running_var;
-    float *coefficients;
-    int64_t ranks;
-    int64_t channels;
-    NormParams params;
-} NormTables;
+/* dx = scale * (dz - (sums[SUM_DZ] + xhat * sums[SUM_DZ_XHAT]) * inverse_count), with
+ * dz = dy * activation'(x * scale + shift). dx may be dy or x. */
+enum {
+    NORM_BACKWARD_DY,
+    NORM_BACKWARD_X,
+    NORM_BACKWARD_COEFFICIENTS,
+    NORM_BACKWARD_SUMS,
+    NORM_BACKWARD_DX,
+    NORM_BACKWARD_LIVE
+};
 
-static inline NormTables norm_tables(const Call *call)
-{
-    const Tensor *operands = call->operands;
-    int64_t channels = tensor_count(&operands[NORM_COEFFICIENTS_GAMMA]);
-    NormTables tables = {
-        (const float *)operands[NORM_COEFFICIENTS_MOMENTS].data,
-        (const float *)operands[NORM_COEFFICIENTS_GAMMA].data,
-        (const float *)operands[NORM_COEFFICIENTS_BETA].data,
-        (float *)operands[NORM_COEFFICIENTS_RUNNING_MEAN].data,
-        (float *)operands[NORM_COEFFICIENTS_RUNNING_VAR].data,
-        (float *)operands[NORM_COEFFICIENTS_COEFFICIENTS].data,
-        tensor_count(&operands[NORM_COEFFICIENTS_MOMENTS]) / (MOMENT_ROWS * channels),
-        channels,
-        call->params.norm,
-    };
-    return tables;
-}
+/* For inference: folded_w[k] (fp32 or T) = w[k] (fp32) * scale[k], and
+ * folded_bias (fp32) = bias? * scale + shift. */
+enum { NORM_FOLD_W, NORM_FOLD_BIAS, NORM_FOLD_COEFFICIENTS, NORM_FOLD_FOLDED_W, NORM_FOLD_FOLDED_BIAS };
 
-/* All of CALL_NORM_COEFFICIENTS for channel c. */
-PORTABLE void norm_coefficients(const NormTables *tables, int64_t c)
-{
-    int64_t channels = tables->channels;
-    float mean = tables->running_mean[c];
-    float variance = tables->running_var[c];
-    float inverse_count = 0;
-    if (tables->moments) {
-        Moments all = moments_load(tables->moments, channels, c);
-        for (int64_t rank = 1; rank < tables->ranks; rank++)
-            all = moments_merge(all,
-                                moments_load(tables->moments + rank * MOMENT_ROWS * channels, channels, c));
-        float momentum = tables->params.momentum;
-        float unbiased = all.m2 / (all.count > 1 ? all.count - 1 : 1);
-        tables->running_mean[c] = (1 - momentum) * mean + momentum * all.mean;
-        tables->running_var[c] = (1 - momentum) * variance + momentum * unbiased;
-        mean = all.mean;
-        variance = all.m2 / all.count;
-        inverse_count = 1 / all.count;
-    }
-    float inverse_std = 1 / sqrtf(variance + tables->params.epsilon);
-    float scale = tables->gamma[c] * inverse_std;
-    tables->coefficients[COEFFICIENT_MEAN * channels + c] = mean;
-    tables->coefficients[COEFFICIENT_INVERSE_STD * channels + c] = inverse_std;
-    tables->coefficients[COEFFICIENT_SCALE * channels + c] = scale;
-    tables->coefficients[COEFFICIENT_SHIFT * channels + c] = tables->beta[c] - mean * scale;
-    tables->coefficients[COEFFICIENT_INVERSE_COUNT * channels + c] = inverse_count;
-}
+/* clang-format off */
+#define NORM_PARAMS NormParams norm;
 
-/* The input of the activation. The backward pass computes it again, and must get the same sign. */
-PORTABLE float norm_affine(float x, float scale, float shift)
-{
-    return x * scale + shift;
-}
-
-PORTABLE float norm_standardize(float x, float mean, float inverse_std)
-{
-    return (x - mean) * inverse_std;
-}
-
-/* dx, where mean_dz and mean_dz_xhat are the rows of `sums` times the inverse count. */
-PORTABLE float norm_backward(float dz, float xhat, float scale, float mean_dz, float mean_dz_xhat)
-{
-    return scale * (dz - (mean_dz + xhat * mean_dz_xhat));
-}
+#define NORM_CALLS(ROW, PORTABLE_ROW)                                                              \
+    ROW(CALL_NORM_MOMENTS, norm_moments, IN("x", SPARSE), OUT("moments"), LIVE)                    \
+    ROW(CALL_NORM_COEFFICIENTS, norm_coefficients,                                                 \
+        IN("moments"), IN("gamma"), IN("beta"),                                                    \
+        IN("running_mean", .writes = HAS(NORM_COEFFICIENTS_MOMENTS)),                              \
+        IN("running_var", .writes = HAS(NORM_COEFFICIENTS_MOMENTS)),                               \
+        IN("batches", .writes = HAS(NORM_COEFFICIENTS_MOMENTS)), OUT("coefficients"))              \
+    ROW(CALL_NORM_APPLY, norm_apply,                                                               \
+        IN("x", SPARSE), IN("coefficients"), IN("residual", SPARSE),                               \
+        OUT("y", SPARSE, .over = BIT(NORM_APPLY_X) | BIT(NORM_APPLY_RESIDUAL)), LIVE)              \
+    ROW(CALL_NORM_BACKWARD_SUMS, norm_backward_sums,                                               \
+        IN("dy", SPARSE), IN("dy2", SPARSE), IN("x", SPARSE), IN("y", SPARSE), IN("coefficients"), \
+        OUT("sums"), OUT("dgamma", .reads = params->norm.accumulate),                              \
+        OUT("dbeta", .reads = params->norm.accumulate),                                            \
+        OUT("dz", SPARSE, .over = BIT(NORM_SUMS_DY) | BIT(NORM_SUMS_DY2)), LIVE)                   \
+    ROW(CALL_NORM_BACKWARD_APPLY, norm_backward_apply,                                             \
+        IN("dy", SPARSE), IN("x", SPARSE), IN("coefficients"), IN("sums"),                         \
+        OUT("dx", SPARSE, .over = BIT(NORM_BACKWARD_DY) | BIT(NORM_BACKWARD_X)), LIVE)             \
+    ROW(CALL_NORM_FOLD, norm_fold,                                                                 \
+        IN("w"), IN("bias"), IN("coefficients"), OUT("folded_w"), OUT("folded_bias"))
+/* clang-format on */
 
 #endif

@@ -1,126 +1,70 @@
-/* The decision that steers an update, and the update of one weight. */
+/* The update, over all trained parameters at once. */
 #ifndef TRAINER_CALLS_OPTIMIZER_H
 #define TRAINER_CALLS_OPTIMIZER_H
 
-#include "trainer/calls/calls.h"
-#include "trainer/calls/elementary.h"
+#include "base/settings.h"
+#include "trainer/calls/common.h"
 
-/* The operands of CALL_STEP_CONTROL. */
+/* y (fp32 [1]) = the sum of squares of x (fp32). */
+enum { SUM_SQUARES_X, SUM_SQUARES_Y };
+
+/* Elements of the fp32 vector `control`, by which one small operation steers the large one. */
+enum {
+    CONTROL_SKIP,            /* 1 if the gradient or the loss is not finite; nothing is then updated */
+    CONTROL_GRADIENT_NORM,   /* unscaled, before clipping */
+    CONTROL_GRADIENT_FACTOR, /* undoes the loss scale, and clips */
+    CONTROL_CORRECTION_1,    /* Adam: 1 - beta^updates */
+    CONTROL_CORRECTION_2,
+    CONTROL_COUNT
+};
+
+enum { OPTIMIZER_MAX_GROUPS = SETTINGS_MAX_GROUPS + 1, OPTIMIZER_CHUNK = TENSOR_ALIGNMENT / 4 };
+
 typedef struct {
-    const float *squares;
-    const float *loss;
-    int64_t *updates;
-    float *loss_scale; /* NULL stands for 1 */
-    int64_t *streak;
-    float *control;
-} StepState;
-
-static inline StepState step_state(const Call *call)
-{
-    const Tensor *operands = call->operands;
-    StepState state = {
-        (const float *)operands[STEP_CONTROL_SQUARES].data, (const float *)operands[STEP_CONTROL_LOSS].data,
-        (int64_t *)operands[STEP_CONTROL_UPDATES].data,     (float *)operands[STEP_CONTROL_LOSS_SCALE].data,
-        (int64_t *)operands[STEP_CONTROL_STREAK].data,      (float *)operands[STEP_CONTROL_CONTROL].data,
-    };
-    return state;
-}
-
-/* The scale stays a normal, finite number, from which it can always recover. */
-PORTABLE void step_adapt_loss_scale(StepState state, int interval, bool skipped)
-{
-    float scale = *state.loss_scale;
-    *state.streak = skipped ? 0 : *state.streak + 1;
-    if (skipped && scale > 0x1p-126F)
-        *state.loss_scale = scale / 2;
-    if (*state.streak >= interval) {
-        *state.streak = 0;
-        if (float_is_finite(scale * 2))
-            *state.loss_scale = scale * 2;
-    }
-}
-
-/* All of CALL_STEP_CONTROL. */
-PORTABLE void step_control(const OptimizerParams *params, StepState state)
-{
-    const float clip_epsilon = 1e-6F; /* as in PyTorch's clip_grad_norm_ */
-    float scale = state.loss_scale ? *state.loss_scale : 1;
-    float norm = sqrtf(*state.squares) / scale;
-    bool skip = !float_is_finite(*state.squares) || !float_is_finite(*state.loss);
-    float clip = params->clip_norm > 0 ? fminf(params->clip_norm / (norm + clip_epsilon), 1) : 1;
-    if (!skip)
-        *state.updates += 1;
-    state.control[CONTROL_SKIP] = skip ? 1 : 0;
-    state.control[CONTROL_GRADIENT_NORM] = norm;
-    state.control[CONTROL_GRADIENT_FACTOR] = clip / scale;
-    state.control[CONTROL_CORRECTION_1] = (float)(1 - pow(params->betas[0], (double)*state.updates));
-    state.control[CONTROL_CORRECTION_2] = (float)(1 - pow(params->betas[1], (double)*state.updates));
-    if (state.loss_scale && params->loss_scale_interval > 0)
-        step_adapt_loss_scale(state, params->loss_scale_interval, skip);
-}
-
-/* What all weights of one group share in one step. */
-typedef struct {
-    float gradient_factor;
-    float coupled_decay; /* the share of the weight that joins its gradient */
-    float shrink;        /* AdamW multiplies the weight by this instead */
-    float rate;          /* Adam: with the first correction */
+    OptimizerKind kind;
     float momentum;
     bool nesterov;
-    float fresh_1; /* Adam: 1 - beta */
-    float fresh_2;
-    float inverse_root_correction_2;
+    double betas[2];
     float epsilon;
-} Update;
+    float clip_norm;         /* 0: no clipping */
+    int loss_scale_interval; /* 0: the loss scale is constant */
+    float weight_decay[OPTIMIZER_MAX_GROUPS];
+} OptimizerParams;
 
-PORTABLE Update update_for_group(const OptimizerParams *params, const float *control, const float *rates,
-                                 int group)
-{
-    bool adam = params->kind != OPTIMIZER_SGD;
-    bool decoupled = params->kind == OPTIMIZER_ADAMW;
-    Update update;
-    update.gradient_factor = control[CONTROL_GRADIENT_FACTOR];
-    update.coupled_decay = decoupled ? 0 : params->weight_decay[group];
-    update.shrink = decoupled ? 1 - rates[group] * params->weight_decay[group] : 1;
-    update.rate = adam ? rates[group] / control[CONTROL_CORRECTION_1] : rates[group];
-    update.momentum = params->momentum;
-    update.nesterov = params->nesterov;
-    update.fresh_1 = (float)(1 - params->betas[0]);
-    update.fresh_2 = (float)(1 - params->betas[1]);
-    update.inverse_root_correction_2 = adam ? 1 / sqrtf(control[CONTROL_CORRECTION_2]) : 1;
-    update.epsilon = params->epsilon;
-    return update;
-}
+/* Fills control from squares [1] (of the scaled gradient) and loss [1]. Unless the step is skipped, updates
+ * (i64 scalar) goes up by one. A dynamic loss_scale (fp32 scalar) halves at a skip, and doubles after
+ * `loss_scale_interval` steps without one, which streak (i64 scalar) counts. */
+enum {
+    STEP_CONTROL_SQUARES,
+    STEP_CONTROL_LOSS,
+    STEP_CONTROL_UPDATES,
+    STEP_CONTROL_LOSS_SCALE,
+    STEP_CONTROL_STREAK,
+    STEP_CONTROL_CONTROL,
+};
 
-PORTABLE float update_gradient(Update update, float weight, float gradient)
-{
-    return gradient * update.gradient_factor + update.coupled_decay * weight;
-}
+/* One step of PyTorch's SGD (slot 1? is the momentum), Adam or AdamW (slots 1 and 2) on flat fp32 arrays of
+ * whole chunks. groups (u8) gives each chunk's group, and rates (fp32) each group's learning rate. */
+enum {
+    OPTIMIZE_GRADIENTS,
+    OPTIMIZE_GROUPS,
+    OPTIMIZE_RATES,
+    OPTIMIZE_CONTROL,
+    OPTIMIZE_WEIGHTS,
+    OPTIMIZE_SLOT_1,
+    OPTIMIZE_SLOT_2,
+};
 
-/* These three return the new weight. Slots start at zero. */
+/* clang-format off */
+#define OPTIMIZER_PARAMS OptimizerParams optimizer;
 
-PORTABLE float update_sgd(Update update, float weight, float gradient)
-{
-    return weight - update.rate * update_gradient(update, weight, gradient);
-}
-
-PORTABLE float update_momentum(Update update, float weight, float gradient, float *velocity)
-{
-    gradient = update_gradient(update, weight, gradient);
-    float moved = update.momentum * *velocity + gradient;
-    *velocity = moved;
-    return weight - update.rate * (update.nesterov ? gradient + update.momentum * moved : moved);
-}
-
-PORTABLE float update_adam(Update update, float weight, float gradient, float *mean, float *square)
-{
-    gradient = update_gradient(update, weight, gradient);
-    float first = *mean + update.fresh_1 * (gradient - *mean);
-    float second = *square + update.fresh_2 * (gradient * gradient - *square);
-    *mean = first;
-    *square = second;
-    return weight * update.shrink -
-           update.rate * first / (sqrtf(second) * update.inverse_root_correction_2 + update.epsilon);
-}
+#define OPTIMIZER_CALLS(ROW, PORTABLE_ROW)                                                              \
+    ROW(CALL_SUM_SQUARES, sum_squares, IN("x"), OUT("y"))                                               \
+    ROW(CALL_STEP_CONTROL, step_control,                                                                \
+        IN("squares"), IN("loss"), BOTH("updates"), BOTH("loss_scale"), BOTH("streak"), OUT("control")) \
+    ROW(CALL_OPTIMIZE, optimize,                                                                        \
+        IN("gradients"), IN("groups"), IN("rates"), IN("control"),                                      \
+        BOTH("weights"), BOTH("slot_1"), BOTH("slot_2"))
+/* clang-format on */
 
 #endif

@@ -1,4 +1,5 @@
 /* The CUDA plug-in's entry: finding devices, opening one, and the table. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,7 +17,7 @@ typedef struct {
 } Cards;
 
 static const double PAUSE_SECONDS = 50e-6;
-static const BackendTable table;
+static BackendTable table;
 
 Status gpu_check(cudaError_t error, const char *action)
 {
@@ -194,7 +195,7 @@ static Status open_gpu(const BackendOptions *options, Backend **backend)
     return STATUS_OK;
 }
 
-static const BackendTable table = {
+static BackendTable table = {
     .version = BACKEND_TABLE_VERSION,
     .name = "cuda",
     .error_message = error_message,
@@ -227,21 +228,9 @@ static const BackendTable table = {
             [CALL_COPY] = {NULL, gpu_copy},
             [CALL_COPY_FINITE] = {NULL, gpu_copy_finite},
             [CALL_EXPRESSION] = {gpu_expression_prepare, gpu_expression},
-            [CALL_ADD] = {NULL, gpu_add},
             [CALL_NORMALIZE_INPUT] = {NULL, gpu_normalize_input},
-            [CALL_ACTIVATE] = {NULL, gpu_activate},
-            [CALL_ACTIVATE_BACKWARD] = {NULL, gpu_activate_backward},
-            [CALL_DROPOUT] = {NULL, gpu_dropout},
-            [CALL_SPLICE] = {NULL, gpu_splice},
-            [CALL_MAP] = {NULL, gpu_map},
-            [CALL_MAP_BACKWARD] = {NULL, gpu_map_backward},
-            [CALL_NOISE] = {NULL, gpu_noise},
-            [CALL_SYMMETRIZE] = {NULL, gpu_symmetrize},
-            [CALL_DENSITY_BITS] = {NULL, gpu_density_bits},
-            [CALL_DENSITY_BITS_BACKWARD] = {NULL, gpu_density_bits_backward},
             [CALL_CONV] = {gpu_choose, gpu_conv},
             [CALL_CONV_BACKWARD_DATA] = {gpu_choose, gpu_conv_backward_data},
-            [CALL_CONV_BACKWARD_WEIGHTS] = {gpu_choose, gpu_run_chosen},
             [CALL_MATMUL] = {gpu_choose, gpu_matmul},
             [CALL_NORM_MOMENTS] = {gpu_norm_moments_prepare, gpu_norm_moments},
             [CALL_NORM_COEFFICIENTS] = {NULL, gpu_norm_coefficients},
@@ -251,38 +240,50 @@ static const BackendTable table = {
             [CALL_NORM_FOLD] = {NULL, gpu_norm_fold},
             [CALL_MAX_POOL] = {NULL, gpu_max_pool},
             [CALL_MAX_POOL_BACKWARD] = {NULL, gpu_max_pool_backward},
-            [CALL_RESIZE] = {gpu_choose, gpu_run_chosen},
-            [CALL_RESIZE_BACKWARD] = {gpu_choose, gpu_run_chosen},
-            [CALL_SPATIAL_SUM] = {gpu_spatial_sum_prepare, gpu_spatial_sum},
-            [CALL_SPATIAL_SCALE] = {NULL, gpu_spatial_scale},
             [CALL_SOFTMAX_LOSS] = {NULL, gpu_softmax_loss},
-            [CALL_BCE_LOSS] = {NULL, gpu_bce_loss},
-            [CALL_MASK_LOSS] = {gpu_choose, gpu_run_chosen},
             [CALL_TWO_WAY_LOSS] = {gpu_two_way_loss_prepare, gpu_two_way_loss},
-            [CALL_CENTRE_LOSS] = {NULL, gpu_centre_loss},
             [CALL_SUM_SQUARES] = {gpu_sum_squares_prepare, gpu_sum_squares},
             [CALL_STEP_CONTROL] = {NULL, gpu_step_control},
             [CALL_OPTIMIZE] = {NULL, gpu_optimize},
-            [CALL_SPARSE_CONV] = {gpu_choose, gpu_run_chosen},
-            [CALL_SPARSE_CONV_WEIGHTS] = {gpu_choose, gpu_run_chosen},
             [CALL_GATHER] = {NULL, gpu_gather},
-            [CALL_SCATTER] = {gpu_choose, gpu_run_chosen},
-            [CALL_SEGMENT_MAX] = {gpu_choose, gpu_run_chosen},
             [CALL_SEGMENT_MAX_BACKWARD] = {NULL, gpu_segment_max_backward},
-            [CALL_UNIT_ROWS] = {NULL, gpu_unit_rows},
-            [CALL_UNIT_ROWS_BACKWARD] = {NULL, gpu_unit_rows_backward},
-            [CALL_AVERAGE] = {NULL, gpu_average},
-            [CALL_ENQUEUE] = {NULL, gpu_enqueue},
             [CALL_ALL_REDUCE] = {NULL, gpu_collective},
             [CALL_ALL_GATHER] = {NULL, gpu_collective},
             [CALL_BROADCAST] = {NULL, gpu_collective},
             [CALL_COLLECTIVE_WAIT] = {NULL, gpu_collective_wait},
+
+            /* legacy.h */
+            [CALL_ADD] = {NULL, gpu_add},
+            [CALL_ACTIVATE] = {NULL, gpu_activate},
+            [CALL_ACTIVATE_BACKWARD] = {NULL, gpu_activate_backward},
+            [CALL_DROPOUT] = {NULL, gpu_dropout},
+            [CALL_SPLICE] = {NULL, gpu_splice},
+            [CALL_MAP] = {NULL, gpu_map},
+            [CALL_MAP_BACKWARD] = {NULL, gpu_map_backward},
+            [CALL_NOISE] = {NULL, gpu_noise},
+            [CALL_SYMMETRIZE] = {NULL, gpu_symmetrize},
+            [CALL_SPATIAL_SUM] = {gpu_spatial_sum_prepare, gpu_spatial_sum},
+            [CALL_SPATIAL_SCALE] = {NULL, gpu_spatial_scale},
+            [CALL_BCE_LOSS] = {NULL, gpu_bce_loss},
+            [CALL_UNIT_ROWS] = {NULL, gpu_unit_rows},
+            [CALL_UNIT_ROWS_BACKWARD] = {NULL, gpu_unit_rows_backward},
         },
 };
+
+/* A call without a row above runs one of its methods, or else its portable kernel. */
+static void complete_kernels(void)
+{
+    for (CallKind kind = 0; kind < CALL_COUNT; kind++)
+        if (!table.kernels[kind].run)
+            table.kernels[kind] =
+                methods_of(kind) ? (Kernel){gpu_choose, gpu_run_chosen} : (Kernel){NULL, gpu_portable};
+}
 
 __attribute__((visibility("default"))) BackendEntry millrace_cuda_backend;
 
 const BackendTable *millrace_cuda_backend(void)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, complete_kernels);
     return &table;
 }

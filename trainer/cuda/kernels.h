@@ -14,6 +14,9 @@ typedef bool GpuTakes(const Gpu *gpu, const Call *call);
 GpuPrepare gpu_choose;
 GpuRun gpu_run_chosen;
 
+/* portable.cu */
+GpuRun gpu_portable;
+
 /* copy.cu. The last stores x, of `type` and shaped like y, in y (fp32), or adds it. */
 GpuRun gpu_fill, gpu_copy, gpu_copy_finite;
 Status gpu_widen(Backend *backend, const void *x, DType type, const Tensor *y, bool accumulate);
@@ -22,14 +25,8 @@ Status gpu_widen(Backend *backend, const void *x, DType type, const Tensor *y, b
 GpuPrepare gpu_expression_prepare;
 GpuRun gpu_expression;
 
-/* elementwise.cu */
-GpuRun gpu_add, gpu_normalize_input, gpu_activate, gpu_activate_backward, gpu_dropout;
-
-/* splice.cu */
-GpuRun gpu_splice;
-
-/* map.cu */
-GpuRun gpu_map, gpu_map_backward, gpu_noise, gpu_symmetrize, gpu_density_bits, gpu_density_bits_backward;
+/* input.cu */
+GpuRun gpu_normalize_input;
 
 /* conv.c, direct.cu and depthwise.cu. Each method serves all three directions, if it takes the call. */
 GpuRun gpu_conv, gpu_conv_backward_data;
@@ -60,13 +57,9 @@ GpuRun gpu_norm_backward_sums, gpu_norm_backward_apply;
 GpuPrepare gpu_tabled_resize_prepare;
 GpuRun gpu_max_pool, gpu_max_pool_backward, gpu_resize, gpu_tabled_resize;
 
-/* spatial.cu */
-GpuPrepare gpu_spatial_sum_prepare;
-GpuRun gpu_spatial_sum, gpu_spatial_scale;
-
-/* loss.cu, mask_loss.cu and centre.cu */
+/* loss.cu and mask_loss.cu */
 GpuPrepare gpu_two_way_loss_prepare, gpu_mask_loss_prepare, gpu_radix_mask_loss_prepare;
-GpuRun gpu_softmax_loss, gpu_bce_loss, gpu_two_way_loss, gpu_mask_loss, gpu_radix_mask_loss, gpu_centre_loss;
+GpuRun gpu_softmax_loss, gpu_two_way_loss, gpu_mask_loss, gpu_radix_mask_loss;
 
 /* optimizer.cu */
 GpuPrepare gpu_sum_squares_prepare;
@@ -86,11 +79,14 @@ GpuRun gpu_gather, gpu_scatter, gpu_inverse_scatter;
 GpuPrepare gpu_sliced_max_prepare;
 GpuRun gpu_segment_max, gpu_sliced_max, gpu_segment_max_backward;
 
-/* contrast.cu */
-GpuRun gpu_unit_rows, gpu_unit_rows_backward, gpu_average, gpu_enqueue;
-
 /* collectives.c */
 GpuRun gpu_collective, gpu_collective_wait;
+
+/* legacy.cu */
+GpuPrepare gpu_spatial_sum_prepare;
+GpuRun gpu_add, gpu_activate, gpu_activate_backward, gpu_dropout, gpu_splice, gpu_map, gpu_map_backward,
+    gpu_noise, gpu_symmetrize, gpu_spatial_sum, gpu_spatial_scale, gpu_bce_loss, gpu_unit_rows,
+    gpu_unit_rows_backward;
 
 /* patterns.cu */
 typedef enum {

@@ -3,7 +3,7 @@
 
 #include "trainer/cuda/launch.cuh"
 
-#include "trainer/calls/loss.h"
+#include "trainer/calls/loss_maths.h"
 
 namespace
 {
@@ -69,24 +69,6 @@ __global__ void __launch_bounds__(THREADS) softmax_kernel(Softmax in)
     if (in.hits)
         in.hits[blockIdx.x] = peak.index == label ? 1 : 0;
 }
-
-/* ---- Binary cross-entropy ---- */
-
-struct Bce {
-    const float *logits;
-    const float *targets;
-    float *loss;
-    float *slope;
-
-    template <typename P> DEVICE void at(int64_t i) const
-    {
-        float logit = logits[i];
-        float target = targets[i];
-        loss[i] = bce_loss(logit, target);
-        if (slope)
-            slope[i] = bce_slope(logit, target);
-    }
-};
 
 /* ---- The two-way loss: every row and column, then their means, then the slopes ---- */
 
@@ -160,13 +142,6 @@ Status gpu_softmax_loss(Backend *backend, const Job *job)
                   operand<float>(job, SOFTMAX_LOSS_HITS),   static_cast<int>(tensor_channels(logits)),
                   job->call.params.loss.label_smoothing};
     return launch(backend, softmax_kernel, blocks_for(tensor_rows(logits)), in);
-}
-
-Status gpu_bce_loss(Backend *backend, const Job *job)
-{
-    return launch_singly(backend, tensor_count(&job->call.operands[BCE_LOSS_LOGITS]),
-                         Bce{operand<float>(job, BCE_LOSS_LOGITS), operand<float>(job, BCE_LOSS_TARGETS),
-                             operand<float>(job, BCE_LOSS_LOSS), operand<float>(job, BCE_LOSS_SLOPE)});
 }
 
 Status gpu_two_way_loss_prepare(Backend *, Job *job)

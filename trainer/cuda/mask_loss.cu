@@ -2,7 +2,7 @@
  * is kept, tally the frame, and then give a thread to each clip. */
 #include "trainer/cuda/columns.cuh"
 
-#include "trainer/calls/mask_loss.h"
+#include "trainer/calls/mask_loss_maths.h"
 
 namespace
 {

@@ -1,7 +1,7 @@
 /* The maximum over runs of rows, and its gradient. */
 #include "trainer/cuda/columns.cuh"
 
-#include "trainer/calls/points.h"
+#include "trainer/calls/points_maths.h"
 #include "trainer/calls/window.h"
 
 namespace

@@ -1,7 +1,7 @@
 /* Batch normalisation, forward: one pass for the statistics, and one that also adds and activates. */
 #include "trainer/cuda/columns.cuh"
 
-#include "trainer/calls/norm.h"
+#include "trainer/calls/norm_maths.h"
 
 DEVICE Moments merge(Moments a, Moments b)
 {

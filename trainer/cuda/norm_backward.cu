@@ -2,7 +2,7 @@
  * dx. */
 #include "trainer/cuda/columns.cuh"
 
-#include "trainer/calls/norm.h"
+#include "trainer/calls/norm_maths.h"
 
 namespace
 {

@@ -1,7 +1,7 @@
 /* The update: the gradient's norm, the decision that follows from it, and one launch over all weights. */
 #include "trainer/cuda/launch.cuh"
 
-#include "trainer/calls/optimizer.h"
+#include "trainer/calls/optimizer_maths.h"
 
 namespace
 {

@@ -1,7 +1,7 @@
 /* Resizing and its gradient. A thread gathers one pack of the result, so nothing is added atomically. */
 #include "trainer/cuda/site.cuh"
 
-#include "trainer/calls/resize.h"
+#include "trainer/calls/resize_maths.h"
 
 namespace
 {

@@ -4,7 +4,7 @@
 
 #include "trainer/cuda/columns.cuh"
 
-#include "trainer/calls/points.h"
+#include "trainer/calls/points_maths.h"
 
 struct Sparse {
     SparseFilter filter;

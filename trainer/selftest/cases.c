@@ -1,5 +1,10 @@
-/* The sizes and contents that cases of several operations share. */
+/* The lists of cases, and the sizes and contents that several of them share. */
 #include "trainer/selftest/cases.h"
+
+#define DECLARED(file) extern const Case file##_cases[];
+#define LISTED(file) file##_cases,
+FOR_CASE_FILES(DECLARED)
+const Case *const case_lists[] = {FOR_CASE_FILES(LISTED) NULL};
 
 const Size activation_sizes[] = {
     {.n = 3, .h = 3, .w = 5, .c = 19},

@@ -57,11 +57,16 @@ typedef struct {
 
 #define OPERAND(index) (1U << (index))
 
+/* What a call should compute, in plain loops that share no arithmetic with its kernels. `v` holds each
+ * operand as doubles, or NULL if it is absent. Pure outputs start as zeros. */
+typedef void Reference(const Call *call, double *const v[]);
+
 typedef struct {
     CallKind kind;
     const Size *sizes;
     OperandRule operands[CALL_MAX_OPERANDS];
     CallParams params;
+    Reference *reference; /* for the unit tests; may be NULL if tests/support or another case has it */
 
     /* The three hooks may be NULL. `choice` runs from 0 to choices - 1. */
     int choices;
@@ -76,20 +81,9 @@ typedef struct {
     bool rounds_midway; /* an intermediate result may be kept in T, whatever the outputs' types */
 } Case;
 
-/* One list for each file in cases/. A list ends with a case that has no sizes. */
-extern const Case element_cases[];
-extern const Case expression_cases[];
-extern const Case splice_cases[];
-extern const Case map_cases[];
-extern const Case product_cases[];
-extern const Case norm_cases[];
-extern const Case pool_cases[];
-extern const Case resize_cases[];
-extern const Case loss_cases[];
-extern const Case mask_loss_cases[];
-extern const Case update_cases[];
-extern const Case point_cases[];
-extern const Case contrast_cases[];
+/* cases/NAME.c defines the list NAME_cases, which ends with a case that has no sizes. The build gathers them
+ * here, and NULL follows the last. */
+extern const Case *const case_lists[];
 
 /* ---- What several lists share ---- */
 

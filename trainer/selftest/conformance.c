@@ -130,15 +130,10 @@ static Status run_case(Conformance *suite, const Case *source, DType precision, 
 
 Status conformance_check(Conformance *suite, CallKind kind, DType precision)
 {
-    static const Case *const lists[] = {
-        element_cases, splice_cases,   map_cases,        product_cases,   norm_cases,
-        pool_cases,    resize_cases,   loss_cases,       mask_loss_cases, update_cases,
-        point_cases,   contrast_cases, expression_cases,
-    };
     int earlier_trials = suite->trials;
-    Random random = {.key = random_at(kind, precision)};
-    for (size_t list = 0; list < COUNT_OF(lists); list++)
-        for (const Case *source = lists[list]; source->sizes; source++)
+    Random random = {.key = random_mix(precision)};
+    for (const Case *const *list = case_lists; *list; list++)
+        for (const Case *source = *list; source->sizes; source++)
             if (source->kind == kind)
                 TRY(run_case(suite, source, precision, &random));
     if (suite->trials == earlier_trials && !wants_fast_method(suite))

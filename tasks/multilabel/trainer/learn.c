@@ -5,7 +5,7 @@
 #include "ipc/stage.h"
 #include "tasks/multilabel/task.h"
 #include "tasks/multilabel/trainer/grades.h"
-#include "trainer/calls/loss.h"
+#include "trainer/calls/loss_maths.h"
 #include "trainer/models/models.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"

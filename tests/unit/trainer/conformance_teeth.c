@@ -30,14 +30,15 @@ static void faults_are_named(void **state)
         {FAULT_SKIPS_LAST, "y differs from run to run"},
         {FAULT_OVERRUN, "wrote 1 bytes beyond the end of y"},
         {FAULT_OVERRUNS_SCRATCH, "bytes of scratch"},
-        {FAULT_CHANGES_INPUT, "changed its input a"},
+        {FAULT_CHANGES_INPUT, "changed its input x"},
         {FAULT_TRUSTS_SCRATCH, "y differs from run to run"},
         {FAULT_NOT_IN_PLACE, "y fp32 3x3x5x19 in place of"},
         {FAULT_LOSES_NAN, "nan"},
     };
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
         Conformance suite = suite_with(faults[i].fault);
-        EXPECT_FAILURE(conformance_check(&suite, CALL_ADD, DTYPE_F32), STATUS_FAILED, faults[i].complaint);
+        EXPECT_FAILURE(conformance_check(&suite, CALL_NORM_APPLY, DTYPE_F32), STATUS_FAILED,
+                       faults[i].complaint);
     }
 }
 
@@ -45,9 +46,9 @@ static void a_faulty_recording_only_turns_replay_off(void **state)
 {
     (void)state;
     Conformance suite = suite_with(FAULT_EMPTY_RECORDING);
-    EXPECT_OK(conformance_check(&suite, CALL_ADD, DTYPE_F32));
+    EXPECT_OK(conformance_check(&suite, CALL_NORM_APPLY, DTYPE_F32));
     assert_false(suite.replay);
-    assert_non_null(strstr(suite.replay_fault, "add: y differs"));
+    assert_non_null(strstr(suite.replay_fault, "norm_apply: y differs"));
 }
 
 int main(void)

@@ -38,23 +38,23 @@ static Status admit(Backend *backend, CallKind kind, DType type)
 static void only_what_is_used_is_checked(void **state)
 {
     (void)state;
-    EXPECT_OK(admit(faulty_backend(FAULT_INEXACT), CALL_ACTIVATE, DTYPE_F32));
-    EXPECT_OK(admit(faulty_backend(FAULT_INEXACT), CALL_ADD, DTYPE_BF16));
-    EXPECT_FAILURE(admit(faulty_backend(FAULT_INEXACT), CALL_ADD, DTYPE_F32), STATUS_BAD_INPUT,
-                   "failed its self-test: add in fp32");
+    EXPECT_OK(admit(faulty_backend(FAULT_INEXACT), CALL_FILL, DTYPE_F32));
+    EXPECT_OK(admit(faulty_backend(FAULT_INEXACT), CALL_NORM_APPLY, DTYPE_BF16));
+    EXPECT_FAILURE(admit(faulty_backend(FAULT_INEXACT), CALL_NORM_APPLY, DTYPE_F32), STATUS_BAD_INPUT,
+                   "failed its self-test: norm_apply in fp32");
     assert_null(notices.data);
 }
 
 static void a_pass_is_remembered_for_that_card_and_a_failure_is_not(void **state)
 {
     (void)state;
-    assert_int_equal(admit(faulty_backend(FAULT_INEXACT), CALL_ADD, DTYPE_F32), STATUS_BAD_INPUT);
-    EXPECT_OK(admit(faulty_backend(FAULT_NONE), CALL_ADD, DTYPE_F32));
-    EXPECT_OK(admit(faulty_backend(FAULT_INEXACT), CALL_ADD, DTYPE_F32));
+    assert_int_equal(admit(faulty_backend(FAULT_INEXACT), CALL_NORM_APPLY, DTYPE_F32), STATUS_BAD_INPUT);
+    EXPECT_OK(admit(faulty_backend(FAULT_NONE), CALL_NORM_APPLY, DTYPE_F32));
+    EXPECT_OK(admit(faulty_backend(FAULT_INEXACT), CALL_NORM_APPLY, DTYPE_F32));
 
     Backend other = *faulty_backend(FAULT_INEXACT);
     snprintf(other.serial, sizeof other.serial, "other");
-    assert_int_equal(admit(&other, CALL_ADD, DTYPE_F32), STATUS_BAD_INPUT);
+    assert_int_equal(admit(&other, CALL_NORM_APPLY, DTYPE_F32), STATUS_BAD_INPUT);
     assert_string_equal(scratch_names("."), "millrace");
 }
 
@@ -64,7 +64,7 @@ static void graphs_and_ipc_that_fail_stay_off(void **state)
     for (int run = 0; run < 2; run++) {
         Backend *backend = faulty_backend(run == 0 ? FAULT_EMPTY_RECORDING : FAULT_NONE);
         Gate *gate = open_gate(backend);
-        EXPECT_OK(gate_admit(gate, &(Call){.kind = CALL_ADD}));
+        EXPECT_OK(gate_admit(gate, &(Call){.kind = CALL_NORM_APPLY}));
         assert_false(backend->replays);
         assert_false(gate_admits_ipc(gate));
         assert_non_null(strstr(notices.data, "CUDA graphs failed"));
@@ -81,7 +81,7 @@ static void an_unwritable_cache_is_only_mentioned(void **state)
     text_free(&notices);
     Backend *backend = faulty_backend(FAULT_NONE);
     Gate *gate = gate_open(backend, (BackendHost){.notice = notice});
-    EXPECT_OK(gate_admit(gate, &(Call){.kind = CALL_ADD}));
+    EXPECT_OK(gate_admit(gate, &(Call){.kind = CALL_NORM_APPLY}));
     assert_true(backend->replays);
     assert_non_null(strstr(notices.data, "Set XDG_CACHE_HOME"));
     gate_close(gate);

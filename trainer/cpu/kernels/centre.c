@@ -1,6 +1,5 @@
-/* CenterNet's losses. */
-#include "trainer/calls/centre.h"
-
+/* CenterNet's losses, on vectors. */
+#include "trainer/calls/portable.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/span.h"
 
@@ -35,7 +34,7 @@ static void centre_span(const void *context, Span span)
     }
 }
 
-Status run_centre_loss(const Job *job)
+Status run_vector_centre_loss(const Job *job)
 {
     span_for_all(tensor_count(&job->call.operands[CENTRE_LOSS_LOGITS]), centre_span, &job->call);
     return STATUS_OK;

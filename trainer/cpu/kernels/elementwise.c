@@ -1,19 +1,10 @@
-/* The operations that treat each element on its own. */
+/* Filling, copying, and turning pixels into inputs. */
 #include <stdatomic.h>
 
-#include "trainer/calls/activation.h"
-#include "trainer/calls/dropout.h"
 #include "trainer/calls/elementary.h"
 #include "trainer/calls/input.h"
 #include "trainer/cpu/kernels/grid.h"
 #include "trainer/cpu/kernels/kernels.h"
-
-/* Covers the call's operand `output` with spans. */
-static Status sweep(const Job *job, int output, SpanFunction *function)
-{
-    span_for_all(tensor_count(&job->call.operands[output]), function, &job->call);
-    return STATUS_OK;
-}
 
 static void fill_span(const void *context, Span span)
 {
@@ -28,7 +19,8 @@ static void fill_span(const void *context, Span span)
 
 Status run_fill(const Job *job)
 {
-    return sweep(job, FILL_Y, fill_span);
+    span_for_all(tensor_count(&job->call.operands[FILL_Y]), fill_span, &job->call);
+    return STATUS_OK;
 }
 
 Status run_copy(const Job *job)
@@ -82,28 +74,6 @@ Status run_copy_finite(const Job *job)
     return STATUS_OK;
 }
 
-INLINE void add_values(Activation activation, const float *a, const float *b, float *y, int count)
-{
-    FOR_EACH (i, count)
-        y[i] = activation_apply(activation, a[i] + b[i]);
-}
-
-static void add_span(const void *context, Span span)
-{
-    const Call *call = context;
-    SpanBuffer buffers[2];
-    const float *a = span_read(&call->operands[ADD_A], span, &buffers[0]);
-    const float *b = span_read(&call->operands[ADD_B], span, &buffers[1]);
-    float *y = span_target(&call->operands[ADD_Y], span, &buffers[0]);
-    WITH_ACTIVATION(call->params.activation, add_values, a, b, y, span.count);
-    span_write(&call->operands[ADD_Y], span, y);
-}
-
-Status run_add(const Job *job)
-{
-    return sweep(job, ADD_Y, add_span);
-}
-
 static void normalize_block(const void *context, const Block *block)
 {
     const Call *call = context;
@@ -132,85 +102,5 @@ Status run_normalize_input(const Job *job)
     const Tensor *x = &job->call.operands[NORMALIZE_X];
     int64_t samples = x->shape.dims[0];
     grid_for_all(grid_of(samples, tensor_rows(x) / samples, tensor_channels(x)), normalize_block, &job->call);
-    return STATUS_OK;
-}
-
-INLINE void activate_values(Activation activation, const float *x, float *y, int count)
-{
-    FOR_EACH (i, count)
-        y[i] = activation_apply(activation, x[i]);
-}
-
-static void activate_span(const void *context, Span span)
-{
-    const Call *call = context;
-    SpanBuffer buffer;
-    const float *x = span_read(&call->operands[ACTIVATE_X], span, &buffer);
-    float *y = span_target(&call->operands[ACTIVATE_Y], span, &buffer);
-    WITH_ACTIVATION(call->params.activation, activate_values, x, y, span.count);
-    span_write(&call->operands[ACTIVATE_Y], span, y);
-}
-
-Status run_activate(const Job *job)
-{
-    return sweep(job, ACTIVATE_Y, activate_span);
-}
-
-INLINE void activate_backward_values(Activation activation, const float *dy, const float *x, const float *y,
-                                     float *dx, int count)
-{
-    if (x) {
-        FOR_EACH (i, count)
-            dx[i] = activation_backward_from_input(activation, dy[i], x[i]);
-    } else {
-        FOR_EACH (i, count)
-            dx[i] = activation_backward_from_output(activation, dy[i], y[i]);
-    }
-}
-
-static void activate_backward_span(const void *context, Span span)
-{
-    const Call *call = context;
-    SpanBuffer buffers[2];
-    const float *dy = span_read(&call->operands[ACTIVATE_BACKWARD_DY], span, &buffers[0]);
-    const float *x = span_read(&call->operands[ACTIVATE_BACKWARD_X], span, &buffers[1]);
-    const float *y = span_read(&call->operands[ACTIVATE_BACKWARD_Y], span, &buffers[1]);
-    float *dx = span_target(&call->operands[ACTIVATE_BACKWARD_DX], span, &buffers[0]);
-    WITH_ACTIVATION(call->params.activation, activate_backward_values, dy, x, y, dx, span.count);
-    span_write(&call->operands[ACTIVATE_BACKWARD_DX], span, dx);
-}
-
-Status run_activate_backward(const Job *job)
-{
-    return sweep(job, ACTIVATE_BACKWARD_DX, activate_backward_span);
-}
-
-static void dropout_block(const void *context, const Block *block)
-{
-    const Call *call = context;
-    const Tensor *keys = &call->operands[DROPOUT_KEYS];
-    DropoutParams params = call->params.dropout;
-    uint64_t key = dropout_key(params, ((const int64_t *)keys->data)[block->sample]);
-    int64_t sample_offset = block->sample * (tensor_count(&call->operands[DROPOUT_X]) / tensor_count(keys));
-    SpanBuffer buffer;
-    FOR_SPANS (span, block) {
-        const float *x = span_read(&call->operands[DROPOUT_X], span, &buffer);
-        float *y = span_target(&call->operands[DROPOUT_Y], span, &buffer);
-        if (params.whole_samples) { /* the draw is then the same throughout, and leaves the loop */
-            FOR_EACH (i, span.count)
-                y[i] = dropout_apply(params, key, 0, x[i]);
-        } else {
-            for (int i = 0; i < span.count; i++)
-                y[i] = dropout_apply(params, key, span.offset - sample_offset + i, x[i]);
-        }
-        span_write(&call->operands[DROPOUT_Y], span, y);
-    }
-}
-
-Status run_dropout(const Job *job)
-{
-    int64_t samples = tensor_count(&job->call.operands[DROPOUT_KEYS]);
-    int64_t sample_size = tensor_count(&job->call.operands[DROPOUT_X]) / samples;
-    grid_for_all(grid_of(samples, sample_size, 1), dropout_block, &job->call);
     return STATUS_OK;
 }

@@ -18,27 +18,20 @@ typedef struct {
     CpuPrepare *prepare;
 } CpuKernel;
 
-/* Without the collectives. */
+/* Empty for collectives, and for calls with a portable kernel. */
 extern const CpuKernel plain_kernels[CALL_COUNT];
 
+/* portable.c */
+CpuRun run_portable;
+
 /* elementwise.c */
-CpuRun run_fill, run_copy, run_copy_finite, run_add, run_normalize_input, run_activate, run_activate_backward,
-    run_dropout;
+CpuRun run_fill, run_copy, run_copy_finite, run_normalize_input;
 
 /* expression.c */
 CpuRun run_expression;
 
 /* centre.c */
-CpuRun run_centre_loss;
-
-/* splice.c */
-CpuRun run_splice;
-
-/* map.c */
-CpuRun run_map, run_map_backward;
-
-/* entropy.c */
-CpuRun run_noise, run_symmetrize, run_density_bits, run_density_bits_backward;
+CpuRun run_vector_centre_loss;
 
 /* products.c */
 CpuRun run_conv, run_matmul, run_library_conv, run_library_matmul;
@@ -52,8 +45,7 @@ CpuRun run_norm_moments, run_norm_coefficients, run_norm_apply, run_norm_backwar
 CpuMeasure measure_norm_moments, measure_norm_backward_sums;
 
 /* pool.c */
-CpuRun run_max_pool, run_max_pool_backward, run_spatial_sum, run_spatial_scale;
-CpuMeasure measure_spatial_sum;
+CpuRun run_max_pool, run_max_pool_backward;
 
 /* resize.c, for both directions */
 CpuRun run_resize;
@@ -64,7 +56,7 @@ CpuRun run_mask_loss;
 CpuMeasure measure_mask_loss;
 
 /* loss.c */
-CpuRun run_softmax_loss, run_bce_loss, run_two_way_loss;
+CpuRun run_softmax_loss, run_two_way_loss;
 CpuMeasure measure_two_way_loss;
 
 /* sparse.c */
@@ -75,11 +67,14 @@ CpuMeasure measure_sparse_conv, measure_sparse_conv_weights;
 CpuRun run_gather, run_scatter, run_segment_max, run_segment_max_backward;
 CpuMeasure measure_scatter;
 
-/* contrast.c */
-CpuRun run_unit_rows, run_unit_rows_backward, run_average, run_enqueue;
-
 /* update.c */
 CpuRun run_sum_squares, run_step_control, run_optimize;
 CpuMeasure measure_sum_squares;
+
+/* legacy.c */
+CpuRun run_add, run_activate, run_activate_backward, run_dropout, run_splice, run_map, run_map_backward,
+    run_noise, run_symmetrize, run_spatial_sum, run_spatial_scale, run_bce_loss, run_unit_rows,
+    run_unit_rows_backward;
+CpuMeasure measure_spatial_sum;
 
 #endif

@@ -1,5 +1,5 @@
-/* The losses of labels: softmax and binary cross-entropy, and the two-way loss. */
-#include "trainer/calls/loss.h"
+/* The losses of labels: softmax cross-entropy and the two-way loss. */
+#include "trainer/calls/loss_maths.h"
 
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/span.h"
@@ -78,29 +78,6 @@ Status run_softmax_loss(const Job *job)
     const Call *call = &job->call;
     parallel_for(divide_up(tensor_rows(&call->operands[SOFTMAX_LOSS_LOGITS]), softmax_task_rows(call)),
                  softmax_task, call);
-    return STATUS_OK;
-}
-
-/* ---- Binary cross-entropy ---- */
-
-static void bce_span(const void *context, Span span)
-{
-    const Tensor *operands = context;
-    const float *logits = (const float *)operands[BCE_LOSS_LOGITS].data + span.offset;
-    const float *targets = (const float *)operands[BCE_LOSS_TARGETS].data + span.offset;
-    float *loss = (float *)operands[BCE_LOSS_LOSS].data + span.offset;
-    float *slope = floats_at(&operands[BCE_LOSS_SLOPE], span.offset);
-    for (int i = 0; i < span.count; i++)
-        loss[i] = bce_loss(logits[i], targets[i]);
-    if (slope) {
-        FOR_EACH (i, span.count)
-            slope[i] = bce_slope(logits[i], targets[i]);
-    }
-}
-
-Status run_bce_loss(const Job *job)
-{
-    span_for_all(tensor_count(&job->call.operands[BCE_LOSS_LOGITS]), bce_span, job->call.operands);
     return STATUS_OK;
 }
 

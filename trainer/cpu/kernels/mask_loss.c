@@ -1,5 +1,5 @@
 /* The loss of clips against their masks, a frame to a task. */
-#include "trainer/calls/mask_loss.h"
+#include "trainer/calls/mask_loss_maths.h"
 
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/span.h"

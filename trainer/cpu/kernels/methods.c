@@ -36,11 +36,17 @@ static const Method matmul[] = {
     {0},
 };
 
+static const Method centre_loss[] = {
+    {"vectors", .kernel = {run_vector_centre_loss}},
+    {0},
+};
+
 static const Method *const candidates[CALL_COUNT] = {
     [CALL_CONV] = convolution,
     [CALL_CONV_BACKWARD_DATA] = convolution,
     [CALL_CONV_BACKWARD_WEIGHTS] = convolution,
     [CALL_MATMUL] = matmul,
+    [CALL_CENTRE_LOSS] = centre_loss,
 };
 
 static const char *fast_method(CallKind kind, int index)
@@ -86,7 +92,8 @@ static Status run(const Job *job)
     for (const Method *method = candidates[job->call.kind]; method && method->name; method++)
         if (job->method == method->name)
             return method->convolver ? run_convolver(method->convolver, job) : method->kernel.run(job);
-    return plain_kernels[job->call.kind].run(job);
+    CpuRun *own = plain_kernels[job->call.kind].run;
+    return own ? own(job) : run_portable(job);
 }
 
 const CpuKernels cpu_kernels = {fast_method, prepare, run};

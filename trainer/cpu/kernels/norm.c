@@ -1,6 +1,6 @@
 /* Batch normalisation. Each pass reads its tensors once; the two that sum leave one partial result for each
  * band in scratch memory, and merge those in order. */
-#include "trainer/calls/norm.h"
+#include "trainer/calls/norm_maths.h"
 
 #include "trainer/calls/activation.h"
 #include "trainer/cpu/kernels/grid.h"

@@ -1,11 +1,9 @@
-/* Pooling: maxima over windows, and sums and factors over all of space. */
+/* Maxima over windows, and their gradient. */
 #include <math.h>
 
 #include "trainer/calls/window.h"
 #include "trainer/cpu/kernels/grid.h"
 #include "trainer/cpu/kernels/kernels.h"
-
-/* ---- Max pooling ---- */
 
 typedef struct Pooling Pooling;
 
@@ -131,93 +129,4 @@ Status run_max_pool(const Job *job)
 Status run_max_pool_backward(const Job *job)
 {
     return pool(&job->call, MAX_POOL_BACKWARD_DX, MAX_POOL_BACKWARD_DY, max_pool_backward_row);
-}
-
-/* ---- Over all of space ---- */
-
-static Grid spatial_grid(const Call *call)
-{
-    return grid_of(call->params.spatial.n, call->params.spatial.s, call->params.spatial.c);
-}
-
-/* Leaves the block's sums in scratch memory, which is [samples, bands, channels]. */
-static void spatial_sum_block(const void *context, const Block *block)
-{
-    const Job *job = context;
-    SpanBuffer sums;
-    SpanBuffer buffers[2];
-    block_clear(block, &sums);
-    FOR_SPANS (span, block) {
-        const float *x = span_read(&job->call.operands[SPATIAL_SUM_X], span, &buffers[0]);
-        const float *other = span_read(&job->call.operands[SPATIAL_SUM_OTHER], span, &buffers[1]);
-        if (other) {
-            FOR_EACH (i, span.count)
-                sums.values[i] += x[i] * other[i];
-        } else {
-            FOR_EACH (i, span.count)
-                sums.values[i] += x[i];
-        }
-    }
-    block_fold(block, &sums);
-    memcpy((float *)job->scratch + block->band * job->call.params.spatial.c + block->first_channel,
-           sums.values, (size_t)block->channels * sizeof(float));
-}
-
-static void spatial_total_block(const void *context, const Block *block)
-{
-    const Job *job = context;
-    const Tensor *tensor = &job->call.operands[SPATIAL_SUM_Y];
-    SpatialParams params = job->call.params.spatial;
-    int64_t bands = spatial_grid(&job->call).bands;
-    SpanBuffer totals;
-    SpanBuffer buffer;
-    sum_rows((const float *)job->scratch + block->sample * bands * params.c + block->first_channel, bands,
-             params.c, block->channels, totals.values);
-    Span span = block_span(block, block->begin);
-    const float *before = params.accumulate ? span_read(tensor, span, &buffer) : NULL;
-    FOR_EACH (i, span.count)
-        totals.values[i] = params.scale * totals.values[i] + (before ? before[i] : 0);
-    span_write(tensor, span, totals.values);
-}
-
-size_t measure_spatial_sum(const Call *call)
-{
-    Grid grid = spatial_grid(call);
-    return (size_t)(grid.samples * grid.bands * grid.channels) * sizeof(float);
-}
-
-Status run_spatial_sum(const Job *job)
-{
-    Grid grid = spatial_grid(&job->call);
-    grid_for_all(grid, spatial_sum_block, job);
-    grid_for_all(grid_of(grid.samples, 1, grid.channels), spatial_total_block, job);
-    return STATUS_OK;
-}
-
-static void spatial_scale_block(const void *context, const Block *block)
-{
-    const Call *call = context;
-    SpatialParams params = call->params.spatial;
-    SpanBuffer factors;
-    SpanBuffer buffer;
-    Span own = {block->sample * params.c + block->first_channel, block->channels};
-    const float *factor = span_read(&call->operands[SPATIAL_SCALE_FACTOR], own, &buffer);
-    FOR_EACH (c, block->channels)
-        factors.values[c] = params.scale * factor[c];
-    block_repeat(block, &factors);
-    FOR_SPANS (span, block) {
-        const float *x = span_read(&call->operands[SPATIAL_SCALE_X], span, &buffer);
-        float *y = span_target(&call->operands[SPATIAL_SCALE_Y], span, &buffer);
-        if (x) {
-            FOR_EACH (i, span.count)
-                y[i] = factors.values[i] * x[i];
-        }
-        span_write(&call->operands[SPATIAL_SCALE_Y], span, x ? y : factors.values);
-    }
-}
-
-Status run_spatial_scale(const Job *job)
-{
-    grid_for_all(spatial_grid(&job->call), spatial_scale_block, &job->call);
-    return STATUS_OK;
 }

@@ -1,6 +1,6 @@
 /* Resizing and its gradient. For each line of the result, the source's lines that it draws on are blended
  * into one, which is then stretched along its width. */
-#include "trainer/calls/resize.h"
+#include "trainer/calls/resize_maths.h"
 
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/scratch.h"

@@ -1,7 +1,7 @@
 /* Picking rows by an index, and the maximum over runs of rows. */
 #include <math.h>
 
-#include "trainer/calls/points.h"
+#include "trainer/calls/points_maths.h"
 #include "trainer/calls/window.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/scratch.h"

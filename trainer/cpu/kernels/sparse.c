@@ -1,7 +1,7 @@
 /* Sparse convolution. For each tap, the rows that have a neighbour there are copied side by side and go
  * through one dense product, so the work follows the pairs of occupied sites. */
 #include "base/memory.h"
-#include "trainer/calls/points.h"
+#include "trainer/calls/points_maths.h"
 #include "trainer/cpu/kernels/gemm.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/scratch.h"

@@ -1,4 +1,4 @@
-/* The plain kernel of each call, which takes every shape. */
+/* The plain kernel of each call that has no portable one. It takes every shape. */
 #include "trainer/cpu/kernels/kernels.h"
 
 const CpuKernel plain_kernels[CALL_COUNT] = {
@@ -6,18 +6,7 @@ const CpuKernel plain_kernels[CALL_COUNT] = {
     [CALL_COPY] = {.run = run_copy},
     [CALL_COPY_FINITE] = {.run = run_copy_finite},
     [CALL_EXPRESSION] = {.run = run_expression},
-    [CALL_ADD] = {.run = run_add},
     [CALL_NORMALIZE_INPUT] = {.run = run_normalize_input},
-    [CALL_ACTIVATE] = {.run = run_activate},
-    [CALL_ACTIVATE_BACKWARD] = {.run = run_activate_backward},
-    [CALL_DROPOUT] = {.run = run_dropout},
-    [CALL_SPLICE] = {.run = run_splice},
-    [CALL_MAP] = {.run = run_map},
-    [CALL_MAP_BACKWARD] = {.run = run_map_backward},
-    [CALL_NOISE] = {.run = run_noise},
-    [CALL_SYMMETRIZE] = {.run = run_symmetrize},
-    [CALL_DENSITY_BITS] = {.run = run_density_bits},
-    [CALL_DENSITY_BITS_BACKWARD] = {.run = run_density_bits_backward},
     [CALL_CONV] = {.run = run_conv, .measure = measure_conv},
     [CALL_CONV_BACKWARD_DATA] = {.run = run_conv, .measure = measure_conv},
     [CALL_CONV_BACKWARD_WEIGHTS] = {.run = run_conv, .measure = measure_conv},
@@ -32,13 +21,9 @@ const CpuKernel plain_kernels[CALL_COUNT] = {
     [CALL_MAX_POOL_BACKWARD] = {.run = run_max_pool_backward},
     [CALL_RESIZE] = {.run = run_resize, .measure = measure_resize},
     [CALL_RESIZE_BACKWARD] = {.run = run_resize, .measure = measure_resize},
-    [CALL_SPATIAL_SUM] = {.run = run_spatial_sum, .measure = measure_spatial_sum},
-    [CALL_SPATIAL_SCALE] = {.run = run_spatial_scale},
     [CALL_SOFTMAX_LOSS] = {.run = run_softmax_loss},
-    [CALL_BCE_LOSS] = {.run = run_bce_loss},
     [CALL_MASK_LOSS] = {.run = run_mask_loss, .measure = measure_mask_loss},
     [CALL_TWO_WAY_LOSS] = {.run = run_two_way_loss, .measure = measure_two_way_loss},
-    [CALL_CENTRE_LOSS] = {.run = run_centre_loss},
     [CALL_SUM_SQUARES] = {.run = run_sum_squares, .measure = measure_sum_squares},
     [CALL_STEP_CONTROL] = {.run = run_step_control},
     [CALL_OPTIMIZE] = {.run = run_optimize},
@@ -48,8 +33,20 @@ const CpuKernel plain_kernels[CALL_COUNT] = {
     [CALL_SCATTER] = {.run = run_scatter, .measure = measure_scatter},
     [CALL_SEGMENT_MAX] = {.run = run_segment_max},
     [CALL_SEGMENT_MAX_BACKWARD] = {.run = run_segment_max_backward},
+
+    /* legacy.h */
+    [CALL_ADD] = {.run = run_add},
+    [CALL_ACTIVATE] = {.run = run_activate},
+    [CALL_ACTIVATE_BACKWARD] = {.run = run_activate_backward},
+    [CALL_DROPOUT] = {.run = run_dropout},
+    [CALL_SPLICE] = {.run = run_splice},
+    [CALL_MAP] = {.run = run_map},
+    [CALL_MAP_BACKWARD] = {.run = run_map_backward},
+    [CALL_NOISE] = {.run = run_noise},
+    [CALL_SYMMETRIZE] = {.run = run_symmetrize},
+    [CALL_SPATIAL_SUM] = {.run = run_spatial_sum, .measure = measure_spatial_sum},
+    [CALL_SPATIAL_SCALE] = {.run = run_spatial_scale},
+    [CALL_BCE_LOSS] = {.run = run_bce_loss},
     [CALL_UNIT_ROWS] = {.run = run_unit_rows},
     [CALL_UNIT_ROWS_BACKWARD] = {.run = run_unit_rows_backward},
-    [CALL_AVERAGE] = {.run = run_average},
-    [CALL_ENQUEUE] = {.run = run_enqueue},
 };

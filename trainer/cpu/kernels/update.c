@@ -1,5 +1,5 @@
 /* The gradient's norm and the optimizer's step. */
-#include "trainer/calls/optimizer.h"
+#include "trainer/calls/optimizer_maths.h"
 #include "trainer/cpu/kernels/kernels.h"
 #include "trainer/cpu/kernels/span.h"
 

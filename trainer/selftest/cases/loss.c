@@ -22,11 +22,6 @@ static double content_target(Random *random, const Size *size)
     return targets[random_below(random, COUNT_OF(targets))];
 }
 
-static double content_soft_target(Random *random, const Size *size)
-{
-    return random_below(random, 4) == 0 ? random_uniform(random, 0, 1) : content_target(random, size);
-}
-
 static void spread(const Tensor *logits, int choice)
 {
     for (int64_t i = 0; choice & CHOICE_SPREAD && i < tensor_count(logits); i++)
@@ -50,12 +45,6 @@ static void arrange_hits(const Call *call, Random *random, int choice)
             element_set(logits, row * tensor_channels(logits) + label, 8);
     }
     spread(logits, choice);
-}
-
-static void arrange_bce(const Call *call, Random *random, int choice)
-{
-    (void)random;
-    spread(&call->operands[BCE_LOSS_LOGITS], choice ? CHOICE_SPREAD : 0);
 }
 
 /* Either the first row is all positive, or, rarely, nothing is. */
@@ -108,12 +97,6 @@ const Case loss_cases[] = {
         [SOFTMAX_LOSS_LOSS] = {AS_F32, "n"},
         [SOFTMAX_LOSS_SLOPE] = {AS_F32, "nc", .optional = true},
         [SOFTMAX_LOSS_HITS] = {AS_F32, "n", .optional = true, .against = AGAINST_NOTHING}}},
-
-    {CALL_BCE_LOSS, logit_sizes, .choices = 2, .arrange = arrange_bce, .operands = {
-        [BCE_LOSS_LOGITS] = {AS_F32, "nc", content_grid},
-        [BCE_LOSS_TARGETS] = {AS_F32, "nc", content_soft_target},
-        [BCE_LOSS_LOSS] = {AS_F32, "nc"},
-        [BCE_LOSS_SLOPE] = {AS_F32, "nc", .optional = true}}},
 
     {CALL_TWO_WAY_LOSS, logit_sizes, .params.loss = {.positive_temperature = 4, .negative_temperature = 0.5F},
      .choices = LOSS_CHOICES + 1, .arrange = arrange_two_way, .operands = {

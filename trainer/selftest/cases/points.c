@@ -1,5 +1,5 @@
 /* Cases of the operations on point clouds: sparse tensors, and picking rows. */
-#include "trainer/calls/points.h"
+#include "trainer/calls/points_maths.h"
 #include "trainer/selftest/cases.h"
 
 /* clang-format off */
@@ -108,7 +108,7 @@ static void arrange_winners(const Call *call, Random *random, int choice)
 }
 
 /* clang-format off */
-const Case point_cases[] = {
+const Case points_cases[] = {
     {CALL_SPARSE_CONV, sparse_sizes, .choices = 4, .choose = choose_sparse, .arrange = arrange_sparse_conv,
      .operands = {
         [SPARSE_CONV_X] = {AS_T, "hc"},

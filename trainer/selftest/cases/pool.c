@@ -1,4 +1,4 @@
-/* Cases of pooling and of sums over space. */
+/* Cases of pooling. */
 #include "trainer/calls/window.h"
 #include "trainer/selftest/cases.h"
 
@@ -54,15 +54,6 @@ static void arrange_places(const Call *call, Random *random, int choice)
     }
 }
 
-static bool choose_spatial(Call *call, const Size *size, int choice)
-{
-    int large = call->kind == CALL_SPATIAL_SUM ? SPATIAL_SUM_X : SPATIAL_SCALE_Y;
-    int64_t space = tensor_rows(&call->operands[large]) / size->n;
-    call->params.spatial = (SpatialParams){
-        .n = size->n, .s = space, .c = size->c, .scale = 1.5F / sqrtf((float)space), .accumulate = choice};
-    return true;
-}
-
 /* clang-format off */
 const Case pool_cases[] = {
     {CALL_MAX_POOL, pool_sizes, .choices = 3, .choose = choose_window, .arrange = arrange_maxima, .operands = {
@@ -74,16 +65,6 @@ const Case pool_cases[] = {
         [MAX_POOL_BACKWARD_DY] = {AS_T, "nopqc"},
         [MAX_POOL_BACKWARD_ARGMAX] = {AS_U8, "nopqc", content_byte},
         [MAX_POOL_BACKWARD_DX] = {AS_T, "ndhwc"}}},
-
-    {CALL_SPATIAL_SUM, activation_sizes, .choices = 2, .choose = choose_spatial, .operands = {
-        [SPATIAL_SUM_X] = {AS_T, "ndhwc"},
-        [SPATIAL_SUM_OTHER] = {AS_T, "ndhwc", .optional = true},
-        [SPATIAL_SUM_Y] = {AS_T_OR_F32, "nc"}}},
-
-    {CALL_SPATIAL_SCALE, activation_sizes, .choose = choose_spatial, .operands = {
-        [SPATIAL_SCALE_FACTOR] = {AS_T_OR_F32, "nc"},
-        [SPATIAL_SCALE_X] = {AS_T, "ndhwc", .optional = true},
-        [SPATIAL_SCALE_Y] = {AS_T, "ndhwc"}}},
     {0},
 };
 /* clang-format on */

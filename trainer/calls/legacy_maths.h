@@ -1,8 +1,12 @@
-/* The functions of CALL_MAP and their slopes, for one element. */
-#ifndef TRAINER_CALLS_MAP_H
-#define TRAINER_CALLS_MAP_H
+/* The arithmetic of legacy.h's calls, for one element or row. */
+#ifndef TRAINER_CALLS_LEGACY_MATHS_H
+#define TRAINER_CALLS_LEGACY_MATHS_H
 
+#include "base/random.h"
+#include "trainer/calls/calls.h"
+#include "trainer/calls/contrast.h"
 #include "trainer/calls/elements.h"
+#include "trainer/calls/loss_maths.h"
 
 /* For kernels that make a loop of each function. */
 #define FOR_MAP_KINDS(DO)      \
@@ -117,6 +121,38 @@ PORTABLE MapSlopes map_backward(MapKind kind, MapParams params, float dy, float 
         return map_slopes(by_mass * (at_lower - at_upper), by_mass * (lower * at_lower - upper * at_upper));
     }
     }
+}
+
+/* The key of one sample's draws in this layer. */
+PORTABLE uint64_t dropout_key(DropoutParams params, int64_t sample_key)
+{
+    return random_at((uint64_t)sample_key, params.salt);
+}
+
+/* `index` counts the elements within the sample. */
+PORTABLE float dropout_apply(DropoutParams params, uint64_t key, int64_t index, float x)
+{
+    float draw = random_unit(random_at(key, params.whole_samples ? 0 : (uint64_t)index));
+    return draw >= params.rate ? x / (1 - params.rate) : 0;
+}
+
+/* What stands in for rounding in training. `key` is random_at(the sample's key, salt). */
+PORTABLE float noise_at(uint64_t key, int64_t index)
+{
+    return random_unit(random_at(key, (uint64_t)index)) - 0.5F;
+}
+
+PORTABLE float bce_slope(float logit, float target)
+{
+    return target < 0 ? 0 : sigmoid(logit) - target;
+}
+
+PORTABLE void unit_row_backward(float length, const float *dy, const float *x, float *dx, int64_t count)
+{
+    float inverse = row_inverse_length(x, count);
+    float along = row_dot(dy, x, count) * inverse * inverse;
+    for (int64_t i = 0; i < count; i++)
+        dx[i] = length * inverse * (dy[i] - along * x[i]);
 }
 
 #endif

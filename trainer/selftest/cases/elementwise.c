@@ -1,4 +1,4 @@
-/* Cases of the operations that work element by element. */
+/* Cases of filling, copying, and turning pixels into inputs. */
 #include "trainer/selftest/cases.h"
 
 static const Size image_sizes[] = {
@@ -43,37 +43,8 @@ static void arrange_flaw(const Call *call, Random *random, int choice)
     element_set(x, places[choice / FLAWS], flawed_values[choice % FLAWS]);
 }
 
-static bool choose_activation(Call *call, const Size *size, int choice)
-{
-    (void)size;
-    call->params.activation = (Activation)choice;
-    return true;
-}
-
-static bool choose_slope(Call *call, const Size *size, int choice)
-{
-    bool from_x = tensor_present(&call->operands[ACTIVATE_BACKWARD_X]);
-    bool from_y = tensor_present(&call->operands[ACTIVATE_BACKWARD_Y]);
-    return choose_activation(call, size, choice) && from_x != from_y &&
-           !(from_y && choice == ACTIVATION_SILU);
-}
-
-static void arrange_slope(const Call *call, Random *random, int choice)
-{
-    (void)random;
-    arrange_activated(&call->operands[ACTIVATE_BACKWARD_Y], (Activation)choice);
-}
-
-static bool choose_dropout(Call *call, const Size *size, int choice)
-{
-    (void)size;
-    call->params.dropout = (DropoutParams){
-        .rate = choice / 2 ? 0.4F : 0, .salt = 0x80000001U + (uint32_t)choice, .whole_samples = choice % 2};
-    return true;
-}
-
 /* clang-format off */
-const Case element_cases[] = {
+const Case elementwise_cases[] = {
     {CALL_FILL, activation_sizes, .choices = FILL_VALUES, .choose = choose_fill, .operands = {
         [FILL_Y] = {AS_T, "ndhwc", .against = AGAINST_NOTHING}}},
 
@@ -87,38 +58,10 @@ const Case element_cases[] = {
         [COPY_FINITE_Y] = {AS_F32, "ndhwc", .may_be = OPERAND(COPY_FINITE_X), .against = AGAINST_NOTHING},
         [COPY_FINITE_FLAG] = {AS_F32, "1", .against = AGAINST_NOTHING}}},
 
-    {CALL_ADD, activation_sizes, .choices = ACTIVATIONS, .choose = choose_activation, .operands = {
-        [ADD_A] = {AS_T, "ndhwc", content_some_nan},
-        [ADD_B] = {AS_T, "ndhwc"},
-        [ADD_Y] = {AS_T, "ndhwc"}}},
-
     {CALL_NORMALIZE_INPUT, image_sizes, .params.normalize = {{0.48F, 0.45F, 0.4F}, {0.23F, 0.2F, 0.26F}}, .operands = {
         [NORMALIZE_X] = {AS_U8, "ndhwc", content_byte},
         [NORMALIZE_SHIFT] = {AS_F32, "nc", .optional = true},
         [NORMALIZE_Y] = {AS_T, "ndhwc"}}},
-
-    {CALL_ACTIVATE, activation_sizes, .choices = ACTIVATIONS, .choose = choose_activation, .operands = {
-        [ACTIVATE_X] = {AS_T, "ndhwc", content_some_nan},
-        [ACTIVATE_Y] = {AS_T, "ndhwc"}}},
-    {CALL_ACTIVATE, small_sizes, .choices = ACTIVATIONS, .choose = choose_activation, .operands = {
-        [ACTIVATE_X] = {AS_T, "ndhwc", content_extreme},
-        [ACTIVATE_Y] = {AS_T, "ndhwc"}}},
-
-    {CALL_ACTIVATE_BACKWARD, activation_sizes, .choices = ACTIVATIONS, .choose = choose_slope,
-     .arrange = arrange_slope, .operands = {
-        [ACTIVATE_BACKWARD_DY] = {AS_T, "ndhwc"},
-        [ACTIVATE_BACKWARD_X] = {AS_T, "ndhwc", content_grid, .optional = true},
-        [ACTIVATE_BACKWARD_Y] = {AS_T, "ndhwc", content_grid, .optional = true},
-        [ACTIVATE_BACKWARD_DX] = {AS_T, "ndhwc"}}},
-    {CALL_ACTIVATE_BACKWARD, small_sizes, .choices = ACTIVATIONS, .choose = choose_slope, .operands = {
-        [ACTIVATE_BACKWARD_DY] = {AS_T, "ndhwc"},
-        [ACTIVATE_BACKWARD_X] = {AS_T, "ndhwc", content_extreme},
-        [ACTIVATE_BACKWARD_DX] = {AS_T, "ndhwc"}}},
-
-    {CALL_DROPOUT, activation_sizes, .choices = 4, .choose = choose_dropout, .operands = {
-        [DROPOUT_X] = {AS_T, "ndhwc"},
-        [DROPOUT_KEYS] = {AS_I64, "n", content_key},
-        [DROPOUT_Y] = {AS_T, "ndhwc"}}},
     {0},
 };
 /* clang-format on */

@@ -1,6 +1,6 @@
 /* The loss of a frame's logits against its mask, pixel by pixel. */
-#ifndef TRAINER_CALLS_MASK_LOSS_H
-#define TRAINER_CALLS_MASK_LOSS_H
+#ifndef TRAINER_CALLS_MASK_LOSS_MATHS_H
+#define TRAINER_CALLS_MASK_LOSS_MATHS_H
 
 #include "trainer/calls/calls.h"
 #include "trainer/calls/elementary.h"

@@ -1,4 +1,4 @@
-/* Cases of the operations of contrastive learning. */
+/* Cases of moving averages and queues. */
 #include "trainer/selftest/cases.h"
 
 /* n rows, and a queue of h. */
@@ -22,26 +22,17 @@ static void arrange_skip(const Call *call, Random *random, int choice)
 }
 
 /* clang-format off */
-const Case contrast_cases[] = {
-    {CALL_UNIT_ROWS, embedding_sizes, .params.value = 10, .operands = {
-        [UNIT_ROWS_X] = {AS_F32, "nc"},
-        [UNIT_ROWS_Y] = {AS_F32, "nc"}}},
-
-    {CALL_UNIT_ROWS_BACKWARD, embedding_sizes, .params.value = 2, .operands = {
-        [UNIT_BACKWARD_DY] = {AS_F32, "nc"},
-        [UNIT_BACKWARD_X] = {AS_F32, "nc", content_positive},
-        [UNIT_BACKWARD_DX] = {AS_F32, "nc"}}},
-
+const Case history_cases[] = {
     {CALL_AVERAGE, embedding_sizes, .params.value = 0.75F, .choices = 2, .arrange = arrange_skip, .operands = {
         [AVERAGE_X] = {AS_F32, "nc"},
         [AVERAGE_SKIP] = {AS_F32, "1"},
         [AVERAGE_Y] = {AS_F32, "nc"}}},
 
     {CALL_ENQUEUE, embedding_sizes, .choices = 2, .arrange = arrange_skip, .operands = {
-        [ENQUEUE_X] = {AS_F32, "nc"},
+        [ENQUEUE_X] = {AS_T_OR_F32, "nc"},
         [ENQUEUE_UPDATES] = {AS_I64, "", content_update},
         [ENQUEUE_SKIP] = {AS_F32, "1"},
-        [ENQUEUE_QUEUE] = {AS_F32, "hc", .against = AGAINST_NOTHING}}},
+        [ENQUEUE_QUEUE] = {AS_T_OR_F32, "hc", .against = AGAINST_NOTHING}}},
     {0},
 };
 /* clang-format on */

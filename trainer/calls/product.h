@@ -1,0 +1,42 @@
+/* Convolutions and matrix products. */
+#ifndef TRAINER_CALLS_PRODUCT_H
+#define TRAINER_CALLS_PRODUCT_H
+
+#include "trainer/calls/common.h"
+
+/* Weights are [K, (T,) R, S, C / groups]: fp32 if the backend `casts_weights`, otherwise T. */
+typedef struct {
+    Window window;
+    int groups;
+    Activation activation; /* CALL_CONV only */
+    bool accumulate;       /* CALL_CONV_BACKWARD_WEIGHTS only: add to dw */
+} ConvParams;
+
+/* y = activation(conv(x, w) + bias? + residual?), with bias fp32 [K] and residual like y. */
+enum { CONV_X, CONV_W, CONV_BIAS, CONV_RESIDUAL, CONV_Y };
+/* With bias? (fp32 [C]) added to dx, this is also the transposed convolution. */
+enum { CONV_BACKWARD_DATA_DY, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_BIAS, CONV_BACKWARD_DATA_DX };
+/* dw is fp32. */
+enum { CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DY, CONV_BACKWARD_WEIGHTS_DW };
+
+/* y [M, N] = a [M, K] times b [K, N] + bias?, after the transposes. a and b are both fp32 or both T, y is of
+ * their type or fp32, and bias is fp32 [N]. */
+enum { MATMUL_A, MATMUL_B, MATMUL_BIAS, MATMUL_Y };
+typedef struct {
+    bool transpose_a;
+    bool transpose_b;
+    bool accumulate; /* add to y */
+} MatmulParams;
+
+/* clang-format off */
+#define PRODUCT_PARAMS ConvParams conv; MatmulParams matmul;
+
+#define PRODUCT_CALLS(ROW, PORTABLE_ROW)                                                       \
+    ROW(CALL_CONV, conv, IN("x"), IN("w"), IN("bias"), IN("residual"), OUT("y"))               \
+    ROW(CALL_CONV_BACKWARD_DATA, conv_backward_data, IN("dy"), IN("w"), IN("bias"), OUT("dx")) \
+    ROW(CALL_CONV_BACKWARD_WEIGHTS, conv_backward_weights,                                     \
+        IN("x"), IN("dy"), OUT("dw", .reads = params->conv.accumulate))                        \
+    ROW(CALL_MATMUL, matmul, IN("a"), IN("b"), IN("bias"), OUT("y", .reads = params->matmul.accumulate))
+/* clang-format on */
+
+#endif
