@@ -48,7 +48,7 @@ static double shrink_limit(const Settings *settings, Split split, Extent extent)
     return fmin(by_area, fmin(extent.width / width, extent.height / height));
 }
 
-Region augment_random_crop(const AugmentSettings *augment, Extent extent, Random *random)
+Rect augment_random_crop(const AugmentSettings *augment, Extent extent, Random *random)
 {
     const double *aspects = augment->crop_aspect;
     for (int attempt = 0; attempt < CROP_TRIES; attempt++) {
@@ -61,12 +61,12 @@ Region augment_random_crop(const AugmentSettings *augment, Extent extent, Random
             continue;
         int x = (int)random_below(random, (uint64_t)(extent.width - width) + 1);
         int y = (int)random_below(random, (uint64_t)(extent.height - height) + 1);
-        return (Region){x, y, (int)width, (int)height};
+        return (Rect){x, y, (int)width, (int)height};
     }
-    /* The largest central region whose aspect is allowed. */
+    /* The largest central rectangle whose aspect is allowed. */
     int width = (int)fmax(1, fmin(extent.width, round(extent.height * aspects[1])));
     int height = (int)fmax(1, fmin(extent.height, round(extent.width / aspects[0])));
-    return region_central(extent, (Extent){width, height});
+    return rect_central(extent, (Extent){width, height});
 }
 
 /* Stretches `length` pixels from `start`, of a side that is `full` long and decoded as `decoded`. */
@@ -85,7 +85,7 @@ static ResizeAxis crop_axis(int start, int length, int64_t full, int64_t decoded
 static ResizePlan plan_training(const AugmentSettings *augment, ImageSize size, Image out, uint64_t key)
 {
     Random random = draws_for(key, DRAWS_CROP);
-    Region crop = augment_random_crop(augment, size.full, &random);
+    Rect crop = augment_random_crop(augment, size.full, &random);
     ResizePlan plan = {crop_axis(crop.x, crop.width, size.full.width, size.decoded.width, out.width),
                        crop_axis(crop.y, crop.height, size.full.height, size.decoded.height, out.height)};
     random = draws_for(key, DRAWS_FLIP);
@@ -149,20 +149,20 @@ static void draw_lighting(double deviation, uint64_t key, float shift[IMAGE_CHAN
     }
 }
 
-Status augment_load_image(Workbench *bench, const Draw *draw, int64_t file, Row row)
+Status augment_load_image(Fetcher *fetcher, const Draw *draw, int64_t file, Row row)
 {
-    const Settings *settings = bench->source->settings;
+    const Settings *settings = fetcher->source->settings;
     bool augmented = augment_applies(settings, draw->split);
     uint64_t key = draw_key(settings, draw, RANDOM_AUGMENT);
     Image out = row_image(row);
 
     ImageSize size;
-    TRY(workbench_open_image(bench, file, draw->split, shrink_limit, &size));
+    TRY(fetcher_open_image(fetcher, file, draw->split, shrink_limit, &size));
     ResizePlan plan = augmented ? plan_training(&settings->augment, size, out, key)
                                 : plan_validation(&settings->data, size, out);
     Image pixels;
-    TRY(workbench_read_image(bench, resize_region(&plan), &pixels));
-    TRY(resize_image(&plan, pixels, out, &bench->scratch));
+    TRY(fetcher_read_image(fetcher, resize_rect(&plan), &pixels));
+    TRY(resize_image(&plan, pixels, out, &fetcher->scratch));
 
     if (augmented)
         augment_jitter_colour(&settings->augment, out, key);

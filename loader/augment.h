@@ -10,9 +10,9 @@ bool augment_applies(const Settings *settings, Split split);
 void augment_jitter_colour(const AugmentSettings *augment, Image image, uint64_t key);
 
 /* Fills the row's "image", and its "shift" if it has one. */
-Status augment_load_image(Workbench *bench, const Draw *draw, int64_t file, Row row);
+Status augment_load_image(Fetcher *fetcher, const Draw *draw, int64_t file, Row row);
 
-/* The region of an image that a random resized crop takes. */
-Region augment_random_crop(const AugmentSettings *augment, Extent extent, Random *random);
+/* The rectangle of an image that a random resized crop takes. */
+Rect augment_random_crop(const AugmentSettings *augment, Extent extent, Random *random);
 
 #endif

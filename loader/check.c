@@ -41,18 +41,18 @@ static Draw draw_of(const Check *check, int64_t number)
     return (Draw){.split = split, .sample = sample, .place = number};
 }
 
-static void check_sample(void *context, Workbench *bench, int thread, int64_t number)
+static void check_sample(void *context, Fetcher *fetcher, int thread, int64_t number)
 {
     Check *check = context;
     if (!check->payloads[thread])
         check->payloads[thread] =
             memory_new(MAX(check->batches[SPLIT_TRAIN].bytes, check->batches[SPLIT_VAL].bytes), 1);
     Draw draw = draw_of(check, number);
-    Status status = row_load(bench, &draw, (Row){&check->batches[draw.split], check->payloads[thread], 0});
+    Status status = row_load(fetcher, &draw, (Row){&check->batches[draw.split], check->payloads[thread], 0});
     if (status != STATUS_OK) {
         check->unread += status != STATUS_DAMAGED;
         check->faults[number] = memory_new(1, sizeof(Fault));
-        *check->faults[number] = (Fault){bench->file, string_copy(error_message())};
+        *check->faults[number] = (Fault){fetcher->file, string_copy(error_message())};
     }
     stage_set_step(number);
 }

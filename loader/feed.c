@@ -1,4 +1,4 @@
-/* One ring's line of jobs. */
+/* One ring's line of batches. */
 #include "loader/feed.h"
 
 #include <stdlib.h>
@@ -30,40 +30,41 @@ static size_t parcel_bytes(const Parcel *parcel)
     return bytes;
 }
 
-static Job *job_create(Feed *feed, int64_t position)
+static PendingBatch *pending_create(Feed *feed, int64_t position)
 {
     Deal deal = sampler_deal(&feed->sampler, position);
     int64_t count = (deal.places.count + feed->tuning.parcel_rows - 1) / feed->tuning.parcel_rows;
-    Job *job = memory_new(1, sizeof *job + (size_t)count * sizeof(Parcel));
-    job->feed = feed;
-    job->position = position;
-    job->deal = deal;
-    job->parcel_count = job->counts[PARCEL_UNREAD] = (int)count;
+    PendingBatch *pending = memory_new(1, sizeof *pending + (size_t)count * sizeof(Parcel));
+    pending->feed = feed;
+    pending->position = position;
+    pending->deal = deal;
+    pending->parcel_count = pending->counts[PARCEL_UNREAD] = (int)count;
     for (int64_t i = 0; i < count; i++)
-        job->parcels[i] = (Parcel){.job = job, .rows = span_part((Span){0, deal.places.count}, count, i)};
-    return job;
+        pending->parcels[i] =
+            (Parcel){.pending = pending, .rows = span_part((Span){0, deal.places.count}, count, i)};
+    return pending;
 }
 
-static void job_free(Job *job)
+static void pending_free(PendingBatch *pending)
 {
-    for (Parcel *parcel = job->parcels; parcel < job->parcels + job->parcel_count; parcel++) {
+    for (Parcel *parcel = pending->parcels; parcel < pending->parcels + pending->parcel_count; parcel++) {
         if (parcel->state == PARCEL_READ)
-            job->feed->bytes_read -= parcel_bytes(parcel);
+            pending->feed->bytes_read -= parcel_bytes(parcel);
         for (size_t i = 0; i < parcel->read_count; i++)
             reader_release(&parcel->reads[i]);
         free(parcel->reads);
     }
-    free(job);
+    free(pending);
 }
 
-/* Takes the job at `link` out of the line. */
-static void retire(Job **link)
+/* Takes the batch at `link` out of the line. */
+static void retire(PendingBatch **link)
 {
-    Job *job = *link;
-    *link = job->next;
-    job->retired = true;
-    if (job->counts[PARCEL_READING] == 0)
-        job_free(job);
+    PendingBatch *pending = *link;
+    *link = pending->next;
+    pending->retired = true;
+    if (pending->counts[PARCEL_READING] == 0)
+        pending_free(pending);
 }
 
 void feed_close(Feed *feed)
@@ -73,29 +74,29 @@ void feed_close(Feed *feed)
     ring_close(&feed->ring);
 }
 
-static bool can_publish(const Job *job)
+static bool can_publish(const PendingBatch *pending)
 {
-    if (!job->has_slot || job->delivering)
+    if (!pending->has_slot || pending->uploading)
         return false;
-    return job->abandoned ? job->counts[PARCEL_FILLING] == 0
-                          : job->counts[PARCEL_FILLED] == job->parcel_count;
+    return pending->abandoned ? pending->counts[PARCEL_FILLING] == 0
+                              : pending->counts[PARCEL_FILLED] == pending->parcel_count;
 }
 
 static void publish_finished(Feed *feed)
 {
     while (feed->first && can_publish(feed->first)) {
-        const Job *job = feed->first;
-        for (int i = 0; i < job->parcel_count; i++)
-            job->slot.batch->bad_samples += job->parcels[i].bad_samples;
-        ring_publish(&feed->ring, &job->slot);
-        feed->published += !job->abandoned;
+        const PendingBatch *pending = feed->first;
+        for (int i = 0; i < pending->parcel_count; i++)
+            pending->slot.batch->bad_samples += pending->parcels[i].bad_samples;
+        ring_publish(&feed->ring, &pending->slot);
+        feed->published += !pending->abandoned;
         retire(&feed->first);
     }
 }
 
-/* Drops the jobs from `link` on unless they start at `position`. A batch depends on nothing but its position,
- * so what was read ahead stays good across a seek that lands on it. */
-static void keep_if_at(Job **link, int64_t position)
+/* Drops the batches from `link` on unless they start at `position`. A batch depends on nothing but its
+ * position, so what was read ahead stays good across a seek that lands on it. */
+static void keep_if_at(PendingBatch **link, int64_t position)
 {
     if (*link && (*link)->position != position) {
         while (*link)
@@ -103,25 +104,25 @@ static void keep_if_at(Job **link, int64_t position)
     }
 }
 
-static bool reserve_slot(Feed *feed, Job **link)
+static bool reserve_slot(Feed *feed, PendingBatch **link)
 {
     RingSlot slot;
     if (!ring_reserve(&feed->ring, &slot))
         return false;
     keep_if_at(link, slot.position);
     if (!*link)
-        *link = job_create(feed, slot.position);
-    Job *job = *link;
-    job->slot = slot;
-    job->has_slot = true;
+        *link = pending_create(feed, slot.position);
+    PendingBatch *pending = *link;
+    pending->slot = slot;
+    pending->has_slot = true;
     const Sampler *sampler = &feed->sampler;
-    *slot.batch = batch_layout_at(sampler->settings, sampler->dataset, sampler->split, job->deal.places.count,
-                                  slot.position);
-    slot.batch->last = job->deal.last;
+    *slot.batch = batch_layout_at(sampler->settings, sampler->dataset, sampler->split,
+                                  pending->deal.places.count, slot.position);
+    slot.batch->last = pending->deal.last;
     return true;
 }
 
-static void plan_ahead(Feed *feed, Job **link)
+static void plan_ahead(Feed *feed, PendingBatch **link)
 {
     int64_t position = ring_next_position(&feed->ring);
     keep_if_at(link, position);
@@ -129,18 +130,18 @@ static void plan_ahead(Feed *feed, Job **link)
         MAX(AHEAD_BATCHES, AHEAD_ROWS / batch_capacity(feed->sampler.settings, feed->sampler.ranks));
     for (int64_t i = 0; position >= 0 && i < batches; i++, link = &(*link)->next) {
         if (!*link)
-            *link = job_create(feed, position + i);
+            *link = pending_create(feed, position + i);
     }
 }
 
 void feed_update(Feed *feed)
 {
-    for (Job *job = feed->first; job && job->has_slot; job = job->next)
-        job->abandoned = !ring_wanted(&feed->ring, &job->slot);
+    for (PendingBatch *pending = feed->first; pending && pending->has_slot; pending = pending->next)
+        pending->abandoned = !ring_wanted(&feed->ring, &pending->slot);
     publish_finished(feed);
 
     int taken = ring_fill(&feed->ring);
-    Job **link = &feed->first;
+    PendingBatch **link = &feed->first;
     for (; *link && (*link)->has_slot; link = &(*link)->next)
         taken++;
     if (taken <= MAX(feed->ring.slot_count / 2, RING_MIN_SLOTS - 1))
@@ -159,13 +160,13 @@ Parcel *feed_next(Feed *feed, ParcelState state, int *distance)
         (feed->bytes_read >= AHEAD_BYTES || feed->reading >= feed->tuning.max_reading))
         return NULL;
     *distance = ring_fill(&feed->ring);
-    for (Job *job = feed->first; job && (job->has_slot || state == PARCEL_UNREAD);
-         job = job->next, ++*distance) {
-        if (job->abandoned || job->counts[state] == 0)
+    for (PendingBatch *pending = feed->first; pending && (pending->has_slot || state == PARCEL_UNREAD);
+         pending = pending->next, ++*distance) {
+        if (pending->abandoned || pending->counts[state] == 0)
             continue;
         /* Reads start in order, so the unread parcels are the last. They end in any order. */
-        int first_unread = job->parcel_count - job->counts[PARCEL_UNREAD];
-        Parcel *parcel = &job->parcels[state == PARCEL_UNREAD ? first_unread : 0];
+        int first_unread = pending->parcel_count - pending->counts[PARCEL_UNREAD];
+        Parcel *parcel = &pending->parcels[state == PARCEL_UNREAD ? first_unread : 0];
         while (parcel->state != state)
             parcel++;
         return parcel;
@@ -175,11 +176,11 @@ Parcel *feed_next(Feed *feed, ParcelState state, int *distance)
 
 void parcel_advance(Parcel *parcel)
 {
-    Job *job = parcel->job;
-    Feed *feed = job->feed;
-    job->counts[parcel->state]--;
+    PendingBatch *pending = parcel->pending;
+    Feed *feed = pending->feed;
+    pending->counts[parcel->state]--;
     parcel->state++;
-    job->counts[parcel->state]++;
+    pending->counts[parcel->state]++;
     if (parcel->state == PARCEL_READING) {
         feed->reading++;
     } else if (parcel->state == PARCEL_READ) {
@@ -188,6 +189,6 @@ void parcel_advance(Parcel *parcel)
     } else if (parcel->state == PARCEL_FILLING) {
         feed->bytes_read -= parcel_bytes(parcel);
     }
-    if (job->retired && job->counts[PARCEL_READING] == 0)
-        job_free(job);
+    if (pending->retired && pending->counts[PARCEL_READING] == 0)
+        pending_free(pending);
 }

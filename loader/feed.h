@@ -1,8 +1,8 @@
 /* The batches on their way into one ring.
  *
- * A feed keeps a line of jobs, one for each coming batch. Those at the front have a reserved slot; the rest
- * are only being read ahead. A job is cut into parcels of a few rows, the unit that threads take: each is
- * read, then filled. Nothing here blocks or locks: the caller holds the pool's lock. */
+ * A feed keeps a line of the coming batches. Those at the front have a reserved slot; the rest are only being
+ * read ahead. A batch is cut into parcels of a few rows, the unit that threads take: each is read, then
+ * filled. Nothing here blocks or locks: the caller holds the pool's lock. */
 #ifndef LOADER_FEED_H
 #define LOADER_FEED_H
 
@@ -10,7 +10,7 @@
 #include "loader/reader.h"
 #include "loader/sampler.h"
 
-typedef struct Job Job;
+typedef struct PendingBatch PendingBatch;
 typedef struct Feed Feed;
 
 typedef enum {
@@ -24,7 +24,7 @@ typedef enum {
 
 /* While it is being read or filled, all but its state belongs to the thread that took it. */
 typedef struct {
-    Job *job;
+    PendingBatch *pending;
     Span rows;
     ParcelState state;
     FileRead *reads;
@@ -33,16 +33,16 @@ typedef struct {
     int64_t bad_samples;
 } Parcel;
 
-struct Job {
+struct PendingBatch {
     Feed *feed;
-    Job *next;
+    PendingBatch *next;
     int64_t position;
     Deal deal;
     RingSlot slot;
     bool has_slot;
-    bool abandoned;  /* the consumer has sought elsewhere */
-    bool retired;    /* out of the line, and freed when its last read returns */
-    bool delivering; /* all rows are there, and a thread is copying them to the device */
+    bool abandoned; /* the consumer has sought elsewhere */
+    bool retired;   /* out of the line, and freed when its last read returns */
+    bool uploading; /* all rows are there, and a thread is copying them to the device */
     int counts[PARCEL_STATES];
     int parcel_count;
     Parcel parcels[];
@@ -58,7 +58,7 @@ struct Feed {
     Sampler sampler;
     FeedTuning tuning;
     Ring ring;
-    Job *first;
+    PendingBatch *first;
     bool resting;
     int reading;
     size_t bytes_read; /* and not yet taken to be decoded */
@@ -70,14 +70,14 @@ Status feed_open(int descriptor, Bell *consumer, Sampler sampler, FeedTuning tun
 /* No thread may hold a parcel. */
 void feed_close(Feed *feed);
 
-/* Follows seeks, publishes what is finished, reserves free slots and plans further jobs. */
+/* Follows seeks, publishes what is finished, reserves free slots and plans further batches. */
 void feed_update(Feed *feed);
 
 /* The first parcel that can be taken from `state` (unread or read), or NULL. `*distance` is how many batches
  * the consumer gets before that parcel's. */
 Parcel *feed_next(Feed *feed, ParcelState state, int *distance);
 
-/* Moves a parcel on to its next state. This may free its job. */
+/* Moves a parcel on to its next state. This may free its batch. */
 void parcel_advance(Parcel *parcel);
 
 #endif

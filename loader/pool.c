@@ -9,9 +9,9 @@
 #include "base/ulimit.h"
 #include "ipc/stage/notice.h"
 #include "ipc/stage/row.h"
-#include "loader/courier.h"
 #include "loader/feed.h"
 #include "loader/task.h"
+#include "loader/uploader.h"
 
 enum {
     PARCEL_PIXELS = 200 * 1000, /* of output: enough work that taking the lock costs nothing beside it */
@@ -30,7 +30,7 @@ typedef struct {
     pthread_t thread;
     bool started;
     Reader *reader; /* NULL for a decoder */
-    Workbench bench;
+    Fetcher fetcher;
     bool busy;
 } Worker;
 
@@ -41,7 +41,7 @@ struct Pool {
     int worker_count;
     int reader_parcels; /* that each has under way at most */
     Feed feeds[BOARD_MAX_RANKS * SPLIT_COUNT];
-    Courier couriers[BOARD_MAX_RANKS * SPLIT_COUNT];
+    Uploader uploaders[BOARD_MAX_RANKS * SPLIT_COUNT];
     int feed_count;
 
     pthread_mutex_t lock; /* over the feeds, each worker's `busy`, and all below */
@@ -99,10 +99,10 @@ static void begin_stopping(Pool *pool)
 static Parcel *start_reads(Worker *worker, Parcel *parcel)
 {
     const Source *source = worker->pool->source;
-    const Job *job = parcel->job;
+    const PendingBatch *pending = parcel->pending;
     size_t capacity = 0;
     for (int64_t row = parcel->rows.first; row < parcel->rows.first + parcel->rows.count; row++) {
-        Draw draw = sampler_draw(&job->feed->sampler, &job->deal, row);
+        Draw draw = sampler_draw(&pending->feed->sampler, &pending->deal, row);
         const IndexSample *sample = draw_sample(&source->index, &draw);
         int64_t files[TASK_MAX_FILES];
         files[0] = sample->first_file;
@@ -161,14 +161,15 @@ static void run_reader(Worker *worker)
 
 static Status fill_parcel(Worker *worker, Parcel *parcel)
 {
-    const Job *job = parcel->job;
-    const Sampler *sampler = &job->feed->sampler;
-    worker->bench.ahead = parcel->reads;
-    worker->bench.ahead_count = parcel->read_count;
-    Row row = {job->slot.batch, job->slot.payload, parcel->rows.first};
+    const PendingBatch *pending = parcel->pending;
+    const Sampler *sampler = &pending->feed->sampler;
+    worker->fetcher.ahead = parcel->reads;
+    worker->fetcher.ahead_count = parcel->read_count;
+    Row row = {pending->slot.batch, pending->slot.payload, parcel->rows.first};
     for (; row.number < parcel->rows.first + parcel->rows.count; row.number++) {
         bool bad = false;
-        TRY(row_fill(&worker->bench, sampler, sampler_draw(sampler, &job->deal, row.number), row, &bad));
+        TRY(row_fill(&worker->fetcher, sampler, sampler_draw(sampler, &pending->deal, row.number), row,
+                     &bad));
         parcel->bad_samples += bad;
         if (!worker->pool->progressed) /* a store each time would have the cores fight over its cache line */
             worker->pool->progressed = true;
@@ -181,20 +182,21 @@ static Status fill_parcel(Worker *worker, Parcel *parcel)
 /* Whoever fills a batch's last parcel sends it on its way. */
 static void finish_parcel(Pool *pool, Parcel *parcel)
 {
-    Job *job = parcel->job;
-    Feed *feed = job->feed;
+    PendingBatch *pending = parcel->pending;
+    Feed *feed = pending->feed;
     parcel_advance(parcel);
-    bool complete = job->counts[PARCEL_FILLED] == job->parcel_count;
-    if (complete && !job->abandoned) {
-        job->delivering = true;
+    bool complete = pending->counts[PARCEL_FILLED] == pending->parcel_count;
+    if (complete && !pending->abandoned) {
+        pending->uploading = true;
         pthread_mutex_unlock(&pool->lock);
         if (pool->source->task->finish)
-            pool->source->task->finish(pool->source, feed->sampler.split, job->slot.batch, job->slot.payload);
-        courier_deliver(&pool->couriers[feed - pool->feeds], &feed->ring, &job->slot);
+            pool->source->task->finish(pool->source, feed->sampler.split, pending->slot.batch,
+                                       pending->slot.payload);
+        uploader_upload(&pool->uploaders[feed - pool->feeds], &feed->ring, &pending->slot);
         pthread_mutex_lock(&pool->lock);
-        job->delivering = false;
+        pending->uploading = false;
     }
-    if (complete || job->abandoned) {
+    if (complete || pending->abandoned) {
         feed_update(feed);
         wake_workers(pool);
     }
@@ -292,7 +294,7 @@ static Status open_feeds(Pool *pool, FeedTuning tuning)
             Bell *consumer = stage_board()->rows ? board_bell(stage_board(), ROW_TRAINER + rank) : NULL;
             tuning.in_bursts = brief->device == DEVICE_CPU && split == SPLIT_TRAIN;
             TRY(feed_open(descriptor, consumer, sampler, tuning, &pool->feeds[pool->feed_count]));
-            courier_init(&pool->couriers[pool->feed_count++]);
+            uploader_init(&pool->uploaders[pool->feed_count++]);
         }
     }
     return STATUS_OK;
@@ -303,7 +305,7 @@ static Status start_threads(Pool *pool)
     for (Worker *worker = pool->workers; worker < pool->workers + pool->worker_count; worker++) {
         worker->pool = pool;
         if (!worker->reader)
-            workbench_init(&worker->bench, pool->source);
+            fetcher_init(&worker->fetcher, pool->source);
         int error = pthread_create(&worker->thread, NULL, run_worker, worker);
         if (error != 0)
             return FAIL_ERRNO(error, "cannot start the loader's threads; lower data.threads");
@@ -344,7 +346,7 @@ static PoolActivity judge_activity(Pool *pool)
     }
     bool on_disk = false;
     for (Worker *worker = pool->workers; worker < pool->workers + pool->worker_count; worker++) {
-        if (worker->busy && !worker->bench.on_disk)
+        if (worker->busy && !worker->fetcher.on_disk)
             return POOL_SILENT;
         on_disk |= worker->busy;
     }
@@ -377,11 +379,11 @@ void pool_stop(Pool *pool)
             pthread_join(worker->thread, NULL);
         if (worker->reader)
             reader_close(worker->reader);
-        if (worker->bench.source)
-            workbench_free(&worker->bench);
+        if (worker->fetcher.source)
+            fetcher_free(&worker->fetcher);
     }
     for (int i = 0; i < pool->feed_count; i++) {
-        courier_free(&pool->couriers[i]);
+        uploader_free(&pool->uploaders[i]);
         feed_close(&pool->feeds[i]);
     }
     pthread_cond_destroy(&pool->can_fill);

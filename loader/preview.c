@@ -19,7 +19,7 @@ enum {
 };
 
 typedef struct {
-    Workbench bench;
+    Fetcher fetcher;
     Row row;
     int32_t *classes;
     int zoom;
@@ -40,15 +40,15 @@ static void draw_image(const Preview *preview, Image tile)
             }
         }
     }
-    const LoaderTask *task = preview->bench.source->task;
-    Region picture = {0, 0, image.width * preview->zoom, image.height * preview->zoom};
+    const LoaderTask *task = preview->fetcher.source->task;
+    Rect picture = {0, 0, image.width * preview->zoom, image.height * preview->zoom};
     if (task->draw_targets)
-        task->draw_targets(preview->bench.source, preview->row, image_part(tile, picture));
+        task->draw_targets(preview->fetcher.source, preview->row, image_part(tile, picture));
 }
 
 static void draw_caption(const Preview *preview, const IndexSample *sample, Image tile)
 {
-    const Source *source = preview->bench.source;
+    const Source *source = preview->fetcher.source;
     int count = source->task->classes_of(&source->index, sample, preview->classes);
     int top = row_image(preview->row).height * preview->zoom + GAP;
     for (int line = 0; line < MIN(count, preview->caption_lines); line++) {
@@ -63,7 +63,7 @@ static void draw_caption(const Preview *preview, const IndexSample *sample, Imag
 
 static void measure(Preview *preview)
 {
-    const Source *source = preview->bench.source;
+    const Source *source = preview->fetcher.source;
     for (int64_t i = 0; source->task->classes_of && i < source->index.sample_counts[SPLIT_TRAIN]; i++) {
         int count = source->task->classes_of(&source->index, &source->index.samples[SPLIT_TRAIN][i],
                                              preview->classes);
@@ -77,19 +77,19 @@ static void measure(Preview *preview)
 
 static void draw_grid(Preview *preview, Image picture)
 {
-    const Source *source = preview->bench.source;
+    const Source *source = preview->fetcher.source;
     Sampler sampler = source_sampler(source, SPLIT_TRAIN, 0);
     Extent tile = preview->tile;
     image_fill(picture, BACKGROUND);
     for (int place = 0, drawn = 0; place < MAX_TRIES && drawn < COLUMNS * ROWS; place++) {
         Draw draw = sampler_draw(&sampler, &(Deal){0}, place);
-        if (row_load(&preview->bench, &draw, preview->row) != STATUS_OK)
+        if (row_load(&preview->fetcher, &draw, preview->row) != STATUS_OK)
             continue;
-        Region region = {GAP + drawn % COLUMNS * tile.width, GAP + drawn / COLUMNS * tile.height,
-                         tile.width - GAP, tile.height - GAP};
-        draw_image(preview, image_part(picture, region));
+        Rect rect = {GAP + drawn % COLUMNS * tile.width, GAP + drawn / COLUMNS * tile.height,
+                     tile.width - GAP, tile.height - GAP};
+        draw_image(preview, image_part(picture, rect));
         if (preview->caption_lines > 0)
-            draw_caption(preview, draw_sample(&source->index, &draw), image_part(picture, region));
+            draw_caption(preview, draw_sample(&source->index, &draw), image_part(picture, rect));
         drawn++;
     }
 }
@@ -101,8 +101,8 @@ Status preview_save(Source *source, const char *path)
         .row = {.batch = &batch, .payload = memory_new(batch.bytes, 1)},
         .classes = memory_new((size_t)source->index.dataset.class_count, sizeof(int32_t)),
     };
-    workbench_init(&preview.bench, source);
-    preview.bench.quiet = true;
+    fetcher_init(&preview.fetcher, source);
+    preview.fetcher.quiet = true;
     measure(&preview);
 
     Scratch room = {0};
@@ -114,7 +114,7 @@ Status preview_save(Source *source, const char *path)
         status = png_save((PngPicture){picture.pixels, picture.height, picture.width, IMAGE_CHANNELS}, path);
     }
     free(room.memory);
-    workbench_free(&preview.bench);
+    fetcher_free(&preview.fetcher);
     free(preview.classes);
     free(preview.row.payload);
     return status;

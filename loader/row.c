@@ -32,27 +32,27 @@ Image row_image(Row row)
     return image_dense(row_data(row, "image"), (Extent){.width = (int)sides[1], .height = (int)sides[0]});
 }
 
-Status row_load(Workbench *bench, const Draw *draw, Row row)
+Status row_load(Fetcher *fetcher, const Draw *draw, Row row)
 {
-    const Source *source = bench->source;
+    const Source *source = fetcher->source;
     const IndexSample *sample = draw_sample(&source->index, draw);
     int retries = source->brief->mode == MODE_CHECK ? 0 : RETRIES;
-    Status status = source->task->load(bench, draw, sample, row);
+    Status status = source->task->load(fetcher, draw, sample, row);
     for (int retry = 0; status == STATUS_FAILED && retry < retries; retry++) {
-        bench->on_disk = true;
+        fetcher->on_disk = true;
         clock_sleep(FIRST_PAUSE_SECONDS * (1 << retry));
-        bench->on_disk = false;
-        status = source->task->load(bench, draw, sample, row);
+        fetcher->on_disk = false;
+        status = source->task->load(fetcher, draw, sample, row);
     }
     return status;
 }
 
 /* STATUS_OK if the run can go on without the sample. */
-static Status note_failure(Workbench *bench, const Draw *draw, Status status)
+static Status note_failure(Fetcher *fetcher, const Draw *draw, Status status)
 {
-    char *path = index_path(&bench->source->index, bench->file);
+    char *path = index_path(&fetcher->source->index, fetcher->file);
     if (status == STATUS_DAMAGED)
-        status = bad_samples_add(&bench->source->bad, draw->split, draw->sample, path, error_message());
+        status = bad_samples_add(&fetcher->source->bad, draw->split, draw->sample, path, error_message());
     else
         error_set("%s: %s", path, error_message());
     free(path);
@@ -73,20 +73,20 @@ static void describe_row(const Source *source, const Draw *draw, Row row, bool l
     }
 }
 
-Status row_fill(Workbench *bench, const Sampler *sampler, Draw draw, Row row, bool *bad)
+Status row_fill(Fetcher *fetcher, const Sampler *sampler, Draw draw, Row row, bool *bad)
 {
-    Status status = row_load(bench, &draw, row);
+    Status status = row_load(fetcher, &draw, row);
     *bad = status != STATUS_OK;
     /* This ends: either a draw is good, or so many are bad that the run stops. */
     for (int attempt = 0; status != STATUS_OK; attempt++) {
-        TRY(note_failure(bench, &draw, status));
+        TRY(note_failure(fetcher, &draw, status));
         if (draw.split == SPLIT_VAL) {
-            bench->source->task->leave_out(bench->source, row);
+            fetcher->source->task->leave_out(fetcher->source, row);
             break;
         }
         draw.sample = sampler_substitute(sampler, &draw, attempt);
-        status = row_load(bench, &draw, row);
+        status = row_load(fetcher, &draw, row);
     }
-    describe_row(bench->source, &draw, row, status != STATUS_OK);
+    describe_row(fetcher->source, &draw, row, status != STATUS_OK);
     return STATUS_OK;
 }

@@ -2,8 +2,8 @@
 #ifndef LOADER_ROW_H
 #define LOADER_ROW_H
 
+#include "loader/fetcher.h"
 #include "loader/sampler.h"
-#include "loader/workbench.h"
 
 typedef struct {
     const Batch *batch;
@@ -21,10 +21,10 @@ void *row_part(Row row, const char *name, int part, int parts);
 Image row_image(Row row);
 
 /* Loads the sample as it is. A failure of the system is tried again for a few seconds. */
-Status row_load(Workbench *bench, const Draw *draw, Row row);
+Status row_load(Fetcher *fetcher, const Draw *draw, Row row);
 
 /* Loads the sample, or if it is bad (`*bad`) a substitute in training and a blank in validation. A failure
  * ends the run. */
-Status row_fill(Workbench *bench, const Sampler *sampler, Draw draw, Row row, bool *bad);
+Status row_fill(Fetcher *fetcher, const Sampler *sampler, Draw draw, Row row, bool *bad);
 
 #endif

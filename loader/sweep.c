@@ -1,4 +1,4 @@
-/* Deals numbers out to threads, each with a workbench. */
+/* Deals numbers out to threads, each with a fetcher. */
 #include "loader/sweep.h"
 
 #include <stdatomic.h>
@@ -25,15 +25,15 @@ static void *take_turns(void *argument)
 {
     Sweep *shared = argument;
     int thread = shared->threads++;
-    Workbench bench;
-    workbench_init(&bench, shared->source);
+    Fetcher fetcher;
+    fetcher_init(&fetcher, shared->source);
     for (int64_t i = shared->next++; i < shared->count && !shared->interrupted; i = shared->next++) {
-        shared->visit(shared->context, &bench, thread, i);
+        shared->visit(shared->context, &fetcher, thread, i);
         stage_beat();
         if (i % VISITS_BETWEEN_MESSAGES == 0 && stage_should_finish())
             shared->interrupted = true;
     }
-    workbench_free(&bench);
+    fetcher_free(&fetcher);
     return NULL;
 }
 

@@ -2,10 +2,10 @@
 #ifndef LOADER_SWEEP_H
 #define LOADER_SWEEP_H
 
-#include "loader/workbench.h"
+#include "loader/fetcher.h"
 
 /* `thread` is below the brief's `threads`. */
-typedef void SweepVisit(void *context, Workbench *bench, int thread, int64_t number);
+typedef void SweepVisit(void *context, Fetcher *fetcher, int thread, int64_t number);
 
 /* Visits each number below `count`, in any order. STATUS_INTERRUPTED if the stage is to end first. */
 Status sweep(Source *source, int64_t count, SweepVisit *visit, void *context);

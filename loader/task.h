@@ -17,8 +17,8 @@ struct LoaderTask {
     /* Adds one input of `launch predict`, with no annotation. */
     Status (*list_input)(Catalog *catalog, const char *path);
 
-    /* Fills the task's tensors, from nothing but its arguments. It fails as the workbench does. */
-    Status (*load)(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row);
+    /* Fills the task's tensors, from nothing but its arguments. It fails as the fetcher does. */
+    Status (*load)(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row);
 
     /* Fills them for a validation sample that is bad. */
     void (*leave_out)(const Source *source, Row row);

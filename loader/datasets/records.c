@@ -32,16 +32,16 @@ typedef struct {
     bool numeric[RECORD_MAX_FIELDS];
     Text key; /* of the record's latest field */
     int record_line;
-} Stream;
+} RecordScan;
 
-static int line_at(Stream *stream, size_t offset)
+static int line_at(RecordScan *scan, size_t offset)
 {
-    const char *end = stream->chunk + offset;
-    for (const char *at = stream->chunk + stream->counted;
+    const char *end = scan->chunk + offset;
+    for (const char *at = scan->chunk + scan->counted;
          at < end && (at = memchr(at, '\n', (size_t)(end - at))); at++)
-        stream->line++;
-    stream->counted = offset;
-    return stream->line;
+        scan->line++;
+    scan->counted = offset;
+    return scan->line;
 }
 
 static bool is_key(const unsigned char *key, size_t length, const char *name)
@@ -50,51 +50,51 @@ static bool is_key(const unsigned char *key, size_t length, const char *name)
 }
 
 /* What is left of a field's name at the present depth, or NULL if the field is not here. */
-static const char *name_here(const Stream *stream, const char *field)
+static const char *name_here(const RecordScan *scan, const char *field)
 {
-    if (!field || stream->depth == DEPTH_OF_FIELDS)
+    if (!field || scan->depth == DEPTH_OF_FIELDS)
         return field;
     const char *point = strchr(field, '.');
-    bool is_within = point && stream->depth == DEPTH_OF_FIELDS + 1 &&
-                     stream->key.length == (size_t)(point - field) &&
-                     memcmp(stream->key.data, field, stream->key.length) == 0;
+    bool is_within = point && scan->depth == DEPTH_OF_FIELDS + 1 &&
+                     scan->key.length == (size_t)(point - field) &&
+                     memcmp(scan->key.data, field, scan->key.length) == 0;
     return is_within ? point + 1 : NULL;
 }
 
 static int on_key(void *context, const unsigned char *key, size_t length)
 {
-    Stream *stream = context;
-    stream->field = NULL;
-    if (stream->depth == DEPTH_OF_SECTIONS) {
-        stream->section = NULL;
-        for (size_t i = 0; i < stream->section_count; i++) {
-            if (is_key(key, length, stream->sections[i].name)) {
-                stream->section = &stream->sections[i];
-                stream->sections_seen |= 1U << i;
+    RecordScan *scan = context;
+    scan->field = NULL;
+    if (scan->depth == DEPTH_OF_SECTIONS) {
+        scan->section = NULL;
+        for (size_t i = 0; i < scan->section_count; i++) {
+            if (is_key(key, length, scan->sections[i].name)) {
+                scan->section = &scan->sections[i];
+                scan->sections_seen |= 1U << i;
             }
         }
     }
-    if (stream->depth == DEPTH_OF_FIELDS) {
-        stream->key.length = 0;
-        text_add_bytes(&stream->key, key, length);
+    if (scan->depth == DEPTH_OF_FIELDS) {
+        scan->key.length = 0;
+        text_add_bytes(&scan->key, key, length);
     }
-    for (int i = 0; stream->section && i < RECORD_MAX_FIELDS; i++) {
-        if (is_key(key, length, name_here(stream, stream->section->fields[i]))) {
-            stream->field = &stream->fields[i];
-            stream->field->length = 0;
+    for (int i = 0; scan->section && i < RECORD_MAX_FIELDS; i++) {
+        if (is_key(key, length, name_here(scan, scan->section->fields[i]))) {
+            scan->field = &scan->fields[i];
+            scan->field->length = 0;
         }
     }
     return true;
 }
 
-static int add_value(Stream *stream, const void *text, size_t length, bool numeric)
+static int add_value(RecordScan *scan, const void *text, size_t length, bool numeric)
 {
-    if (!stream->field)
+    if (!scan->field)
         return true;
-    stream->numeric[stream->field - stream->fields] = numeric && stream->field->length == 0;
-    if (stream->field->length > 0)
-        text_add_bytes(stream->field, " ", 1);
-    text_add_bytes(stream->field, text, length);
+    scan->numeric[scan->field - scan->fields] = numeric && scan->field->length == 0;
+    if (scan->field->length > 0)
+        text_add_bytes(scan->field, " ", 1);
+    text_add_bytes(scan->field, text, length);
     return true;
 }
 
@@ -105,7 +105,7 @@ static int on_string(void *context, const unsigned char *text, size_t length)
 
 static int on_number(void *context, const char *text, size_t length)
 {
-    if (!((Stream *)context)->field)
+    if (!((RecordScan *)context)->field)
         return true;
     size_t whole = length;
     while (whole > 1 && text[whole - 1] == '0')
@@ -120,68 +120,68 @@ static int on_boolean(void *context, int value)
 
 static int on_open(void *context)
 {
-    Stream *stream = context;
-    if (++stream->depth > RECORDS_MAX_NESTING) {
-        error_set("%s:%d: it is nested more than %d deep", stream->path,
-                  line_at(stream, yajl_get_bytes_consumed(stream->parser)), RECORDS_MAX_NESTING);
+    RecordScan *scan = context;
+    if (++scan->depth > RECORDS_MAX_NESTING) {
+        error_set("%s:%d: it is nested more than %d deep", scan->path,
+                  line_at(scan, yajl_get_bytes_consumed(scan->parser)), RECORDS_MAX_NESTING);
         return false;
     }
-    if (stream->depth == DEPTH_OF_FIELDS && stream->section) {
-        stream->record_line = line_at(stream, yajl_get_bytes_consumed(stream->parser));
+    if (scan->depth == DEPTH_OF_FIELDS && scan->section) {
+        scan->record_line = line_at(scan, yajl_get_bytes_consumed(scan->parser));
         for (int i = 0; i < RECORD_MAX_FIELDS; i++)
-            stream->fields[i].length = 0;
+            scan->fields[i].length = 0;
     }
     return true;
 }
 
-static Status take_record(Stream *stream)
+static Status take_record(RecordScan *scan)
 {
-    const RecordSection *section = stream->section;
-    Record record = {.line = stream->record_line};
+    const RecordSection *section = scan->section;
+    Record record = {.line = scan->record_line};
     for (int i = 0; i < RECORD_MAX_FIELDS; i++) {
-        record.fields[i] = stream->fields[i].length > 0 ? stream->fields[i].data : NULL;
-        record.numeric[i] = stream->numeric[i];
+        record.fields[i] = scan->fields[i].length > 0 ? scan->fields[i].data : NULL;
+        record.numeric[i] = scan->numeric[i];
         if (i < section->required && !record.fields[i])
             return FAIL(STATUS_BAD_INPUT, "an entry of \"%s\" has no \"%s\"; add it or remove the entry",
                         section->name, section->fields[i]);
     }
-    return section->take(stream->context, &record);
+    return section->take(scan->context, &record);
 }
 
 static int on_close(void *context)
 {
-    Stream *stream = context;
-    if (stream->depth-- != DEPTH_OF_FIELDS || !stream->section)
+    RecordScan *scan = context;
+    if (scan->depth-- != DEPTH_OF_FIELDS || !scan->section)
         return true;
-    stream->field = NULL;
-    if (take_record(stream) == STATUS_OK)
+    scan->field = NULL;
+    if (take_record(scan) == STATUS_OK)
         return true;
-    error_set("%s:%d: %s", stream->path, stream->record_line, error_message());
+    error_set("%s:%d: %s", scan->path, scan->record_line, error_message());
     return false;
 }
 
 /* Such files are often a single line, so the message quotes the text that leads up to the fault. */
-static Status judge(Stream *stream, yajl_status result, size_t offset)
+static Status judge(RecordScan *scan, yajl_status result, size_t offset)
 {
     if (result != yajl_status_error)
         return result == yajl_status_ok ? STATUS_OK : STATUS_BAD_INPUT;
-    char *reason = (char *)yajl_get_error(stream->parser, false, NULL, 0);
+    char *reason = (char *)yajl_get_error(scan->parser, false, NULL, 0);
     size_t start = offset;
-    while (start > 0 && offset - start < EXCERPT_BYTES && stream->chunk[start - 1] != '\n')
+    while (start > 0 && offset - start < EXCERPT_BYTES && scan->chunk[start - 1] != '\n')
         start--;
-    error_set("%s:%d: it is not valid JSON (%.*s) at `%.*s`; export it again", stream->path,
-              line_at(stream, offset), (int)strcspn(reason, ".\n"), reason, (int)(offset - start),
-              stream->chunk + start);
-    yajl_free_error(stream->parser, (unsigned char *)reason);
+    error_set("%s:%d: it is not valid JSON (%.*s) at `%.*s`; export it again", scan->path,
+              line_at(scan, offset), (int)strcspn(reason, ".\n"), reason, (int)(offset - start),
+              scan->chunk + start);
+    yajl_free_error(scan->parser, (unsigned char *)reason);
     return STATUS_BAD_INPUT;
 }
 
 /* YAJL ends a comment only at an LF, so each lone CR becomes one. Returns 1 if the chunk starts with the
  * rest of a CRLF, which has been counted, and else 0. */
-static size_t mend_line_ends(Stream *stream, char *chunk, size_t bytes)
+static size_t mend_line_ends(RecordScan *scan, char *chunk, size_t bytes)
 {
-    size_t counted = stream->ended_in_return && chunk[0] == '\n';
-    stream->ended_in_return = bytes > 0 && chunk[bytes - 1] == '\r';
+    size_t counted = scan->ended_in_return && chunk[0] == '\n';
+    scan->ended_in_return = bytes > 0 && chunk[bytes - 1] == '\r';
     for (char *at = chunk; (at = strchr(at, '\r')); at++) {
         if (at[1] != '\n')
             *at = '\n';
@@ -191,14 +191,14 @@ static size_t mend_line_ends(Stream *stream, char *chunk, size_t bytes)
 
 static Status parse_chunk(void *context, char *chunk, size_t bytes, bool is_last)
 {
-    Stream *stream = context;
+    RecordScan *scan = context;
     stage_beat();
-    stream->chunk = chunk;
-    stream->counted = mend_line_ends(stream, chunk, bytes);
-    yajl_status result = yajl_parse(stream->parser, (const unsigned char *)chunk, bytes);
-    TRY(judge(stream, result, yajl_get_bytes_consumed(stream->parser)));
-    line_at(stream, bytes);
-    return is_last ? judge(stream, yajl_complete_parse(stream->parser), bytes) : STATUS_OK;
+    scan->chunk = chunk;
+    scan->counted = mend_line_ends(scan, chunk, bytes);
+    yajl_status result = yajl_parse(scan->parser, (const unsigned char *)chunk, bytes);
+    TRY(judge(scan, result, yajl_get_bytes_consumed(scan->parser)));
+    line_at(scan, bytes);
+    return is_last ? judge(scan, yajl_complete_parse(scan->parser), bytes) : STATUS_OK;
 }
 
 Status records_read(const char *path, const RecordSection *sections, size_t count, void *context)
@@ -213,18 +213,18 @@ Status records_read(const char *path, const RecordSection *sections, size_t coun
         .yajl_start_array = on_open,
         .yajl_end_array = on_close,
     };
-    Stream stream = {path, sections, count, context, .line = 1};
-    stream.parser = yajl_alloc(&events, NULL, &stream);
-    yajl_config(stream.parser, yajl_allow_comments, true);
-    yajl_config(stream.parser, yajl_dont_validate_strings, true);
-    Status status = encoding_stream(path, parse_chunk, &stream);
-    yajl_free(stream.parser);
+    RecordScan scan = {path, sections, count, context, .line = 1};
+    scan.parser = yajl_alloc(&events, NULL, &scan);
+    yajl_config(scan.parser, yajl_allow_comments, true);
+    yajl_config(scan.parser, yajl_dont_validate_strings, true);
+    Status status = encoding_stream(path, parse_chunk, &scan);
+    yajl_free(scan.parser);
     for (int i = 0; i < RECORD_MAX_FIELDS; i++)
-        text_free(&stream.fields[i]);
-    text_free(&stream.key);
+        text_free(&scan.fields[i]);
+    text_free(&scan.key);
 
     for (size_t i = 0; status == STATUS_OK && i < count; i++) {
-        if (!(stream.sections_seen >> i & 1))
+        if (!(scan.sections_seen >> i & 1))
             status = FAIL(STATUS_BAD_INPUT, "%s has no \"%s\" at its top level; is it the right file?", path,
                           sections[i].name);
     }

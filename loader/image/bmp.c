@@ -166,7 +166,7 @@ static Status read_runs(const Bitmap *bitmap, Decoding *decoding)
     int y = 0;
     for (size_t at = 0; y < image.height && at + 2 <= bitmap->pixel_bytes;) {
         const uint8_t *code = bitmap->pixels + at;
-        Image row = image_part(image, (Region){0, y, image.width, 1});
+        Image row = image_part(image, (Rect){0, y, image.width, 1});
         at += code_bytes(bitmap, code);
         if (at > bitmap->pixel_bytes)
             break;

@@ -168,11 +168,11 @@ Extent decoder_measure(const uint8_t *data, size_t bytes)
     return decoding.extent;
 }
 
-Status decoder_read(Decoder *decoder, int shrink, Region region, Image *image)
+Status decoder_read(Decoder *decoder, int shrink, Rect rect, Image *image)
 {
     Decoding *decoding = &decoder->decoding;
-    Region stored =
-        orientation_stored_region(decoding->orientation, extent_shrunk(decoding->extent, shrink), region);
+    Rect stored =
+        orientation_stored_rect(decoding->orientation, extent_shrunk(decoding->extent, shrink), rect);
     if (decoder->format->decode)
         decoding->image = image_part(decoding->image, stored);
     else
@@ -182,7 +182,7 @@ Status decoder_read(Decoder *decoder, int shrink, Region region, Image *image)
         tone_finish(&decoding->tone, decoding->image);
     *image = decoding->image;
     if (!orientation_is_upright(decoding->orientation)) {
-        TRY(image_reserve(&decoder->upright, (Extent){region.width, region.height}, image));
+        TRY(image_reserve(&decoder->upright, (Extent){rect.width, rect.height}, image));
         orientation_apply(decoding->orientation, decoding->image, *image);
     }
     return STATUS_OK;

@@ -1,6 +1,6 @@
 /* Image files to upright RGB pixels. The format is told from the content, never from a name.
  *
- * STATUS_DAMAGED means that the bytes are no image that we take, and does not depend on which region is
+ * STATUS_DAMAGED means that the bytes are no image that we take, and does not depend on which rectangle is
  * read. Its message is a bare reason, to which the caller adds the file's name. STATUS_FAILED is a lack of
  * memory. A decoder belongs to one thread. */
 #ifndef LOADER_IMAGE_DECODER_H
@@ -50,9 +50,9 @@ Status decoder_open_labels(Decoder *decoder, const uint8_t *data, size_t bytes, 
 /* Gives the open image another orientation than its file's. */
 void decoder_turn(Decoder *decoder, Orientation orientation, ImageInfo *info);
 
-/* Once for each decoder_open: a region of the upright image at 1 / `shrink`, which is exactly that part of
+/* Once for each decoder_open: a rectangle of the upright image at 1 / `shrink`, which is exactly that part of
  * the whole. The pixels stay until the decoder's next use. */
-Status decoder_read(Decoder *decoder, int shrink, Region region, Image *image);
+Status decoder_read(Decoder *decoder, int shrink, Rect rect, Image *image);
 
 /* Whether the last read passed over no fault in the compressed pixels. */
 bool decoder_was_clean(const Decoder *decoder);

@@ -52,8 +52,8 @@ JpegReader *jpeg_reader_create(void);
 void jpeg_reader_destroy(JpegReader *reader);
 Status jpeg_reader_open(JpegReader *reader, Decoding *decoding);
 
-/* Makes `decoding->image` that region of the stored image at 1 / `shrink`. */
-Status jpeg_reader_read(JpegReader *reader, Decoding *decoding, int shrink, Region region);
+/* Makes `decoding->image` that rectangle of the stored image at 1 / `shrink`. */
+Status jpeg_reader_read(JpegReader *reader, Decoding *decoding, int shrink, Rect rect);
 bool jpeg_reader_was_clean(const JpegReader *reader);
 
 #endif

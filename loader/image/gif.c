@@ -83,7 +83,7 @@ static Status read_frame(GifFileType *gif, GifInput *input)
 {
     if (!find_frame(gif, input))
         return failure(input, gif->Error);
-    Region place = {gif->Image.Left, gif->Image.Top, gif->Image.Width, gif->Image.Height};
+    Rect place = {gif->Image.Left, gif->Image.Top, gif->Image.Width, gif->Image.Height};
     TRY(decoding_set_extent(input->decoding, place.width, place.height));
     TRY(decoding_allocate(input->decoding, MAX(gif->SWidth, place.x + place.width),
                           MAX(gif->SHeight, place.y + place.height)));

@@ -21,7 +21,7 @@ typedef struct {
     int y;
     int width;
     int height;
-} Region;
+} Rect;
 
 /* A view: it owns nothing. */
 typedef struct {
@@ -61,9 +61,9 @@ static inline uint8_t *image_at(Image image, int x, int y)
     return image.pixels + (size_t)y * image.stride + (size_t)x * IMAGE_CHANNELS;
 }
 
-static inline Image image_part(Image image, Region region)
+static inline Image image_part(Image image, Rect rect)
 {
-    return (Image){image_at(image, region.x, region.y), region.width, region.height, image.stride};
+    return (Image){image_at(image, rect.x, rect.y), rect.width, rect.height, image.stride};
 }
 
 static inline Canvas image_canvas(Image image)
@@ -71,15 +71,15 @@ static inline Canvas image_canvas(Image image)
     return (Canvas){image.pixels, image.width, image.height, image.stride};
 }
 
-static inline Region region_whole(Extent extent)
+static inline Rect rect_whole(Extent extent)
 {
-    return (Region){0, 0, extent.width, extent.height};
+    return (Rect){0, 0, extent.width, extent.height};
 }
 
-static inline Region region_central(Extent within, Extent size)
+static inline Rect rect_central(Extent within, Extent size)
 {
-    return (Region){(within.width - size.width) / 2, (within.height - size.height) / 2, size.width,
-                    size.height};
+    return (Rect){(within.width - size.width) / 2, (within.height - size.height) / 2, size.width,
+                  size.height};
 }
 
 /* The size of an image that is decoded at 1 / `shrink`. */

@@ -1,9 +1,9 @@
-/* JPEG through libjpeg-turbo, decoding no more than the region that is asked for.
+/* JPEG through libjpeg-turbo, decoding no more than the rectangle that is asked for.
  *
- * A decode that stops below its region cannot see what is wrong further down, yet every region must get the
- * same verdict. So a file that closes with its end marker is taken as whole, and faults within its compressed
- * pixels are passed over, as other readers do. Any other file is decoded to its last row, and is truncated if
- * the data runs out first. */
+ * A decode that stops below its rectangle cannot see what is wrong further down, yet every rectangle must get
+ * the same verdict. So a file that closes with its end marker is taken as whole, and faults within its
+ * compressed pixels are passed over, as other readers do. Any other file is decoded to its last row, and is
+ * truncated if the data runs out first. */
 #include <limits.h>
 #include <setjmp.h>
 #include <stdio.h>
@@ -163,18 +163,18 @@ static bool has_usual_sampling(j_decompress_ptr jpeg)
     return jpeg->max_h_samp_factor <= 2 && jpeg->max_v_samp_factor <= 2;
 }
 
-/* Narrows the decode to the region's columns and their margins, skips the rows above it, and returns what
+/* Narrows the decode to the rectangle's columns and their margins, skips the rows above it, and returns what
  * will be decoded. */
-static Region crop(j_decompress_ptr jpeg, Region region)
+static Rect crop(j_decompress_ptr jpeg, Rect rect)
 {
-    int left = MAX(0, MIN(region.x - CROP_MARGIN, (int)jpeg->output_width - CROP_MIN_WIDTH));
-    int right = MAX(region.x + region.width + CROP_MARGIN, left + CROP_MIN_WIDTH);
+    int left = MAX(0, MIN(rect.x - CROP_MARGIN, (int)jpeg->output_width - CROP_MIN_WIDTH));
+    int right = MAX(rect.x + rect.width + CROP_MARGIN, left + CROP_MIN_WIDTH);
     JDIMENSION x = (JDIMENSION)left;
     JDIMENSION width = MIN((JDIMENSION)right, jpeg->output_width) - x;
     jpeg_crop_scanline(jpeg, &x, &width);
-    if (region.y > 0)
-        jpeg_skip_scanlines(jpeg, (JDIMENSION)region.y);
-    return (Region){(int)x, region.y, (int)width, region.height};
+    if (rect.y > 0)
+        jpeg_skip_scanlines(jpeg, (JDIMENSION)rect.y);
+    return (Rect){(int)x, rect.y, (int)width, rect.height};
 }
 
 static void read_rows(j_decompress_ptr jpeg, Image image)
@@ -201,7 +201,7 @@ static void convert_cmyk(Image image)
     }
 }
 
-static Status read_region(JpegReader *reader, Decoding *decoding, Region region)
+static Status read_rect(JpegReader *reader, Decoding *decoding, Rect rect)
 {
     j_decompress_ptr jpeg = &reader->jpeg;
     bool cmyk = jpeg->num_components == CMYK_CHANNELS;
@@ -211,9 +211,9 @@ static Status read_region(JpegReader *reader, Decoding *decoding, Region region)
     if (reader->past_end && lacks_scans(jpeg))
         return decoding_truncated();
 
-    Region decoded = {0, 0, (int)jpeg->output_width, (int)jpeg->output_height};
+    Rect decoded = {0, 0, (int)jpeg->output_width, (int)jpeg->output_height};
     if (closes_with_end_marker(decoding) && !reader->past_end && has_usual_sampling(jpeg))
-        decoded = crop(jpeg, region);
+        decoded = crop(jpeg, rect);
     size_t stride = (size_t)decoded.width * (size_t)jpeg->output_components;
     TRY(scratch_reserve(&decoding->room, stride * (size_t)decoded.height));
     Image image = {decoding->room.memory, decoded.width, decoded.height, stride};
@@ -221,17 +221,17 @@ static Status read_region(JpegReader *reader, Decoding *decoding, Region region)
     if (cmyk)
         convert_cmyk(image);
 
-    region.x -= decoded.x;
-    region.y -= decoded.y;
-    decoding->image = image_part(image, region);
+    rect.x -= decoded.x;
+    rect.y -= decoded.y;
+    decoding->image = image_part(image, rect);
     return STATUS_OK;
 }
 
-Status jpeg_reader_read(JpegReader *reader, Decoding *decoding, int shrink, Region region)
+Status jpeg_reader_read(JpegReader *reader, Decoding *decoding, int shrink, Rect rect)
 {
     reader->jpeg.scale_num = 1;
     reader->jpeg.scale_denom = (unsigned)shrink;
     if (setjmp(reader->escape))
         return reader->failure;
-    return read_region(reader, decoding, region);
+    return read_rect(reader, decoding, rect);
 }

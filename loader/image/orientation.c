@@ -63,15 +63,14 @@ Extent orientation_extent(Orientation orientation, Extent stored)
     return orientation.transpose ? (Extent){stored.height, stored.width} : stored;
 }
 
-Region orientation_stored_region(Orientation orientation, Extent stored, Region upright)
+Rect orientation_stored_rect(Orientation orientation, Extent stored, Rect upright)
 {
-    Region region =
-        orientation.transpose ? (Region){upright.y, upright.x, upright.height, upright.width} : upright;
+    Rect rect = orientation.transpose ? (Rect){upright.y, upright.x, upright.height, upright.width} : upright;
     if (orientation.mirror_x)
-        region.x = stored.width - region.x - region.width;
+        rect.x = stored.width - rect.x - rect.width;
     if (orientation.mirror_y)
-        region.y = stored.height - region.y - region.height;
-    return region;
+        rect.y = stored.height - rect.y - rect.height;
+    return rect;
 }
 
 void orientation_apply(Orientation orientation, Image stored, Image upright)

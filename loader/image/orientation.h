@@ -20,8 +20,8 @@ Orientation orientation_from_exif(const uint8_t *exif, size_t bytes);
 bool orientation_is_upright(Orientation orientation);
 Extent orientation_extent(Orientation orientation, Extent stored);
 
-/* Where a region of the upright image lies in the stored one. */
-Region orientation_stored_region(Orientation orientation, Extent stored, Region upright);
+/* Where a rectangle of the upright image lies in the stored one. */
+Rect orientation_stored_rect(Orientation orientation, Extent stored, Rect upright);
 
 void orientation_apply(Orientation orientation, Image stored, Image upright);
 

@@ -36,12 +36,12 @@ ResizeAxis resize_axis_part(int from, int to, int start, int count)
     return (ResizeAxis){.count = count, .origin = start * step, .step = step, .high = from};
 }
 
-Region resize_region(const ResizePlan *plan)
+Rect resize_rect(const ResizePlan *plan)
 {
     int x = axis_window(&plan->x, 0).first;
     int y = axis_window(&plan->y, 0).first;
-    return (Region){x, y, axis_window(&plan->x, plan->x.count - 1).end - x,
-                    axis_window(&plan->y, plan->y.count - 1).end - y};
+    return (Rect){x, y, axis_window(&plan->x, plan->x.count - 1).end - x,
+                  axis_window(&plan->y, plan->y.count - 1).end - y};
 }
 
 /* The triangle's height at a pixel. It is never quite zero, so neither is a window's total. */

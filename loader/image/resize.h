@@ -25,9 +25,9 @@ typedef struct {
 ResizeAxis resize_axis_part(int from, int to, int start, int count);
 
 /* The source pixels that the plan reads. */
-Region resize_region(const ResizePlan *plan);
+Rect resize_rect(const ResizePlan *plan);
 
-/* `source` is resize_region of the image, and `target` has the plan's counts. */
+/* `source` is resize_rect of the image, and `target` has the plan's counts. */
 Status resize_image(const ResizePlan *plan, Image source, Image target, Scratch *scratch);
 
 /* The same without vector instructions, which resize_image falls back on. */

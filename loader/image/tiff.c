@@ -163,7 +163,7 @@ static Block describe_block(TIFF *tiff, Extent extent)
     return block;
 }
 
-static bool read_block(TIFF *tiff, const Block *block, Region place, uint8_t *samples)
+static bool read_block(TIFF *tiff, const Block *block, Rect place, uint8_t *samples)
 {
     bool read = true;
     tmsize_t bytes = (tmsize_t)block->plane_bytes;
@@ -210,8 +210,8 @@ static Status read_deep(TIFF *tiff, Decoding *decoding)
     bool read = samples != NULL;
     for (int y = 0; read && y < image.height; y += (int)block.height) {
         for (int x = 0; read && x < image.width; x += (int)block.width) {
-            Region place = {x, y, MIN((int)block.width, image.width - x),
-                            MIN((int)block.height, image.height - y)};
+            Rect place = {x, y, MIN((int)block.width, image.width - x),
+                          MIN((int)block.height, image.height - y)};
             read = read_block(tiff, &block, place, samples);
             if (read)
                 take_block(&block, samples, &decoding->tone, image_part(image, place));

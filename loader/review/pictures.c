@@ -141,14 +141,14 @@ static void note_range(Review *review, int64_t file, Gauge gauge, Image image)
     review_note_values(review, &CLIPPED, file, clipped, gauge.least, gauge.most);
 }
 
-Status pictures_examine(Review *review, Workbench *bench, Subject *subject, int64_t file, ImageSize *size)
+Status pictures_examine(Review *review, Fetcher *fetcher, Subject *subject, int64_t file, ImageSize *size)
 {
     Image image;
-    TRY(workbench_open_image(bench, file, review->split, shrink_limit, size));
-    TRY(workbench_read_image(bench, region_whole(size->decoded), &image));
+    TRY(fetcher_open_image(fetcher, file, review->split, shrink_limit, size));
+    TRY(fetcher_read_image(fetcher, rect_whole(size->decoded), &image));
     subject->look = look_of(image);
     subject->picture = file;
-    Gauge gauge = decoder_gauge(bench->decoder);
+    Gauge gauge = decoder_gauge(fetcher->decoder);
     note_range(review, file, gauge, image);
 
     int64_t pixels = (int64_t)size->full.width * size->full.height;
@@ -172,9 +172,9 @@ void pictures_conclude(Review *review)
     }
 }
 
-static Status examine(Review *review, Workbench *bench, Subject *subject)
+static Status examine(Review *review, Fetcher *fetcher, Subject *subject)
 {
-    return pictures_examine(review, bench, subject, subject->file, &(ImageSize){0});
+    return pictures_examine(review, fetcher, subject, subject->file, &(ImageSize){0});
 }
 
 static void conclude_labels(Review *review)

@@ -106,15 +106,15 @@ static int64_t list_subjects(Review *review, int64_t total)
     return seen;
 }
 
-static void examine(void *context, Workbench *bench, int thread, int64_t number)
+static void examine(void *context, Fetcher *fetcher, int thread, int64_t number)
 {
     (void)thread;
     Review *review = context;
-    Toning toning = workbench_toning(bench->source->settings);
+    Toning toning = fetcher_toning(fetcher->source->settings);
     toning.gauging = true;
-    decoder_set_toning(bench->decoder, toning);
-    bench->quiet = true;
-    review->source->task->reviewer->examine(review, bench, &review->subjects[number]);
+    decoder_set_toning(fetcher->decoder, toning);
+    fetcher->quiet = true;
+    review->source->task->reviewer->examine(review, fetcher, &review->subjects[number]);
 }
 
 /* Causes come before what they lead to, and otherwise in an order that no thread has a say in. */

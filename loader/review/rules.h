@@ -4,7 +4,7 @@
 #define LOADER_REVIEW_RULES_H
 
 #include "base/text.h"
-#include "loader/workbench.h"
+#include "loader/fetcher.h"
 
 typedef struct Rule Rule;
 
@@ -61,8 +61,8 @@ typedef struct {
 typedef struct Reviewer {
     /* Which of a sample's files are subjects. NULL: all. */
     bool (*takes)(const Index *index, const IndexSample *sample, int64_t file);
-    /* On any thread. It fails as the workbench does. */
-    Status (*examine)(Review *review, Workbench *bench, Subject *subject);
+    /* On any thread. It fails as the fetcher does. */
+    Status (*examine)(Review *review, Fetcher *fetcher, Subject *subject);
     /* Notes what shows only between subjects. */
     void (*conclude)(Review *review);
 } Reviewer;
@@ -81,7 +81,7 @@ bool review_same_annotation(const Index *index, const IndexSample *a, const Inde
 /* ---- pictures.c: the rules of every task that has images ---- */
 
 /* Examines the image in `file`, which becomes the subject's picture. */
-Status pictures_examine(Review *review, Workbench *bench, Subject *subject, int64_t file, ImageSize *size);
+Status pictures_examine(Review *review, Fetcher *fetcher, Subject *subject, int64_t file, ImageSize *size);
 void pictures_conclude(Review *review);
 
 extern const Reviewer picture_reviewer;

@@ -22,7 +22,7 @@ static Status print_image(Decoder *decoder, const char *data, size_t bytes)
     ImageInfo info;
     Image image;
     TRY(decoder_open(decoder, (const uint8_t *)data, bytes, &info));
-    TRY(decoder_read(decoder, 1, region_whole(info.extent), &image));
+    TRY(decoder_read(decoder, 1, rect_whole(info.extent), &image));
     printf("P6 %d %d 255\n", image.width, image.height);
     for (int y = 0; y < image.height; y++)
         fwrite(image_at(image, 0, y), IMAGE_CHANNELS, (size_t)image.width, stdout);

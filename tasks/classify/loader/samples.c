@@ -15,10 +15,10 @@ static Status list(Catalog *catalog, const char *path)
     return STATUS_OK;
 }
 
-static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row)
+static Status load(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row)
 {
-    task_fill_label(&bench->source->index, sample, row);
-    return augment_load_image(bench, draw, sample->first_file, row);
+    task_fill_label(&fetcher->source->index, sample, row);
+    return augment_load_image(fetcher, draw, sample->first_file, row);
 }
 
 static void leave_out(const Source *source, Row row)

@@ -13,13 +13,13 @@
 static int64_t measure(const Settings *settings, const Index *index, const IndexSample *sample)
 {
     (void)settings;
-    Extent extent = workbench_measure_image(index, sample->first_file);
+    Extent extent = fetcher_measure_image(index, sample->first_file);
     return codec_takes(extent.height, extent.width) ? (int64_t)extent.height * extent.width : 0;
 }
 
-static Status load_whole(Workbench *bench, Extent extent, Row row)
+static Status load_whole(Fetcher *fetcher, Extent extent, Row row)
 {
-    const Index *index = &bench->source->index;
+    const Index *index = &fetcher->source->index;
     if (!codec_takes(extent.height, extent.width))
         return FAIL(STATUS_DAMAGED,
                     "its %d x %d pixels are over the codec's limit of %d a side and %s in all", extent.width,
@@ -27,10 +27,10 @@ static Status load_whole(Workbench *bench, Extent extent, Row row)
     if ((int64_t)extent.height * extent.width > index->dataset.largest_sample)
         return FAIL(STATUS_DAMAGED, "the file has changed since the run was launched");
     Image whole;
-    TRY(workbench_read_image(bench, region_whole(extent), &whole));
+    TRY(fetcher_read_image(fetcher, rect_whole(extent), &whole));
     image_copy(whole, image_dense(row_data(row, "pixels"), extent));
     memcpy(row_data(row, "extent"), (int32_t[]){extent.height, extent.width}, 2 * sizeof(int32_t));
-    snprintf(row_data(row, "name"), PATH_MAX, "%s", index_name(index, bench->file));
+    snprintf(row_data(row, "name"), PATH_MAX, "%s", index_name(index, fetcher->file));
     return STATUS_OK;
 }
 
@@ -41,12 +41,11 @@ static int mirrored(int at, int count, bool flip, int length)
     return at < length ? at : 2 * length - 1 - at;
 }
 
-static Status load_crop(Workbench *bench, const Draw *draw, Extent extent, Image out)
+static Status load_crop(Fetcher *fetcher, const Draw *draw, Extent extent, Image out)
 {
-    const AugmentSettings *augment = &bench->source->settings->augment;
-    Region crop =
-        region_central(extent, (Extent){MIN(out.width, extent.width), MIN(out.height, extent.height)});
-    uint64_t key = draw_key(bench->source->settings, draw, RANDOM_AUGMENT);
+    const AugmentSettings *augment = &fetcher->source->settings->augment;
+    Rect crop = rect_central(extent, (Extent){MIN(out.width, extent.width), MIN(out.height, extent.height)});
+    uint64_t key = draw_key(fetcher->source->settings, draw, RANDOM_AUGMENT);
     bool flip_x = false;
     bool flip_y = false;
     if (augment->enabled) {
@@ -57,7 +56,7 @@ static Status load_crop(Workbench *bench, const Draw *draw, Extent extent, Image
         flip_y = random_uniform(&random, 0, 1) < augment->flip_vertical;
     }
     Image pixels;
-    TRY(workbench_read_image(bench, crop, &pixels));
+    TRY(fetcher_read_image(fetcher, crop, &pixels));
     for (int y = 0; y < out.height; y++) {
         int from = mirrored(y, out.height, flip_y, crop.height);
         int straight = flip_x ? 0 : crop.width;
@@ -71,12 +70,12 @@ static Status load_crop(Workbench *bench, const Draw *draw, Extent extent, Image
     return STATUS_OK;
 }
 
-static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row)
+static Status load(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row)
 {
     ImageSize size;
-    TRY(workbench_open_image(bench, sample->first_file, draw->split, NULL, &size));
-    return draw->split == SPLIT_VAL ? load_whole(bench, size.full, row)
-                                    : load_crop(bench, draw, size.full, row_image(row));
+    TRY(fetcher_open_image(fetcher, sample->first_file, draw->split, NULL, &size));
+    return draw->split == SPLIT_VAL ? load_whole(fetcher, size.full, row)
+                                    : load_crop(fetcher, draw, size.full, row_image(row));
 }
 
 static void leave_out(const Source *source, Row row)

@@ -20,7 +20,7 @@ typedef struct {
     int64_t count;
     int first_property;
     int end_property;
-} Element;
+} PlyElement;
 
 typedef struct {
     const uint8_t *at;
@@ -29,9 +29,9 @@ typedef struct {
 
     bool binary;
     bool big_endian;
-    Element elements[MOST_ELEMENTS];
+    PlyElement elements[MOST_ELEMENTS];
     int element_count;
-    const Element *vertices;
+    const PlyElement *vertices;
     Property properties[MOST_PROPERTIES];
     int property_count;
     unsigned fields; /* a bit for each that the vertices have */
@@ -109,7 +109,7 @@ static Status read_property(Ply *ply)
     if (ply->element_count == 0 || ply->property_count == MOST_PROPERTIES)
         return FAIL(STATUS_DAMAGED, "the PLY header has a property of no element, or over %d",
                     MOST_PROPERTIES);
-    Element *element = &ply->elements[ply->element_count - 1];
+    PlyElement *element = &ply->elements[ply->element_count - 1];
     Property *property = &ply->properties[ply->property_count++];
     element->end_property = ply->property_count;
     next_word(ply);
@@ -132,12 +132,12 @@ static Status read_element(Ply *ply)
 {
     if (ply->element_count == MOST_ELEMENTS)
         return FAIL(STATUS_DAMAGED, "the PLY header has over %d elements", MOST_ELEMENTS);
-    Element *element = &ply->elements[ply->element_count++];
+    PlyElement *element = &ply->elements[ply->element_count++];
     next_word(ply);
     if (word_is(ply, "vertex") && !ply->vertices)
         ply->vertices = element;
     char *end = NULL;
-    *element = (Element){strtoll(next_word(ply), &end, 10), ply->property_count, ply->property_count};
+    *element = (PlyElement){strtoll(next_word(ply), &end, 10), ply->property_count, ply->property_count};
     if (*end || end == ply->word || element->count < 0)
         return FAIL(STATUS_DAMAGED, "the PLY header has an element with no count");
     return STATUS_OK;
@@ -197,7 +197,7 @@ static Status read_number(Ply *ply, NpyType type, double *number)
     return *end ? FAIL(STATUS_DAMAGED, "the PLY data has something other than a number") : STATUS_OK;
 }
 
-static Status read_item(Ply *ply, const Element *element, double fields[CLOUD_FIELDS])
+static Status read_item(Ply *ply, const PlyElement *element, double fields[CLOUD_FIELDS])
 {
     for (int i = element->first_property; i < element->end_property; i++) {
         const Property *property = &ply->properties[i];
@@ -218,7 +218,7 @@ Status cloud_read_ply(const CloudFile *file, CloudBuilder *builder)
     Ply ply = {.at = file->data, .end = file->data + file->bytes};
     TRY(read_header(&ply));
     double fields[CLOUD_FIELDS] = {0};
-    for (const Element *element = ply.elements; element < ply.vertices; element++)
+    for (const PlyElement *element = ply.elements; element < ply.vertices; element++)
         for (int64_t i = 0; i < element->count && element->end_property > element->first_property; i++)
             TRY(read_item(&ply, element, fields));
 

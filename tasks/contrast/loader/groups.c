@@ -110,7 +110,7 @@ static void sample_level(const Places *points, const Places *centres, Ball ball,
     }
 }
 
-void groups_build(const Settings *settings, const View *view, void *room,
+void groups_build(const Settings *settings, const CloudView *view, void *room,
                   const GroupTables tables[POINT_LEVELS])
 {
     int64_t most = most_places(settings);

@@ -16,7 +16,7 @@ typedef struct {
 } GroupTables;
 
 size_t groups_room_bytes(const Settings *settings);
-void groups_build(const Settings *settings, const View *view, void *room,
+void groups_build(const Settings *settings, const CloudView *view, void *room,
                   const GroupTables tables[POINT_LEVELS]);
 
 #endif

@@ -150,10 +150,10 @@ static void note_cloud(Review *review, Subject *subject, const Cloud *cloud)
     subject->look = side > 0 ? XXH3_64bits(cloud->points, (size_t)cloud->count * sizeof(Point)) : 0;
 }
 
-static Status examine(Review *review, Workbench *bench, Subject *subject)
+static Status examine(Review *review, Fetcher *fetcher, Subject *subject)
 {
     const FileRead *read = NULL;
-    TRY(workbench_read_file(bench, subject->file, &read));
+    TRY(fetcher_read_file(fetcher, subject->file, &read));
     CloudFile file = {read->path, read->data, read->bytes, &review->source->settings->tasks.contrast.data};
     if (cloud_is_scan(&file) && !note_scan(review, subject->file, &file))
         return STATUS_OK;

@@ -39,7 +39,7 @@ static void find_voxel_tables(const Settings *settings, const Target *target, Vo
                                   target_data(target, "parents", i)};
 }
 
-static void encode_view(const Settings *settings, Encoder encoder, const View *view, void *room,
+static void encode_view(const Settings *settings, Encoder encoder, const CloudView *view, void *room,
                         const Target *target)
 {
     if (encoder == ENCODER_VOXELS) {
@@ -61,7 +61,7 @@ static Status fill_view(const Settings *settings, Scratch *scratch, const Cloud 
 {
     size_t view_bytes = round_up(view_room_bytes(settings, cloud), BATCH_ALIGNMENT);
     TRY(scratch_reserve(scratch, view_bytes + MAX(groups_room_bytes(settings), voxels_room_bytes(settings))));
-    View view = {0};
+    CloudView view = {0};
     for (Encoder encoder = 0; encoder < ENCODER_COUNT; encoder++) {
         if (!clouds_use(settings, encoder))
             continue;
@@ -99,22 +99,22 @@ static int64_t file_of(const Source *source, const Draw *draw)
 }
 
 /* From the cache, or else from its file. Valid until the next is opened. */
-static Status open_cloud(Workbench *bench, int64_t file, const Cloud **cloud)
+static Status open_cloud(Fetcher *fetcher, int64_t file, const Cloud **cloud)
 {
-    Source *source = bench->source;
-    bench->file = file;
+    Source *source = fetcher->source;
+    fetcher->file = file;
     *cloud = cache_find(&source->cache, file);
     if (*cloud)
         return STATUS_OK;
 
     const FileRead *read = NULL;
-    free(bench->decoded);
-    bench->decoded = NULL;
-    TRY(workbench_read_file(bench, file, &read));
+    free(fetcher->decoded);
+    fetcher->decoded = NULL;
+    TRY(fetcher_read_file(fetcher, file, &read));
     Cloud *decoded = NULL;
     Status status = cloud_decode(
         &(CloudFile){read->path, read->data, read->bytes, &source->settings->tasks.contrast.data}, &decoded);
-    bench->decoded = decoded;
+    fetcher->decoded = decoded;
     TRY(status);
     *cloud = decoded;
     if (decoded->dropped > 0 && !source_repeats(source))
@@ -128,32 +128,32 @@ static Status open_cloud(Workbench *bench, int64_t file, const Cloud **cloud)
 }
 
 /* A bad sample gets the substitute that it gets in its own row, which is also where it is reported. */
-static Status open_key_cloud(Workbench *bench, Draw draw, const Cloud **cloud)
+static Status open_key_cloud(Fetcher *fetcher, Draw draw, const Cloud **cloud)
 {
-    const Source *source = bench->source;
+    const Source *source = fetcher->source;
     Sampler sampler = source_sampler(source, SPLIT_TRAIN, 0);
-    Status status = open_cloud(bench, file_of(source, &draw), cloud);
+    Status status = open_cloud(fetcher, file_of(source, &draw), cloud);
     for (int attempt = 0; status == STATUS_DAMAGED; attempt++) {
         draw.sample = sampler_substitute(&sampler, &draw, attempt);
-        status = open_cloud(bench, file_of(source, &draw), cloud);
+        status = open_cloud(fetcher, file_of(source, &draw), cloud);
     }
     return status;
 }
 
-static Status fill_training(Workbench *bench, const Draw *draw, const Cloud *cloud, Row row)
+static Status fill_training(Fetcher *fetcher, const Draw *draw, const Cloud *cloud, Row row)
 {
-    const Settings *settings = bench->source->settings;
-    Draw other = bench->source->brief->mode == MODE_CHECK ? *draw : key_draw(bench->source, draw);
+    const Settings *settings = fetcher->source->settings;
+    Draw other = fetcher->source->brief->mode == MODE_CHECK ? *draw : key_draw(fetcher->source, draw);
     *(int32_t *)row_data(row, "place") = (int32_t)(draw->place % settings->data.batch);
     *(int32_t *)row_data(row, "key_place") = (int32_t)(other.place % settings->data.batch);
     *(float *)row_data(row, "dropped") = (float)cloud->dropped;
 
     uint64_t key = random_at(draw_key(settings, draw, RANDOM_AUGMENT), VIEW_FIRST);
-    TRY(fill_view(settings, &bench->scratch, cloud, &key, (Target){row, SET_QUERY, 0, 1}));
+    TRY(fill_view(settings, &fetcher->scratch, cloud, &key, (Target){row, SET_QUERY, 0, 1}));
     if (other.place != draw->place)
-        TRY(open_key_cloud(bench, other, &cloud));
+        TRY(open_key_cloud(fetcher, other, &cloud));
     key = random_at(draw_key(settings, &other, RANDOM_AUGMENT), VIEW_SECOND);
-    return fill_view(settings, &bench->scratch, cloud, &key, (Target){row, SET_KEY, 0, 1});
+    return fill_view(settings, &fetcher->scratch, cloud, &key, (Target){row, SET_KEY, 0, 1});
 }
 
 static int choose_files(const Source *source, const Draw *draw, const IndexSample *sample, int64_t *files)
@@ -199,14 +199,14 @@ static int64_t row_work(const Settings *settings)
     return POINT_PIXELS * settings->tasks.contrast.data.points;
 }
 
-static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row)
+static Status load(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row)
 {
     const Cloud *cloud = NULL;
-    TRY(open_cloud(bench, sample->first_file, &cloud));
+    TRY(open_cloud(fetcher, sample->first_file, &cloud));
     if (draw->split == SPLIT_TRAIN)
-        return fill_training(bench, draw, cloud, row);
-    task_fill_label(&bench->source->index, sample, row);
-    return fill_validation(bench->source, &bench->scratch, draw->sample, cloud, row);
+        return fill_training(fetcher, draw, cloud, row);
+    task_fill_label(&fetcher->source->index, sample, row);
+    return fill_validation(fetcher->source, &fetcher->scratch, draw->sample, cloud, row);
 }
 
 static void join_voxels(const Settings *settings, Target first)

@@ -176,9 +176,9 @@ static void move(const Matrix *motion, const float *from, float *to)
                    motion->rows[axis][2] * from[2];
 }
 
-static View view_of(const Choice *choice, Matrix motion, void *room)
+static CloudView view_of(const Choice *choice, Matrix motion, void *room)
 {
-    View view = {.points = room, .count = choice->count, .coloured = choice->cloud->coloured};
+    CloudView view = {.points = room, .count = choice->count, .coloured = choice->cloud->coloured};
     for (int i = 0; i < view.count; i++) {
         view.points[i] = choice->cloud->points[choice->chosen[i]];
         move(&motion, place_of(choice, i), view.points[i].at);
@@ -186,7 +186,7 @@ static View view_of(const Choice *choice, Matrix motion, void *room)
     return view;
 }
 
-View view_plain(const Settings *settings, const Cloud *cloud, void *room)
+CloudView view_plain(const Settings *settings, const Cloud *cloud, void *room)
 {
     Choice choice = choose_all(settings, cloud, 0, room);
     if (cloud->count > settings->tasks.contrast.data.points)
@@ -196,7 +196,7 @@ View view_plain(const Settings *settings, const Cloud *cloud, void *room)
     return view_of(&choice, scaling(1 / settings->tasks.contrast.data.unit), room);
 }
 
-View view_augmented(const Settings *settings, const Cloud *cloud, uint64_t key, void *room)
+CloudView view_augmented(const Settings *settings, const Cloud *cloud, uint64_t key, void *room)
 {
     const ContrastAugment *augment = &settings->tasks.contrast.augment;
     if (!settings->augment.enabled)
@@ -212,7 +212,7 @@ View view_augmented(const Settings *settings, const Cloud *cloud, uint64_t key, 
         resample(&choice, MIN(choice.count, (int)ceil(part * points)));
     }
     resample(&choice, points);
-    View view = view_of(&choice, draw_motion(settings, &choice.random), room);
+    CloudView view = view_of(&choice, draw_motion(settings, &choice.random), room);
     for (int axis = 0; axis < CLOUD_AXES; axis++)
         view.shift[axis] = draw_below(&choice, MOST_SHIFT);
     return view;
@@ -220,7 +220,7 @@ View view_augmented(const Settings *settings, const Cloud *cloud, uint64_t key, 
 
 /* ---- Sketches ---- */
 
-void view_sketch(const View *view, Image image)
+void view_sketch(const CloudView *view, Image image)
 {
     static const float lowest[IMAGE_CHANNELS] = {0.2F, 0.5F, 1};
     static const float highest[IMAGE_CHANNELS] = {1, 0.9F, 0.2F};

@@ -11,16 +11,16 @@ typedef struct {
     int count;
     bool coloured;
     int shift[CLOUD_AXES]; /* in voxels, so that the coarser grids fall differently each time */
-} View;
+} CloudView;
 
 /* The memory that a view is made in, and lies in. */
 size_t view_room_bytes(const Settings *settings, const Cloud *cloud);
 
 /* A cloud with no more points than a view keeps them all, in their order, and repeats them. */
-View view_plain(const Settings *settings, const Cloud *cloud, void *room);
-View view_augmented(const Settings *settings, const Cloud *cloud, uint64_t key, void *room);
+CloudView view_plain(const Settings *settings, const Cloud *cloud, void *room);
+CloudView view_augmented(const Settings *settings, const Cloud *cloud, uint64_t key, void *room);
 
 /* Draws it from above and to one side, in its colours or else shaded by height. */
-void view_sketch(const View *view, Image image);
+void view_sketch(const CloudView *view, Image image);
 
 #endif

@@ -49,7 +49,7 @@ static int32_t *slot_of(const Level *level, Cell cell)
     return &level->slots[at];
 }
 
-static Cell cell_of(const View *view, const Point *point, float size)
+static Cell cell_of(const CloudView *view, const Point *point, float size)
 {
     Cell cell = 0;
     for (int axis = 0; axis < CLOUD_AXES; axis++) {
@@ -124,7 +124,7 @@ static void link_parents(const Level *fine, const Level *coarse, int32_t *parent
     }
 }
 
-void voxels_build(const Settings *settings, const View *view, void *room, const VoxelTables *levels)
+void voxels_build(const Settings *settings, const CloudView *view, void *room, const VoxelTables *levels)
 {
     int count = settings->tasks.contrast.voxels.widths.count;
     Level grids[VOXEL_MAX_LEVELS] = {0};

@@ -17,7 +17,7 @@ size_t voxels_room_bytes(const Settings *settings);
 
 /* Numbers the view's sites from 0, in the order of their first points, whose colours they take. A point that
  * would take a level over voxels.limits is passed over. */
-void voxels_build(const Settings *settings, const View *view, void *room, const VoxelTables *levels);
+void voxels_build(const Settings *settings, const CloudView *view, void *room, const VoxelTables *levels);
 
 /* Given the first of `views` that were built one after another, each at the start of its own room: moves
  * their sites together and numbers them through. */

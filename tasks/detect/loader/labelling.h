@@ -2,7 +2,7 @@
 #ifndef TASKS_DETECT_LOADER_LABELLING_H
 #define TASKS_DETECT_LOADER_LABELLING_H
 
-#include "loader/workbench.h"
+#include "loader/fetcher.h"
 #include "tasks/detect/boxes.h"
 
 /* Every box is kept, and may reach beyond the frame. */

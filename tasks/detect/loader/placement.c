@@ -60,7 +60,7 @@ static ResizeAxis covered_axis(Placement placement, int axis, int side, int out_
 
 Status placement_paint(Placement placement, Image image, Image out, Scratch *scratch)
 {
-    Region covered;
+    Rect covered;
     ResizePlan plan = {covered_axis(placement, 0, image.width, out.width, &covered.x),
                        covered_axis(placement, 1, image.height, out.height, &covered.y)};
     covered.width = plan.x.count;
@@ -69,7 +69,7 @@ Status placement_paint(Placement placement, Image image, Image out, Scratch *scr
         image_fill(out, 0);
     if (covered.width == 0 || covered.height == 0)
         return STATUS_OK;
-    return resize_image(&plan, image_part(image, resize_region(&plan)), image_part(out, covered), scratch);
+    return resize_image(&plan, image_part(image, resize_rect(&plan)), image_part(out, covered), scratch);
 }
 
 void placement_move(Placement placement, Scene *scene, Extent out)

@@ -105,15 +105,15 @@ static void note_box(Review *review, int64_t file, const Scene *scene, Object ob
     review_note(review, &DIFFICULT, file, object.kind == OBJECT_DIFFICULT);
 }
 
-static Status examine(Review *review, Workbench *bench, Subject *subject)
+static Status examine(Review *review, Fetcher *fetcher, Subject *subject)
 {
     const Source *source = review->source;
     ImageSize size;
-    TRY(pictures_examine(review, bench, subject, subject->file, &size));
+    TRY(pictures_examine(review, fetcher, subject, subject->file, &size));
     if (source->index.dataset.unlabelled)
         return STATUS_OK;
-    TRY(scratch_reserve(&bench->scratch, SCENE_MOST_BYTES));
-    Scene *scene = bench->scratch.memory;
+    TRY(scratch_reserve(&fetcher->scratch, SCENE_MOST_BYTES));
+    Scene *scene = fetcher->scratch.memory;
     labelling_read(&source->settings->tasks.detect.data, index_annotation(&source->index, subject->sample),
                    size, scene);
     for (int32_t i = 0; i < scene->count; i++)

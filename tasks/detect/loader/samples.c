@@ -53,26 +53,26 @@ static int classes_of(const Index *index, const IndexSample *sample, int32_t *cl
 /* ---- The boxes on the upright image ---- */
 
 /* `launch check` names every such image, and a run only the first. */
-static void report_doubt(const Workbench *bench, const char *doubt)
+static void report_doubt(const Fetcher *fetcher, const char *doubt)
 {
     static atomic_flag reported = ATOMIC_FLAG_INIT;
-    bool checking = bench->source->brief->mode == MODE_CHECK;
-    if (bench->quiet || (!checking && atomic_flag_test_and_set(&reported)))
+    bool checking = fetcher->source->brief->mode == MODE_CHECK;
+    if (fetcher->quiet || (!checking && atomic_flag_test_and_set(&reported)))
         return;
-    char *path = index_path(&bench->source->index, bench->file);
+    char *path = index_path(&fetcher->source->index, fetcher->file);
     stage_notice("%s %s%s", path_brief(path), doubt, checking ? "" : "; `launch check` names any others");
     free(path);
 }
 
-static void take_scene(const Workbench *bench, const Scene *labelled, ImageSize size, Scene *scene)
+static void take_scene(const Fetcher *fetcher, const Scene *labelled, ImageSize size, Scene *scene)
 {
-    labelling_read(&bench->source->settings->tasks.detect.data, labelled, size, scene);
+    labelling_read(&fetcher->source->settings->tasks.detect.data, labelled, size, scene);
     placement_move(placement_plain(), scene, size.full);
     if (labelling_states_other_size(labelled, size) &&
-        !labelling_is_relative(&bench->source->settings->tasks.detect.data))
-        report_doubt(bench, "is not of the size that its annotation states, and its boxes are not scaled");
+        !labelling_is_relative(&fetcher->source->settings->tasks.detect.data))
+        report_doubt(fetcher, "is not of the size that its annotation states, and its boxes are not scaled");
     else if (scene->count < labelled->count)
-        report_doubt(bench, "has boxes that lie outside it, which are left out");
+        report_doubt(fetcher, "has boxes that lie outside it, which are left out");
 }
 
 /* ---- Rows ---- */
@@ -92,9 +92,9 @@ static void fill_target(const Source *source, Row row, const Scene *scene)
 }
 
 /* The whole image, since an augmentation seldom leaves much of it out. */
-static Status read_whole(Workbench *bench, ImageSize size, Image *image)
+static Status read_whole(Fetcher *fetcher, ImageSize size, Image *image)
 {
-    return workbench_read_image(bench, region_whole(size.decoded), image);
+    return fetcher_read_image(fetcher, rect_whole(size.decoded), image);
 }
 
 static double view_shrink_limit(const Settings *settings, Split split, Extent extent)
@@ -105,32 +105,32 @@ static double view_shrink_limit(const Settings *settings, Split split, Extent ex
 }
 
 /* The image is opened again for this, so that the network sees what it would in validation. */
-static Status fill_view(Workbench *bench, int64_t file, const Scene *scene, uint8_t *pixels)
+static Status fill_view(Fetcher *fetcher, int64_t file, const Scene *scene, uint8_t *pixels)
 {
     ImageSize size;
     Image image;
-    TRY(workbench_open_image(bench, file, SPLIT_VAL, view_shrink_limit, &size));
-    TRY(read_whole(bench, size, &image));
+    TRY(fetcher_open_image(fetcher, file, SPLIT_VAL, view_shrink_limit, &size));
+    TRY(read_whole(fetcher, size, &image));
     int sides[2];
     scene_view_size(scene, sides);
     return placement_paint(placement_plain(), image, image_dense(pixels, (Extent){sides[0], sides[1]}),
-                           &bench->scratch);
+                           &fetcher->scratch);
 }
 
-static Status describe_input(Workbench *bench, const IndexSample *sample, Extent extent, Row row)
+static Status describe_input(Fetcher *fetcher, const IndexSample *sample, Extent extent, Row row)
 {
-    const Index *index = &bench->source->index;
+    const Index *index = &fetcher->source->index;
     Scene *scene = row_data(row, "scene");
     *scene = (Scene){.frame = {extent.width, extent.height}};
     char *ids = memset(row_data(row, "ids"), '\0', (size_t)index->dataset.class_count + 1);
     memcpy(ids, index_annotation(index, sample), sample->annotation_bytes);
     uint8_t *view = row_data(row, "view");
-    return view ? fill_view(bench, sample->first_file, scene, view) : STATUS_OK;
+    return view ? fill_view(fetcher, sample->first_file, scene, view) : STATUS_OK;
 }
 
-static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row)
+static Status load(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row)
 {
-    const Source *source = bench->source;
+    const Source *source = fetcher->source;
     const AugmentSettings *augment = &source->settings->augment;
     bool augmented = augment_applies(source->settings, draw->split);
     uint64_t key = draw_key(source->settings, draw, RANDOM_AUGMENT);
@@ -139,16 +139,16 @@ static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample
     ImageSize size;
     Image image;
     Image out = row_image(row);
-    TRY(workbench_open_image(bench, sample->first_file, draw->split, placement_shrink_limit, &size));
-    TRY(read_whole(bench, size, &image));
-    TRY(placement_paint(placement, image, out, &bench->scratch));
+    TRY(fetcher_open_image(fetcher, sample->first_file, draw->split, placement_shrink_limit, &size));
+    TRY(read_whole(fetcher, size, &image));
+    TRY(placement_paint(placement, image, out, &fetcher->scratch));
     if (source->index.dataset.unlabelled)
-        return describe_input(bench, sample, size.full, row);
+        return describe_input(fetcher, sample, size.full, row);
     if (augmented)
         augment_jitter_colour(augment, out, key);
 
     Scene *scene = row_data(row, "scene");
-    take_scene(bench, index_annotation(&source->index, sample), size, scene);
+    take_scene(fetcher, index_annotation(&source->index, sample), size, scene);
     if (draw->split == SPLIT_TRAIN)
         placement_move(placement, scene, (Extent){out.width, out.height});
     fill_target(source, row, scene);

@@ -27,43 +27,43 @@ typedef struct {
         size_t parent_path_length;
         int line;
     } open[XML_MAX_NESTING];
-} Stream;
+} XmlScan;
 
-static int current_line(const Stream *stream)
+static int current_line(const XmlScan *scan)
 {
-    return stream->skipped_lines + (int)XML_GetCurrentLineNumber(stream->parser);
+    return scan->skipped_lines + (int)XML_GetCurrentLineNumber(scan->parser);
 }
 
 /* Expat may still report an event or two. */
-static void refuse(Stream *stream, int line)
+static void refuse(XmlScan *scan, int line)
 {
-    stream->refused = true;
-    stream->line = line;
-    XML_StopParser(stream->parser, XML_FALSE);
+    scan->refused = true;
+    scan->line = line;
+    XML_StopParser(scan->parser, XML_FALSE);
 }
 
 static void on_start(void *context, const char *name, const char **attributes)
 {
     (void)attributes;
-    Stream *stream = context;
-    if (stream->depth == XML_MAX_NESTING) {
+    XmlScan *scan = context;
+    if (scan->depth == XML_MAX_NESTING) {
         error_set("it is nested more than %d deep", XML_MAX_NESTING);
-        refuse(stream, current_line(stream));
+        refuse(scan, current_line(scan));
         return;
     }
-    size_t start = stream->path.length;
-    stream->open[stream->depth].parent_path_length = start;
-    stream->open[stream->depth++].line = current_line(stream);
+    size_t start = scan->path.length;
+    scan->open[scan->depth].parent_path_length = start;
+    scan->open[scan->depth++].line = current_line(scan);
     const char *colon = strrchr(name, ':');
-    text_add(&stream->path, "%s%s", start > 0 ? "/" : "", colon ? colon + 1 : name);
-    for (char *at = stream->path.data + start; *at; at++)
+    text_add(&scan->path, "%s%s", start > 0 ? "/" : "", colon ? colon + 1 : name);
+    for (char *at = scan->path.data + start; *at; at++)
         *at = (char)tolower((unsigned char)*at);
-    stream->text.length = 0;
+    scan->text.length = 0;
 }
 
 static void on_text(void *context, const char *text, int length)
 {
-    text_add_bytes(&((Stream *)context)->text, text, (size_t)length);
+    text_add_bytes(&((XmlScan *)context)->text, text, (size_t)length);
 }
 
 static const char *trimmed(Text *text)
@@ -80,14 +80,14 @@ static const char *trimmed(Text *text)
 static void on_end(void *context, const char *name)
 {
     (void)name;
-    Stream *stream = context;
-    if (stream->refused)
+    XmlScan *scan = context;
+    if (scan->refused)
         return;
-    XmlElement element = {stream->path.data, trimmed(&stream->text), stream->open[--stream->depth].line};
-    if (stream->visit(stream->context, &element) != STATUS_OK)
-        refuse(stream, element.line);
-    text_truncate(&stream->path, stream->open[stream->depth].parent_path_length);
-    stream->text.length = 0;
+    XmlElement element = {scan->path.data, trimmed(&scan->text), scan->open[--scan->depth].line};
+    if (scan->visit(scan->context, &element) != STATUS_OK)
+        refuse(scan, element.line);
+    text_truncate(&scan->path, scan->open[scan->depth].parent_path_length);
+    scan->text.length = 0;
 }
 
 /* Expat hands this handler each piece of markup that no other takes. */
@@ -118,40 +118,40 @@ static Status read_as_utf8(const char *path, char **data, size_t *bytes)
     return encoding_convert(path, declared, data, bytes);
 }
 
-static Status parse(Stream *stream, const char *path, const char *data, size_t bytes)
+static Status parse(XmlScan *scan, const char *path, const char *data, size_t bytes)
 {
     /* XML allows nothing before its declaration, but pasted text often has an empty line there. */
     for (; bytes > 0 && isspace((unsigned char)*data); data++, bytes--)
-        stream->skipped_lines += *data == '\n';
+        scan->skipped_lines += *data == '\n';
     while (bytes > 0 && (data[bytes - 1] == '\0' || data[bytes - 1] == '\x1a'))
         bytes--;
     if (bytes == 0)
         return FAIL(STATUS_BAD_INPUT, "%s is empty; save it again or remove it", path);
 
-    XML_SetUserData(stream->parser, stream);
-    XML_SetElementHandler(stream->parser, on_start, on_end);
-    XML_SetCharacterDataHandler(stream->parser, on_text);
-    XML_SetDefaultHandlerExpand(stream->parser, on_other);
-    XML_SetSkippedEntityHandler(stream->parser, on_unknown_entity);
-    if (XML_Parse(stream->parser, data, (int)bytes, XML_TRUE) == XML_STATUS_OK)
+    XML_SetUserData(scan->parser, scan);
+    XML_SetElementHandler(scan->parser, on_start, on_end);
+    XML_SetCharacterDataHandler(scan->parser, on_text);
+    XML_SetDefaultHandlerExpand(scan->parser, on_other);
+    XML_SetSkippedEntityHandler(scan->parser, on_unknown_entity);
+    if (XML_Parse(scan->parser, data, (int)bytes, XML_TRUE) == XML_STATUS_OK)
         return STATUS_OK;
-    if (stream->refused)
-        return FAIL(STATUS_BAD_INPUT, "%s:%d: %s", path, stream->line, error_message());
+    if (scan->refused)
+        return FAIL(STATUS_BAD_INPUT, "%s:%d: %s", path, scan->line, error_message());
     return FAIL(STATUS_BAD_INPUT, "%s:%d: it is not valid XML (%s); mend it or export it again", path,
-                current_line(stream), XML_ErrorString(XML_GetErrorCode(stream->parser)));
+                current_line(scan), XML_ErrorString(XML_GetErrorCode(scan->parser)));
 }
 
 Status xml_read(const char *path, XmlVisit *visit, void *context)
 {
     char *data = NULL;
     size_t bytes = 0;
-    Stream stream = {visit, context, .parser = XML_ParserCreate("UTF-8")};
-    Status status = stream.parser ? read_as_utf8(path, &data, &bytes) : FAIL(STATUS_FAILED, "out of memory");
+    XmlScan scan = {visit, context, .parser = XML_ParserCreate("UTF-8")};
+    Status status = scan.parser ? read_as_utf8(path, &data, &bytes) : FAIL(STATUS_FAILED, "out of memory");
     if (status == STATUS_OK)
-        status = parse(&stream, path, data, bytes);
-    XML_ParserFree(stream.parser);
-    text_free(&stream.path);
-    text_free(&stream.text);
+        status = parse(&scan, path, data, bytes);
+    XML_ParserFree(scan.parser);
+    text_free(&scan.path);
+    text_free(&scan.text);
     free(data);
     return status;
 }

@@ -42,9 +42,9 @@ static float *fill_target(const Index *index, Row row, float value)
     return target;
 }
 
-static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row)
+static Status load(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row)
 {
-    const Index *index = &bench->source->index;
+    const Index *index = &fetcher->source->index;
     float *target = fill_target(index, row, index->dataset.unlabelled ? TARGET_UNKNOWN : 0);
     const int32_t *tags = index_annotation(index, sample);
     for (size_t i = 0; i < sample->annotation_bytes / sizeof *tags; i++) {
@@ -53,7 +53,7 @@ static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample
         else
             target[~tags[i]] = TARGET_UNKNOWN;
     }
-    return augment_load_image(bench, draw, sample->first_file, row);
+    return augment_load_image(fetcher, draw, sample->first_file, row);
 }
 
 static void leave_out(const Source *source, Row row)

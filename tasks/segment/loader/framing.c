@@ -19,9 +19,9 @@ static double shrink_limit(const Settings *settings, Split split, Extent extent)
     return MIN(extent.width, extent.height) / short_side(settings);
 }
 
-Status framing_open(Workbench *bench, int64_t file, ImageSize *size)
+Status framing_open(Fetcher *fetcher, int64_t file, ImageSize *size)
 {
-    return workbench_open_image(bench, file, SPLIT_TRAIN, shrink_limit, size);
+    return fetcher_open_image(fetcher, file, SPLIT_TRAIN, shrink_limit, size);
 }
 
 Status framing_whole(const Settings *settings, Extent full, Framing *framing)
@@ -31,7 +31,7 @@ Status framing_whole(const Settings *settings, Extent full, Framing *framing)
         return FAIL(STATUS_DAMAGED, "at data.size, a frame of %d x %d is over the limit of %d pixels a side",
                     full.width, full.height, MOST_SCALED_SIDE);
     Extent scaled = {(int)lround(full.width * scale), (int)lround(full.height * scale)};
-    *framing = (Framing){.full = full, .scaled = scaled, .crop = region_whole(scaled)};
+    *framing = (Framing){.full = full, .scaled = scaled, .crop = rect_whole(scaled)};
     return STATUS_OK;
 }
 
@@ -48,10 +48,10 @@ void framing_crop(const Settings *settings, const Mask *mask, Random *random, Fr
     Extent size = {(int)settings->data.size[1], (int)settings->data.size[0]};
     Extent scaled = {MAX(framing->scaled.width, size.width), MAX(framing->scaled.height, size.height)};
     framing->scaled = scaled;
-    framing->crop = region_central(scaled, size);
+    framing->crop = rect_central(scaled, size);
     if (!random)
         return;
-    Region object = mask->object.width > 0 ? mask->object : region_whole(mask->extent);
+    Rect object = mask->object.width > 0 ? mask->object : rect_whole(mask->extent);
     double width = mask->extent.width;
     double height = mask->extent.height;
     framing->crop.x =
@@ -62,26 +62,26 @@ void framing_crop(const Settings *settings, const Mask *mask, Random *random, Fr
     framing->flip_y = random_uniform(random, 0, 1) < settings->augment.flip_vertical;
 }
 
-Status framing_draw_image(Workbench *bench, const Framing *framing, int64_t file, Image out, ImageSize *size)
+Status framing_draw_image(Fetcher *fetcher, const Framing *framing, int64_t file, Image out, ImageSize *size)
 {
-    TRY(framing_open(bench, file, size));
+    TRY(framing_open(fetcher, file, size));
     if (size->full.width != framing->full.width || size->full.height != framing->full.height)
         return FAIL(STATUS_DAMAGED, "the frame is %d x %d, and another of its video %d x %d",
                     size->full.width, size->full.height, framing->full.width, framing->full.height);
-    Region crop = framing->crop;
+    Rect crop = framing->crop;
     ResizePlan plan = {resize_axis_part(size->decoded.width, framing->scaled.width, crop.x, crop.width),
                        resize_axis_part(size->decoded.height, framing->scaled.height, crop.y, crop.height)};
     plan.x.flip = framing->flip_x;
     plan.y.flip = framing->flip_y;
     Image pixels;
-    TRY(workbench_read_image(bench, resize_region(&plan), &pixels));
-    return resize_image(&plan, pixels, out, &bench->scratch);
+    TRY(fetcher_read_image(fetcher, resize_rect(&plan), &pixels));
+    return resize_image(&plan, pixels, out, &fetcher->scratch);
 }
 
 void framing_draw_mask(const Framing *framing, const Mask *mask, Image out)
 {
     enum { STRIP = 1024 }; /* of columns, whose sources are worked out once for all lines */
-    Region crop = framing->crop;
+    Rect crop = framing->crop;
     for (int left = 0; left < out.width; left += STRIP) {
         int count = MIN(STRIP, out.width - left);
         int columns[STRIP];

@@ -8,13 +8,13 @@
 typedef struct {
     Extent full; /* of every frame */
     Extent scaled;
-    Region crop; /* of the scaled frame */
+    Rect crop; /* of the scaled frame */
     bool flip_x;
     bool flip_y;
 } Framing;
 
-/* Opens a frame on the workbench. */
-Status framing_open(Workbench *bench, int64_t file, ImageSize *size);
+/* Opens a frame on the fetcher. */
+Status framing_open(Fetcher *fetcher, int64_t file, ImageSize *size);
 
 /* All of the frame, its short side scaled to that of data.size. */
 Status framing_whole(const Settings *settings, Extent full, Framing *framing);
@@ -24,7 +24,7 @@ Status framing_whole(const Settings *settings, Extent full, Framing *framing);
 void framing_crop(const Settings *settings, const Mask *mask, Random *random, Framing *framing);
 
 /* Draws the crop of a frame's file, and tells the frame's size. */
-Status framing_draw_image(Workbench *bench, const Framing *framing, int64_t file, Image out, ImageSize *size);
+Status framing_draw_image(Fetcher *fetcher, const Framing *framing, int64_t file, Image out, ImageSize *size);
 
 /* The same from a mask, by the nearest pixel. */
 void framing_draw_mask(const Framing *framing, const Mask *mask, Image out);

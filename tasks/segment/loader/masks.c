@@ -87,37 +87,37 @@ static void take_labels(Image labels, const MaskLegend *legend, Mask *mask)
         bottom = y + 1;
     }
     mask->extent = (Extent){labels.width, labels.height};
-    mask->object = bottom > 0 ? (Region){left, top, right - left, bottom - top} : (Region){0};
+    mask->object = bottom > 0 ? (Rect){left, top, right - left, bottom - top} : (Rect){0};
 }
 
-Status mask_decode(Workbench *bench, int64_t file, ImageSize image, MaskFile *decoded)
+Status mask_decode(Fetcher *fetcher, int64_t file, ImageSize image, MaskFile *decoded)
 {
     ImageInfo info;
     const FileRead *read = NULL;
-    TRY(workbench_read_file(bench, file, &read));
-    TRY(decoder_open_labels(bench->decoder, read->data, read->bytes, &info, &decoded->indexed));
-    decoded->legend = legend_for(&bench->source->settings->tasks.segment.data, decoded->indexed);
-    if (lies_as_stored(bench->source->settings, &info, image))
-        decoder_turn(bench->decoder, image.orientation, &info);
+    TRY(fetcher_read_file(fetcher, file, &read));
+    TRY(decoder_open_labels(fetcher->decoder, read->data, read->bytes, &info, &decoded->indexed));
+    decoded->legend = legend_for(&fetcher->source->settings->tasks.segment.data, decoded->indexed);
+    if (lies_as_stored(fetcher->source->settings, &info, image))
+        decoder_turn(fetcher->decoder, image.orientation, &info);
     if (!same_proportions(info.extent, image.full))
         return FAIL(STATUS_DAMAGED, "the mask is %d x %d and its frame %d x %d", info.extent.width,
                     info.extent.height, image.full.width, image.full.height);
-    return decoder_read(bench->decoder, 1, region_whole(info.extent), &decoded->labels);
+    return decoder_read(fetcher->decoder, 1, rect_whole(info.extent), &decoded->labels);
 }
 
-Status mask_open(Workbench *bench, int64_t file, ImageSize image, const Mask **mask)
+Status mask_open(Fetcher *fetcher, int64_t file, ImageSize image, const Mask **mask)
 {
-    Cache *cache = &bench->source->cache;
+    Cache *cache = &fetcher->source->cache;
     if ((*mask = cache_find(cache, file)))
         return STATUS_OK;
     MaskFile decoded;
-    TRY(mask_decode(bench, file, image, &decoded));
+    TRY(mask_decode(fetcher, file, image, &decoded));
 
     size_t bytes = sizeof(Mask) + (size_t)decoded.labels.width * (size_t)decoded.labels.height;
     Mask *entry = cache_reserve(cache, bytes);
     if (!entry)
-        TRY(scratch_reserve(&bench->mask, bytes));
-    Mask *made = entry ? entry : bench->mask.memory;
+        TRY(scratch_reserve(&fetcher->mask, bytes));
+    Mask *made = entry ? entry : fetcher->mask.memory;
     take_labels(decoded.labels, &decoded.legend, made);
     if (entry)
         cache_publish(cache, file, entry);

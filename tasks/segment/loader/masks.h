@@ -3,11 +3,11 @@
 #define TASKS_SEGMENT_LOADER_MASKS_H
 
 #include "base/mask.h"
-#include "loader/workbench.h"
+#include "loader/fetcher.h"
 
 typedef struct {
     Extent extent;
-    Region object;    /* around all objects; empty if there is none */
+    Rect object;      /* around all objects; empty if there is none */
     uint8_t values[]; /* MaskValue, row by row */
 } Mask;
 
@@ -32,11 +32,11 @@ typedef struct {
 } MaskFile;
 
 /* As mask_open, but never from the cache. */
-Status mask_decode(Workbench *bench, int64_t file, ImageSize image, MaskFile *decoded);
+Status mask_decode(Fetcher *fetcher, int64_t file, ImageSize image, MaskFile *decoded);
 
 /* The mask, lying as its image does when that is upright. It has the image's proportions, and is valid until
- * the next mask is asked for. This ends the use of the workbench's open image, and fails as the workbench
+ * the next mask is asked for. This ends the use of the fetcher's open image, and fails as the fetcher
  * does. */
-Status mask_open(Workbench *bench, int64_t file, ImageSize image, const Mask **mask);
+Status mask_open(Fetcher *fetcher, int64_t file, ImageSize image, const Mask **mask);
 
 #endif

@@ -27,7 +27,7 @@ static size_t track_channels(Track track)
 
 static size_t plane_bytes(const ClipPlanes *planes, Track track)
 {
-    Region crop = planes->framing.crop;
+    Rect crop = planes->framing.crop;
     return (size_t)clip_padded(crop.height) * (size_t)clip_padded(crop.width) * track_channels(track);
 }
 
@@ -38,7 +38,7 @@ static uint8_t *padded_plane(const ClipPlanes *planes, Track track, int place)
 
 Image clip_plane(const ClipPlanes *planes, Track track, int place)
 {
-    Region crop = planes->framing.crop;
+    Rect crop = planes->framing.crop;
     size_t stride = (size_t)clip_padded(crop.width) * track_channels(track);
     size_t margins =
         (size_t)clip_margin(crop.height) * stride + (size_t)clip_margin(crop.width) * track_channels(track);
@@ -73,7 +73,7 @@ static double draw_around_zero(Random *random, double most)
 }
 
 /* From a frame to the one before it: undoes a stretch, shear and turn about the centre, and a shift. */
-static Affine draw_step_back(Region crop, double motion, Random *random)
+static Affine draw_step_back(Rect crop, double motion, Random *random)
 {
     double stretch_x = 1 + draw_around_zero(random, motion * MOST_STRETCH);
     double stretch_y = 1 + draw_around_zero(random, motion * MOST_STRETCH);

@@ -231,7 +231,7 @@ static void note_guidance(Review *review, int64_t file, const MaskFile *mask)
                 census.values[MASK_OBJECT] == 0 || census.values[MASK_BACKGROUND] == 0);
 }
 
-static Status examine(Review *review, Workbench *bench, Subject *subject)
+static Status examine(Review *review, Fetcher *fetcher, Subject *subject)
 {
     const Index *index = &review->source->index;
     int frame = (int)((subject->file - subject->sample->first_file) / VIDEO_TRACKS);
@@ -239,14 +239,14 @@ static Status examine(Review *review, Workbench *bench, Subject *subject)
     int64_t guidance = video_file(index, subject->sample, frame, TRACK_GUIDANCE);
     ImageSize size;
     MaskFile mask;
-    TRY(pictures_examine(review, bench, subject, video_file(index, subject->sample, frame, TRACK_IMAGE),
+    TRY(pictures_examine(review, fetcher, subject, video_file(index, subject->sample, frame, TRACK_IMAGE),
                          &size));
     if (truth >= 0) {
-        TRY(mask_decode(bench, truth, size, &mask));
-        note_mask(review, subject, &mask, decoder_gauge(bench->decoder));
+        TRY(mask_decode(fetcher, truth, size, &mask));
+        note_mask(review, subject, &mask, decoder_gauge(fetcher->decoder));
     }
     if (guidance >= 0) {
-        TRY(mask_decode(bench, guidance, size, &mask));
+        TRY(mask_decode(fetcher, guidance, size, &mask));
         note_guidance(review, guidance, &mask);
     }
     return STATUS_OK;

@@ -124,7 +124,7 @@ static int choose_files(const Source *source, const Draw *draw, const IndexSampl
 /* ---- Drawing a clip ---- */
 
 typedef struct {
-    Workbench *bench;
+    Fetcher *fetcher;
     const IndexSample *video;
     Selection selection;
     ClipPlanes planes;
@@ -132,7 +132,7 @@ typedef struct {
 
 static int64_t file_of(const Drawing *drawing, int frame, Track track)
 {
-    return video_file(&drawing->bench->source->index, drawing->video, frame, track);
+    return video_file(&drawing->fetcher->source->index, drawing->video, frame, track);
 }
 
 /* A frame without a mask leaves its plane as it is. */
@@ -142,7 +142,7 @@ static Status draw_mask(const Drawing *drawing, int64_t file, ImageSize size, co
     const Mask *mask = NULL;
     if (file < 0)
         return STATUS_OK;
-    TRY(mask_open(drawing->bench, file, size, &mask));
+    TRY(mask_open(drawing->fetcher, file, size, &mask));
     framing_draw_mask(framing, mask, out);
     return STATUS_OK;
 }
@@ -152,7 +152,7 @@ static Status draw_input(const Drawing *drawing, int place, ImageSize *size)
 {
     const ClipPlanes *planes = &drawing->planes;
     int frame = drawing->selection.frames[place];
-    TRY(framing_draw_image(drawing->bench, &planes->framing, file_of(drawing, frame, TRACK_IMAGE),
+    TRY(framing_draw_image(drawing->fetcher, &planes->framing, file_of(drawing, frame, TRACK_IMAGE),
                            clip_plane(planes, TRACK_IMAGE, place), size));
     if (!planes->tracks[TRACK_GUIDANCE])
         return STATUS_OK;
@@ -169,13 +169,13 @@ static Status draw_input(const Drawing *drawing, int place, ImageSize *size)
 
 static Status choose_framing(Drawing *drawing, const Draw *draw)
 {
-    const Settings *settings = drawing->bench->source->settings;
+    const Settings *settings = drawing->fetcher->source->settings;
     int anchor = drawing->selection.anchor;
     ImageSize size;
     const Mask *mask = NULL;
-    TRY(framing_open(drawing->bench, file_of(drawing, anchor, TRACK_IMAGE), &size));
+    TRY(framing_open(drawing->fetcher, file_of(drawing, anchor, TRACK_IMAGE), &size));
     TRY(framing_whole(settings, size.full, &drawing->planes.framing));
-    TRY(mask_open(drawing->bench, file_of(drawing, anchor, TRACK_TRUTH), size, &mask));
+    TRY(mask_open(drawing->fetcher, file_of(drawing, anchor, TRACK_TRUTH), size, &mask));
     Random random = clip_draws(settings, draw, CLIP_DRAWS_CROP);
     framing_crop(settings, mask, augment_applies(settings, draw->split) ? &random : NULL,
                  &drawing->planes.framing);
@@ -201,7 +201,7 @@ static Status load_training(Drawing *drawing, const Draw *draw, Row row)
     }
     clip_repeat(planes, first);
 
-    const Settings *settings = drawing->bench->source->settings;
+    const Settings *settings = drawing->fetcher->source->settings;
     if (!augment_applies(settings, draw->split))
         return STATUS_OK;
     if (video_frames(drawing->video) == 1)
@@ -226,7 +226,7 @@ static int64_t measure(const Settings *settings, const Index *index, const Index
     const ClipNote *note = index_annotation(index, sample);
     Extent extent = {0};
     for (int frame = 0; note->start == 0 && extent.width == 0 && frame < video_frames(sample); frame++)
-        extent = workbench_measure_image(index, video_file(index, sample, frame, TRACK_IMAGE));
+        extent = fetcher_measure_image(index, video_file(index, sample, frame, TRACK_IMAGE));
     Framing framing = {0};
     if (extent.width > 0)
         framing_whole(settings, extent, &framing); /* a refusal is reported when the clip is loaded */
@@ -237,7 +237,7 @@ static int64_t measure(const Settings *settings, const Index *index, const Index
 /* The truth keeps the video's own size. */
 static Status describe_frame(const Drawing *drawing, const Clip *clip, int number, ImageSize size)
 {
-    const Index *index = &drawing->bench->source->index;
+    const Index *index = &drawing->fetcher->source->index;
     int64_t file = file_of(drawing, clip->first + number, TRACK_IMAGE);
     int64_t truth = file_of(drawing, clip->first + number, TRACK_TRUTH);
     ClipFrame *frame = (ClipFrame *)clip_part(clip, CLIP_FRAMES) + number;
@@ -250,18 +250,17 @@ static Status describe_frame(const Drawing *drawing, const Clip *clip, int numbe
     Extent full = size.full;
     uint8_t *values =
         (uint8_t *)clip_part(clip, CLIP_TRUTH) + (size_t)number * (size_t)full.width * (size_t)full.height;
-    return draw_mask(drawing, truth, size,
-                     &(Framing){.full = full, .scaled = full, .crop = region_whole(full)},
+    return draw_mask(drawing, truth, size, &(Framing){.full = full, .scaled = full, .crop = rect_whole(full)},
                      (Image){values, full.width, full.height, (size_t)full.width});
 }
 
 static Status load_validation(Drawing *drawing, Row row)
 {
-    const Source *source = drawing->bench->source;
+    const Source *source = drawing->fetcher->source;
     const ClipNote *note = note_of(source, drawing->video);
     ClipPlanes *planes = &drawing->planes;
     ImageSize size;
-    TRY(framing_open(drawing->bench, file_of(drawing, note->start, TRACK_IMAGE), &size));
+    TRY(framing_open(drawing->fetcher, file_of(drawing, note->start, TRACK_IMAGE), &size));
     TRY(framing_whole(source->settings, size.full, &planes->framing));
     Clip *clip = row_data(row, "clip");
     *clip = clip_for(source->settings, &planes->framing);
@@ -288,12 +287,12 @@ static Status load_validation(Drawing *drawing, Row row)
     return STATUS_OK;
 }
 
-static Status load(Workbench *bench, const Draw *draw, const IndexSample *sample, Row row)
+static Status load(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row)
 {
-    Drawing drawing = {bench,
+    Drawing drawing = {fetcher,
                        sample,
-                       select_frames(bench->source, draw, sample),
-                       {.length = (int)bench->source->settings->tasks.segment.data.frames}};
+                       select_frames(fetcher->source, draw, sample),
+                       {.length = (int)fetcher->source->settings->tasks.segment.data.frames}};
     return draw->split == SPLIT_TRAIN ? load_training(&drawing, draw, row) : load_validation(&drawing, row);
 }
 

@@ -1,4 +1,4 @@
-/* Image files of every format. A region must be that part of the whole, and get the same verdict. */
+/* Image files of every format. A rectangle must be that part of the whole, and get the same verdict. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,25 +90,25 @@ static Toning toning_for(size_t bytes)
     return bytes % 2 ? (Toning){{-3, 200}, BACKGROUND_WHITE, true} : (Toning){0};
 }
 
-static Status read_region(Decoder *decoder, const uint8_t *data, size_t bytes, Region region, Image *image)
+static Status read_rect(Decoder *decoder, const uint8_t *data, size_t bytes, Rect rect, Image *image)
 {
     ImageInfo info;
     decoder_set_toning(decoder, toning_for(bytes));
     TRY(decoder_open(decoder, data, bytes, &info));
-    return decoder_read(decoder, 1, region, image);
+    return decoder_read(decoder, 1, rect, image);
 }
 
 static void compare_with_part(Decoder *decoder, const uint8_t *data, size_t bytes, Extent extent)
 {
     Decoder *other = decoder_create();
-    Region region = {extent.width / 2, extent.height / 2, (extent.width + 2) / 3, (extent.height + 2) / 3};
+    Rect rect = {extent.width / 2, extent.height / 2, (extent.width + 2) / 3, (extent.height + 2) / 3};
     Image whole;
     Image part;
-    Status status = decoder_read(decoder, 1, region_whole(extent), &whole);
-    REQUIRE(read_region(other, data, bytes, region, &part) == status);
-    for (int y = 0; status == STATUS_OK && decoder_was_clean(decoder) && y < region.height; y++)
-        REQUIRE(memcmp(image_at(part, 0, y), image_at(whole, region.x, region.y + y),
-                       (size_t)region.width * IMAGE_CHANNELS) == 0);
+    Status status = decoder_read(decoder, 1, rect_whole(extent), &whole);
+    REQUIRE(read_rect(other, data, bytes, rect, &part) == status);
+    for (int y = 0; status == STATUS_OK && decoder_was_clean(decoder) && y < rect.height; y++)
+        REQUIRE(memcmp(image_at(part, 0, y), image_at(whole, rect.x, rect.y + y),
+                       (size_t)rect.width * IMAGE_CHANNELS) == 0);
     decoder_destroy(other);
 }
 

@@ -80,11 +80,11 @@ static Encoded encode_noise(const Style *style, Extent extent, uint8_t orientati
     return file;
 }
 
-static Region random_region(Extent extent)
+static Rect random_rect(Extent extent)
 {
     int x = below(extent.width);
     int y = below(extent.height);
-    return (Region){x, y, 1 + below(extent.width - x), 1 + below(extent.height - y)};
+    return (Rect){x, y, 1 + below(extent.width - x), 1 + below(extent.height - y)};
 }
 
 /* Returns the verdict that the whole and all the parts agree on. */
@@ -94,16 +94,16 @@ static Status compare_parts(Encoded file, int shrink, int parts)
     Image whole;
     TRY(decoder_open(whole_decoder, file.data, file.bytes, &info));
     Extent extent = extent_shrunk(info.extent, shrink);
-    Status verdict = decoder_read(whole_decoder, shrink, region_whole(extent), &whole);
+    Status verdict = decoder_read(whole_decoder, shrink, rect_whole(extent), &whole);
     for (int i = 0; i < parts; i++) {
-        Region region = random_region(extent);
+        Rect rect = random_rect(extent);
         Image part;
         EXPECT_OK(decoder_open(part_decoder, file.data, file.bytes, &info));
-        assert_int_equal(decoder_read(part_decoder, shrink, region, &part), verdict);
+        assert_int_equal(decoder_read(part_decoder, shrink, rect, &part), verdict);
         bool comparable = verdict == STATUS_OK && decoder_was_clean(whole_decoder);
-        for (int y = 0; comparable && y < region.height; y++)
-            assert_memory_equal(image_at(part, 0, y), image_at(whole, region.x, region.y + y),
-                                (size_t)region.width * IMAGE_CHANNELS);
+        for (int y = 0; comparable && y < rect.height; y++)
+            assert_memory_equal(image_at(part, 0, y), image_at(whole, rect.x, rect.y + y),
+                                (size_t)rect.width * IMAGE_CHANNELS);
     }
     return verdict;
 }

@@ -30,10 +30,10 @@ static void all_instruction_sets_give_the_same_bytes(void **state)
     Scratch scratch = {0};
     for (int trial = 0; trial < 500; trial++) {
         ResizePlan plan = {random_axis(&random), random_axis(&random)};
-        Region region = resize_region(&plan);
-        assert_in_range(region.x + region.width, 1, plan.x.high);
-        assert_in_range(region.y + region.height, 1, plan.y.high);
-        Image source = new_image(region.width, region.height);
+        Rect rect = resize_rect(&plan);
+        assert_in_range(rect.x + rect.width, 1, plan.x.high);
+        assert_in_range(rect.y + rect.height, 1, plan.y.high);
+        Image source = new_image(rect.width, rect.height);
         for (size_t i = 0; i < source.stride * (size_t)source.height; i++)
             source.pixels[i] = (uint8_t)random_next(&random);
         Image fast = new_image(plan.x.count, plan.y.count);

@@ -151,7 +151,7 @@ static void crops_lie_within_any_image(void **state)
     Random random = {0};
     for (int i = 0; i < 6000; i++) {
         Extent extent = extents[i % COUNT_OF(extents)];
-        Region crop = augment_random_crop(&settings.augment, extent, &random);
+        Rect crop = augment_random_crop(&settings.augment, extent, &random);
         assert_in_range(crop.width, 1, extent.width);
         assert_in_range(crop.height, 1, extent.height);
         assert_in_range(crop.x, 0, extent.width - crop.width);

@@ -1,6 +1,6 @@
-/* Carries one ring's finished batches to the device slots that its trainer offers. */
-#ifndef LOADER_COURIER_H
-#define LOADER_COURIER_H
+/* Copies one ring's finished batches to the device slots that its trainer offers. */
+#ifndef LOADER_UPLOADER_H
+#define LOADER_UPLOADER_H
 
 #include <pthread.h>
 
@@ -11,13 +11,13 @@ typedef struct {
     bool tried;
     DeviceOffer offer;  /* the one tried */
     DeviceSlots *slots; /* NULL if it has failed */
-} Courier;
+} Uploader;
 
-void courier_init(Courier *courier);
-void courier_free(Courier *courier);
+void uploader_init(Uploader *uploader);
+void uploader_free(Uploader *uploader);
 
 /* Sets the batch's `on_device` if it has been copied. After a failure the trainer uploads batches itself,
  * until it makes another offer. Any thread may call it. */
-void courier_deliver(Courier *courier, const Ring *ring, const RingSlot *slot);
+void uploader_upload(Uploader *uploader, const Ring *ring, const RingSlot *slot);
 
 #endif

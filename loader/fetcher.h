@@ -3,8 +3,8 @@
  *
  * STATUS_DAMAGED makes the sample bad, and STATUS_FAILED is worth another try. The message is a bare reason
  * that concerns `file`. */
-#ifndef LOADER_WORKBENCH_H
-#define LOADER_WORKBENCH_H
+#ifndef LOADER_FETCHER_H
+#define LOADER_FETCHER_H
 
 #include "loader/image/decoder.h"
 #include "loader/reader.h"
@@ -36,25 +36,25 @@ typedef struct {
     Decoder *decoder;
     int shrink;
     Image whole;   /* the open image, if all of it is in memory */
-    void *decoded; /* the latest file that the task decoded itself; freed with the workbench */
-} Workbench;
+    void *decoded; /* the latest file that the task decoded itself; freed with the fetcher */
+} Fetcher;
 
-/* What a new workbench's decoder has. */
-Toning workbench_toning(const Settings *settings);
+/* What a new fetcher's decoder has. */
+Toning fetcher_toning(const Settings *settings);
 
-void workbench_init(Workbench *bench, Source *source);
-void workbench_free(Workbench *bench);
+void fetcher_init(Fetcher *fetcher, Source *source);
+void fetcher_free(Fetcher *fetcher);
 
 /* Valid until the next file is asked for. */
-Status workbench_read_file(Workbench *bench, int64_t file, const FileRead **read);
+Status fetcher_read_file(Fetcher *fetcher, int64_t file, const FileRead **read);
 
 /* `limit` may be NULL, for the full size. */
-Status workbench_open_image(Workbench *bench, int64_t file, Split split, ShrinkLimit *limit, ImageSize *size);
+Status fetcher_open_image(Fetcher *fetcher, int64_t file, Split split, ShrinkLimit *limit, ImageSize *size);
 
-/* Once for each image opened: a region at the decoded size, not to be written to. */
-Status workbench_read_image(Workbench *bench, Region region, Image *image);
+/* Once for each image opened: a rectangle at the decoded size, not to be written to. */
+Status fetcher_read_image(Fetcher *fetcher, Rect rect, Image *image);
 
-/* While the index is built, before there is a workbench: decoder_measure of a file. */
-Extent workbench_measure_image(const Index *index, int64_t file);
+/* While the index is built, before there is a fetcher: decoder_measure of a file. */
+Extent fetcher_measure_image(const Index *index, int64_t file);
 
 #endif
