@@ -350,14 +350,13 @@ static void report_stray_masks(const Listing *listing)
             path_brief(masks->folder), text_count(strays).text, first);
 }
 
-/* Runs of the first release had their frames in the order of strverscmp, which their checkpoints' hash
- * covers. */
+/* A checkpoint's hash covers the order of the frames, and may be of strverscmp's, which differs only here. */
 static void report_uneven_frames(const Listing *listing, const char *path)
 {
     if (listing->uneven[0])
         stage_notice(
-            "%s: frames are numbered with uneven widths and go by value, so %s comes before %s. The first "
-            "release took them out of order: a run that it began finds its data changed and may score "
+            "%s: frames are numbered with uneven widths and go by value, so %s comes before %s. A run whose "
+            "checkpoint has them in another order finds its data changed and may score "
             "otherwise; train that on, or start it again with --fresh. Numbers of one width end this notice",
             path_brief(path), listing->uneven[0], listing->uneven[1]);
 }
