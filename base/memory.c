@@ -47,3 +47,10 @@ char *string_format(const char *format, ...)
     va_end(arguments);
     return text;
 }
+
+char *string_fill(const char *pattern, const char *filling)
+{
+    const char *gap = strstr(pattern, "{}");
+    return gap ? string_format("%.*s%s%s", (int)(gap - pattern), pattern, filling, gap + strlen("{}"))
+               : string_copy(pattern);
+}

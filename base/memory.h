@@ -26,6 +26,9 @@ char *string_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((mallo
 char *string_vformat(const char *format, va_list arguments) VPRINTF_LIKE(1)
     __attribute__((malloc, returns_nonnull));
 
+/* `pattern` with `filling` in place of its first "{}", if it has one. */
+char *string_fill(const char *pattern, const char *filling) __attribute__((malloc, returns_nonnull));
+
 static inline int64_t divide_up(int64_t value, int64_t divisor)
 {
     return (value + divisor - 1) / divisor;

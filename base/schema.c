@@ -109,7 +109,7 @@ static const SettingRow ROWS[] = {
      .help = "The least and most width of a random crop, over its height."},
     {KEY(augment.flip, NUMBER), FROM(0, 1), .fallback = "0.5", EDIT(LOADER, RESULTS),
      .elsewhere = "hflip fliplr flip_horizontal horizontal_flip",
-     .help = "The chance of mirroring left to right, or a cloud along x and again along y."},
+     .help = "The chance of mirroring left to right, or {}."},
     {KEY(augment.flip_vertical, NUMBER), FROM(0, 1), .family = FAMILY_IMAGES, .fallback = "0",
      EDIT(LOADER, RESULTS),
      .elsewhere = "vflip flipud vertical_flip",
@@ -134,9 +134,8 @@ static const SettingRow ROWS[] = {
      .elsewhere = "model backbone name kind type",
      CHOICES("resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnext50_32x4d", "wide_resnet50_2",
              "mobilenet_v2", "efficientnet_b0", "resnet_small"),
-     .help = "The network. resnet_small is for images of about 32 pixels, hourglass for detect, "
-             "hyperprior for compress, csn for segment, "
-             "and pointnet2_unet or either half of it for contrast; the others are torchvision's."},
+     .help = "The network. resnet_small is for images of about 32 pixels, {}; the others are torchvision's.",
+     .last_joiner = ", and "},
     {KEY(model.weights, PATH), EDIT(LAUNCH, NONE), .elsewhere = "pretrained",
      .help = "A safetensors file to start from: torchvision's, timm's, an export or a checkpoint."},
     {KEY(model.sync_bn, BOOLEAN), .fallback = "false", EDIT(TRAINER, RESULTS),
@@ -146,14 +145,12 @@ static const SettingRow ROWS[] = {
     {KEY(model.freeze, NAMES), .fallback = "[]", EDIT(TRAINER, FIXED),
      .help = "Patterns of parameters that are not trained, such as [\"conv1.*\", \"layer1.*\"]."},
     {KEY(model.width, INTEGER), FROM(1, 2048), .fallback = "16", EDIT(TRAINER, FIXED), .family = FAMILY_IMAGES,
-     .help = "resnet_small: channels of the first of its three stages. hourglass: those of its top level. "
-             "hyperprior: N, those of all hidden layers. "
-             "csn_small: those within the blocks of its first stage."},
+     .help = "resnet_small: channels of the first of its three stages. {}", .joiner = " "},
     {KEY(model.blocks, INTEGER), FROM(1, 64), .fallback = "1", EDIT(TRAINER, FIXED), .family = FAMILY_IMAGES,
-     .help = "resnet_small, csn_small: blocks in each stage."},
+     .help = "resnet_small, {}: blocks in each stage."},
     {KEY(model.stem_width, INTEGER), FROM(1, 1024), .family = FAMILY_STEM, EDIT(TRAINER, FIXED),
      .fallback = "16",
-     .help = "hourglass, csn_small: channels of the first convolution."},
+     .help = "{}: channels of the first convolution."},
     {KEY(model.dropout, NUMBER), BELOW_ONE, .automatic = true, .family = FAMILY_CLASSIFIER, .fallback = "auto",
      EDIT(TRAINER, RESULTS), .elsewhere = "drop_rate",
      .help = "Dropout before the last layer. \"auto\" is the architecture's own."},
@@ -161,10 +158,9 @@ static const SettingRow ROWS[] = {
      .fallback = "auto", EDIT(TRAINER, RESULTS), .elsewhere = "drop_path drop_path_rate",
      .help = "efficientnet_b0: the chance of skipping a block grows to this with depth."},
 
-    {KEY(loss.kind, CHOICE), CHOICES("cross_entropy", "two_way", "bce"), .family = FAMILY_CLASSIFIER,
-     .fallback = "cross_entropy", EDIT(TRAINER, RESULTS),
+    {KEY(loss.kind, CHOICE), .family = FAMILY_CLASSIFIER, EDIT(TRAINER, RESULTS),
      .elsewhere = "loss criterion type name",
-     .help = "classify has cross_entropy; multilabel has two_way and bce."},
+     .help = "{}.", .joiner = "; "},
 
     {KEY(optimizer.kind, CHOICE), CHOICES("sgd", "adam", "adamw"), .fallback = "sgd", EDIT(TRAINER, FIXED),
      .elsewhere = "optimizer type name",

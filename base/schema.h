@@ -86,8 +86,10 @@ typedef struct {
 
     SettingOwner owner;
     SettingEffect effect;
-    const char *help;
-    const char *elsewhere; /* what other tools call it, separated by spaces: for suggestions only */
+    const char *help;        /* in a shared key's, "{}" stands for the tasks' remarks */
+    const char *joiner;      /* between those; NULL: a comma */
+    const char *last_joiner; /* NULL: the same */
+    const char *elsewhere;   /* what other tools call it, separated by spaces: for suggestions only */
 } SettingRow;
 
 typedef struct {

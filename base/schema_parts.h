@@ -14,6 +14,12 @@ typedef struct {
     bool yields; /* to the defaults that follow from other choices, such as the optimizer's */
 } TaskDefault;
 
+/* What a task adds to the help of a shared key. */
+typedef struct {
+    const char *key;
+    const char *text;
+} TaskRemark;
+
 /* A rule that ties several keys together. */
 typedef struct {
     bool (*broken)(const Settings *settings);
@@ -27,9 +33,12 @@ typedef struct TaskSchema {
     const char *name;
     unsigned families;         /* the KeyFamily bits of the shared keys that it has */
     const char *const *models; /* its own choices of model.arch, which end with NULL; may be NULL */
+    const char *const *losses; /* the same for loss.kind */
     Schema keys;               /* its own */
     const TaskDefault *defaults;
     size_t default_count;
+    const TaskRemark *remarks;
+    size_t remark_count;
     const SettingRule *rules;
     size_t rule_count;
 } TaskSchema;

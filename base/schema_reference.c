@@ -16,7 +16,7 @@ static const char INTRODUCTION[] =
     "\n"
     "```toml\n"
     "[run]\n"
-    "task = \"classify\"\n"
+    "task = \"{}\"\n"
     "\n"
     "[data]\n"
     "train = \"flowers/train\"\n"
@@ -54,12 +54,13 @@ static void add_value(const SettingRow *row, const char *value, Text *text)
 
 static void add_default(const SettingRow *row, Text *text)
 {
+    size_t start = text->length;
     if (row->fallback)
         add_value(row, row->fallback, text);
-    else
+    else if (row->type != SETTING_CHOICE || row->required) /* a choice cannot be empty */
         text_add(text, "%s", row->required ? "required" : "none");
     for (size_t i = 0; i < COUNT_OF(row->when) && row->when[i].key; i++) {
-        text_add(text, "; ");
+        text_add(text, "%s", text->length > start ? "; " : "");
         add_value(row, row->when[i].value, text);
         text_add(text, " for %s", row->when[i].equals);
     }
@@ -106,7 +107,9 @@ static void add_row(const SettingRow *row, const char *name, const SettingRow *w
 char *schema_reference(void)
 {
     Text text = {0};
-    text_add(&text, "%s", INTRODUCTION);
+    char *introduction = string_fill(INTRODUCTION, settings_task_name(0));
+    text_add(&text, "%s", introduction);
+    free(introduction);
     const SettingRow *previous = NULL;
     for (const SettingRow *row = SCHEMA.rows; row < SCHEMA.rows + SCHEMA.count; previous = row++) {
         if (row->type == SETTING_GROUPS) {

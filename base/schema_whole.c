@@ -1,4 +1,4 @@
-/* Assembles one schema from the shared keys and from each task's keys, defaults and models. */
+/* Assembles one schema from the shared keys and from each task's keys, defaults, choices and remarks. */
 #include "base/schema_parts.h"
 
 #include <assert.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_MODELS = 64 };
+enum { MOST_CHOICES = 64 };
 
 static SettingRow rows[SCHEMA_MOST_ROWS];
 static size_t row_count;
@@ -102,30 +102,67 @@ static void add_default(const char *task, TaskDefault given)
     when[at] = (SettingDefault){"run.task", task, given.value};
 }
 
-static size_t add_models(const char **models, size_t count, const char *const *more)
+/* `list` ends with NULL, and has room for MOST_CHOICES before that. `more` may be NULL. */
+static void add_choices(const char **list, const char *const *more)
 {
+    size_t count = 0;
+    while (list[count])
+        count++;
     for (; more && *more; more++) {
-        assert(count < MOST_MODELS);
-        models[count++] = *more;
+        assert(count < MOST_CHOICES);
+        list[count++] = *more;
     }
-    return count;
+}
+
+static const char *remark_on(const char *key, const TaskSchema *task)
+{
+    for (size_t i = 0; i < task->remark_count; i++)
+        if (strcmp(task->remarks[i].key, key) == 0)
+            return task->remarks[i].text;
+    return NULL;
+}
+
+/* The new text lasts as long as the process. */
+static void complete_help(SettingRow *row)
+{
+    const char *remarks[TASK_COUNT];
+    size_t count = 0;
+    for (TaskKind kind = 0; kind < TASK_COUNT; kind++) {
+        const char *remark = remark_on(row->key, schema_task(kind));
+        if (remark)
+            remarks[count++] = remark;
+    }
+    if (count == 0)
+        return;
+    const char *joiner = row->joiner ? row->joiner : ", ";
+    Text all = {0};
+    text_add(&all, "%s", remarks[0]);
+    for (size_t i = 1; i < count; i++)
+        text_add(&all, "%s%s", i == count - 1 && row->last_joiner ? row->last_joiner : joiner, remarks[i]);
+    row->help = string_fill(row->help, all.data);
+    text_free(&all);
 }
 
 static void assemble(void)
 {
     static const char *names[TASK_COUNT + 1];
-    static const char *models[MOST_MODELS + 1];
+    static const char *models[MOST_CHOICES + 1];
+    static const char *losses[MOST_CHOICES + 1];
     gather_rows();
-    size_t model_count = add_models(models, 0, row_of("model.arch")->choices);
+    add_choices(models, row_of("model.arch")->choices);
     for (TaskKind kind = 0; kind < TASK_COUNT; kind++) {
         const TaskSchema *task = schema_task(kind);
         names[kind] = task->name;
-        model_count = add_models(models, model_count, task->models);
+        add_choices(models, task->models);
+        add_choices(losses, task->losses);
         for (size_t i = 0; i < task->default_count; i++)
             add_default(task->name, task->defaults[i]);
     }
     row_of("run.task")->choices = names;
     row_of("model.arch")->choices = models;
+    row_of("loss.kind")->choices = losses;
+    for (size_t i = 0; i < row_count; i++)
+        complete_help(&rows[i]);
 }
 
 Schema schema_whole(void)

@@ -83,3 +83,8 @@ const char *settings_task_name(TaskKind task)
 {
     return schema_find(SCHEMA, "run.task")->choices[task];
 }
+
+bool settings_loss_is(const Settings *settings, const char *name)
+{
+    return strcmp(setting_word(schema_find(SCHEMA, "loss.kind"), settings), name) == 0;
+}

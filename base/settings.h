@@ -32,7 +32,6 @@ typedef enum {
     BACKGROUND_GREY,
     BACKGROUND_WHITE
 } Background;
-typedef enum { LOSS_CROSS_ENTROPY, LOSS_TWO_WAY, LOSS_BCE } LossKind;
 typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW } OptimizerKind;
 typedef enum { SCHEDULE_CONSTANT, SCHEDULE_COSINE, SCHEDULE_MULTISTEP, SCHEDULE_EXPONENTIAL } ScheduleKind;
 
@@ -98,14 +97,14 @@ typedef struct {
     bool frozen_bn;  /* norm layers use their stored statistics in training too */
     NameList freeze; /* fnmatch patterns of parameters that are not trained */
     int64_t width;   /* channels; the schema says of which layers in each architecture */
-    int64_t blocks;  /* in each stage of resnet_small and csn_small */
+    int64_t blocks;  /* in each stage */
     int64_t stem_width;
     double dropout;          /* negative: the architecture's own */
     double stochastic_depth; /* negative: the architecture's own */
 } ModelSettings;
 
 typedef struct {
-    LossKind kind;
+    int kind; /* among the losses of all tasks; ask settings_loss_is */
 } LossSettings;
 
 /* One [[optimizer.group]]. A parameter belongs to the first group with a pattern that matches its name. */
@@ -222,5 +221,6 @@ size_t settings_compare(const Settings *before, const Settings *after, SettingCh
 void settings_take(Settings *settings, const Settings *from, const char *key);
 
 const char *settings_task_name(TaskKind task);
+bool settings_loss_is(const Settings *settings, const char *name);
 
 #endif

@@ -2,12 +2,14 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/ulimit.h"
 #include "launch/commands/commands.h"
 #include "launch/commands/output.h"
+#include "launch/task.h"
 
 typedef struct {
     const char *name;
@@ -16,7 +18,7 @@ typedef struct {
     int least_operands;
     int most_operands;
     unsigned options;
-    const char *summary;
+    const char *summary; /* "{}" stands for the tasks that are codecs */
     const char *details;
 } Command;
 
@@ -52,7 +54,7 @@ static const Command COMMANDS[] = {
      "Write predictions for files or folders",
      "They go into the folder --out. Uses the checkpoint's settings and classes."},
     {"encode", command_encode, "RUN IMAGE FILE", 3, 3, WITH(SET) | WITH(CHECKPOINT) | WITH(JSON),
-     "Compress an image with a run of the compress task",
+     "Compress an image with a run of the {} task",
      "FILE, by custom NAME.mrz, can be decoded on any machine, but only with the same checkpoint."},
     {"decode", command_decode, "RUN FILE IMAGE", 3, 3, WITH(SET) | WITH(CHECKPOINT) | WITH(JSON),
      "Turn a file from `launch encode` into a PNG",
@@ -68,10 +70,21 @@ static const Command COMMANDS[] = {
      "a step of ResNet-50, whose settings --set changes."},
 };
 
+/* The caller frees it. */
+static char *summary_of(const Command *command)
+{
+    char *codecs = launch_task_codecs();
+    char *summary = string_fill(command->summary, codecs);
+    free(codecs);
+    return summary;
+}
+
 static void explain_command(const Command *command)
 {
+    char *summary = summary_of(command);
     printf("Usage: launch %s %s%s\n\n%s.\n%s\n\nOptions:\n", command->name, command->operands,
-           command->options ? " [OPTION]..." : "", command->summary, command->details);
+           command->options ? " [OPTION]..." : "", summary, command->details);
+    free(summary);
     arguments_explain(command->options | WITH(HELP));
 }
 
@@ -82,8 +95,11 @@ static void explain_all(void)
          "       launch COMMAND ...         `launch COMMAND --help` says more\n"
          "       launch --version\n\n"
          "RUN is a run.toml or its run folder.\n\nCommands:");
-    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
-        printf("  %-8s %-14s %s\n", COMMANDS[i].name, COMMANDS[i].operands, COMMANDS[i].summary);
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        char *summary = summary_of(&COMMANDS[i]);
+        printf("  %-8s %-14s %s\n", COMMANDS[i].name, COMMANDS[i].operands, summary);
+        free(summary);
+    }
     puts("\nOptions for training:");
     arguments_explain(COMMANDS[0].options);
     puts("\nExit status: 0 done, 1 failed, 2 wrong usage, settings or data, 75 interrupted with a "

@@ -6,12 +6,16 @@
 
 typedef struct LaunchTask {
     InitTask init;
-    /* The points in a sample. NULL: samples are images of data.size. */
-    int64_t (*points)(const Settings *settings);
+    /* How many of `sample_unit` a sample has. NULL: samples are images of data.size. */
+    int64_t (*sample_size)(const Settings *settings);
+    const char *sample_unit;
     const char *scored_by; /* what each of `launch eval`'s detailed scores is of; NULL: a class */
     bool is_codec;         /* it has `launch encode` and `launch decode` */
 } LaunchTask;
 
 const LaunchTask *launch_task(TaskKind kind);
+
+/* The names of those that are codecs, joined by "or". The caller frees it. */
+char *launch_task_codecs(void);
 
 #endif

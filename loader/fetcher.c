@@ -32,7 +32,7 @@ void fetcher_free(Fetcher *fetcher)
     reader_release(&fetcher->own);
     decoder_destroy(fetcher->decoder);
     free(fetcher->scratch.memory);
-    free(fetcher->mask.memory);
+    free(fetcher->derived.memory);
     free(fetcher->decoded);
 }
 

@@ -30,7 +30,7 @@ typedef struct {
     _Atomic bool on_disk; /* the thread is waiting for a file */
     bool quiet;           /* its samples are loaded elsewhere too, so it draws no notices */
     Scratch scratch;      /* for the task */
-    Scratch mask;         /* the latest, unless it is cached */
+    Scratch derived;      /* what the task has made of the latest file, unless that is cached */
 
     FileRead own;
     Decoder *decoder;

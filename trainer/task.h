@@ -13,14 +13,8 @@ typedef struct Learner Learner;
 typedef struct Rank Rank;
 
 /* The named entry points of a network, over one set of parameters. */
-typedef enum {
-    ENTRY_TRAIN,
-    ENTRY_INFER,
-    ENTRY_ANALYSIS, /* the three parts of a codec */
-    ENTRY_ENTROPY,
-    ENTRY_SYNTHESIS,
-    ENTRY_COUNT
-} Entry;
+typedef int Entry;
+enum { ENTRY_TRAIN, ENTRY_INFER, ENTRY_FIRST_OWN /* a task numbers any others from here */ };
 
 typedef struct {
     const Settings *settings;

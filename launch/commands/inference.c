@@ -253,13 +253,10 @@ static Status check_coding_paths(Mode mode, const char *from, const char *to)
 
 static Status refuse_as_codec(const Launch *launch)
 {
-    Text codecs = {0};
-    for (TaskKind task = 0; task < TASK_COUNT; task++)
-        if (launch_task(task)->is_codec)
-            text_add(&codecs, "%s%s", codecs.length ? " or " : "", settings_task_name(task));
+    char *codecs = launch_task_codecs();
     error_set("%s is of the %s task, and only a run of %s is a codec", path_brief(launch->held_path),
-              settings_task_name(launch->brief.settings.run.task), codecs.data);
-    text_free(&codecs);
+              settings_task_name(launch->brief.settings.run.task), codecs);
+    free(codecs);
     return STATUS_BAD_INPUT;
 }
 

@@ -182,8 +182,9 @@ static void report(const Init *init)
     else
         printf("  validation: %.0f%% of the training data\n", 100 * settings->data.val_fraction);
     const LaunchTask *task = launch_task(settings->run.task);
-    if (task->points)
-        printf("  model:      %s on %d points\n", settings->model.arch, (int)task->points(settings));
+    if (task->sample_size)
+        printf("  model:      %s on %d %s\n", settings->model.arch, (int)task->sample_size(settings),
+               task->sample_unit);
     else
         printf("  model:      %s at %d px\n", settings->model.arch, (int)settings->data.size[0]);
     char *word = as_shell_word(file);

@@ -15,9 +15,7 @@ typedef struct {
     char *val;       /* NULL: none */
     int64_t samples; /* for training, roughly; 0: unknown */
     int short_side;  /* of a typical image; 0: unknown */
-    int64_t points;  /* of a typical cloud; 0: unknown */
-    double extent;   /* its longest side */
-    bool depth_images;
+    void *details;   /* what else the task's `look` has found; freed with the survey */
 } Survey;
 
 typedef struct {

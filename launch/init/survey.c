@@ -178,5 +178,6 @@ void survey_free(Survey *survey)
 {
     free(survey->train);
     free(survey->val);
+    free(survey->details);
     *survey = (Survey){0};
 }

@@ -46,8 +46,8 @@ static void summarise_data(const Report *self)
         snprintf(classes, sizeof classes, "%d classes, ", brief->dataset.class_count);
     char size[48];
     const LaunchTask *task = launch_task(settings->run.task);
-    if (task->points)
-        snprintf(size, sizeof size, "%s points", text_count(task->points(settings)).text);
+    if (task->sample_size)
+        snprintf(size, sizeof size, "%s %s", text_count(task->sample_size(settings)).text, task->sample_unit);
     else
         snprintf(size, sizeof size, "%" PRId64 " x %" PRId64, settings->data.size[0], settings->data.size[1]);
     console_line("Data    %s training and %s validation samples, %s%s",

@@ -224,15 +224,17 @@ static Status read_row(Labels *labels)
     return labels->word_column >= 0 ? read_words(labels) : read_flags(labels);
 }
 
-static Status add_classified(Labels *labels)
+static Status add_classified(Labels *labels, const char *remedy)
 {
     Sheet *sheet = &labels->sheet;
     for (sheet_rewind(sheet); sheet_next(sheet);) {
         TRY(read_row(labels));
-        if (labels->row.count != 1)
-            return FAIL(STATUS_BAD_INPUT, "\"%s\" has %s", sheet->mention->name,
-                        labels->row.count == 0 ? "no label; give it one or remove the row"
-                                               : "several labels; give it one, or use the multilabel task");
+        if (labels->row.count == 0)
+            return FAIL(STATUS_BAD_INPUT, "\"%s\" has no label; give it one or remove the row",
+                        sheet->mention->name);
+        if (labels->row.count > 1)
+            return FAIL(STATUS_BAD_INPUT, "\"%s\" has several labels; give it one, or %s",
+                        sheet->mention->name, remedy);
         catalog_add(labels->catalog, sheet->mention->found, &labels->row.items[0].value, sizeof(int32_t));
     }
     return STATUS_OK;
@@ -257,12 +259,12 @@ static Status add_tagged(Labels *labels)
     return status;
 }
 
-static Status list(Catalog *catalog, const char *path, bool single)
+static Status list(Catalog *catalog, const char *path, bool single, const char *remedy)
 {
     Labels labels = {.catalog = catalog, .single = single};
     Status status = sheet_open(catalog, path, &labels.sheet);
-    if (status == STATUS_OK && (prepare(&labels) != STATUS_OK ||
-                                (single ? add_classified(&labels) : add_tagged(&labels)) != STATUS_OK))
+    if (status == STATUS_OK && (prepare(&labels) != STATUS_OK || (single ? add_classified(&labels, remedy)
+                                                                         : add_tagged(&labels)) != STATUS_OK))
         status = sheet_fail_here(&labels.sheet);
     sheet_close(&labels.sheet);
     free(labels.flags);
@@ -273,12 +275,12 @@ static Status list(Catalog *catalog, const char *path, bool single)
     return status;
 }
 
-Status csv_list_classes(Catalog *catalog, const char *path)
+Status csv_list_classes(Catalog *catalog, const char *path, const char *remedy)
 {
-    return list(catalog, path, true);
+    return list(catalog, path, true, remedy);
 }
 
 Status csv_list_tags(Catalog *catalog, const char *path)
 {
-    return list(catalog, path, false);
+    return list(catalog, path, false, NULL);
 }

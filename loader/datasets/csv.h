@@ -4,8 +4,9 @@
 
 #include "loader/datasets/catalog.h"
 
-/* A sample for each row. The annotation is its one class, an int32_t. */
-Status csv_list_classes(Catalog *catalog, const char *path);
+/* A sample for each row. The annotation is its one class, an int32_t. `remedy` ends the message about a
+ * row with several. */
+Status csv_list_classes(Catalog *catalog, const char *path, const char *remedy);
 
 /* A sample for each image, with the labels of all its rows. The annotation is that of tags.h. */
 Status csv_list_tags(Catalog *catalog, const char *path);

@@ -10,11 +10,19 @@ static const SettingRow KEYS[] = {
      OWN(loss.label_smoothing, NUMBER), BELOW_ONE, .fallback = "0", EDIT(TRAINER, RESULTS),
      .help = "The part of each target that is spread over all classes."},
 };
+
+static const TaskDefault DEFAULTS[] = {
+    {.key = "loss.kind", .value = "cross_entropy"},
+};
+
+static const TaskRemark REMARKS[] = {
+    {"loss.kind", "classify has cross_entropy"},
+};
 /* clang-format on */
 
 static bool loss_unfit_for_classify(const Settings *settings)
 {
-    return settings->loss.kind != LOSS_CROSS_ENTROPY;
+    return !settings_loss_is(settings, "cross_entropy");
 }
 
 static const SettingRule RULES[] = {
@@ -27,7 +35,12 @@ static const SettingRule RULES[] = {
 const TaskSchema classify_schema = {
     .name = "classify",
     .families = FAMILY_IMAGES | FAMILY_MEAN_STD | FAMILY_CLASSIFIER,
+    .losses = WORDS("cross_entropy"),
     .keys = {KEYS, COUNT_OF(KEYS)},
+    .defaults = DEFAULTS,
+    .default_count = COUNT_OF(DEFAULTS),
+    .remarks = REMARKS,
+    .remark_count = COUNT_OF(REMARKS),
     .rules = RULES,
     .rule_count = COUNT_OF(RULES),
 };

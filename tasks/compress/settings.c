@@ -32,6 +32,11 @@ static const TaskDefault DEFAULTS[] = {
     {.key = "optimizer.betas", .value = "0.8, 0.99"},
     {.key = "optimizer.clip_norm", .value = "1"},
 };
+
+static const TaskRemark REMARKS[] = {
+    {"model.arch", "hyperprior for compress"},
+    {"model.width", "hyperprior: N, those of all hidden layers."},
+};
 /* clang-format on */
 
 static bool hyperprior_misplaced(const Settings *settings)
@@ -59,6 +64,8 @@ const TaskSchema compress_schema = {
     .keys = {KEYS, COUNT_OF(KEYS)},
     .defaults = DEFAULTS,
     .default_count = COUNT_OF(DEFAULTS),
+    .remarks = REMARKS,
+    .remark_count = COUNT_OF(REMARKS),
     .rules = RULES,
     .rule_count = COUNT_OF(RULES),
 };

@@ -78,6 +78,11 @@ static const SettingRow KEYS[] = {
 static const TaskDefault DEFAULTS[] = {
     {.key = "model.arch", .value = "pointnet2_unet"},
 };
+
+static const TaskRemark REMARKS[] = {
+    {"augment.flip", "a cloud along x and again along y"},
+    {"model.arch", "pointnet2_unet or either half of it for contrast"},
+};
 /* clang-format on */
 
 static bool encoder_misplaced(const Settings *settings)
@@ -156,6 +161,8 @@ const TaskSchema contrast_schema = {
     .keys = {KEYS, COUNT_OF(KEYS)},
     .defaults = DEFAULTS,
     .default_count = COUNT_OF(DEFAULTS),
+    .remarks = REMARKS,
+    .remark_count = COUNT_OF(REMARKS),
     .rules = RULES,
     .rule_count = COUNT_OF(RULES),
 };

@@ -103,6 +103,12 @@ static const TaskDefault DEFAULTS[] = {
     {.key = "model.stem_width", .value = "64"},
     {.key = "optimizer.kind", .value = "adam"},
 };
+
+static const TaskRemark REMARKS[] = {
+    {"model.arch", "hourglass for detect"},
+    {"model.width", "hourglass: those of its top level."},
+    {"model.stem_width", "hourglass"},
+};
 /* clang-format on */
 
 static bool hourglass_misplaced(const Settings *settings)
@@ -146,6 +152,8 @@ const TaskSchema detect_schema = {
     .keys = {KEYS, COUNT_OF(KEYS)},
     .defaults = DEFAULTS,
     .default_count = COUNT_OF(DEFAULTS),
+    .remarks = REMARKS,
+    .remark_count = COUNT_OF(REMARKS),
     .rules = RULES,
     .rule_count = COUNT_OF(RULES),
 };

@@ -21,11 +21,15 @@ static const TaskDefault DEFAULTS[] = {
     {.key = "optimizer.nesterov", .value = "true"},
     {.key = "optimizer.weight_decay", .value = "1e-4", .yields = true},
 };
+
+static const TaskRemark REMARKS[] = {
+    {"loss.kind", "multilabel has two_way and bce"},
+};
 /* clang-format on */
 
 static bool loss_unfit_for_multilabel(const Settings *settings)
 {
-    return settings->loss.kind == LOSS_CROSS_ENTROPY;
+    return !settings_loss_is(settings, "two_way") && !settings_loss_is(settings, "bce");
 }
 
 static const SettingRule RULES[] = {
@@ -36,9 +40,12 @@ static const SettingRule RULES[] = {
 const TaskSchema multilabel_schema = {
     .name = "multilabel",
     .families = FAMILY_IMAGES | FAMILY_MEAN_STD | FAMILY_CLASSIFIER,
+    .losses = WORDS("two_way", "bce"),
     .keys = {KEYS, COUNT_OF(KEYS)},
     .defaults = DEFAULTS,
     .default_count = COUNT_OF(DEFAULTS),
+    .remarks = REMARKS,
+    .remark_count = COUNT_OF(REMARKS),
     .rules = RULES,
     .rule_count = COUNT_OF(RULES),
 };

@@ -1,8 +1,8 @@
 /* The keys, defaults and checks of segment. */
 #include <string.h>
 
-#include "base/mask.h"
 #include "base/schema_parts.h"
+#include "tasks/segment/labels.h"
 #include "tasks/segment/task.h"
 
 /* clang-format off */
@@ -63,6 +63,13 @@ static const TaskDefault DEFAULTS[] = {
     {.key = "optimizer.kind", .value = "adam"},
     {.key = "optimizer.lr", .value = "5e-5"},
 };
+
+static const TaskRemark REMARKS[] = {
+    {"model.arch", "csn for segment"},
+    {"model.width", "csn_small: those within the blocks of its first stage."},
+    {"model.blocks", "csn_small"},
+    {"model.stem_width", "csn_small"},
+};
 /* clang-format on */
 
 static bool csn_misplaced(const Settings *settings)
@@ -112,6 +119,8 @@ const TaskSchema segment_schema = {
     .keys = {KEYS, COUNT_OF(KEYS)},
     .defaults = DEFAULTS,
     .default_count = COUNT_OF(DEFAULTS),
+    .remarks = REMARKS,
+    .remark_count = COUNT_OF(REMARKS),
     .rules = RULES,
     .rule_count = COUNT_OF(RULES),
 };

@@ -15,7 +15,7 @@ typedef struct {
     char guidance[SETTINGS_NAME_BYTES]; /* the same; empty: none */
     int64_t ignore_label;               /* 0: index 255 of a palette */
     MaskFrame mask_frame;
-    char mask_background[SETTINGS_NAME_BYTES]; /* a label as in base/mask.h; empty: 0 */
+    char mask_background[SETTINGS_NAME_BYTES]; /* a label as in labels.h; empty: 0 */
     NameList mask_objects;                     /* labels; empty or MASK_ALL: all others */
     int64_t mask_threshold;                    /* 0: as 1 */
 } SegmentData;

@@ -8,7 +8,8 @@
 
 static Status list(Catalog *catalog, const char *path)
 {
-    TRY(folder_exists(path) ? folders_list_classes(catalog, path) : csv_list_classes(catalog, path));
+    TRY(folder_exists(path) ? folders_list_classes(catalog, path)
+                            : csv_list_classes(catalog, path, "use the multilabel task"));
     if (catalog->classes.count == 1)
         return FAIL(STATUS_BAD_INPUT, "%s has only the class \"%s\"; a classifier needs at least two", path,
                     catalog->classes.items[0]);

@@ -21,11 +21,11 @@ static int64_t power_of_two_within(int64_t wanted, int64_t least, int64_t most)
 }
 
 /* Small networks, and a unit that makes an object about one across. */
-static void fit_objects(const Survey *survey, Text *toml)
+static void fit_objects(const CloudSurvey *clouds, Text *toml)
 {
-    int points = (int)power_of_two_within(survey->points / 2, LEAST_POINTS, MOST_OBJECT_POINTS);
+    int points = (int)power_of_two_within(clouds->points / 2, LEAST_POINTS, MOST_OBJECT_POINTS);
     text_add(toml, "data.points = %d\ndata.unit = %.1g\npoints.centres = [%d, %d, %d, %d]\n", points,
-             fmax(survey->extent, 1e-3), points / 4, points / 8, points / 16, points / 32);
+             fmax(clouds->extent, 1e-3), points / 4, points / 8, points / 16, points / 32);
     text_add(toml, "points.neighbours = [16, 8, 8, 4]\npoints.width = 0.25\nmodel.embedding = 64\n"
                    "voxels.widths = [8, 8, 16, 32]\nvoxels.blocks = [1, 1, 1]\nvoxels.up_width = 32\n"
                    "voxels.up_blocks = 1\naugment.thinning = []\naugment.rotation_axes = [0, 0, 1]\n"
@@ -34,13 +34,14 @@ static void fit_objects(const Survey *survey, Text *toml)
 
 static void fit_contrast(const Survey *survey, Text *toml)
 {
+    const CloudSurvey *clouds = survey->details;
     int64_t batch = fit_batch(survey);
     text_add(toml, "data.batch = %d\n", (int)batch);
-    if (survey->points > 0 && survey->points < SCENE_POINTS)
-        fit_objects(survey, toml);
-    else if (survey->extent > 4 * ROOM_SIDE)
-        text_add(toml, "data.unit = %.1g\n", survey->extent / ROOM_SIDE);
-    if (survey->depth_images) /* a Kinect's, as a start */
+    if (clouds->points > 0 && clouds->points < SCENE_POINTS)
+        fit_objects(clouds, toml);
+    else if (clouds->extent > 4 * ROOM_SIDE)
+        text_add(toml, "data.unit = %.1g\n", clouds->extent / ROOM_SIDE);
+    if (clouds->depth_images) /* a Kinect's, as a start */
         text_add(toml, "data.intrinsics = [525, 525, 319.5, 239.5]\ndata.depth_scale = 1000\n");
     /* In a queue longer than the data, a cloud would meet its own earlier keys as others'. */
     if (survey->samples > 0 && survey->samples < WALK_MOST_ENTRIES / 2)
@@ -62,5 +63,6 @@ const LaunchTask contrast_launch = {
              .generate = solids_in_folders,
              .fit = fit_contrast,
              .generated = "run.epochs = 30\n"},
-    .points = view_points,
+    .sample_size = view_points,
+    .sample_unit = "points",
 };

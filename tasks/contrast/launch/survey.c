@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/random.h"
 #include "tasks/contrast/cloud/cloud.h"
 
@@ -60,10 +61,13 @@ static void survey_with(const char *path, int64_t point_columns, Survey *survey)
     /* A list looks like one cloud that cannot be read, and tells nothing of the number of samples. */
     bool is_list = file_exists(path) && measures.count == 0;
     int64_t clouds = is_list ? 0 : measures.clouds;
-    survey->depth_images = clouds == 0 && measures.depth_images > 0;
-    survey->samples = survey->depth_images ? measures.depth_images : clouds;
-    survey->points = (int64_t)walk_median(measures.points, measures.count);
-    survey->extent = walk_median(measures.extents, measures.count);
+    CloudSurvey *details = memory_new(1, sizeof *details);
+    free(survey->details);
+    survey->details = details;
+    details->depth_images = clouds == 0 && measures.depth_images > 0;
+    survey->samples = details->depth_images ? measures.depth_images : clouds;
+    details->points = (int64_t)walk_median(measures.points, measures.count);
+    details->extent = walk_median(measures.extents, measures.count);
 }
 
 void clouds_survey(const char *path, Survey *survey)

@@ -4,6 +4,13 @@
 
 #include "launch/init/init.h"
 
+/* A survey's details. */
+typedef struct {
+    int64_t points; /* of a typical cloud; 0: unknown */
+    double extent;  /* its longest side */
+    bool depth_images;
+} CloudSurvey;
+
 /* Counts the clouds that a walk finds, and measures some of them. */
 void clouds_survey(const char *path, Survey *survey);
 

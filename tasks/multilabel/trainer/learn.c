@@ -29,7 +29,7 @@ static Status build(Graph *graph, const TaskContext *context, Entry entry, const
     if (entry != ENTRY_TRAIN)
         return STATUS_OK;
     Value targets = input(graph, "target");
-    if (context->settings->loss.kind == LOSS_BCE) {
+    if (settings_loss_is(context->settings, "bce")) {
         minimize(binary_cross_entropy(logits, targets));
     } else {
         /* A class's term compares samples, so it needs those of the other ranks. */
@@ -87,7 +87,7 @@ static void tally_line(void *state, int64_t number, Line line)
     tally->precision.count++;
     if (tally->names)
         task_add_class_score(tally->row, "ap", tally->names[number], precision);
-    if (tally->context->settings->loss.kind == LOSS_TWO_WAY) {
+    if (settings_loss_is(tally->context->settings, "two_way")) {
         TwoWayLine term =
             two_way_line(two_way_params(tally->context), line.logits, line.targets, line.length, 1);
         tally->loss.sum += term.loss;
@@ -100,7 +100,7 @@ static void tally_sample(void *state, int64_t number, Line line)
 {
     Tally *tally = state;
     tally_line(tally, number, line);
-    if (tally->context->settings->loss.kind == LOSS_BCE) {
+    if (settings_loss_is(tally->context->settings, "bce")) {
         for (int64_t k = 0; k < line.length; k++) {
             tally->loss.sum += bce_loss(line.logits[k], line.targets[k]);
             tally->has_truth |= line.targets[k] >= 0;

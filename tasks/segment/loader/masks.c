@@ -116,8 +116,8 @@ Status mask_open(Fetcher *fetcher, int64_t file, ImageSize image, const Mask **m
     size_t bytes = sizeof(Mask) + (size_t)decoded.labels.width * (size_t)decoded.labels.height;
     Mask *entry = cache_reserve(cache, bytes);
     if (!entry)
-        TRY(scratch_reserve(&fetcher->mask, bytes));
-    Mask *made = entry ? entry : fetcher->mask.memory;
+        TRY(scratch_reserve(&fetcher->derived, bytes));
+    Mask *made = entry ? entry : fetcher->derived.memory;
     take_labels(decoded.labels, &decoded.legend, made);
     if (entry)
         cache_publish(cache, file, entry);

@@ -4,6 +4,7 @@
 
 #include "base/mask.h"
 #include "loader/fetcher.h"
+#include "tasks/segment/labels.h"
 
 typedef struct {
     Extent extent;

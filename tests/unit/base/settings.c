@@ -39,11 +39,11 @@ static void defaults_follow_the_task_and_other_choices(void **state)
 {
     (void)state;
     EXPECT_OK(load(MINIMAL, NULL));
-    assert_true(settings.optimizer.lr == 0.02 && settings.loss.kind == LOSS_CROSS_ENTROPY);
+    assert_true(settings.optimizer.lr == 0.02 && settings_loss_is(&settings, "cross_entropy"));
     assert_true(settings.data.size[1] == 224 && settings.data.cache == CACHE_AUTO &&
                 settings.model.dropout < 0);
     EXPECT_OK(load(MINIMAL, SET("run.task=multilabel", "optimizer.kind=AdamW", "model.arch=resnet_small")));
-    assert_true(settings.optimizer.lr == 0.001 && settings.loss.kind == LOSS_TWO_WAY);
+    assert_true(settings.optimizer.lr == 0.001 && settings_loss_is(&settings, "two_way"));
     assert_int_equal(settings.data.size[0], 32);
 }
 

@@ -6,6 +6,9 @@
 #include "tasks/compress/trainer/codec/photo.h"
 #include "trainer/learner.h"
 
+/* The three parts of the network, which coding runs one by one. */
+enum { ENTRY_ANALYSIS = ENTRY_FIRST_OWN, ENTRY_ENTROPY, ENTRY_SYNTHESIS };
+
 /* It holds the latest image, at each stage of its way. */
 typedef struct {
     Learner *learner;

@@ -1,5 +1,5 @@
 /* The labels of masks, as the settings write them. */
-#include "base/mask.h"
+#include "tasks/segment/labels.h"
 
 #include <stdio.h>
 #include <stdlib.h>
