@@ -44,7 +44,7 @@ $(BUILD)/obj/trainer/cuda/%.o $(BUILD)/obj/ipc/cuda/%.o: FOLDER_FLAGS = $(CUDA_F
 $(BUILD)/obj/tests/emulation/%.o $(BUILD)/obj/tests/unit/cuda/%.o: FOLDER_FLAGS = $(CUDA_FLAGS)
 
 KERNELS := $(wildcard trainer/cuda/*.cu)
-BACKEND_OBJECTS := $(call objects,$(call sources,trainer/cuda) trainer/calls/calls.c trainer/calls/elements.c)
+BACKEND_OBJECTS := $(call objects,$(call sources,trainer/cuda trainer/calls))
 SLOTS_OBJECTS := $(call objects,$(call sources,ipc/cuda))
 
 # $(call link_shared,LIBRARIES): the recipe that links a shared object from its prerequisites.

@@ -14,20 +14,6 @@ static double smooth_ramp(double x)
     return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x));
 }
 
-static double slope_at_output(Activation activation, double dy, double y)
-{
-    if (activation == ACTIVATION_SIGMOID)
-        return dy * y * (1 - y);
-    return y <= 0 || (activation == ACTIVATION_RELU6 && y >= 6) ? 0 : dy;
-}
-
-static double slope_at_input(Activation activation, double dy, double x)
-{
-    if (activation == ACTIVATION_SILU)
-        return dy * (logistic(x) + x * logistic(x) * logistic(-x));
-    return slope_at_output(activation, dy, reference_activate(activation, x));
-}
-
 static double normal_cdf(double x)
 {
     return erfc(-x / sqrt(2)) / 2;
@@ -47,9 +33,9 @@ static double normal_pdf(double x, double deviation)
 #define hyperbolic_tangent tanh
 #define sigmoid logistic
 #define softplus smooth_ramp
-#define activation_apply reference_activate
-#define activation_backward_from_output slope_at_output
-#define activation_backward_from_input slope_at_input
+#define silu_slope(x) (sigmoid(x) + sigmoid(x) * sigmoid(-(x)) * (x))
+#define tanh_slope(x) pow(cosh(x), -2)
+#define logit_loss(x, target) (softplus(-(x)) * (target) + softplus(x) * (1 - (target)))
 #define mish_gate(x) tanh(softplus(x))
 #define mish_slope(x) (mish_gate(x) + sigmoid(x) * (x) / pow(cosh(softplus(x)), 2))
 #define likelihood_bits(mass) (-log2((mass) + 1e-6))

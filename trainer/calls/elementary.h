@@ -1,6 +1,6 @@
 /* Elementary functions of one number, for the element maths of every operation.
  *
- * A call of the C library keeps a loop on the host from being vectorised, so all but softplus do without. */
+ * A call of the C library keeps a loop on the host from being vectorised, so these do without. */
 #ifndef TRAINER_CALLS_ELEMENTARY_H
 #define TRAINER_CALLS_ELEMENTARY_H
 
@@ -75,7 +75,7 @@ PORTABLE float hyperbolic_tangent(float x)
 /* log(1 + e^x), without overflow. */
 PORTABLE float softplus(float x)
 {
-    return (x < 0 ? 0 : x) + log1pf(expf(-fabsf(x)));
+    return (x < 0 ? 0 : x) + log_one_plus(exponential(-fabsf(x)));
 }
 
 /* a * b + c. If c is a product too, compilers differ in which of the two they would fuse. */

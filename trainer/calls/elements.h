@@ -9,35 +9,38 @@
 /* ROW(NAME, y, da, db): y is a function of a and perhaps b, and da and db are dy times its derivatives. These
  * may name a, b and y, and the backward pass keeps only what they do name. Slopes are 0 at corners. */
 /* clang-format off */
-#define FOR_ELEMENTS(ROW)                                                                                     \
-    ROW(COPY,       a,                                       dy,                                         0)   \
-    ROW(ADD,        a + b,                                   dy,                                         dy)  \
-    ROW(SUB,        a - b,                                   dy,                                         -dy) \
-    ROW(MUL,        a * b,                                   dy * b,                                     dy * a) \
-    ROW(DIV,        a / b,                                   dy / b,                                     -dy * (a / b) / b) \
-    ROW(MAXIMUM,    a < b ? b : a,                           a < b ? 0 : dy,                             a < b ? dy : 0) \
-    ROW(ABS,        fabsf(a),                                a == 0 ? 0 : copysignf(1, a) * dy,          0)   \
-    ROW(SQUARE,     a * a,                                   2 * a * dy,                                 0)   \
-    ROW(SQRT,       sqrtf(a),                                dy / (2 * y),                               0)   \
-    ROW(RSQRT,      1 / sqrtf(a),                            -0.5F * dy * y * y * y,                     0)   \
-    ROW(ROUND,      rintf(a),                                0,                                          0)   \
-    ROW(RELU,       activation_apply(ACTIVATION_RELU, a),    activation_backward_from_output(ACTIVATION_RELU, dy, y),    0) \
-    ROW(RELU6,      activation_apply(ACTIVATION_RELU6, a),   activation_backward_from_output(ACTIVATION_RELU6, dy, y),   0) \
-    ROW(SIGMOID,    activation_apply(ACTIVATION_SIGMOID, a), activation_backward_from_output(ACTIVATION_SIGMOID, dy, y), 0) \
-    ROW(SILU,       activation_apply(ACTIVATION_SILU, a),    activation_backward_from_input(ACTIVATION_SILU, dy, a),     0) \
-    ROW(LEAKY_RELU, a > 0 ? a : b * a,                       a > 0 ? dy : b * dy,                        a > 0 ? 0 : a * dy) \
-    ROW(CELU,       a > 0 ? a : exponential(a) - 1,          a > 0 ? dy : dy * exponential(a),           0)   \
-    ROW(MISH,       a * mish_gate(a),                        dy * mish_slope(a),                         0)   \
-    ROW(TANH,       hyperbolic_tangent(a),                   dy * 4 * sigmoid(2 * a) * sigmoid(-2 * a),  0)   \
-    ROW(SOFTPLUS,   softplus(a),                             dy * sigmoid(a),                            0)   \
-    /* Dropout's factor for the draw a at the rate b. */                                                      \
-    ROW(KEEP,       a >= b ? 1 / (1 - b) : 0,                0,                                          0)   \
-    /* Below the bound b, a gradient passes if it would raise a. */                                           \
-    ROW(AT_LEAST,   a < b ? b : a,                           a < b && dy > 0 ? 0 : dy,                   0)   \
-    /* Binary cross-entropy of the logit a. A negative target b takes no part. */                             \
-    ROW(BCE,        b < 0 ? 0 : (a < 0 ? 0 : a) - a * b + softplus(-fabsf(a)), b < 0 ? 0 : dy * (sigmoid(a) - b), 0) \
-    /* What a costs to code under N(0, b^2). */                                                               \
-    ROW(GAUSSIAN_BITS, likelihood_bits(gaussian_mass(a, b)), dy * gaussian_bits_by_value(a, b, y),       dy * gaussian_bits_by_scale(a, b, y))
+#define FOR_ELEMENTS(ROW)                                                                                  \
+    ROW(COPY,       a,                              dy,                                0)                  \
+    ROW(ADD,        a + b,                          dy,                                dy)                 \
+    ROW(SUB,        a - b,                          dy,                                -dy)                \
+    ROW(MUL,        a * b,                          dy * b,                            dy * a)             \
+    ROW(DIV,        a / b,                          dy / b,                            -dy * (a / b) / b)  \
+    ROW(MAXIMUM,    a < b ? b : a,                  a < b ? 0 : dy,                    a < b ? dy : 0)     \
+    ROW(ABS,        fabsf(a),                       a == 0 ? 0 : copysignf(1, a) * dy, 0)                  \
+    ROW(SQUARE,     a * a,                          2 * a * dy,                        0)                  \
+    ROW(SQRT,       sqrtf(a),                       dy / (2 * y),                      0)                  \
+    ROW(RSQRT,      1 / sqrtf(a),                   -0.5F * dy * y * y * y,            0)                  \
+    ROW(ROUND,      rintf(a),                       0,                                 0)                  \
+    ROW(RELU,       a < 0 ? 0 : a,                  y <= 0 ? 0 : dy,                   0)                  \
+    ROW(RELU6,      a < 0 ? 0 : a > 6 ? 6 : a,      y <= 0 || y >= 6 ? 0 : dy,         0)                  \
+    ROW(SIGMOID,    sigmoid(a),                     dy * y * (1 - y),                  0)                  \
+    ROW(SILU,       a * sigmoid(a),                 dy * silu_slope(a),                0)                  \
+    ROW(LEAKY_RELU, a > 0 ? a : b * a,              a > 0 ? dy : b * dy,               a > 0 ? 0 : a * dy) \
+    ROW(CELU,       a > 0 ? a : exponential(a) - 1, a > 0 ? dy : dy * exponential(a),  0)                  \
+    ROW(MISH,       a * mish_gate(a),               dy * mish_slope(a),                0)                  \
+    ROW(TANH,       hyperbolic_tangent(a),          dy * tanh_slope(a),                0)                  \
+    ROW(SOFTPLUS,   softplus(a),                    dy * sigmoid(a),                   0)                  \
+    /* Dropout's factor for the draw a at the rate b. */                                                   \
+    ROW(KEEP,       a >= b ? 1 / (1 - b) : 0,       0,                                 0)                  \
+    /* Below the bound b, a gradient passes if it would raise a. */                                        \
+    ROW(AT_LEAST,   a < b ? b : a,                  a < b && dy > 0 ? 0 : dy,          0)                  \
+    /* Binary cross-entropy of the logit a. A negative target b takes no part. */                          \
+    ROW(BCE,        b < 0 ? 0 : logit_loss(a, b),   b < 0 ? 0 : dy * (sigmoid(a) - b), 0)                  \
+    /* What a costs to code under N(0, b^2). */                                                            \
+    ROW(GAUSSIAN_BITS,                                                                                     \
+        likelihood_bits(gaussian_mass(a, b)),                                                              \
+        dy * gaussian_bits_by_value(a, b, y),                                                              \
+        dy * gaussian_bits_by_scale(a, b, y))
 /* clang-format on */
 
 #define ELEMENT_ENUMERATOR(NAME, ...) ELEMENT_##NAME,
@@ -53,6 +56,24 @@ typedef enum { ARGUMENT_A, ARGUMENT_B, ARGUMENT_Y, ARGUMENT_DY, ARGUMENT_COUNT }
 const char *element_name(Element element);
 const char *element_text(Element element, Formula formula);
 bool element_reads(Element element, Formula formula, Argument argument);
+
+PORTABLE float silu_slope(float x)
+{
+    return activation_backward_from_input(ACTIVATION_SILU, 1, x);
+}
+
+/* 1 - tanh(x)^2, in a form that does not cancel far from 0. */
+PORTABLE float tanh_slope(float x)
+{
+    float power = exponential(-2 * fabsf(x));
+    return 4 * power / ((1 + power) * (1 + power));
+}
+
+/* softplus(logit) - logit * target, in an order that keeps a small loss from being rounded away. */
+PORTABLE float logit_loss(float logit, float target)
+{
+    return (logit < 0 ? 0 : logit) - logit * target + softplus(-fabsf(logit));
+}
 
 /* tanh(softplus(x)), with one exponential. From 20 on it is 1. */
 PORTABLE float mish_gate(float x)

@@ -12,12 +12,19 @@
 #include "base/text.h"
 #include "trainer/cpu/onednn.h"
 
+typedef struct Kept {
+    struct Kept *next;
+    size_t bytes;
+    max_align_t plan[];
+} Kept;
+
 struct Library {
     dnnl_engine_t engine;
     dnnl_stream_t stream;
     dnnl_primitive_attr_t attributes;
     bool bf16;
     LibraryPlan *plans;
+    Kept *kept;
 };
 
 /* MEMORY_W is the weights as the kernel takes them, and MEMORY_MASTER as the call has them. */
@@ -92,10 +99,26 @@ void library_close(Library *library)
         library->plans = plan->next;
         plan_free(plan);
     }
+    while (library->kept) {
+        Kept *kept = library->kept;
+        library->kept = kept->next;
+        free(kept);
+    }
     dnnl_primitive_attr_destroy(library->attributes);
     dnnl_stream_destroy(library->stream);
     dnnl_engine_destroy(library->engine);
     free(library);
+}
+
+void *library_keep(Library *library, const void *plan, size_t bytes)
+{
+    for (Kept *kept = library->kept; kept; kept = kept->next)
+        if (kept->bytes == bytes && memcmp(kept->plan, plan, bytes) == 0)
+            return kept->plan;
+    Kept *kept = memory_new(1, sizeof *kept + bytes);
+    *kept = (Kept){library->kept, bytes};
+    library->kept = kept;
+    return memcpy(kept->plan, plan, bytes);
 }
 
 void library_version(char *text, size_t size)

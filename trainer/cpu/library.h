@@ -15,6 +15,9 @@ void library_version(char *text, size_t size);
 /* Whether bf16 goes to Intel's matrix units, which are many times faster than vectors. */
 bool library_has_amx(void);
 
+/* A copy of a plan that a kernel of ours has made, which is kept and shared as oneDNN's are. */
+void *library_keep(Library *library, const void *plan, size_t bytes);
+
 /* A plan for x and y of the given types, which the library keeps and shares among equal requests. NULL if
  * oneDNN has only its reference loops, or a faulty kernel. A plan is for the present number of threads. */
 LibraryPlan *library_plan(Library *library, const Convolution *conv, DType x_type, DType y_type);

@@ -27,8 +27,9 @@ CpuRun run_portable;
 /* elementwise.c */
 CpuRun run_fill, run_copy, run_copy_finite, run_normalize_input;
 
-/* expression.c */
-CpuRun run_expression;
+/* expression.c and expression_fast.c */
+CpuRun run_expression, run_tiled_expression;
+CpuPrepare prepare_tiled_expression;
 
 /* centre.c */
 CpuRun run_vector_centre_loss;

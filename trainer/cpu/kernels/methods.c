@@ -13,6 +13,11 @@ typedef struct {
     CpuKernel kernel;
 } Method;
 
+static const Method expression[] = {
+    {"tiles", .kernel = {run_tiled_expression, .prepare = prepare_tiled_expression}},
+    {0},
+};
+
 static const Method convolution[] = {
     /* bf16 as it is, unless a method below is faster in fp32 */
     {"onednn_bf16", bf16_library_takes, .kernel = {run_library_conv, .prepare = prepare_bf16_library_conv}},
@@ -42,6 +47,7 @@ static const Method centre_loss[] = {
 };
 
 static const Method *const candidates[CALL_COUNT] = {
+    [CALL_EXPRESSION] = expression,
     [CALL_CONV] = convolution,
     [CALL_CONV_BACKWARD_DATA] = convolution,
     [CALL_CONV_BACKWARD_WEIGHTS] = convolution,
