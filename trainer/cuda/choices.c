@@ -3,6 +3,7 @@
  * run with the same seed computes the same bits. Wherever a choice comes from, each card checks it for
  * itself. */
 #include <stdlib.h>
+#include <xxhash.h>
 
 #include "base/memo.h"
 #include "base/memory.h"
@@ -55,6 +56,24 @@ static int variant_of(const Call *call)
     }
 }
 
+/* Of all but its constants, which change neither what is read nor how long that takes. */
+static uint64_t expression_digest(const Call *call)
+{
+    const ExpressionParams *params = &call->params.expression;
+    size_t axes_bytes = (size_t)params->space.rank * sizeof(int64_t);
+    uint64_t digest = XXH3_64bits(params->space.dims, axes_bytes);
+    for (int operand = 0; operand < EXPRESSION_OPERANDS; operand++) {
+        const Indexer *indexer = &params->indexers[operand];
+        digest = XXH3_64bits_withSeed(indexer, offsetof(Indexer, strides) + axes_bytes,
+                                      digest + call->operands[operand].type);
+    }
+    for (int i = 0; i < params->step_count; i++)
+        digest = XXH3_64bits_withSeed(&params->steps[i],
+                                      offsetof(ExpressionStep, arguments) + sizeof params->steps[i].arguments,
+                                      digest);
+    return XXH3_64bits_withSeed(params->results, sizeof params->results, digest);
+}
+
 static void describe_operands(const Call *call, Text *key)
 {
     for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
@@ -65,6 +84,8 @@ static void describe_operands(const Call *call, Text *key)
             text_add(key, "%s%lld", axis ? "x" : "", (long long)tensor->shape.dims[axis]);
     }
     text_add(key, ".v%d", variant_of(call));
+    if (call->kind == CALL_EXPRESSION)
+        text_add(key, ".%016llx", (unsigned long long)expression_digest(call));
 }
 
 static char *key_of(const Gpu *gpu, const Job *job)

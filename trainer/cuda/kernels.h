@@ -21,9 +21,10 @@ GpuRun gpu_portable;
 GpuRun gpu_fill, gpu_copy, gpu_copy_finite;
 Status gpu_widen(Backend *backend, const void *x, DType type, const Tensor *y, bool accumulate);
 
-/* expression.cu */
-GpuPrepare gpu_expression_prepare;
-GpuRun gpu_expression;
+/* expression.cu and expression_packs.cu */
+GpuTakes gpu_expression_packs_takes, gpu_expression_packs_suits;
+GpuPrepare gpu_expression_prepare, gpu_expression_packs_prepare;
+GpuRun gpu_expression, gpu_expression_packs;
 
 /* input.cu */
 GpuRun gpu_normalize_input;

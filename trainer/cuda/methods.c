@@ -5,6 +5,15 @@
 
 #include "base/memory.h"
 
+static const Method expression[] = {
+    {METHOD_PLAIN, .kernel = {gpu_expression_prepare, gpu_expression}},
+    {"packs",
+     {gpu_expression_packs_prepare, gpu_expression_packs},
+     .takes = gpu_expression_packs_takes,
+     .suits = gpu_expression_packs_suits},
+    {0},
+};
+
 /* Where there is no room for a trial, the first of cuDNN's that is offered is taken. */
 static const Method convolution[MAX_METHODS + 1] = {
     {METHOD_PLAIN, .kernel = {gpu_direct_prepare, gpu_direct}},
@@ -66,6 +75,7 @@ static const Method resize[] = {
 const Method *methods_of(CallKind kind)
 {
     static const Method *const lists[CALL_COUNT] = {
+        [CALL_EXPRESSION] = expression,
         [CALL_CONV] = convolution,
         [CALL_CONV_BACKWARD_DATA] = convolution,
         [CALL_CONV_BACKWARD_WEIGHTS] = convolution,
@@ -122,6 +132,8 @@ bool method_offered(const Gpu *gpu, const Method *method, const Call *call)
         return false;
     if (methods_are_named())
         return is_named(method);
+    if (method->suits)
+        return method->suits(gpu, call);
     if (!method->form || !method->form->splits)
         return true;
     ConvProblem problem = conv_problem(call);

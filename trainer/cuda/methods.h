@@ -14,6 +14,7 @@ typedef struct {
     const char *name;
     Kernel kernel;
     GpuTakes *takes;      /* NULL: every call */
+    GpuTakes *suits;      /* of those, the ones that are worth a trial; NULL: all */
     const ConvForm *form; /* cuDNN computes the convolution in this form, by one of its engines */
     int engines;          /* how many of those to try */
 } Method;

@@ -41,6 +41,12 @@ template <typename Integer> struct DrawIntegers : Draw {
     }
 };
 
+/* Two ways of rounding may give a NaN different bits. All of them are set only where nothing was written. */
+template <typename P> DEVICE bool is_computed_nan(const P &element)
+{
+    return std::isnan(unpack(element)[0]) && element.bits(0) != ~0U >> (32 - 8 * P::ELEMENT_BYTES);
+}
+
 struct Compare {
     const void *actual;
     const void *expected;
@@ -61,7 +67,8 @@ struct Compare {
             float difference = fabsf(unpack(ours)[0] - wanted);
             if (float_is_finite(wanted))
                 largest = fmaxf(largest, fabsf(wanted));
-            if (ours.bits(0) != theirs.bits(0))
+            if (ours.bits(0) != theirs.bits(0) &&
+                (exact || !is_computed_nan(ours) || !is_computed_nan(theirs)))
                 error = exact || !float_is_finite(difference) ? INFINITY : fmaxf(error, difference);
         }
         atomicMax(&deviation->largest, __float_as_uint(largest));
