@@ -96,7 +96,7 @@ PORTABLE float element_apply(Element element, Formula formula, float a, float b,
 #define ELEMENT_CASE(NAME, Y, DA, DB) \
     case ELEMENT_##NAME:              \
         return formula == FORMULA_Y ? (Y) : formula == FORMULA_DA ? (DA) : (DB);
-        FOR_ELEMENTS(ELEMENT_CASE)
+        FOR_ELEMENTS(ELEMENT_CASE) /* NOLINT(bugprone-branch-clone) */
     default:
         return 0;
     }

@@ -6,6 +6,7 @@
 #define TRAINER_CALLS_EXPRESSION_POINT_H
 
 #include "trainer/calls/elements.h"
+#include "trainer/calls/portable.h"
 
 typedef struct {
     int64_t place;
@@ -54,27 +55,11 @@ PORTABLE ExpressionElements expression_locate(const Call *call, ExpressionPoint 
     return elements;
 }
 
-PORTABLE float expression_load(const Tensor *tensor, int64_t index)
+PORTABLE float expression_load(const Call *call, int input, int64_t index)
 {
-    switch (tensor->type) {
-    case DTYPE_F32:
-        return ((const float *)tensor->data)[index];
-    case DTYPE_BF16:
-        return float_from_bf16(((const uint16_t *)tensor->data)[index]);
-    case DTYPE_F16:
-        return float_from_f16(((const uint16_t *)tensor->data)[index]);
-    default:
-        return ((const uint8_t *)tensor->data)[index];
-    }
-}
-
-PORTABLE void expression_store(const Tensor *tensor, int64_t index, float value)
-{
-    if (tensor->type == DTYPE_F32)
-        ((float *)tensor->data)[index] = value;
-    else
-        ((uint16_t *)tensor->data)[index] =
-            tensor->type == DTYPE_BF16 ? float_to_bf16(value) : float_to_f16(value);
+    const Tensor *tensor = &call->operands[input];
+    return tensor->type == DTYPE_U8 ? ((const uint8_t *)tensor->data)[index]
+                                    : operand_load(call, input, index);
 }
 
 /* Room for EXPRESSION_TERMS values. A GPU's threads interleave theirs. */
@@ -107,13 +92,13 @@ PORTABLE float expression_evaluate(const Call *call, ExpressionPoint point, Expr
     ExpressionElements elements = expression_locate(call, point);
     for (int input = 0; input < EXPRESSION_INPUTS; input++)
         if (operands[input].type != DTYPE_NONE)
-            terms.values[input * terms.stride] = expression_load(&operands[input], elements.of[input]);
+            terms.values[input * terms.stride] = expression_load(call, input, elements.of[input]);
     for (int i = 0; i < params->step_count; i++)
         terms.values[(EXPRESSION_INPUTS + i) * terms.stride] = expression_step(&params->steps[i], terms);
     for (int output = EXPRESSION_OUTPUT; output < EXPRESSION_SUM; output++)
         if (operands[output].type != DTYPE_NONE)
-            expression_store(&operands[output], elements.of[output],
-                             expression_term(terms, params->results[output - EXPRESSION_OUTPUT]));
+            operand_store(call, output, elements.of[output],
+                          expression_term(terms, params->results[output - EXPRESSION_OUTPUT]));
     bool sums = operands[EXPRESSION_SUM].type != DTYPE_NONE;
     return expression_term(terms, sums ? params->results[EXPRESSION_OUTPUTS] : (int)NO_TERM);
 }
@@ -122,11 +107,10 @@ PORTABLE float expression_evaluate(const Call *call, ExpressionPoint point, Expr
 PORTABLE void expression_close(const Call *call, int64_t place, float total)
 {
     const ExpressionParams *params = &call->params.expression;
-    const Tensor *sum = &call->operands[EXPRESSION_SUM];
     ExpressionPoint point = {place, 0};
     int64_t index = expression_locate(call, point).of[EXPRESSION_SUM];
-    expression_store(sum, index,
-                     params->scale * total + (params->accumulate ? expression_load(sum, index) : 0));
+    float before = params->accumulate ? operand_load(call, EXPRESSION_SUM, index) : 0;
+    operand_store(call, EXPRESSION_SUM, index, params->scale * total + before);
 }
 
 #endif

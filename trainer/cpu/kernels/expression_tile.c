@@ -2,7 +2,6 @@
  * what is laid out otherwise is first gathered, or afterwards scattered, as it is. */
 #include "trainer/cpu/kernels/expression_tile.h"
 
-#include "trainer/calls/expression_point.h"
 #include "trainer/cpu/kernels/expression_copy.h"
 
 INLINE void turn_by(Tile *tile, int index, int64_t turns)
@@ -127,8 +126,8 @@ void tile_move(const Tile *tile, int term)
     Strided to = part_of(tile, EXPRESSION_OUTPUT);
     Strided from = term < EXPRESSION_INPUTS ? part_of(tile, term) : (Strided){&constant, everywhere};
     if (term >= EXPRESSION_INPUTS)
-        expression_store(&(Tensor){.data = &constant, .type = type}, 0,
-                         tile->call->params.expression.steps[term - EXPRESSION_INPUTS].constant);
+        narrow(&(Tensor){.data = &constant, .type = type}, (Span){0, 1},
+               &tile->call->params.expression.steps[term - EXPRESSION_INPUTS].constant);
     if (from.start != to.start)
         strided_copy(&tile->box, dtype_bytes(type), to, from);
 }
