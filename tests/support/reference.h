@@ -1,5 +1,5 @@
-/* What each operation should compute: plain loops in double precision, written from the contracts in calls.h.
- * They share no arithmetic with the backends, and so none of its mistakes. */
+/* What each operation should compute: plain loops in double precision, written from the contracts in
+ * trainer/calls. They share no arithmetic with the backends, and so none of its mistakes. */
 #ifndef TESTS_SUPPORT_REFERENCE_H
 #define TESTS_SUPPORT_REFERENCE_H
 

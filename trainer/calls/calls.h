@@ -1,13 +1,9 @@
 /* The calls that every backend implements.
  *
- * They come in families. Each is a header in this folder that says what its calls compute, and defines two
- * macros:
- *
- *     NAME_CALLS(ROW, PORTABLE_ROW)   a row for each call: its kind, its name, and its operands in the words
- * of calls.c. A PORTABLE_ROW has its kernel in the same header (portable.h). NAME_PARAMS members for
- * CallParams, if it needs any
- *
- * The build finds them, and lists them in families.h.
+ * They come in families, which the build finds and lists in families.h. Each is a header in this folder that
+ * says what its calls compute. Its macro NAME_CALLS has a ROW for each: the kind, the name, and the operands
+ * in the words of calls.c. A PORTABLE_ROW has its kernel in the same header (portable.h). NAME_PARAMS, if the
+ * family has it, adds members to CallParams.
  *
  * Activations are dense and channels-last: [N, C], [N, H, W, C] or [N, D, H, W, C]. In the comments, T is the
  * run's precision (fp32, bf16 or fp16), "rows" are all axes but the last, S is the spatial axes taken as one,

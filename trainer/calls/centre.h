@@ -4,8 +4,8 @@
 
 #include "trainer/calls/common.h"
 
-/* The loss is taken element by element, and a negative target gives zeros. With p the
- * sigmoid of the logit, a channel of heat costs
+/* The loss is taken element by element, and a negative target gives zeros. With p the sigmoid of the logit, a
+ * channel of heat costs
  *
  *     -(1 - p)^alpha log(p + 1e-7)                     where the target is 1,
  *     -(1 - target)^beta p^alpha log(1 - p + 1e-7)     elsewhere.

@@ -15,8 +15,7 @@ enum { COPY_X, COPY_WHEN, COPY_Y };
 /* y = x (fp32), bit for bit, and flag (fp32 [1]) = 1 if any element is infinite or NaN, otherwise 0. */
 enum { COPY_FINITE_X, COPY_FINITE_Y, COPY_FINITE_FLAG };
 
-/* CALL_EXPRESSION is described in expression.h. */
-
+/* CALL_EXPRESSION is described in expression.h. What its points miss of an output stays as it was. */
 #define EXPRESSION_MISSES(operand) \
     (expression_reach(&params->expression, operand) < tensor_count(&call->operands[operand]))
 #define EXPRESSION_OUT(name, index) \

@@ -70,11 +70,11 @@ typedef struct {
 
     /* The three hooks may be NULL. `choice` runs from 0 to choices - 1. */
     int choices;
-    /* Completes the parameters and shapes. Returns false for a combination that calls.h does not allow. */
+    /* Completes the parameters and shapes. Returns false for a combination that the call does not allow. */
     bool (*choose)(Call *call, const Size *size, int choice);
     /* Edits the drawn contents, where they must fit together. */
     void (*arrange)(const Call *call, Random *random, int choice);
-    /* Tells the output elements that calls.h leaves open, given the oracle's results. */
+    /* Tells the output elements that the call leaves open, given the oracle's results. */
     bool (*unspecified)(const Call *expected, int operand, int64_t index);
 
     double tolerance;   /* of fp32 arithmetic, as a fraction of the yardstick; 0: the usual */

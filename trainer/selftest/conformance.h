@@ -1,4 +1,4 @@
-/* The conformance suite: does a backend do what calls.h says?
+/* The conformance suite: does a backend do what trainer/calls says?
  *
  * Each trial runs one call on generated operands that lie between guard bytes, with outputs and scratch
  * poisoned. The results must be the oracle's, to within rounding; inputs and guards must be untouched; and a

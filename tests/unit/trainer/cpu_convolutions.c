@@ -143,7 +143,8 @@ static bool check_method(const Layer *layer, const Call *call, int result, const
     return true;
 }
 
-static void check(const Layer *layer, size_t direction, const char *instruction_set)
+/* Returns a bit for each fast method that takes the layer. */
+static unsigned check(const Layer *layer, size_t direction, const char *instruction_set)
 {
     Call call = call_for(layer, direction);
     int result = directions[direction].operands[directions[direction].result];
@@ -155,16 +156,17 @@ static void check(const Layer *layer, size_t direction, const char *instruction_
         fail_msg("%s, %s: the threads or the instructions change the plain result", layer->name,
                  call_name(call.kind));
 
-    int takers = 0;
+    unsigned takers = 0;
     const char *method = NULL;
     for (int i = 0; (method = cpu_backend()->fast_method(call.kind, i)); i++)
-        takers += check_method(layer, &call, result, method, &expected);
+        takers |= (unsigned)check_method(layer, &call, result, method, &expected) << i;
     if (takers == 0)
         fail_msg("%s, %s: no fast method takes it", layer->name, call_name(call.kind));
     free(plain.data);
     free(expected.data);
     for (int i = 0; i < CALL_MAX_OPERANDS; i++)
         free(call.operands[i].data);
+    return takers;
 }
 
 static void every_method_matches_the_plain_one(void **state)
@@ -174,9 +176,18 @@ static void every_method_matches_the_plain_one(void **state)
     if (processor_detect(&processor) != STATUS_OK)
         skip();
     assert_string_equal(processor.instruction_set, *state);
+    unsigned takers = 0;
     for (size_t i = 0; i < COUNT_OF(layers); i++)
         for (size_t direction = 0; direction < COUNT_OF(directions); direction++)
-            check(&layers[i], direction, *state);
+            takers |= check(&layers[i], direction, *state);
+
+    const char *method = NULL;
+    for (int i = 0; (method = cpu_backend()->fast_method(CALL_CONV, i)); i++) {
+        bool idle = strcmp(method, "onednn_bf16") == 0 ||
+                    (strcmp(method, "unfolded") == 0 && strcmp(*state, "baseline") == 0);
+        if (!idle && !(takers >> i & 1))
+            fail_msg("%s takes none of the layers", method);
+    }
 }
 
 static bool chooses_plain(const char *variable)
