@@ -242,22 +242,27 @@ static bool plan_build(const Library *library, LibraryPlan *plan)
     return made;
 }
 
-/* Where oneDNN 2.6 goes wrong with AVX-512. tests/unit/trainer/cpu_random_convolutions.c looks for more. */
+/* Where oneDNN 2.6 goes wrong. tests/unit/trainer/cpu_random_convolutions.c looks for more. */
 static bool is_faulty(const Convolution *conv, DType type)
 {
     enum { CHANNEL_BLOCK = 16 };
     bool one_tap = convolution_taps(conv) == 1;
-    int stride = conv->window.stride[AXIS_WIDTH];
+    const int *stride = conv->window.stride;
+    bool skips = stride[AXIS_DEPTH] > 1 || stride[AXIS_HEIGHT] > 1 || stride[AXIS_WIDTH] > 1;
     /* The sums are wrong if the last pair of channels is not whole. */
     if (conv->kind == CALL_CONV_BACKWARD_DATA)
         return type == DTYPE_BF16 && one_tap && conv->y.channels % 2 != 0;
     if (conv->kind != CALL_CONV_BACKWARD_WEIGHTS)
         return false;
     /* It gathers whole blocks of channels, past the end of its scratchpad. */
-    if (one_tap && stride > 1 && conv->groups == 1 && conv->x.channels < CHANNEL_BLOCK)
+    if (one_tap && skips && conv->groups == 1 && conv->x.channels < CHANNEL_BLOCK)
+        return true;
+    /* It strays from its memory if the depth is padded by more than its stride. */
+    if (conv->window.padding[AXIS_DEPTH] > stride[AXIS_DEPTH])
         return true;
     /* Over three axes NaN has been seen, and on rows shorter than the stride it reads what it never wrote. */
-    return type == DTYPE_BF16 && (first_axis(conv) == AXIS_DEPTH || conv->x.size[AXIS_WIDTH] < stride);
+    return type == DTYPE_BF16 &&
+           (first_axis(conv) == AXIS_DEPTH || conv->x.size[AXIS_WIDTH] < stride[AXIS_WIDTH]);
 }
 
 static bool takes_type(const Library *library, const Convolution *conv, DType type)

@@ -62,11 +62,12 @@ static Convolution draw_odd_convolution(Random *random)
     conv.x.channels = conv.groups * (conv.groups == 1 ? draw_channels(random) : between(random, 1, 5));
     conv.y.channels = conv.groups * (conv.groups == 1 ? draw_channels(random) : between(random, 1, 5));
     bool flat = between(random, 0, 1);
+    bool one_tap = between(random, 0, 2) == 0; /* oneDNN has other kernels for these */
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         bool absent = flat && axis == AXIS_DEPTH;
-        int kernel = conv.window.kernel[axis] = absent ? 1 : between(random, 1, 4);
+        int kernel = conv.window.kernel[axis] = absent || one_tap ? 1 : between(random, 1, 4);
         int stride = conv.window.stride[axis] = absent ? 1 : between(random, 1, 4);
-        int padding = conv.window.padding[axis] = absent ? 0 : between(random, 0, kernel);
+        int padding = conv.window.padding[axis] = absent || one_tap ? 0 : between(random, 0, kernel);
         int least = kernel > 2 * padding ? kernel - 2 * padding : 1;
         conv.x.size[axis] = absent ? 1 : between(random, least, 12);
         conv.y.size[axis] = (conv.x.size[axis] + 2 * padding - kernel) / stride + 1;
@@ -192,11 +193,27 @@ static void random_shapes_match_the_reference(void **state)
     assert_int_equal(failures, 0);
 }
 
+/* Shapes that a search has shown oneDNN 2.6 to get wrong. */
+static void known_faults_are_avoided(void **state)
+{
+    (void)state;
+    static const Convolution faulty[] = {
+        {.x = {9, {1, 8, 8}, 1}, {9, {1, 2, 8}, 32}, {{1, 1, 1}, {1, 4, 1}, {0, 0, 0}}, 1},
+        {.x = {2, {3, 1, 3}, 16}, {2, {3, 1, 1}, 48}, {{4, 1, 3}, {2, 1, 4}, {3, 0, 1}}, 1},
+        {.x = {2, {2, 3, 4}, 32}, {2, {3, 2, 1}, 64}, {{4, 2, 4}, {2, 1, 3}, {3, 0, 0}}, 8},
+        {.x = {2, {6, 3, 3}, 16}, {2, {3, 3, 3}, 16}, {{7, 1, 1}, {2, 1, 1}, {3, 0, 0}}, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(faulty); i++)
+        for (int threads = 1; threads <= 2; threads++)
+            assert_int_equal(check_directions(&faulty[i], threads, DTYPE_F32), 0);
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1)
         shapes_wanted = (int)strtol(argv[1], NULL, 10);
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(known_faults_are_avoided),
         {"fp32", random_shapes_match_the_reference, .initial_state = &(Search){DTYPE_F32, draw_convolution}},
         {"bf16", random_shapes_match_the_reference, .initial_state = &(Search){DTYPE_BF16, draw_convolution}},
         {"odd fp32", random_shapes_match_the_reference,
