@@ -1,6 +1,9 @@
 /* The keys of run.toml that are not one task's own; SettingRow in schema.h explains the fields. Rows of a
  * section stay together, and `run.task` comes first. */
+#include "base/models.h"
 #include "base/schema_parts.h"
+
+#define MODEL_NAME(name) #name,
 
 /* clang-format off */
 #define KEY(member, kind) FIELD(Settings, member), .type = SETTING_##kind
@@ -132,8 +135,7 @@ static const SettingRow ROWS[] = {
 
     {KEY(model.arch, NAME), .fallback = "resnet18", EDIT(TRAINER, FIXED),
      .elsewhere = "model backbone name kind type",
-     CHOICES("resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnext50_32x4d", "wide_resnet50_2",
-             "mobilenet_v2", "efficientnet_b0", "resnet_small"),
+     .choices = (const char *const[]){FOR_MODELS(MODEL_NAME) NULL},
      .help = "The network. resnet_small is for images of about 32 pixels, {}; the others are torchvision's.",
      .last_joiner = ", and "},
     {KEY(model.weights, PATH), EDIT(LAUNCH, NONE), .elsewhere = "pretrained",

@@ -41,6 +41,7 @@ static const Field fields[] = {
     FIELD(forget_best, FIELD_BOOL),
     FIELD(stop_at, FIELD_INT64),
     FIELD(glance, FIELD_BOOL),
+    FIELD(listed, FIELD_STRING),
     FIELD(output, FIELD_STRING),
 };
 

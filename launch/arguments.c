@@ -13,6 +13,7 @@ static const struct {
     const char *name;
     const char *value; /* NULL for a flag */
     const char *help;
+    const char *implied; /* if set, the value may be left out, and can only follow "=" */
 } OPTIONS[OPTION_COUNT] = {
     [OPTION_SET] = {"--set", "KEY=VALUE", "override a setting; may be repeated"},
     [OPTION_DETACH] = {"--detach", NULL, "go into the background once training has begun"},
@@ -27,6 +28,8 @@ static const struct {
     [OPTION_CHECKPOINT] = {"--checkpoint", "best|last|FILE", "default: best if there is one, else last"},
     [OPTION_DATA] = {"--data", "PATH", "the data to use"},
     [OPTION_OUT] = {"--out", "PATH", "where to write"},
+    [OPTION_GRAPH] = {"--graph", "PASS",
+                      "only list the training step, as that pass of the compiler leaves it", "memory"},
     [OPTION_REPORT] = {"--report", "FILE", "also write versions, errors and a step's times, as JSON"},
     [OPTION_JSON] = {"--json", NULL, "print JSON"},
     [OPTION_HELP] = {"--help", NULL, "print this"},
@@ -57,7 +60,9 @@ static Status take_option(char **words, int count, int *at, unsigned allowed, Ar
     const char *value = equals ? equals + 1 : "";
     if (!OPTIONS[option].value && equals)
         return FAIL(STATUS_BAD_INPUT, "%s takes no value", OPTIONS[option].name);
-    if (OPTIONS[option].value && !equals && *at + 1 < count)
+    if (OPTIONS[option].implied && !equals)
+        value = OPTIONS[option].implied;
+    else if (OPTIONS[option].value && !equals && *at + 1 < count)
         value = words[++*at];
     if (OPTIONS[option].value && !*value)
         return FAIL(STATUS_BAD_INPUT, "%s needs a value: %s", OPTIONS[option].name, OPTIONS[option].value);
@@ -113,7 +118,7 @@ void arguments_explain(unsigned options)
         if (!(options & 1U << option))
             continue;
         char form[64];
-        snprintf(form, sizeof form, "%s %s", OPTIONS[option].name,
+        snprintf(form, sizeof form, OPTIONS[option].implied ? "%s[=%s]" : "%s %s", OPTIONS[option].name,
                  OPTIONS[option].value ? OPTIONS[option].value : "");
         printf("  %-29s %s\n", form, OPTIONS[option].help);
     }

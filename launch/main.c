@@ -32,7 +32,7 @@ static const Command COMMANDS[] = {
     {"init", command_init, "TASK DIR", 2, 2, WITH(SET) | WITH(DATA), "Write DIR/run.toml, fitted to the data",
      "Without --data, a small data set is generated too. A few samples of the user's data are read "
      "first,\nand nothing is written if they cannot be. Keys given with --set go into the file."},
-    {"check", command_check, "RUN", 1, 1, WITH(SET) | WITH(OUT),
+    {"check", command_check, "RUN", 1, 1, WITH(SET) | WITH(OUT) | WITH(GRAPH),
      "Check settings and data, and show the model",
      "Decodes every sample and names those that are bad. Trains nothing. A picture of augmented\nsamples "
      "goes to --out, or beside the file as NAME-samples.png."},

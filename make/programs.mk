@@ -4,7 +4,8 @@ base_FOLDERS := base $(wildcard tasks/*)
 ipc_FOLDERS := ipc ipc/stage
 launch_FOLDERS := launch launch/commands launch/init launch/supervisor $(wildcard tasks/*/launch)
 loader_FOLDERS := loader $(addprefix loader/,datasets image review) $(wildcard tasks/*/loader)
-trainer_FOLDERS := trainer $(addprefix trainer/,cpu graph learner models calls outputs selftest selftest/cases stage) \
+trainer_FOLDERS := trainer $(addprefix trainer/,calls compiler cpu learner models network operations outputs program \
+    selftest selftest/cases stage) \
     $(wildcard tasks/*/trainer)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
@@ -18,7 +19,7 @@ trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -fopenmp
 $(BUILD)/obj/loader/image/colour.o: FOLDER_FLAGS = -O3
 
 # Initial weights are drawn on all threads.
-$(BUILD)/obj/trainer/graph/%.o: FOLDER_FLAGS = -fopenmp
+$(BUILD)/obj/trainer/network/initial.o: FOLDER_FLAGS = -fopenmp
 
 # A task may add folders and flags of its own.
 include $(wildcard tasks/*/build.mk)

@@ -71,6 +71,16 @@ Status mode_predict(Rank *rank)
     return status;
 }
 
+static Status send_listing(const Rank *rank)
+{
+    Text listing = {0};
+    Status status = learner_list(rank->learner, rank->brief->listed, &listing);
+    if (status == STATUS_OK)
+        stage_send(control_message("result", "{so}", "listing", control_string(listing.data)));
+    text_free(&listing);
+    return status;
+}
+
 Status mode_check(Rank *rank)
 {
     TRY(best_resolve(rank, &(const char *){NULL}));
@@ -78,6 +88,8 @@ Status mode_check(Rank *rank)
         TRY(restore_state(rank, &(Progress){0}, NULL));
     TRY(rank_start(rank));
     stage_ready(0);
+    if (rank->brief->listed[0])
+        return send_listing(rank);
 
     MemoryPlan plan = learner_memory(rank->learner);
     json_t *memory = json_pack("{sI sI sI sI sI}", "state", (json_int_t)plan.state, "gradients",

@@ -6,6 +6,7 @@
 #define TRAINER_LEARNER_H
 
 #include "base/checkpoint.h"
+#include "base/text.h"
 #include "trainer/executable.h"
 #include "trainer/task.h"
 
@@ -66,6 +67,10 @@ void learner_start_averages(const Learner *learner, void *block);
 /* For `launch check`, after planning ENTRY_TRAIN: a table of layers, output shapes and parameter counts. The
  * caller frees it. */
 char *learner_describe(const Learner *learner);
+
+/* Likewise: fills the empty `listing` with the network or program as the compiler's pass of that name leaves
+ * it. */
+Status learner_list(const Learner *learner, const char *pass, Text *listing);
 
 typedef struct {
     double rates[OPTIMIZER_MAX_GROUPS]; /* [0] is optimizer.lr's, [1 + i] that of optimizer.groups[i] */

@@ -1,4 +1,4 @@
-/* What a task gives the trainer: its graph, and the host code that turns outputs into scores and files. */
+/* What a task gives the trainer: its network, and the host code that turns outputs into scores and files. */
 #ifndef TRAINER_TASK_H
 #define TRAINER_TASK_H
 
@@ -8,8 +8,9 @@
 
 enum { TASK_MAX_METERS = 8, TASK_MAX_OUTPUTS = 8 };
 
-typedef struct Graph Graph;
 typedef struct Learner Learner;
+typedef struct Model Model;
+typedef struct Network Network;
 typedef struct Rank Rank;
 
 /* The named entry points of a network, over one set of parameters. */
@@ -65,8 +66,9 @@ typedef struct Task {
     /* Whether these settings have one of those. NULL: they have all. */
     bool (*has_meter)(const Settings *settings, const char *name);
 
-    /* Builds an entry point for batches laid out like `batch`. */
-    Status (*build)(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch);
+    /* Builds the forward pass of the network's entry point, for batches laid out like the network's. */
+    Status (*build)(Network *network, const TaskContext *context);
+    const Model *const *models;       /* its own choices of model.arch, which end with NULL; may be NULL */
     CustomInference custom_inference; /* may be left out */
 
     /* Appends the records of a batch's samples, other than those left out. */

@@ -91,9 +91,20 @@ static Status print_data(const Launch *launch)
     return refusal[0] ? FAIL(STATUS_BAD_INPUT, "%s", refusal) : STATUS_OK;
 }
 
+static Status print_listing(const char *pass, Launch *launch)
+{
+    snprintf(launch->brief.listed, sizeof launch->brief.listed, "%s", pass);
+    launch->brief.glance = true;
+    TRY(supervisor_run(launch));
+    output_line("%s", control_text(launch->trainer_result, "listing"));
+    return STATUS_OK;
+}
+
 static Status check(const Arguments *arguments, Launch *launch)
 {
     TRY(run_settings(arguments, launch->file, &launch->source, &launch->brief.settings));
+    if (arguments->options[OPTION_GRAPH])
+        return print_listing(arguments->options[OPTION_GRAPH], launch);
     choose_picture(arguments, launch);
     TRY(suffix_check(launch->brief.output, ".png"));
     TRY(supervisor_run(launch));

@@ -21,6 +21,25 @@ def test_check_shows_the_model_and_the_data(run, tmp_path):
     assert not run.folder.parent.exists()
 
 
+def test_check_lists_what_any_pass_of_the_compiler_leaves(run, tmp_path):
+    calls = run.command("check", "--graph").stdout
+    for words in ("forward conv1:", "backward conv1:", "conv_backward_weights", "norm_apply", " at arena+"):
+        assert words in calls
+    assert not (tmp_path / "run-samples.png").exists()
+
+    refusal = run.command("check", "--graph=fusion", expect=2).stderr
+    assert 'there is no pass "fusion"' in refusal
+    passes = refusal.split("choose from ")[1].strip().split(", ")
+    listings = {name: run.command("check", f"--graph={name}").stdout for name in passes}
+    assert listings["memory"] == calls
+    assert "model.conv1.weight" in listings["network"]
+    assert "backward" not in listings["network"]
+    assert "batch_norm_gradient" in listings["differentiate"]
+    assert "with RELU" not in listings["differentiate"]
+    assert "with RELU" in listings["patterns"]
+    assert listings["fuse"].count("expression") < listings["direct"].count("expression")
+
+
 def test_check_names_bad_samples_and_fails_if_training_would(new_run, dataset, tmp_path):
     data = shutil.copytree(dataset / "train", tmp_path / "data")
     (data / "red" / "empty\x1b[2J.jpg").write_bytes(b"")

@@ -1,6 +1,6 @@
 /* The learner's device memory: what the plans need, taking it, and what to say when there is too little. */
 #include "base/text.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
 #include "trainer/learner/private.h"
 
 /* A device rounds each block up to its pages. */
@@ -18,16 +18,15 @@ MemoryPlan learner_memory(const Learner *learner)
 
 static size_t arena_bytes_for(const Learner *learner, int64_t samples)
 {
-    const TaskContext *context = &learner->options.context;
+    const TaskContext *context = &learner->source.context;
     Variant variant = {.entry = learner->inference_only ? ENTRY_INFER : ENTRY_TRAIN};
     Split split = learner->inference_only ? SPLIT_VAL : SPLIT_TRAIN;
     variant.batch = batch_layout(context->settings, context->dataset, split, samples);
-    Graph *graph = NULL;
-    if (graph_build(&learner->options, &variant, &graph) != STATUS_OK)
+    Program *program = NULL;
+    if (variant_compile(learner, &variant, learner->options, &program) != STATUS_OK)
         return 0; /* too few samples for a norm layer, which is no matter of memory */
-    graph_compile(graph);
-    size_t bytes = graph->arena_bytes;
-    graph_destroy(graph);
+    size_t bytes = program->arena_bytes;
+    program_destroy(program);
     stage_beat();
     return bytes;
 }
@@ -35,7 +34,7 @@ static size_t arena_bytes_for(const Learner *learner, int64_t samples)
 /* The most samples that a micro-batch may have for its activations to fit; fewer than it has now. */
 static int64_t samples_that_fit(const Learner *learner, size_t room)
 {
-    const TaskContext *context = &learner->options.context;
+    const TaskContext *context = &learner->source.context;
     int64_t fitting = 0;
     int64_t too_many = batch_capacity(context->settings, context->ranks);
     while (too_many - fitting > 1) {
@@ -50,7 +49,7 @@ static int64_t samples_that_fit(const Learner *learner, size_t room)
 
 static Status fail_for_memory(const Learner *learner, size_t available)
 {
-    const TaskContext *context = &learner->options.context;
+    const TaskContext *context = &learner->source.context;
     MemoryPlan plan = learner_memory(learner);
     size_t fixed = plan.total - plan.activations + ALLOCATION_SLACK;
     int64_t per_step = context->ranks * samples_that_fit(learner, available > fixed ? available - fixed : 0);
@@ -101,8 +100,8 @@ Status blocks_provide(Learner *learner)
         learner->held[block] = learner->needed[block];
     }
     for (Plan *plan = learner->plans; plan < learner->plans + PLAN_COUNT; plan++)
-        if (plan->graph)
-            graph_bind(plan->graph, plan->executables, learner->blocks);
+        if (plan->program)
+            program_bind(plan->program, plan->executables, learner->blocks);
     return STATUS_OK;
 }
 

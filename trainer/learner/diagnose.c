@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
 #include "trainer/learner/private.h"
 
 enum { READ_BYTES = 4 << 20 };
@@ -16,33 +16,69 @@ static float element(const void *data, DType type, size_t i)
     return type == DTYPE_BF16 ? float_from_bf16(bits) : float_from_f16(bits);
 }
 
-static Status check_tensor(Backend *backend, const Tensor *tensor, void *buffer, bool *finite)
+static Status check_tensor(Backend *backend, const Tensor *tensor, void *chunk, bool *finite)
 {
-    if (tensor->type != DTYPE_F32 && tensor->type != DTYPE_BF16 && tensor->type != DTYPE_F16)
+    if (!dtype_is_real(tensor->type))
         return STATUS_OK;
     size_t total = tensor_bytes(tensor);
     for (size_t at = 0; at < total && *finite; at += READ_BYTES) {
         size_t bytes = total - at < READ_BYTES ? total - at : READ_BYTES;
-        TRY(backend_copy_now(backend, COPY_TO_HOST, buffer, (const char *)tensor->data + at, bytes));
+        TRY(backend_copy_now(backend, COPY_TO_HOST, chunk, (const char *)tensor->data + at, bytes));
         for (size_t i = 0; i < bytes / dtype_bytes(tensor->type); i++)
-            *finite &= isfinite(element(buffer, tensor->type, i)) != 0;
+            *finite &= isfinite(element(chunk, tensor->type, i)) != 0;
         stage_beat();
     }
     return STATUS_OK;
 }
 
-/* A sparse tensor's dead rows may hold anything. */
-static Status check_value(Learner *learner, Value x, void *buffer, bool *finite)
+typedef struct {
+    Learner *learner;
+    const Program *program;
+    void *chunk;  /* of READ_BYTES */
+    bool *sparse; /* by buffer: its dead rows may hold anything */
+} Search;
+
+static Status check_call(Search *search, const Instruction *instruction, const Call *call, bool *finite)
 {
-    Tensor tensor = value_tensor(x, learner->blocks);
-    if (x->live) {
-        const int32_t *ends = value_tensor(x->live, learner->blocks).data;
-        int32_t rows = 0;
-        TRY(backend_copy_now(learner->backend, COPY_TO_HOST, &rows, ends + value_count(x->live) - 1,
-                             sizeof rows));
-        tensor.shape.dims[0] = rows;
+    Backend *backend = search->learner->backend;
+    const Tensor *live = call_live(call);
+    int32_t rows = 0;
+    if (live)
+        TRY(backend_copy_now(backend, COPY_TO_HOST, &rows,
+                             (const int32_t *)live->data + tensor_count(live) - 1, sizeof rows));
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
+        Tensor tensor = call->operands[i];
+        if (call_is_sparse_in(call, i)) {
+            search->sparse[instruction->operands[i].buffer->number] = true;
+            tensor.shape.dims[0] = rows;
+        }
+        /* A weight that cannot be rounded is found in the layer that it belongs to. */
+        if (instruction_writes(instruction, i) && instruction->operands[i].buffer != search->program->rounded)
+            TRY(check_tensor(backend, &tensor, search->chunk, finite));
     }
-    return check_tensor(learner->backend, &tensor, buffer, finite);
+    return STATUS_OK;
+}
+
+/* An expression knows nothing of dead rows, so what it makes of them is left for the next call to show. A
+ * buffer that is written in parts is read after the last. */
+static Status check_expression(Search *search, const Instruction *instruction, bool *finite)
+{
+    bool sparse = false;
+    for (int i = 0; i < EXPRESSION_OPERANDS; i++) {
+        View view = instruction->operands[i];
+        if (!view.buffer)
+            continue;
+        sparse |= search->sparse[view.buffer->number];
+        if (i < EXPRESSION_OUTPUT)
+            continue;
+        search->sparse[view.buffer->number] = sparse;
+        view.at.offset = 0;
+        view.shape = SHAPE((int64_t)(view.buffer->bytes / dtype_bytes(view.type)));
+        Tensor whole = view_tensor(view, search->learner->blocks);
+        if (!sparse && view.buffer->writer == instruction)
+            TRY(check_tensor(search->learner->backend, &whole, search->chunk, finite));
+    }
+    return STATUS_OK;
 }
 
 static Status run_job(Learner *learner, Job *job)
@@ -52,23 +88,21 @@ static Status run_job(Learner *learner, Job *job)
 }
 
 /* The other ranks need this one's collectives, so it runs to the end even after a find. */
-static Status run_checked(Learner *learner, Plan *plan, void *buffer, const char **layer)
+static Status run_checked(Search *search, Plan *plan, const char **layer)
 {
-    const Graph *graph = plan->graph;
     size_t next[PROGRAM_PARTS] = {0};
-    for (const Node *node = graph->first; node; node = node->next) {
-        Job *job = &plan->executables[node->part].jobs[next[node->part]++];
-        if (call_is_collective(node->kind) && node->params.collective.background)
+    for (const Instruction *instruction = plan->program->first; instruction;
+         instruction = instruction->next) {
+        Job *job = &plan->executables[instruction->part].jobs[next[instruction->part]++];
+        if (call_is_collective(instruction->kind) && instruction->params.collective.background)
             continue;
-        TRY(run_job(learner, job));
-        /* A weight that cannot be rounded is found in the layer that it belongs to. */
-        bool rounds = node->kind == CALL_COPY && node->operands[COPY_Y] == graph->rounded;
+        TRY(run_job(search->learner, job));
         bool finite = true;
-        for (int i = 0; i < CALL_MAX_OPERANDS && !*layer && !rounds; i++)
-            if (node_writes(node, i))
-                TRY(check_value(learner, node->operands[i], buffer, &finite));
+        if (!*layer)
+            TRY(instruction->kind == CALL_EXPRESSION ? check_expression(search, instruction, &finite)
+                                                     : check_call(search, instruction, &job->call, &finite));
         if (!finite)
-            *layer = graph->layers[node->layer].name;
+            *layer = plan->program->layers.items[instruction->layer].name;
     }
     return STATUS_OK;
 }
@@ -76,12 +110,15 @@ static Status run_checked(Learner *learner, Plan *plan, void *buffer, const char
 Status learner_diagnose(Learner *learner, const char **layer)
 {
     *layer = NULL;
-    if (!learner->latest || !graph_trains(learner->latest->graph))
+    if (!learner->latest || !learner->latest->program->trains)
         return STATUS_OK;
     /* A micro-batch that adds to the gradients must not be blamed for what they hold. */
     TRY(step_region_reset(learner));
-    void *buffer = memory_new(READ_BYTES, 1);
-    Status status = run_checked(learner, learner->latest, buffer, layer);
-    free(buffer);
+    const Program *program = learner->latest->program;
+    Search search = {learner, program, memory_new(READ_BYTES, 1),
+                     memory_new(program->buffer_count, sizeof(bool))};
+    Status status = run_checked(&search, learner->latest, layer);
+    free(search.chunk);
+    free(search.sparse);
     return status;
 }

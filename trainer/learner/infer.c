@@ -4,14 +4,14 @@
 
 Status learner_begin_inference(Learner *learner)
 {
-    const CustomInference *custom_inference = &learner->options.task->custom_inference;
+    const CustomInference *custom_inference = &learner->source.task->custom_inference;
     learner->prepared = false;
     TRY(plan_run(learner, &learner->plans[ROUTINE_SHARE_BUFFERS], PROGRAM_FORWARD));
     if (learner->custom_inference)
         custom_inference->close(learner->custom_inference);
     learner->custom_inference = NULL;
     return custom_inference->open
-               ? custom_inference->open(&learner->options.context, learner, &learner->custom_inference)
+               ? custom_inference->open(&learner->source.context, learner, &learner->custom_inference)
                : STATUS_OK;
 }
 
@@ -35,7 +35,7 @@ Status learner_infer(Learner *learner, const void *inputs, Inference *inference)
     if (inference->batch->samples == 0)
         return STATUS_OK;
     if (learner->custom_inference)
-        return learner->options.task->custom_inference.infer(learner->custom_inference, inference);
+        return learner->source.task->custom_inference.infer(learner->custom_inference, inference);
     return run_forward(learner, ENTRY_INFER, COPY_ON_DEVICE, inputs, inference);
 }
 
@@ -46,19 +46,19 @@ Status learner_run(Learner *learner, Entry entry, Inference *inference)
 
 Status learner_outputs(Learner *learner, Inference *inference)
 {
-    const Graph *graph = learner->latest->graph;
+    const Program *program = learner->latest->program;
     size_t count = 0;
-    for (int i = 0; i < graph->output_count; i++)
-        count += (size_t)value_count(graph->outputs[i].value);
+    for (int i = 0; i < program->output_count; i++)
+        count += (size_t)shape_count(program->outputs[i].view.shape);
     learner->outputs = memory_grow(learner->outputs, &learner->output_capacity, count, sizeof(float));
 
     float *next = learner->outputs;
-    inference->output_count = graph->output_count;
-    for (int i = 0; i < graph->output_count; i++) {
-        Tensor tensor = value_tensor(graph->outputs[i].value, learner->blocks);
+    inference->output_count = program->output_count;
+    for (int i = 0; i < program->output_count; i++) {
+        Tensor tensor = view_tensor(program->outputs[i].view, learner->blocks);
         Transfer fetch = {STREAM_COMPUTE, COPY_TO_HOST, next, tensor.data, tensor_bytes(&tensor)};
         TRY(DEVICE(learner, transfer, &fetch));
-        inference->outputs[i].name = graph->outputs[i].name;
+        inference->outputs[i].name = program->outputs[i].name;
         inference->outputs[i].shape = tensor.shape;
         inference->outputs[i].data = next;
         next += tensor_count(&tensor);

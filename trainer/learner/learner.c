@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "trainer/learner/private.h"
 
 /* The most that fp16 could bear; the first few steps bring it down to what the network does. */
@@ -13,27 +12,26 @@ enum { DECLARING_SAMPLES = 2 };
 
 static Status declare_entry(Learner *learner, Entry entry)
 {
-    const TaskContext *context = &learner->options.context;
+    const TaskContext *context = &learner->source.context;
     Split split = entry == ENTRY_TRAIN ? SPLIT_TRAIN : SPLIT_VAL;
-    Variant variant = {.entry = entry};
-    variant.batch = batch_layout(context->settings, context->dataset, split, DECLARING_SAMPLES);
-    Graph *graph = NULL;
-    TRY(graph_build(&learner->options, &variant, &graph));
-    graph_destroy(graph);
+    Batch batch = batch_layout(context->settings, context->dataset, split, DECLARING_SAMPLES);
+    Network *network = NULL;
+    TRY(network_build(&learner->source, entry, &batch, &network));
+    network_destroy(network);
     return STATUS_OK;
 }
 
-static State describe_state(const Network *network)
+static State describe_state(const Variables *variables)
 {
-    StateTensor *tensors = memory_new(network->variable_count, sizeof *tensors);
+    StateTensor *tensors = memory_new(variables->count, sizeof *tensors);
     State state = {.tensors = tensors,
-                   .tensor_count = network->variable_count,
-                   .bytes = network->sections[ROLE_COUNT],
-                   .float_bytes = network_section_bytes(network, ROLE_TRAINED, ROLE_BUFFER),
-                   .head = network->head};
-    for (size_t i = 0; i < network->variable_count; i++) {
-        tensors[i] = network->variables[i]->tensor;
-        if (variable_is_parameter(network->variables[i]))
+                   .tensor_count = variables->count,
+                   .bytes = variables->sections[ROLE_COUNT],
+                   .float_bytes = variables_section_bytes(variables, ROLE_TRAINED, ROLE_BUFFER),
+                   .head = variables->head};
+    for (size_t i = 0; i < variables->count; i++) {
+        tensors[i] = variables->items[i]->tensor;
+        if (variable_is_parameter(variables->items[i]))
             state.parameters += shape_count(tensors[i].shape);
     }
     return state;
@@ -45,10 +43,10 @@ static Status declare(Learner *learner)
         TRY(declare_entry(learner, ENTRY_TRAIN));
     TRY(declare_entry(learner, ENTRY_INFER));
     if (!learner->inference_only)
-        TRY(network_prepare_training(&learner->network, learner->options.context.settings,
-                                     learner->options.precision == DTYPE_F16 ? INITIAL_LOSS_SCALE : 1));
-    network_arrange(&learner->network);
-    learner->state = describe_state(&learner->network);
+        TRY(variables_prepare_training(&learner->variables, learner->source.context.settings,
+                                       learner->options.precision == DTYPE_F16 ? INITIAL_LOSS_SCALE : 1));
+    variables_arrange(&learner->variables);
+    learner->state = describe_state(&learner->variables);
     learner->needed[REGION_STATE] = learner->state.bytes;
     return routines_plan(learner);
 }
@@ -60,11 +58,10 @@ Status learner_create(const LearnerOptions *options, Learner **learner)
     made->inference_only = options->inference_only;
     made->replay = options->replay;
     made->gate = options->gate;
-    made->options = (GraphOptions){.network = &made->network,
-                                   .task = options->task,
-                                   .context = options->context,
-                                   .precision = options->precision,
-                                   .casts_weights = options->backend->table->casts_weights};
+    made->source = (NetworkSource){&made->variables, options->task, options->context};
+    made->options = (CompileOptions){.precision = options->precision,
+                                     .casts_weights = options->backend->table->casts_weights,
+                                     .fusions = options->backend->plain ? 0 : FUSIONS_ALL};
     Status status = declare(made);
     if (status != STATUS_OK) {
         learner_destroy(made);
@@ -79,7 +76,7 @@ void learner_destroy(Learner *learner)
     if (!learner)
         return;
     if (learner->custom_inference)
-        learner->options.task->custom_inference.close(learner->custom_inference);
+        learner->source.task->custom_inference.close(learner->custom_inference);
     for (size_t i = 0; i < PLAN_COUNT; i++)
         plan_free(&learner->plans[i]);
     blocks_release(learner);
@@ -88,7 +85,7 @@ void learner_destroy(Learner *learner)
         learner->backend->table->event_destroy(learner->backend, learner->outputs_done);
     free(learner->outputs);
     free((void *)learner->state.tensors);
-    network_free(&learner->network);
+    variables_free(&learner->variables);
     free(learner);
 }
 
@@ -110,19 +107,19 @@ const State *learner_state(const Learner *learner)
 
 void learner_initial_state(const Learner *learner, void *block)
 {
-    network_initialize(&learner->network, (uint64_t)learner->options.context.settings->run.seed, block);
+    variables_initialize(&learner->variables, (uint64_t)learner->source.context.settings->run.seed, block);
     learner_start_averages(learner, block);
 }
 
 void learner_start_averages(const Learner *learner, void *block)
 {
-    network_start_averages(&learner->network, block);
+    variables_start_averages(&learner->variables, block);
 }
 
 Status learner_fetch_parameters(Learner *learner, StateView *view)
 {
     const State *state = &learner->state;
-    size_t bytes = network_section_bytes(&learner->network, ROLE_TRAINED, ROLE_FROZEN);
+    size_t bytes = variables_section_bytes(&learner->variables, ROLE_TRAINED, ROLE_FROZEN);
     *view = (StateView){state->tensors, state->tensor_count, malloc(bytes)};
     if (!view->block)
         return FAIL(STATUS_FAILED, "there is no memory for %zu bytes of weights", bytes);
@@ -131,36 +128,6 @@ Status learner_fetch_parameters(Learner *learner, StateView *view)
 
 const void *learner_gradients(const Learner *learner, size_t *bytes)
 {
-    *bytes = network_trained_bytes(&learner->network);
+    *bytes = variables_trained_bytes(&learner->variables);
     return (const StepFigures *)learner->blocks[REGION_STEP] + 1;
-}
-
-static void describe_layer(Text *table, const Layer *layer, int name_width)
-{
-    Text shape = {0};
-    for (int axis = 0; axis < layer->output.rank; axis++)
-        text_add(&shape, "%s%lld", axis ? " x " : "", (long long)layer->output.dims[axis]);
-    text_add(table, "%-*s  %-28s  %-22s", name_width, layer->name, layer->kind,
-             shape.length ? shape.data : "");
-    if (layer->parameters)
-        text_add(table, "  %10s", text_count(layer->parameters).text);
-    while (table->data[table->length - 1] == ' ')
-        text_truncate(table, table->length - 1);
-    text_add(table, "\n");
-    text_free(&shape);
-}
-
-char *learner_describe(const Learner *learner)
-{
-    const Graph *graph = learner->plans[ROUTINE_COUNT].graph;
-    int name_width = 0;
-    for (size_t i = 0; i < graph->layer_count; i++)
-        if ((int)strlen(graph->layers[i].name) > name_width)
-            name_width = (int)strlen(graph->layers[i].name);
-    Text table = {0};
-    text_add(&table, "%-*s  %-28s  %-22s  %10s\n", name_width, "layer", "kind", "output", "parameters");
-    for (size_t i = 0; i < graph->layer_count; i++)
-        if (!graph->layers[i].averaged)
-            describe_layer(&table, &graph->layers[i], name_width);
-    return text_take(&table);
 }

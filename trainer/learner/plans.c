@@ -7,19 +7,31 @@ static void need(Learner *learner, int block, size_t bytes)
         learner->needed[block] = bytes;
 }
 
-Status plan_adopt(Learner *learner, Plan *plan, Graph *graph)
+Status variant_compile(const Learner *learner, const Variant *variant, CompileOptions options,
+                       Program **program)
 {
-    Plan empty = {.graph = graph};
+    Network *network = NULL;
+    TRY(network_build(&learner->source, variant->entry, &variant->batch, &network));
+    options.adds = variant->adds;
+    options.reduces = variant->reduces;
+    Status status = compile(network, &options, program);
+    network_destroy(network);
+    return status;
+}
+
+Status plan_adopt(Learner *learner, Plan *plan, Program *program)
+{
+    Plan empty = {.program = program};
     for (ProgramPart part = 0; part < PROGRAM_PARTS; part++)
         empty.executables[part] =
             (Executable){.backend = learner->backend, .gate = learner->gate, .replay = learner->replay};
     *plan = empty;
-    Status status = graph_lower(graph, plan->executables);
+    Status status = program_prepare(program, plan->executables);
     if (status != STATUS_OK) {
         plan_free(plan);
         return status;
     }
-    need(learner, REGION_ARENA, graph->arena_bytes);
+    need(learner, REGION_ARENA, program->arena_bytes);
     for (ProgramPart part = 0; part < PROGRAM_PARTS; part++)
         need(learner, BLOCK_SCRATCH, plan->executables[part].scratch_bytes);
     return STATUS_OK;
@@ -27,11 +39,11 @@ Status plan_adopt(Learner *learner, Plan *plan, Graph *graph)
 
 void plan_free(Plan *plan)
 {
-    if (!plan->graph)
+    if (!plan->program)
         return;
     for (ProgramPart part = 0; part < PROGRAM_PARTS; part++)
         executable_free(&plan->executables[part]);
-    graph_destroy(plan->graph);
+    program_destroy(plan->program);
     *plan = (Plan){0};
 }
 
@@ -52,8 +64,8 @@ static bool same_layout(const Batch *a, const Batch *b)
 
 static bool plan_fits(const Plan *plan, const Variant *wanted)
 {
-    const Variant *variant = plan->graph ? &plan->graph->variant : NULL;
-    return variant && variant->entry == wanted->entry && variant->adds == wanted->adds &&
+    const Variant *variant = &plan->variant;
+    return plan->program && variant->entry == wanted->entry && variant->adds == wanted->adds &&
            variant->reduces == wanted->reduces && same_layout(&variant->batch, &wanted->batch);
 }
 
@@ -66,20 +78,20 @@ static Status plan_make(Learner *learner, Plan *plan, const Variant *variant)
         learner->latest = NULL;
     }
     plan_free(plan);
-    Graph *graph = NULL;
-    TRY(graph_build(&learner->options, variant, &graph));
-    graph_compile(graph);
-    TRY(plan_adopt(learner, plan, graph));
+    Program *program = NULL;
+    TRY(variant_compile(learner, variant, learner->options, &program));
+    TRY(plan_adopt(learner, plan, program));
+    plan->variant = *variant;
     if (!allocated)
         return STATUS_OK;
     TRY(blocks_provide(learner));
-    graph_bind(graph, plan->executables, learner->blocks);
+    program_bind(program, plan->executables, learner->blocks);
     return STATUS_OK;
 }
 
 Status plan_find(Learner *learner, Entry entry, int index, const Batch *batch, Plan **plan)
 {
-    const TaskContext *context = &learner->options.context;
+    const TaskContext *context = &learner->source.context;
     bool ends_step = entry == ENTRY_TRAIN && index == context->settings->data.accumulate - 1;
     Variant variant = {entry, *batch, .adds = index > 0, .reduces = ends_step && context->ranks > 1};
 
@@ -96,7 +108,7 @@ Status plan_find(Learner *learner, Entry entry, int index, const Batch *batch, P
 
 Status learner_plan(Learner *learner, Entry entry, const Batch *batch)
 {
-    const TaskContext *context = &learner->options.context;
+    const TaskContext *context = &learner->source.context;
     int64_t micro_batches = entry == ENTRY_TRAIN ? context->settings->data.accumulate : 1;
     Plan *plan = NULL;
     for (int index = 0; index < micro_batches && batch->samples > 0; index++)
@@ -108,12 +120,14 @@ Status plan_load(Learner *learner, Plan *plan, CopyDirection from, const void *i
 {
     learner->prepared &= plan == learner->latest;
     learner->latest = plan;
-    Tensor place = value_tensor(plan->graph->inputs, learner->blocks);
-    Transfer copy = {STREAM_COMPUTE, from, place.data, inputs, tensor_bytes(&place)};
+    const Buffer *place = plan->program->inputs;
+    Transfer copy = {STREAM_COMPUTE, from, (char *)learner->blocks[place->region] + place->offset, inputs,
+                     place->bytes};
     return DEVICE(learner, transfer, &copy);
 }
 
 Status plan_run(Learner *learner, Plan *plan, ProgramPart part)
 {
-    return plan->graph ? executable_run(&plan->executables[part], learner->blocks[BLOCK_SCRATCH]) : STATUS_OK;
+    return plan->program ? executable_run(&plan->executables[part], learner->blocks[BLOCK_SCRATCH])
+                         : STATUS_OK;
 }

@@ -2,16 +2,25 @@
 #ifndef TRAINER_LEARNER_PRIVATE_H
 #define TRAINER_LEARNER_PRIVATE_H
 
-#include "trainer/graph/compile.h"
+#include "trainer/compiler/compile.h"
 #include "trainer/learner.h"
 
 /* Calls a function of the backend's table: TRY(DEVICE(learner, transfer, &transfer)). */
 #define DEVICE(learner, function, ...) \
     backend_check((learner)->backend, (learner)->backend->table->function((learner)->backend, __VA_ARGS__))
 
-/* A graph that is ready to run. */
+/* What distinguishes the programs of one learner. */
 typedef struct {
-    Graph *graph; /* NULL: there is no plan here */
+    Entry entry;
+    Batch batch;
+    bool adds; /* these two as in CompileOptions */
+    bool reduces;
+} Variant;
+
+/* A program that is ready to run. */
+typedef struct {
+    Program *program; /* NULL: there is no plan here */
+    Variant variant;
     Executable executables[PROGRAM_PARTS];
     uint64_t used; /* when last, by the learner's count */
 } Plan;
@@ -46,8 +55,9 @@ struct Learner {
     bool inference_only;
     bool replay;
     Gate *gate;
-    Network network;
-    GraphOptions options;
+    Variables variables;
+    NetworkSource source;
+    CompileOptions options; /* but for what a variant says */
     State state;
 
     Plan plans[PLAN_COUNT]; /* the routines, then the cache */
@@ -72,8 +82,12 @@ struct Learner {
 
 /* ---- plans.c ---- */
 
-/* Takes over a graph whose memory has been planned. */
-Status plan_adopt(Learner *learner, Plan *plan, Graph *graph);
+/* Builds the task's network and compiles it. */
+Status variant_compile(const Learner *learner, const Variant *variant, CompileOptions options,
+                       Program **program);
+
+/* Takes over a program whose memory has been planned. */
+Status plan_adopt(Learner *learner, Plan *plan, Program *program);
 void plan_free(Plan *plan);
 
 /* Finds the plan for a batch, or makes it. `index` is the micro-batch's. */

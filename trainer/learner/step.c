@@ -9,7 +9,7 @@
 
 static size_t mark_count(const Learner *learner)
 {
-    return (size_t)learner->options.context.settings->data.accumulate * MARK_COUNT;
+    return (size_t)learner->source.context.settings->data.accumulate * MARK_COUNT;
 }
 
 Status step_slots_create(Learner *learner)

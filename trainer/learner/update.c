@@ -10,19 +10,19 @@
 /* Steps without an overflow after which fp16's loss scale doubles. */
 enum { LOSS_SCALE_INTERVAL = 2000 };
 
-static size_t buffer_bytes(const Network *network)
+static size_t buffer_bytes(const Variables *variables)
 {
-    return network_section_bytes(network, ROLE_BUFFER, ROLE_BUFFER_COUNT);
+    return variables_section_bytes(variables, ROLE_BUFFER, ROLE_BUFFER_COUNT);
 }
 
-static size_t saved_buffers_offset(const Network *network)
+static size_t saved_buffers_offset(const Variables *variables)
 {
-    return sizeof(StepFigures) + network_trained_bytes(network) + network->arrivals_bytes;
+    return sizeof(StepFigures) + variables_trained_bytes(variables) + variables->arrivals_bytes;
 }
 
-static size_t groups_offset(const Network *network)
+static size_t groups_offset(const Variables *variables)
 {
-    return saved_buffers_offset(network) + buffer_bytes(network);
+    return saved_buffers_offset(variables) + buffer_bytes(variables);
 }
 
 static size_t chunk_count(size_t bytes)
@@ -30,35 +30,35 @@ static size_t chunk_count(size_t bytes)
     return bytes / (OPTIMIZER_CHUNK * sizeof(float));
 }
 
-#define FIGURE(graph, field, count) \
-    value_floats(graph, REGION_STEP, offsetof(StepFigures, field), (count) * sizeof(float))
+#define FIGURE(program, field, count) \
+    program_floats(program, REGION_STEP, offsetof(StepFigures, field), (count) * sizeof(float))
 
 /* The counts among them are moved as if they were fp32, bit for bit. */
-static Value buffers(Graph *graph)
+static View buffers(Program *program)
 {
-    const Network *network = graph->options.network;
-    return value_floats(graph, REGION_STATE, network->sections[ROLE_BUFFER], buffer_bytes(network));
+    const Variables *variables = program->variables;
+    return program_floats(program, REGION_STATE, variables->sections[ROLE_BUFFER], buffer_bytes(variables));
 }
 
-static Value saved_buffers(Graph *graph)
+static View saved_buffers(Program *program)
 {
-    const Network *network = graph->options.network;
-    return value_floats(graph, REGION_STEP, saved_buffers_offset(network), buffer_bytes(network));
+    const Variables *variables = program->variables;
+    return program_floats(program, REGION_STEP, saved_buffers_offset(variables), buffer_bytes(variables));
 }
 
-static Value slot(Graph *graph, int index)
+static View slot(Program *program, int index)
 {
-    const Network *network = graph->options.network;
-    size_t bytes = network_trained_bytes(network);
-    if (index >= network->slot_count)
-        return NULL;
-    return value_floats(graph, REGION_STATE, network->sections[ROLE_OPTIMIZER] + (size_t)index * bytes,
-                        bytes);
+    const Variables *variables = program->variables;
+    size_t bytes = variables_trained_bytes(variables);
+    if (index >= variables->slot_count)
+        return (View){0};
+    return program_floats(program, REGION_STATE, variables->sections[ROLE_OPTIMIZER] + (size_t)index * bytes,
+                          bytes);
 }
 
-static OptimizerParams optimizer_params(const GraphOptions *options)
+static OptimizerParams optimizer_params(const Learner *learner)
 {
-    const OptimizerSettings *settings = &options->context.settings->optimizer;
+    const OptimizerSettings *settings = &learner->source.context.settings->optimizer;
     OptimizerParams params = {.kind = settings->kind,
                               .momentum = (float)settings->momentum,
                               .nesterov = settings->nesterov,
@@ -66,7 +66,7 @@ static OptimizerParams optimizer_params(const GraphOptions *options)
                               .epsilon = (float)settings->eps,
                               .clip_norm = (float)settings->clip_norm,
                               .loss_scale_interval =
-                                  options->precision == DTYPE_F16 ? LOSS_SCALE_INTERVAL : 0,
+                                  learner->options.precision == DTYPE_F16 ? LOSS_SCALE_INTERVAL : 0,
                               .weight_decay = {(float)settings->weight_decay}};
     for (int i = 0; i < settings->group_count; i++) {
         double own = settings->groups[i].weight_decay;
@@ -76,91 +76,93 @@ static OptimizerParams optimizer_params(const GraphOptions *options)
 }
 
 /* Sends the votes, the meters and the first bucket as one, and waits for the other buckets too. */
-static void finish_reduction(Graph *graph)
+static void finish_reduction(Program *program)
 {
     size_t start = offsetof(StepFigures, votes);
-    size_t end = sizeof(StepFigures) + graph_first_bucket_bytes(graph->options.network);
-    EMIT(graph, CALL_ALL_REDUCE, .params.collective.background = true,
-         .operands = {[ALL_REDUCE_X] = value_floats(graph, REGION_STEP, start, end - start)});
-    EMIT(graph, CALL_COLLECTIVE_WAIT, .operands = {0});
+    size_t end = sizeof(StepFigures) + first_bucket_bytes(program->variables);
+    EMIT(program, CALL_ALL_REDUCE, .params.collective.background = true,
+         .operands = {[ALL_REDUCE_X] = program_floats(program, REGION_STEP, start, end - start)});
+    EMIT(program, CALL_COLLECTIVE_WAIT, .params.collective.background = false);
 }
 
 /* What moves once with each update of the weights: their moving averages, and the queues. */
-static void follow_update(Graph *graph, Value skip)
+static void follow_update(Program *program, View skip)
 {
-    const Network *network = graph->options.network;
-    size_t bytes = network_section_bytes(network, ROLE_AVERAGE, ROLE_AVERAGE);
+    const Variables *variables = program->variables;
+    size_t bytes = variables_section_bytes(variables, ROLE_AVERAGE, ROLE_AVERAGE);
     if (bytes > 0)
-        EMIT(graph, CALL_AVERAGE, .params.value = network->average_momentum,
-             .operands = {[AVERAGE_X] = value_floats(graph, REGION_STATE, 0, bytes),
+        EMIT(program, CALL_AVERAGE, .params.value = variables->average_momentum,
+             .operands = {[AVERAGE_X] = program_floats(program, REGION_STATE, 0, bytes),
                           [AVERAGE_SKIP] = skip,
-                          [AVERAGE_Y] =
-                              value_floats(graph, REGION_STATE, network->sections[ROLE_AVERAGE], bytes)});
-    for (size_t i = 0; i < network->variable_count; i++) {
-        const Variable *queue = network->variables[i];
+                          [AVERAGE_Y] = program_floats(program, REGION_STATE,
+                                                       variables->sections[ROLE_AVERAGE], bytes)});
+    for (size_t i = 0; i < variables->count; i++) {
+        const Variable *queue = variables->items[i];
         if (queue->role == ROLE_QUEUE)
-            EMIT(graph, CALL_ENQUEUE,
-                 .operands = {[ENQUEUE_X] = value_of_arrivals(graph, queue),
-                              [ENQUEUE_UPDATES] = value_of_variable(graph, network->updates),
+            EMIT(program, CALL_ENQUEUE,
+                 .operands = {[ENQUEUE_X] = program_deposit(program, queue),
+                              [ENQUEUE_UPDATES] = program_variable(program, variables->updates),
                               [ENQUEUE_SKIP] = skip,
-                              [ENQUEUE_QUEUE] = value_of_variable(graph, queue)});
+                              [ENQUEUE_QUEUE] = program_variable(program, queue)});
     }
 }
 
-static void build_update(Graph *graph)
+static void build_update(const Learner *learner, Program *program)
 {
-    const Network *network = graph->options.network;
-    size_t bytes = network_trained_bytes(network);
-    OptimizerParams params = optimizer_params(&graph->options);
-    Value gradients = value_floats(graph, REGION_STEP, sizeof(StepFigures), bytes);
-    Value loss_scale = value_of_variable(graph, network->loss_scale);
-    Value control = FIGURE(graph, control, CONTROL_COUNT);
-    Value skip = value_view(control, CONTROL_SKIP * sizeof(float), DTYPE_F32, SHAPE(1));
-    Value squares = FIGURE(graph, squares, 1);
-    Value groups =
-        value_at(graph, REGION_STEP, groups_offset(network), DTYPE_U8, SHAPE((int64_t)chunk_count(bytes)));
+    const Variables *variables = program->variables;
+    size_t bytes = variables_trained_bytes(variables);
+    OptimizerParams params = optimizer_params(learner);
+    View gradients = program_floats(program, REGION_STEP, sizeof(StepFigures), bytes);
+    View loss_scale = program_variable(program, variables->loss_scale);
+    View control = FIGURE(program, control, CONTROL_COUNT);
+    View skip = view_slice(control, 0, CONTROL_SKIP, 1);
+    View squares = FIGURE(program, squares, 1);
+    View groups = program_place(program, REGION_STEP, groups_offset(variables), DTYPE_U8,
+                                SHAPE((int64_t)chunk_count(bytes)));
 
-    if (graph->options.context.ranks > 1)
-        finish_reduction(graph);
-    EMIT(graph, CALL_COPY, .operands = {[COPY_X] = loss_scale, [COPY_Y] = FIGURE(graph, loss_scale, 1)});
-    EMIT(graph, CALL_SUM_SQUARES, .operands = {[SUM_SQUARES_X] = gradients, [SUM_SQUARES_Y] = squares});
-    EMIT(graph, CALL_STEP_CONTROL, .params.optimizer = params,
+    if (learner->source.context.ranks > 1)
+        finish_reduction(program);
+    EMIT(program, CALL_COPY, .operands = {[COPY_X] = loss_scale, [COPY_Y] = FIGURE(program, loss_scale, 1)});
+    EMIT(program, CALL_SUM_SQUARES, .operands = {[SUM_SQUARES_X] = gradients, [SUM_SQUARES_Y] = squares});
+    EMIT(program, CALL_STEP_CONTROL, .params.optimizer = params,
          .operands = {[STEP_CONTROL_SQUARES] = squares,
-                      [STEP_CONTROL_LOSS] = FIGURE(graph, meters, 1),
-                      [STEP_CONTROL_UPDATES] = value_of_variable(graph, network->updates),
+                      [STEP_CONTROL_LOSS] = FIGURE(program, meters, 1),
+                      [STEP_CONTROL_UPDATES] = program_variable(program, variables->updates),
                       [STEP_CONTROL_LOSS_SCALE] = loss_scale,
-                      [STEP_CONTROL_STREAK] = value_of_variable(graph, network->streak),
+                      [STEP_CONTROL_STREAK] = program_variable(program, variables->streak),
                       [STEP_CONTROL_CONTROL] = control});
-    EMIT(graph, CALL_OPTIMIZE, .params.optimizer = params,
+    EMIT(program, CALL_OPTIMIZE, .params.optimizer = params,
          .operands = {[OPTIMIZE_GRADIENTS] = gradients,
                       [OPTIMIZE_GROUPS] = groups,
-                      [OPTIMIZE_RATES] = FIGURE(graph, rates, OPTIMIZER_MAX_GROUPS),
+                      [OPTIMIZE_RATES] = FIGURE(program, rates, OPTIMIZER_MAX_GROUPS),
                       [OPTIMIZE_CONTROL] = control,
-                      [OPTIMIZE_WEIGHTS] = value_floats(graph, REGION_STATE, 0, bytes),
-                      [OPTIMIZE_SLOT_1] = slot(graph, 0),
-                      [OPTIMIZE_SLOT_2] = slot(graph, 1)});
-    follow_update(graph, skip);
-    if (buffer_bytes(network) > 0)
-        EMIT(graph, CALL_COPY,
-             .operands = {[COPY_X] = saved_buffers(graph), [COPY_WHEN] = skip, [COPY_Y] = buffers(graph)});
+                      [OPTIMIZE_WEIGHTS] = program_floats(program, REGION_STATE, 0, bytes),
+                      [OPTIMIZE_SLOT_1] = slot(program, 0),
+                      [OPTIMIZE_SLOT_2] = slot(program, 1)});
+    follow_update(program, skip);
+    if (buffer_bytes(variables) > 0)
+        EMIT(
+            program, CALL_COPY,
+            .operands = {[COPY_X] = saved_buffers(program), [COPY_WHEN] = skip, [COPY_Y] = buffers(program)});
 }
 
 /* The forward pass updates the buffers before anyone knows whether the step will be skipped. */
-static void build_save_buffers(Graph *graph)
+static void build_save_buffers(const Learner *learner, Program *program)
 {
-    if (buffer_bytes(graph->options.network) > 0)
-        EMIT(graph, CALL_COPY, .operands = {[COPY_X] = buffers(graph), [COPY_Y] = saved_buffers(graph)});
+    if (buffer_bytes(&learner->variables) > 0)
+        EMIT(program, CALL_COPY,
+             .operands = {[COPY_X] = buffers(program), [COPY_Y] = saved_buffers(program)});
 }
 
-static void build_share_buffers(Graph *graph)
+static void build_share_buffers(const Learner *learner, Program *program)
 {
-    if (buffer_bytes(graph->options.network) > 0 && graph->options.context.ranks > 1)
-        EMIT(graph, CALL_BROADCAST, .operands = {[BROADCAST_X] = buffers(graph)});
+    if (buffer_bytes(program->variables) > 0 && learner->source.context.ranks > 1)
+        EMIT(program, CALL_BROADCAST, .operands = {[BROADCAST_X] = buffers(program)});
 }
 
 Status routines_plan(Learner *learner)
 {
-    static void (*const builders[ROUTINE_COUNT])(Graph *) = {
+    static void (*const builders[ROUTINE_COUNT])(const Learner *, Program *) = {
         [ROUTINE_SAVE_BUFFERS] = build_save_buffers,
         [ROUTINE_UPDATE] = build_update,
         [ROUTINE_SHARE_BUFFERS] = build_share_buffers,
@@ -168,29 +170,30 @@ Status routines_plan(Learner *learner)
     /* Without training, every rank has read the same state. */
     if (learner->inference_only)
         return STATUS_OK;
-    const Network *network = &learner->network;
+    const Variables *variables = &learner->variables;
     learner->needed[REGION_STEP] =
-        groups_offset(network) + round_up(chunk_count(network_trained_bytes(network)), TENSOR_ALIGNMENT);
+        groups_offset(variables) +
+        round_up(chunk_count(variables_trained_bytes(variables)), TENSOR_ALIGNMENT);
     for (Routine routine = 0; routine < ROUTINE_COUNT; routine++) {
-        Graph *graph = graph_create(&learner->options, &(Variant){0});
-        builders[routine](graph);
-        TRY(plan_adopt(learner, &learner->plans[routine], graph));
+        Program *program = program_create(variables);
+        builders[routine](learner, program);
+        TRY(plan_adopt(learner, &learner->plans[routine], program));
     }
     return STATUS_OK;
 }
 
 static Status write_groups(Learner *learner)
 {
-    const Network *network = &learner->network;
-    size_t chunks = chunk_count(network_trained_bytes(network));
+    const Variables *variables = &learner->variables;
+    size_t chunks = chunk_count(variables_trained_bytes(variables));
     uint8_t *groups = memory_new(chunks, sizeof *groups);
-    for (size_t i = 0; i < network->variable_count; i++) {
-        const Variable *variable = network->variables[i];
+    for (size_t i = 0; i < variables->count; i++) {
+        const Variable *variable = variables->items[i];
         size_t bytes = round_up((size_t)shape_count(variable->tensor.shape) * sizeof(float), sizeof(Cell));
         if (variable->role == ROLE_TRAINED)
             memset(groups + chunk_count(variable->tensor.offset), variable->group, chunk_count(bytes));
     }
-    char *table = (char *)learner->blocks[REGION_STEP] + groups_offset(network);
+    char *table = (char *)learner->blocks[REGION_STEP] + groups_offset(variables);
     Status status = backend_copy_now(learner->backend, COPY_TO_DEVICE, table, groups, chunks);
     free(groups);
     return status;
@@ -199,7 +202,7 @@ static Status write_groups(Learner *learner)
 /* The gaps between gradients are never written again, and so add nothing to their norm. */
 Status step_region_reset(Learner *learner)
 {
-    Shape shape = SHAPE((int64_t)(groups_offset(&learner->network) / sizeof(float)));
+    Shape shape = SHAPE((int64_t)(groups_offset(&learner->variables) / sizeof(float)));
     Call fill = {.kind = CALL_FILL,
                  .operands = {[FILL_Y] = {learner->blocks[REGION_STEP], DTYPE_F32, shape}}};
     Executable executable = {.backend = learner->backend};

@@ -1,46 +1,103 @@
-/* One row for each value of model.arch. */
+/* Finds the model that the settings name, and holds it to the contract that a task asks for. */
 #include "trainer/models/models.h"
 
-#include <stdio.h>
-
 #include "base/memory.h"
+#include "base/models.h"
 
-static const Model models[] = {
-    {"resnet18", resnet, &(const ResNetDesign){{2, 2, 2, 2}, false, 1, 1}},
-    {"resnet34", resnet, &(const ResNetDesign){{3, 4, 6, 3}, false, 1, 1}},
-    {"resnet50", resnet, &(const ResNetDesign){{3, 4, 6, 3}, true, 1, 1}},
-    {"resnet101", resnet, &(const ResNetDesign){{3, 4, 23, 3}, true, 1, 1}},
-    {"resnet152", resnet, &(const ResNetDesign){{3, 8, 36, 3}, true, 1, 1}},
-    {"resnext50_32x4d", resnet, &(const ResNetDesign){{3, 4, 6, 3}, true, 32, 2}},
-    {"wide_resnet50_2", resnet, &(const ResNetDesign){{3, 4, 6, 3}, true, 1, 2}},
-    {"resnet_small", resnet_small, NULL},
-    {"mobilenet_v2", mobilenet_v2, NULL},
-    {"efficientnet_b0", efficientnet_b0, NULL},
-};
+#define DECLARE_MODEL(name) extern const Model name##_model;
+#define LIST_MODEL(name) &name##_model,
+
+FOR_MODELS(DECLARE_MODEL)
+
+static const Model *const shared_models[] = {FOR_MODELS(LIST_MODEL) NULL};
 
 const Model *model_at(size_t index)
 {
-    return index < COUNT_OF(models) ? &models[index] : NULL;
+    return index < COUNT_OF(shared_models) ? shared_models[index] : NULL;
 }
 
-static Status fail_unknown(const char *arch)
+static const Model *find_among(const Model *const *models, const char *name)
 {
-    error_set("model.arch: there is no \"%s\"; choose from %s", arch, models[0].name);
-    for (size_t i = 1; i < COUNT_OF(models); i++)
-        error_set("%s, %s", error_message(), models[i].name);
+    while (models && *models && strcmp((*models)->name, name) != 0)
+        models++;
+    return models ? *models : NULL;
+}
+
+static Status find_model(const Network *network, const Model **model)
+{
+    const char *arch = network_settings(network)->model.arch;
+    *model = find_among(network->source.task->models, arch);
+    if (!*model)
+        *model = find_among(shared_models, arch);
+    if (*model)
+        return STATUS_OK;
+    error_set("model.arch: there is no \"%s\"; choose from %s", arch, shared_models[0]->name);
+    for (size_t i = 1; shared_models[i]; i++)
+        error_set("%s, %s", error_message(), shared_models[i]->name);
     return STATUS_BAD_INPUT;
 }
 
-Status model_build(Graph *graph, Value *logits)
+static int level_of(int stride)
 {
-    const TaskContext *context = &graph->options.context;
-    const ModelSettings *settings = &context->settings->model;
-    for (size_t i = 0; i < COUNT_OF(models); i++) {
-        if (strcmp(models[i].name, settings->arch) != 0)
-            continue;
-        ModelOrder order = {settings, context->dataset->class_count, models[i].design};
-        *logits = models[i].build(scope_root(graph), input_image(graph), &order);
-        return STATUS_OK;
+    return __builtin_ctz((unsigned)stride);
+}
+
+Value features_note(Features *features, int stride, Value x)
+{
+    return features->levels[level_of(stride)] = x;
+}
+
+static Scope root_of(const ModelOrder *order)
+{
+    return scope_root(network_of(order->image));
+}
+
+static Features build_features(const Model *model, const ModelOrder *order)
+{
+    Features features = {0};
+    if (model->features)
+        model->features(root_of(order), order, model->design, &features);
+    return features;
+}
+
+Status model_logits(const ModelOrder *order, Value *logits)
+{
+    const Model *model = NULL;
+    TRY(find_model(network_of(order->image), &model));
+    if (!model->logits)
+        return FAIL(STATUS_BAD_INPUT, "model.arch: %s gives no logits; choose a classifier", model->name);
+    Features features = build_features(model, order);
+    Value deepest = order->image;
+    for (int level = 0; level < MODEL_LEVELS; level++)
+        deepest = features.levels[level] ? features.levels[level] : deepest;
+    *logits = model->logits(root_of(order), order, deepest);
+    return STATUS_OK;
+}
+
+Status model_features(const ModelOrder *order, const int *strides, int count, Value *maps)
+{
+    const Model *model = NULL;
+    TRY(find_model(network_of(order->image), &model));
+    Features features = build_features(model, order);
+    for (int i = 0; i < count; i++) {
+        int level = level_of(strides[i]);
+        maps[i] = level < MODEL_LEVELS && strides[i] == 1 << level ? features.levels[level] : NULL;
+        if (!maps[i])
+            return FAIL(STATUS_BAD_INPUT, "model.arch: %s has no features at stride %d; choose another model",
+                        model->name, strides[i]);
     }
-    return fail_unknown(settings->arch);
+    return STATUS_OK;
+}
+
+Status model_maps(const ModelOrder *order, int stride, DenseMaps *maps)
+{
+    const Model *model = NULL;
+    TRY(find_model(network_of(order->image), &model));
+    if (!model->maps || model->map_stride != stride)
+        return FAIL(STATUS_BAD_INPUT, "model.arch: %s gives no dense map at stride %d; choose another model",
+                    model->name, stride);
+    Features features = build_features(model, order);
+    *maps = (DenseMaps){0};
+    model->maps(root_of(order), order, model->design, &features, maps);
+    return STATUS_OK;
 }

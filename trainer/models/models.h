@@ -1,30 +1,60 @@
-/* The table of image classifiers that model.arch chooses from. */
+/* What tasks ask of the model that model.arch names, and what a model gives to answer.
+ *
+ * There are three contracts: logits, feature maps at stated strides, and dense maps. A task names no model,
+ * and a model no task. Asking for what a model does not offer is STATUS_BAD_INPUT. */
 #ifndef TRAINER_MODELS_MODELS_H
 #define TRAINER_MODELS_MODELS_H
 
-#include "trainer/graph/layers.h"
+#include "trainer/models/layers.h"
 
-/* What a model is to be built for. */
+enum { MODEL_LEVELS = 8, MODEL_MAX_MAPS = 8 };
+
 typedef struct {
-    const ModelSettings *settings;
-    int classes;
-    const void *design; /* the table row's, for a family of models */
+    Value image; /* [N, C, (D,) H, W] */
+    Value hint;  /* further channels of the same extent, for a model that takes them; or NULL */
+    int outputs; /* classes, or the channels of a map */
 } ModelOrder;
 
-/* From images [N, H, W, 3] to fp32 logits [N, classes]. */
-typedef Value ModelBuilder(Scope net, Value image, const ModelOrder *order);
-
+/* Level i has a stride of 2^i in height and width, and is NULL if the model has none such. */
 typedef struct {
-    const char *name;
-    ModelBuilder *build;
-    const void *design;
-} Model;
+    Value levels[MODEL_LEVELS];
+} Features;
 
-/* The table's rows in turn; NULL after the last. */
+/* Each is fp32 [N, outputs, ...]. A model that refines its answer gives every version, the final one last. */
+typedef struct {
+    Value items[MODEL_MAX_MAPS];
+    int count;
+} DenseMaps;
+
+/* ---- For tasks ---- */
+
+/* [N, outputs] */
+Status model_logits(const ModelOrder *order, Value *logits);
+
+/* A map for each stride, and none of the parameters of the model's head. */
+Status model_features(const ModelOrder *order, const int *strides, int count, Value *maps);
+
+Status model_maps(const ModelOrder *order, int stride, DenseMaps *maps);
+
+/* ---- For models ---- */
+
+struct Model {
+    const char *name;
+    const void *design; /* tells the members of a family apart */
+
+    /* Each may be NULL. The second and third get what the first has made. */
+    void (*features)(Scope net, const ModelOrder *order, const void *design, Features *features);
+    Value (*logits)(Scope net, const ModelOrder *order, Value deepest);
+    void (*maps)(Scope net, const ModelOrder *order, const void *design, const Features *features,
+                 DenseMaps *maps);
+    int map_stride;
+};
+
+/* Those of base/models.h in turn; NULL after the last. */
 const Model *model_at(size_t index);
 
-/* Appends the model that the settings name, on the batch's images. */
-Status model_build(Graph *graph, Value *logits);
+/* Makes x the features at that stride, in place of any earlier ones, and yields it. */
+Value features_note(Features *features, int stride, Value x);
 
 /* A setting that is negative leaves the choice to the architecture. */
 static inline double model_rate(double setting, double own)
@@ -32,17 +62,9 @@ static inline double model_rate(double setting, double own)
     return setting < 0 ? own : setting;
 }
 
-/* ---- The families ---- */
-
-enum { RESNET_STAGES = 4 };
-
-typedef struct {
-    int blocks[RESNET_STAGES];
-    bool bottleneck;
-    int groups;     /* of a bottleneck's 3x3 convolution */
-    int inner_gain; /* how many times wider than usual that convolution is */
-} ResNetDesign;
-
-ModelBuilder resnet, resnet_small, mobilenet_v2, efficientnet_b0;
+static inline const ModelSettings *model_settings(Scope scope)
+{
+    return &network_settings(scope.network)->model;
+}
 
 #endif

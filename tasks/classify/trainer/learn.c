@@ -19,17 +19,17 @@ typedef struct {
     float loss;
 } Record;
 
-static Status build(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch)
+static Status build(Network *network, const TaskContext *context)
 {
-    (void)batch;
+    ModelOrder order = {input_image(network), .outputs = context->dataset->class_count};
     Value logits = NULL;
-    TRY(model_build(graph, &logits));
+    TRY(model_logits(&order, &logits));
     output("logits", logits);
-    if (entry == ENTRY_TRAIN) {
+    if (network_trains(network)) {
         LossParams params = {.label_smoothing =
                                  (float)context->settings->tasks.classify.loss.label_smoothing};
         Value hits = NULL;
-        minimize(cross_entropy(logits, input(graph, "label"), params, &hits));
+        minimize(cross_entropy(logits, input(network, "label"), params, &hits));
         meter("top1", hits);
     }
     return STATUS_OK;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "ipc/stage.h"
+#include "ipc/stage/channel.h"
 #include "tasks/compress/trainer/codec/codec.h"
 #include "trainer/stage/feed.h"
 #include "trainer/stage/restore.h"

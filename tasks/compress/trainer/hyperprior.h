@@ -3,7 +3,7 @@
 #ifndef TASKS_COMPRESS_TRAINER_HYPERPRIOR_H
 #define TASKS_COMPRESS_TRAINER_HYPERPRIOR_H
 
-#include "trainer/graph/layers.h"
+#include "trainer/models/layers.h"
 
 /* The quantised latents y, their side information z, and the bits that each element costs. */
 typedef struct {

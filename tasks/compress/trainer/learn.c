@@ -11,7 +11,6 @@
 #include "tasks/compress/trainer/codec/codec.h"
 #include "tasks/compress/trainer/coding.h"
 #include "tasks/compress/trainer/hyperprior.h"
-#include "trainer/graph/maps.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 #include "trainer/outputs/table.h"
@@ -24,62 +23,65 @@ static double distortion_weight(const TaskContext *context)
     return context->settings->tasks.compress.loss.lambda * UINT8_MAX * UINT8_MAX;
 }
 
-/* ---- The graphs ---- */
+/* ---- The networks ---- */
 
-static Value input_pixels(Graph *graph, const char *name)
+static Value input_pixels(Network *network, const char *name)
 {
-    layer_begin(scope(scope_root(graph), "input"), "scale");
-    return layer_end(input_unit_range(graph, name, DTYPE_F32));
+    layer_begin(scope(scope_root(network), "input"), "scale");
+    return layer_end(input_unit_range(network, name, false));
+}
+
+static void output_map(const char *name, Value x)
+{
+    output(name, channels_last(x));
 }
 
 static void output_code(Code code)
 {
-    output("y", code.y);
-    output("y_bits", code.y_bits);
-    output("z", code.z);
-    output("z_bits", code.z_bits);
+    output_map("y", code.y);
+    output_map("y_bits", code.y_bits);
+    output_map("z", code.z);
+    output_map("z_bits", code.z_bits);
 }
 
-static void build_training(Graph *graph, const TaskContext *context)
+static void build_training(Network *network, const TaskContext *context)
 {
-    Value image = input_pixels(graph, "image");
+    Value image = input_pixels(network, "image");
     Code code = hyperprior_entropy(hyperprior_analysis(image));
     Value decoded = hyperprior_synthesis(code.y);
-    output("decoded", decoded);
+    output_map("decoded", decoded);
     output_code(code);
 
-    layer_begin(scope(scope_root(graph), "loss"), "rate and distortion");
-    double pixels = (double)(image->shape.dims[1] * image->shape.dims[2]);
-    Value y_rate = sum_by_sample(code.y_bits, 1 / pixels);
-    Value z_rate = sum_by_sample(code.z_bits, 1 / pixels);
-    Value error =
-        sum_by_sample(map_pair(MAP_SQUARED_DIFFERENCE, decoded, image), 1 / (pixels * PHOTO_CHANNELS));
+    layer_begin(scope(scope_root(network), "loss"), "rate and distortion");
+    double pixels = (double)(image->shape.dims[2] * image->shape.dims[3]);
+    Value y_rate = sum_from(code.y_bits, 1, 1 / pixels);
+    Value z_rate = sum_from(code.z_bits, 1, 1 / pixels);
+    Value error = mean_from(unary(ELEMENT_SQUARE, sub(decoded, image)), 1);
     Value rate = add(y_rate, z_rate);
-    minimize(layer_end(add(rate, affine(error, distortion_weight(context), 0))));
+    minimize(layer_end(add(rate, scaled(error, distortion_weight(context)))));
     meter("bpp", rate);
     meter("bpp_y", y_rate);
     meter("bpp_z", z_rate);
     meter("mse", error);
 }
 
-static Status build(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch)
+static Status build(Network *network, const TaskContext *context)
 {
-    (void)batch;
-    switch (entry) {
+    switch (network->entry) {
     case ENTRY_TRAIN:
-        build_training(graph, context);
+        build_training(network, context);
         break;
     case ENTRY_ANALYSIS:
-        output("y", hyperprior_analysis(input_pixels(graph, "tile")));
+        output_map("y", hyperprior_analysis(input_pixels(network, "tile")));
         break;
     case ENTRY_ENTROPY:
-        output_code(hyperprior_entropy(input(graph, "tile")));
+        output_code(hyperprior_entropy(channels_first(input(network, "tile"))));
         break;
     case ENTRY_SYNTHESIS:
-        output("decoded", hyperprior_synthesis(input(graph, "tile")));
+        output_map("decoded", hyperprior_synthesis(channels_first(input(network, "tile"))));
         break;
     default: { /* never run, as the codec steers; it declares the parameters */
-        Value block = value_new(graph, DTYPE_F32, SHAPE(1, CODEC_BLOCK, CODEC_BLOCK, PHOTO_CHANNELS));
+        Value block = filled(network, SHAPE(1, PHOTO_CHANNELS, CODEC_BLOCK, CODEC_BLOCK), 0);
         hyperprior_synthesis(hyperprior_entropy(hyperprior_analysis(block)).y);
     }
     }

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/npy.h"
 #include "base/path.h"
-#include "ipc/stage.h"
+#include "ipc/stage/notice.h"
 #include "trainer/outputs/outputs.h"
 
 #define ROUNDING 1e-6F /* in an element of a vector of length 1 */

@@ -3,7 +3,7 @@
 #define TASKS_CONTRAST_TRAINER_ENCODERS_H
 
 #include "tasks/contrast/batch.h"
-#include "trainer/graph/points.h"
+#include "tasks/contrast/trainer/points.h"
 
 /* One of the batch's sets of views. */
 typedef struct {
@@ -23,17 +23,18 @@ typedef Encoding EncoderBuilder(Scope net, const ViewSet *set);
 EncoderBuilder pointnet2, sparse_unet;
 
 /* SET.PART.LEVEL, with an axis that counts the views. */
-static inline Value view_input(Graph *graph, const ViewSet *set, const char *part, int level)
+static inline Value view_input(Network *network, const ViewSet *set, const char *part, int level)
 {
-    Value x = input(graph, clouds_name(set->name, part, level).text);
-    return reshape(x, SHAPE(set->views, value_rows(x) / set->views, value_channels(x)));
+    Value x = input(network, clouds_name(set->name, part, level).text);
+    int64_t columns = x->shape.dims[x->shape.rank - 1];
+    return reshape(x, SHAPE(set->views, value_count(x) / columns / set->views, columns));
 }
 
-/* The same as rows of activations. */
-static inline Value view_activations(Graph *graph, const ViewSet *set, const char *part, int level)
+/* The same as [rows, columns]. */
+static inline Value view_rows(Network *network, const ViewSet *set, const char *part, int level)
 {
-    Value x = view_input(graph, set, part, level);
-    return cast(reshape(x, SHAPE(value_rows(x), value_channels(x))), graph->options.precision);
+    Value x = view_input(network, set, part, level);
+    return reshape(x, SHAPE(x->shape.dims[0] * x->shape.dims[1], x->shape.dims[2]));
 }
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
 #include "tasks/contrast/batch.h"
 #include "tasks/contrast/trainer/embeddings.h"
 #include "trainer/calls/contrast.h"

@@ -2,19 +2,14 @@
 #include "tasks/detect/trainer/hourglass.h"
 
 #include "tasks/detect/boxes.h"
-#include "trainer/graph/maps.h"
 
 enum { PYRAMID_LEVELS = 4, PYRAMID_KERNEL = 5 };
 
-/* The keys that other models have too. */
-static const ModelSettings *widths_of(Scope scope)
-{
-    return &graph_settings(scope.graph)->model;
-}
+static const double LEAKY_SLOPE = 0.01;
 
 static const DetectModel *design_of(Scope scope)
 {
-    return &graph_settings(scope.graph)->tasks.detect.model;
+    return &network_settings(scope.network)->tasks.detect.model;
 }
 
 /* One slope for all channels. */
@@ -22,8 +17,7 @@ static Value prelu(Scope layer, Value x)
 {
     layer_begin(layer, "prelu");
     Value slope = parameter(layer, "weight", SHAPE(1), (Init){.kind = INIT_CONSTANT, .scale = 0.25F});
-    Value below = reshape(map(MAP_NEGATIVE_PART, x), SHAPE(1, value_count(x), 1));
-    return layer_end(add(relu(x), reshape(gate(below, slope), x->shape)));
+    return layer_end(binary(ELEMENT_LEAKY_RELU, x, slope));
 }
 
 static Value nonlinear(Scope layer, Value x, Nonlinearity nonlinearity)
@@ -32,15 +26,15 @@ static Value nonlinear(Scope layer, Value x, Nonlinearity nonlinearity)
     case NONLINEARITY_RELU:
         return relu(x);
     case NONLINEARITY_LEAKY_RELU:
-        return map(MAP_LEAKY_RELU, x);
+        return binary_with(ELEMENT_LEAKY_RELU, x, LEAKY_SLOPE);
     case NONLINEARITY_PRELU:
         return prelu(layer, x);
     case NONLINEARITY_MISH:
-        return map(MAP_MISH, x);
+        return unary(ELEMENT_MISH, x);
     case NONLINEARITY_CELU:
-        return map(MAP_CELU, x);
+        return unary(ELEMENT_CELU, x);
     case NONLINEARITY_SIGMOID:
-        return activate(x, ACTIVATION_SIGMOID);
+        return unary(ELEMENT_SIGMOID, x);
     default:
         return x;
     }
@@ -65,14 +59,14 @@ static Value halve(Scope layer, Value x)
         return conv(layer, x, (Conv){.out = (int)value_channels(x), .kernel = 2, .stride = 2, .bias = true});
     /* Each output lies midway between four inputs, so it is their mean. */
     Shape half = x->shape;
-    half.dims[1] /= 2;
+    half.dims[3] /= 2;
     half.dims[2] /= 2;
     return resize(layer, x, half, INTERPOLATE_LINEAR);
 }
 
 static Value stem(Scope part, Value x)
 {
-    const ModelSettings *widths = widths_of(part);
+    const ModelSettings *widths = model_settings(part);
     x = relu(conv_bn(part, "conv", "bn", x,
                      (Conv){.out = (int)widths->stem_width, .kernel = 7, .stride = 2, .bias = true}));
     x = residual(scope(part, "block1"), x, 2 * widths->stem_width, NONLINEARITY_RELU);
@@ -104,13 +98,13 @@ static Value pyramid(Scope part, Value x)
         conv(scope(part, "narrow"), x, (Conv){.out = (width + 1) / 2, .kernel = 1})};
     for (int i = 1; i < PYRAMID_LEVELS; i++)
         levels[i] = max_pool(scope(part, "pool%d", i), levels[i - 1], PYRAMID_KERNEL, 1);
-    return conv(scope(part, "join"), concat(levels, PYRAMID_LEVELS), (Conv){.out = width, .kernel = 1});
+    return conv(scope(part, "join"), concat(levels, PYRAMID_LEVELS, 1), (Conv){.out = width, .kernel = 1});
 }
 
 static Value neck(Scope part, Value x)
 {
     const DetectModel *design = design_of(part);
-    int64_t width = widths_of(part)->width;
+    int64_t width = model_settings(part)->width;
     if (design->spp)
         x = pyramid(scope(part, "spp"), x);
     x = conv_bn(part, "conv", "bn", x, (Conv){.out = (int)width, .kernel = 1, .bias = true});
@@ -119,32 +113,36 @@ static Value neck(Scope part, Value x)
 }
 
 /* Heat starts low, or the few centres would drown in the loss of all the other cells. */
-static Value head(Scope layer, Value x, int classes)
+static Value head(Scope layer, Value x, int channels)
 {
-    Value y = conv(layer, x, (Conv){.out = classes + CELL_BOX_CHANNELS, .kernel = 1, .bias = true});
-    parameter_start(layer, "bias", (Init){INIT_CONSTANT, (float)design_of(layer)->heat_bias}, classes);
+    Value y = conv(layer, x, (Conv){.out = channels, .kernel = 1, .bias = true});
+    parameter_start(layer, "bias", (Init){INIT_CONSTANT, .scale = (float)design_of(layer)->heat_bias},
+                    channels - CELL_BOX_CHANNELS);
     return y;
 }
 
-void hourglass_build(Graph *graph, Value maps[HOURGLASS_MAX_STACKS])
+static void stacks(Scope net, const ModelOrder *order, const void *unused, const Features *none,
+                   DenseMaps *maps)
 {
-    Scope net = scope_root(graph);
+    (void)unused;
+    (void)none;
     const DetectModel *design = design_of(net);
-    int classes = graph->options.context.dataset->class_count;
-    Conv merge = {.out = (int)widths_of(net)->width, .kernel = 1, .bias = true};
+    Conv merge = {.out = (int)model_settings(net)->width, .kernel = 1, .bias = true};
     /* All that follows the classes lies here, so that weights for other classes can be started from. */
     Scope heads = scope(net, "heads");
     scope_mark_head(heads);
 
-    Value x = stem(scope(net, "stem"), input_image(graph));
+    Value x = stem(scope(net, "stem"), order->image);
     for (int i = 0; i < design->stacks; i++) {
         Value features =
             neck(scope(net, "necks.%d", i), hourglass(scope(net, "hourglasses.%d", i), x, design->depth));
-        Value prediction = head(scope(heads, "predict.%d", i), features, classes);
-        maps[i] = cast(prediction, DTYPE_F32);
+        Value prediction = head(scope(heads, "predict.%d", i), features, order->outputs);
+        maps->items[maps->count++] = widen(prediction);
         if (i + 1 < design->stacks) {
             x = add(x, conv(scope(net, "merges.%d", i), features, merge));
             x = add(x, conv(scope(heads, "merge.%d", i), prediction, merge));
         }
     }
 }
+
+const Model hourglass_model = {"hourglass", .maps = stacks, .map_stride = BOXES_STRIDE};

@@ -10,7 +10,6 @@
 #include "base/memory.h"
 #include "tasks/detect/task.h"
 #include "tasks/detect/trainer/hourglass.h"
-#include "trainer/graph/maps.h"
 #include "trainer/outputs/outputs.h"
 
 enum { TERM_HEAT, TERM_OFFSET, TERM_SIZE, TERM_COUNT };
@@ -28,54 +27,50 @@ static double term_weight(const TaskContext *context, int term)
     return (const double[TERM_COUNT]){loss->heat_weight, loss->offset_weight, loss->size_weight}[term];
 }
 
-/* Each sample's terms, fp32 [N, 1], summed over the stacks. */
-static void build_terms(const TaskContext *context, const Value *maps, Value census, Value terms[TERM_COUNT])
+/* Each sample's terms, fp32 [N, 1], summed over the maps. */
+static void build_terms(const TaskContext *context, const DenseMaps *maps, Value census,
+                        Value terms[TERM_COUNT])
 {
     const Settings *settings = context->settings;
-    Graph *graph = maps[0]->graph;
     int classes = context->dataset->class_count;
     CentreParams params = {classes, (int)settings->tasks.detect.loss.focal_alpha,
                            (int)settings->tasks.detect.loss.focal_beta,
                            settings->tasks.detect.model.normalized_boxes};
-    Value means = NULL;
-    for (int stack = 0; stack < settings->tasks.detect.model.stacks; stack++) {
-        Value losses = centre_loss(maps[stack], input(graph, "target"), census, params);
-        Value own = global_mean(scope(scope_root(graph), "loss"), losses);
-        means = means ? add(means, own) : own;
+    Value targets = channels_first(input(network_of(maps->items[0]), "target"));
+    Value sums = NULL;
+    for (int i = 0; i < maps->count; i++) {
+        Value own = sum_from(centre_loss(maps->items[i], targets, census, params), 2, 1);
+        sums = sums ? add(sums, own) : own;
     }
-    int64_t samples = maps[0]->shape.dims[0];
-    int64_t cells = value_rows(maps[0]) / samples;
     const int edges[TERM_COUNT + 1] = {0, classes + CELL_OFFSET_X, classes + CELL_WIDTH,
                                        classes + CELL_BOX_CHANNELS};
     for (int term = 0; term < TERM_COUNT; term++) {
-        Value channels = slice_channels(means, edges[term], edges[term + 1] - edges[term]);
-        terms[term] = reshape(sum_by_sample(channels, (double)cells), SHAPE(samples, 1));
+        Value channels = slice(sums, 1, edges[term], edges[term + 1] - edges[term]);
+        terms[term] = sum_to(channels, SHAPE(value_samples(sums), 1), 1);
     }
 }
 
-static Status build(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch)
+static Status build(Network *network, const TaskContext *context)
 {
-    (void)batch;
-    Value maps[HOURGLASS_MAX_STACKS];
-    hourglass_build(graph, maps);
-    Value all = maps[0];
-    for (int stack = 1; stack < context->settings->tasks.detect.model.stacks; stack++)
-        all = concat((Value[]){all, maps[stack]}, 2);
-    output("maps", all);
+    ModelOrder order = {input_image(network), .outputs = context->dataset->class_count + CELL_BOX_CHANNELS};
+    DenseMaps maps;
+    TRY(model_maps(&order, BOXES_STRIDE, &maps));
+    output("maps", channels_last(concat(maps.items, maps.count, 1)));
     if (context->dataset->unlabelled)
         return STATUS_OK;
 
     /* Validation divides by the count of centres later, when it knows them all. */
     Value terms[TERM_COUNT];
-    build_terms(context, maps, entry == ENTRY_TRAIN ? sum_over_ranks(input(graph, "census")) : NULL, terms);
-    if (entry != ENTRY_TRAIN) {
-        output("terms", concat(terms, TERM_COUNT));
+    Value census = sum_over_ranks(sum_by_channel(input(network, "census")));
+    build_terms(context, &maps, network_trains(network) ? census : NULL, terms);
+    if (!network_trains(network)) {
+        output("terms", concat(terms, TERM_COUNT, 1));
         return STATUS_OK;
     }
     Value loss = NULL;
     for (int term = 0; term < TERM_COUNT; term++) {
         meter(TERMS[term].meter, terms[term]);
-        Value weighted = affine(terms[term], term_weight(context, term), 0);
+        Value weighted = scaled(terms[term], term_weight(context, term));
         loss = loss ? add(loss, weighted) : weighted;
     }
     minimize(loss);
@@ -239,6 +234,7 @@ const Task detect_task = {
     .best_tag = "val/map50",
     .meters = {"loss", "heat_loss", "offset_loss", "size_loss"},
     .build = build,
+    .models = (const Model *const[]){&hourglass_model, NULL},
     .record = record,
     .score = score,
     .score_trivial = score_trivial,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
 #include "tasks/detect/trainer/detect.h"
 
 /* VOC's corners name pixels, so a side is one longer than their distance. */

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
 #include "tasks/multilabel/task.h"
 #include "tasks/multilabel/trainer/grades.h"
 #include "trainer/calls/loss_maths.h"
@@ -20,15 +20,15 @@ static LossParams two_way_params(const TaskContext *context)
                         .negative_temperature = (float)loss->negative_temperature};
 }
 
-static Status build(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch)
+static Status build(Network *network, const TaskContext *context)
 {
-    (void)batch;
+    ModelOrder order = {input_image(network), .outputs = context->dataset->class_count};
     Value logits = NULL;
-    TRY(model_build(graph, &logits));
+    TRY(model_logits(&order, &logits));
     output("logits", logits);
-    if (entry != ENTRY_TRAIN)
+    if (!network_trains(network))
         return STATUS_OK;
-    Value targets = input(graph, "target");
+    Value targets = input(network, "target");
     if (settings_loss_is(context->settings, "bce")) {
         minimize(binary_cross_entropy(logits, targets));
     } else {

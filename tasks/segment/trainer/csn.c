@@ -3,35 +3,28 @@
  * back up. The encoder's parameters are named as in torchvision's video ResNets. */
 #include "tasks/segment/trainer/csn.h"
 
-#include "base/memory.h"
 #include "trainer/calls/window.h"
 
-enum { STAGES = 4, EXPANSION = 4, WIDE_KERNEL = 7 };
+enum { STAGES = 4, EXPANSION = 4, WIDE_KERNEL = 7, STEM_LEVEL = 2 };
 
 typedef struct {
-    const char *name;
     int blocks[STAGES];
     int stem_width;
     int width; /* within the blocks of the first stage */
     int decoder_width;
 } Design;
 
-static Design design_for(const Settings *settings)
+/* A model without a published design takes its sizes from the settings. */
+static Design design_for(Scope net, const Design *published)
 {
-    static const Design published[] = {
-        {"csn50", {3, 4, 6, 3}, 64, 64, 256},
-        {"csn152", {3, 8, 36, 3}, 64, 64, 256},
-    };
-    const ModelSettings *model = &settings->model;
-    for (size_t i = 0; i < COUNT_OF(published); i++)
-        if (strcmp(published[i].name, model->arch) == 0)
-            return published[i];
+    if (published)
+        return *published;
+    const ModelSettings *model = model_settings(net);
     int blocks = (int)model->blocks;
-    return (Design){model->arch,
-                    {blocks, blocks, blocks, blocks},
+    return (Design){{blocks, blocks, blocks, blocks},
                     (int)model->stem_width,
                     (int)model->width,
-                    (int)settings->tasks.segment.model.decoder_width};
+                    (int)network_settings(net.network)->tasks.segment.model.decoder_width};
 }
 
 /* ---- The encoder ---- */
@@ -61,14 +54,17 @@ static Value separated_block(Scope block, Value x, int width, int stride, bool f
 }
 
 /* Each stage after the first halves time and space, and doubles the width. */
-static void encode(Scope net, Value x, const Design *design, Value features[STAGES])
+static void encode(Scope root, const ModelOrder *order, const void *published, Features *features)
 {
+    Design design = design_for(root, published);
+    Scope net = scope(root, "encoder");
+    Value x = stem(net, order->image, order->hint, design.stem_width);
     net.he_filters = true;
     for (int stage = 0; stage < STAGES; stage++) {
-        for (int i = 0; i < design->blocks[stage]; i++)
-            x = separated_block(scope(net, "layer%d.%d", stage + 1, i), x, design->width << stage,
+        for (int i = 0; i < design.blocks[stage]; i++)
+            x = separated_block(scope(net, "layer%d.%d", stage + 1, i), x, design.width << stage,
                                 stage > 0 && i == 0 ? 2 : 1, i == 0);
-        features[stage] = x;
+        features->levels[STEM_LEVEL + stage] = x;
     }
 }
 
@@ -104,21 +100,22 @@ static Value refine(Scope block, Value feature, Value coarse)
     return residual(scope(block, "merge"), add(fine, coarse));
 }
 
-static Value decode(Scope net, const Value features[STAGES], int width)
+static void decode(Scope root, const ModelOrder *order, const void *published, const Features *features,
+                   DenseMaps *maps)
 {
-    Value x =
-        residual(scope(net, "top"), global_convolution(scope(net, "context"), features[STAGES - 1], width));
+    const Value *stages = features->levels + STEM_LEVEL;
+    Scope net = scope(root, "decoder");
+    Value x = global_convolution(scope(net, "context"), stages[STAGES - 1],
+                                 design_for(root, published).decoder_width);
+    x = residual(scope(net, "top"), x);
     for (int stage = STAGES - 2; stage >= 0; stage--)
-        x = refine(scope(net, "refine%d", stage + 1), features[stage], x);
-    return cube(net, "predict", relu(x), 1);
+        x = refine(scope(net, "refine%d", stage + 1), stages[stage], x);
+    x = widen(cube(net, "predict", relu(x), order->outputs));
+    maps->items[maps->count++] = resize(scope(root, "enlarge"), x, order->image->shape, INTERPOLATE_LINEAR);
 }
 
-Value csn_segmenter(Scope net, Value clip, Value guidance, const Settings *settings)
-{
-    Design design = design_for(settings);
-    Scope encoder = scope(net, "encoder");
-    Value features[STAGES];
-    encode(encoder, stem(encoder, clip, guidance, design.stem_width), &design, features);
-    Value logits = cast(decode(scope(net, "decoder"), features, design.decoder_width), DTYPE_F32);
-    return resize(scope(net, "enlarge"), logits, clip->shape, INTERPOLATE_LINEAR);
-}
+#define CSN(name, design) const Model name##_model = {#name, design, encode, .maps = decode, .map_stride = 1}
+
+CSN(csn50, (&(const Design){{3, 4, 6, 3}, 64, 64, 256}));
+CSN(csn152, (&(const Design){{3, 8, 36, 3}, 64, 64, 256}));
+CSN(csn_small, NULL);

@@ -1,10 +1,10 @@
-/* The network of the segment task. */
+/* The models of the segment task. */
 #ifndef TASKS_SEGMENT_TRAINER_CSN_H
 #define TASKS_SEGMENT_TRAINER_CSN_H
 
-#include "trainer/graph/layers.h"
+#include "trainer/models/models.h"
 
-/* From clips [N, T, H, W, 3], and guidance masks [N, T, H, W, 1] or NULL, to fp32 logits [N, T, H, W, 1]. */
-Value csn_segmenter(Scope net, Value clip, Value guidance, const Settings *settings);
+/* They take clips [N, 3, T, H, W], and guidance masks as the hint. Their map has a value for each pixel. */
+extern const Model csn50_model, csn152_model, csn_small_model;
 
 #endif

@@ -18,29 +18,34 @@ static bool is_guided(const TaskContext *context)
 }
 
 /* A validation batch's size is known only when it comes. This stands in for it while memory is planned. */
-static Value stand_in(Graph *graph, int channels)
+static Value stand_in(Network *network, int channels)
 {
-    const DataSettings *data = &graph_settings(graph)->data;
-    int64_t frames = graph_settings(graph)->tasks.segment.data.frames;
-    return value_new(graph, graph->options.precision,
-                     SHAPE(1, frames, clip_padded(data->size[0]), clip_padded(data->size[1]), channels));
+    const DataSettings *data = &network_settings(network)->data;
+    int64_t frames = network_settings(network)->tasks.segment.data.frames;
+    return narrow(filled(
+        network, SHAPE(1, channels, frames, clip_padded(data->size[0]), clip_padded(data->size[1])), 0));
 }
 
-static Status build(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch)
+static Status build(Network *network, const TaskContext *context)
 {
-    bool real = batch_find(batch, "image") != NULL;
-    Value clip = real ? input_image(graph) : stand_in(graph, RGB);
-    Value guidance = NULL;
+    bool real = batch_find(&network->batch, "image") != NULL;
+    ModelOrder order = {real ? input_image(network) : stand_in(network, RGB), .outputs = 1};
     if (is_guided(context))
-        guidance = real ? input_unit_range(graph, "guidance", graph->options.precision) : stand_in(graph, 1);
-    Value logits = csn_segmenter(scope_root(graph), clip, guidance, context->settings);
+        order.hint = real ? input_unit_range(network, "guidance", true) : stand_in(network, 1);
+    DenseMaps maps;
+    TRY(model_maps(&order, 1, &maps));
+    Value logits = channels_last(maps.items[maps.count - 1]);
     output("logits", logits);
-    if (entry == ENTRY_TRAIN) {
-        Value overlap = NULL;
-        minimize(mask_loss(logits, input(graph, "truth"), context->settings->tasks.segment.loss.hardest,
-                           &overlap));
-        meter("j", overlap);
-    }
+    if (!network_trains(network))
+        return STATUS_OK;
+
+    const int64_t *dims = logits->shape.dims;
+    Shape by_frame = SHAPE(dims[0], dims[1], dims[2] * dims[3]);
+    Value truth = reshape(input(network, "truth"), by_frame);
+    Value overlap = NULL;
+    minimize(
+        mask_loss(reshape(logits, by_frame), truth, context->settings->tasks.segment.loss.hardest, &overlap));
+    meter("j", overlap);
     return STATUS_OK;
 }
 
@@ -197,6 +202,7 @@ const Task segment_task = {
     .best_tag = "val/j",
     .meters = {"loss", "j"},
     .build = build,
+    .models = (const Model *const[]){&csn50_model, &csn152_model, &csn_small_model, NULL},
     .custom_inference = {viewer_open, view_clip, viewer_close},
     .record = record,
     .score = video_scores_add,

@@ -222,6 +222,8 @@ static void plan_three_dimensions(void)
     }
 }
 
+extern const Case product_cases[];
+
 static void plan_selftest(void)
 {
     for (const Case *source = product_cases; source->kind != CALL_MATMUL; source++) {

@@ -3,7 +3,7 @@
 
 #include "base/random.h"
 #include "trainer/calls/calls.h"
-#include "trainer/graph/arena.h"
+#include "trainer/compiler/arena.h"
 
 enum { TRIALS = 400, MOST_BLOCKS = 80, TIMES = 50 };
 

@@ -1,4 +1,5 @@
-/* The learner on the CPU: what it refuses, what a bad step leaves, its plans, and gradients of odd graphs. */
+/* The learner on the CPU: what it refuses, what a bad step leaves, its plans, and gradients of odd networks.
+ */
 #include "tests/support/expect.h"
 
 #include <stdio.h>
@@ -6,8 +7,8 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "trainer/graph/layers.h"
 #include "trainer/learner.h"
+#include "trainer/models/layers.h"
 
 #define SMALL "model.arch = 'resnet_small'\nmodel.width = 4\ndata.size = 8\n"
 
@@ -249,28 +250,30 @@ static void more_shapes_than_the_cache_holds_disturb_nothing(void **state)
 }
 
 /* Smooth, so that differences can check it: a shared layer, biases, fused and lone activations, a value with
- * four readers, a derived weight, a 3D convolution, a stopped gradient and a parameter that has none. */
-static Status build_odd(Graph *graph, const TaskContext *context, Entry entry, const Batch *batch)
+ * four readers, a derived weight, a slice of a parameter, a 3D convolution, a stopped gradient and a
+ * parameter that has none. */
+static Status build_odd(Network *network, const TaskContext *context)
 {
     (void)context;
-    Scope net = scope_root(graph);
+    Scope net = scope_root(network);
     Conv same = {.out = 4, .kernel = 3, .bias = true};
-    Value x = activate(conv(scope(net, "stem"), input_image(graph), same), ACTIVATION_SIGMOID);
-    Value y = activate(add(conv(scope(net, "shared"), x, same), x), ACTIVATION_SIGMOID);
-    y = activate(add(conv_bn(net, "shared", "norm", y, same), x), ACTIVATION_SILU);
-    y = activate(add(batch_norm(scope(net, "norm"), y), add(x, x)), ACTIVATION_SIGMOID);
-    y = conv(scope(net, "volume"), reshape(y, SHAPE(batch->samples, 4, 4, 4, 4)), same);
+    Value x = unary(ELEMENT_SIGMOID, conv(scope(net, "stem"), input_image(network), same));
+    Value y = unary(ELEMENT_SIGMOID, add(conv(scope(net, "shared"), x, same), x));
+    y = unary(ELEMENT_SILU, add(conv_bn(net, "shared", "norm", y, same), x));
+    y = batch_norm(scope(net, "norm"), y);
+    y = unary(ELEMENT_SIGMOID, add(y, add(x, x)));
+    y = conv(scope(net, "volume"), reshape(y, SHAPE(value_samples(y), 4, 4, 4, 4)), same);
 
-    Value gains = parameter(scope(net, "gate"), "weight", SHAPE(1, 4), (Init){INIT_NORMAL, 1});
-    Value all = gate(reshape(y, SHAPE(1, value_rows(y), 4)), activate(add(gains, gains), ACTIVATION_SIGMOID));
-    Value features = global_mean(scope(net, "pool"), reshape(all, y->shape));
-    Value logits = linear(scope(net, "fc"), features, (Linear){.out = CLASSES});
-    Value aside = conv(scope(net, "stopped"), input_image(graph), (Conv){.out = CLASSES, .kernel = 1});
+    Value gains =
+        slice(parameter(scope(net, "gate"), "weight", SHAPE(9), (Init){INIT_NORMAL, .scale = 1}), 0, 3, 4);
+    y = mul(y, along_axis(unary(ELEMENT_SIGMOID, add(gains, gains)), 1, y->shape.rank));
+    Value logits = linear(scope(net, "fc"), global_mean(scope(net, "pool"), y), (Linear){.out = CLASSES});
+    Value aside = conv(scope(net, "stopped"), input_image(network), (Conv){.out = CLASSES, .kernel = 1});
     logits = add(logits, stop_gradient(global_mean(scope(net, "pool"), aside)));
     output("logits", logits);
     Value hits = NULL;
-    if (entry == ENTRY_TRAIN)
-        minimize(cross_entropy(logits, input(graph, "label"), (LossParams){0}, &hits));
+    if (network_trains(network))
+        minimize(cross_entropy(logits, input(network, "label"), (LossParams){0}, &hits));
     return STATUS_OK;
 }
 
@@ -296,7 +299,7 @@ static void check_gradient(const StateTensor *tensor, const float *gradient)
     assert_float_equal((losses[0] - losses[1]) / (2 * nudge), length, (0.01 * length + 1e-5));
 }
 
-static void gradients_of_an_odd_graph_match_differences(void **state)
+static void gradients_of_an_odd_network_match_differences(void **state)
 {
     (void)state;
     static const Task odd = {.meters = {"loss"}, .build = build_odd};
@@ -326,7 +329,7 @@ int main(void)
         TEST(a_step_that_is_not_finite_changes_nothing_and_is_traced),
         TEST(steady_steps_allocate_and_wait_for_nothing),
         TEST(more_shapes_than_the_cache_holds_disturb_nothing),
-        TEST(gradients_of_an_odd_graph_match_differences),
+        TEST(gradients_of_an_odd_network_match_differences),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,7 +5,7 @@
 
 #include <jpeglib.h>
 
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
 #include "tasks/compress/trainer/codec/photo.h"
 
 enum { LEAST_QUALITY = 1, MOST_QUALITY = 100 };

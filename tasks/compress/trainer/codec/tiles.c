@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
-#include "ipc/stage.h"
+#include "ipc/stage/beat.h"
 
 /* Tiles come in multiples of this, so that images of nearly one size share a plan. */
 enum { SIDE_STEP = 4 };

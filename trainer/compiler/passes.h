@@ -1,0 +1,44 @@
+/* The compiler's passes, in their order. Each has a file of its name. */
+#ifndef TRAINER_COMPILER_PASSES_H
+#define TRAINER_COMPILER_PASSES_H
+
+#include "trainer/compiler/compile.h"
+
+/* These find the network pruned and its readers counted. */
+typedef void NetworkPass(Network *network, const CompileOptions *options);
+
+/* Gives each value the type that it has at the run's precision. */
+NetworkPass pass_precision;
+
+/* For training: appends the backward pass. */
+NetworkPass pass_differentiate;
+
+/* For inference: merges norm layers into the weights of the convolution before them. */
+NetworkPass pass_fold;
+
+/* Merges additions and activations, and their gradients, into the convolutions and norm layers beside them.
+ */
+NetworkPass pass_patterns;
+
+/* Gives each value its strides, and each node its plain instructions. */
+Program *pass_layout(const Network *network, const CompileOptions *options);
+
+/* These find the uses of buffers counted. */
+typedef void ProgramPass(Program *program, const CompileOptions *options);
+
+/* For inference: moves what does not depend on the batch into PROGRAM_PREPARE. */
+ProgramPass pass_hoist;
+
+/* Has calls write their results where those would only be copied to, such as among the gradients. */
+ProgramPass pass_direct;
+
+/* Merges expressions, so that elements cross the memory bus fewer times. */
+ProgramPass pass_fuse;
+
+/* Sums the gradients over the ranks in the background, a bucket at a time. */
+ProgramPass pass_buckets;
+
+/* Gives every buffer in the arena its offset, and sets `arena_bytes`. */
+ProgramPass pass_memory;
+
+#endif

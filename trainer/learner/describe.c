@@ -1,0 +1,44 @@
+/* What `launch check` shows of the first plan: its layers, and its listing after any pass. */
+#include "base/text.h"
+#include "trainer/learner/private.h"
+
+static void describe_layer(Text *table, const Layer *layer, int name_width)
+{
+    Text shape = {0};
+    for (int axis = 0; axis < layer->output.rank; axis++)
+        text_add(&shape, "%s%lld", axis ? " x " : "", (long long)layer->output.dims[axis]);
+    text_add(table, "%-*s  %-28s  %-22s", name_width, layer->name, layer->kind,
+             shape.length ? shape.data : "");
+    if (layer->parameters)
+        text_add(table, "  %10s", text_count(layer->parameters).text);
+    while (table->data[table->length - 1] == ' ')
+        text_truncate(table, table->length - 1);
+    text_add(table, "\n");
+    text_free(&shape);
+}
+
+char *learner_describe(const Learner *learner)
+{
+    const Layers *layers = &learner->plans[ROUTINE_COUNT].program->layers;
+    int name_width = 0;
+    for (size_t i = 1; i < layers->count; i++)
+        if ((int)strlen(layers->items[i].name) > name_width)
+            name_width = (int)strlen(layers->items[i].name);
+    Text table = {0};
+    text_add(&table, "%-*s  %-28s  %-22s  %10s\n", name_width, "layer", "kind", "output", "parameters");
+    for (size_t i = 1; i < layers->count; i++)
+        if (!layers->items[i].averaged)
+            describe_layer(&table, &layers->items[i], name_width);
+    return text_take(&table);
+}
+
+Status learner_list(const Learner *learner, const char *pass, Text *listing)
+{
+    CompileOptions options = learner->options;
+    options.listed = pass;
+    options.listing = listing;
+    Program *program = NULL;
+    TRY(variant_compile(learner, &learner->plans[ROUTINE_COUNT].variant, options, &program));
+    program_destroy(program);
+    return STATUS_OK;
+}

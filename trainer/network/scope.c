@@ -1,0 +1,140 @@
+/* Scopes, layers, and the variables that are named after them. */
+#include "trainer/network/scope.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "base/memory.h"
+#include "trainer/operations/operations.h"
+
+/* So that the name of a parameter's place in the optimizer fits too. */
+enum { LONGEST_NAME = STATE_NAME_BYTES - sizeof "optimizer.exp_avg_sq." };
+
+Scope scope_root(Network *network)
+{
+    return (Scope){.network = network, .norm_epsilon = 1e-5F, .norm_momentum = 0.1F};
+}
+
+Scope scope_averaged(Network *network, double momentum)
+{
+    Scope root = scope_root(network);
+    root.averaged = true;
+    network->source.variables->average_momentum = (float)momentum;
+    return root;
+}
+
+Scope scope(Scope parent, const char *format, ...)
+{
+    Scope child = parent;
+    size_t length = strlen(child.name);
+    if (length > 0)
+        child.name[length++] = '.';
+    va_list arguments;
+    va_start(arguments, format);
+    length += (size_t)vsnprintf(child.name + length, sizeof child.name - length, format, arguments);
+    va_end(arguments);
+    if (length <= LONGEST_NAME)
+        return child;
+    network_fail(parent.network, STATUS_BAD_INPUT, "the name that starts as %s has more than %d bytes",
+                 child.name, LONGEST_NAME);
+    return parent;
+}
+
+void scope_mark_head(Scope head)
+{
+    memcpy(head.network->source.variables->head, head.name, sizeof head.name);
+}
+
+uint32_t scope_salt(Scope layer)
+{
+    return XXH32(layer.name, strlen(layer.name), 0);
+}
+
+static Layer *latest_layer(const Network *network)
+{
+    return &network->layers.items[network->layer];
+}
+
+void layer_begin(Scope layer, const char *kind_format, ...)
+{
+    Layers *layers = &layer.network->layers;
+    layer.network->layer = layers->count++;
+    layers->items = memory_grow(layers->items, &layers->capacity, layers->count, sizeof(Layer));
+    Layer *row = latest_layer(layer.network);
+    *row = (Layer){0};
+    memcpy(row->name, layer.name, sizeof row->name);
+    row->averaged = layer.averaged;
+    va_list arguments;
+    va_start(arguments, kind_format);
+    vsnprintf(row->kind, sizeof row->kind, kind_format, arguments);
+    va_end(arguments);
+}
+
+Value layer_end(Value y)
+{
+    latest_layer(network_of(y))->output = y->shape;
+    return y;
+}
+
+static const char *prefix_of(Scope layer, Role role)
+{
+    if (role == ROLE_QUEUE)
+        return VARIABLES_QUEUE_PREFIX;
+    return layer.averaged && role != ROLE_TRAINED ? VARIABLES_AVERAGE_PREFIX : CHECKPOINT_MODEL_PREFIX;
+}
+
+static const Variable *declare(Scope layer, const char *name, Variable wanted)
+{
+    Variables *variables = layer.network->source.variables;
+    StateTensor *tensor = &wanted.tensor;
+    snprintf(tensor->name, sizeof tensor->name, "%s%.*s", prefix_of(layer, wanted.role), LONGEST_NAME,
+             scope(layer, "%s", name).name);
+    const Variable *found = variables_find(variables, tensor->name);
+    if (!found)
+        found = variables_declare(variables, &wanted);
+    if (!shape_equal(found->tensor.shape, tensor->shape))
+        network_fail(layer.network, STATUS_BAD_INPUT, "%s cannot take inputs of more than one size",
+                     layer.name);
+    return found;
+}
+
+Value parameter(Scope layer, const char *name, Shape shape, Init init)
+{
+    StateTensor tensor = {.type = DTYPE_F32, .shape = shape, .channels_last = shape.rank > 2};
+    const Variable *own =
+        declare(layer, name, (Variable){.tensor = tensor, .role = ROLE_TRAINED, .init = init});
+    if (layer.averaged)
+        own = declare(layer, name, (Variable){.tensor = tensor, .role = ROLE_AVERAGE, .followed = own});
+    else
+        latest_layer(layer.network)->parameters += shape_count(shape);
+    return variable_value(layer.network, own);
+}
+
+void parameter_start(Scope layer, const char *name, Init init, int64_t count)
+{
+    Variables *variables = layer.network->source.variables;
+    char whole[sizeof CHECKPOINT_MODEL_PREFIX + STATE_NAME_BYTES];
+    snprintf(whole, sizeof whole, CHECKPOINT_MODEL_PREFIX "%s", scope(layer, "%s", name).name);
+    Variable *found = variables->items[variables_find(variables, whole)->index];
+    found->init = init;
+    found->init_count = count;
+}
+
+Value buffer(Scope layer, const char *name, DType type, Shape shape, Init init)
+{
+    Role role = type == DTYPE_F32 ? ROLE_BUFFER : ROLE_BUFFER_COUNT;
+    Variable wanted = {.tensor = {.type = type, .shape = shape}, .role = role, .init = init};
+    return variable_value(layer.network, declare(layer, name, wanted));
+}
+
+Value queue(Network *network, const char *name, int64_t length, Value arrivals)
+{
+    Variable wanted = {.tensor = {.type = DTYPE_F32, .shape = SHAPE(length, value_channels(arrivals))},
+                       .role = ROLE_QUEUE,
+                       .init = {.kind = INIT_DIRECTION, .scale = 1},
+                       .arrivals = value_samples(arrivals)};
+    const Variable *rows = declare(scope_root(network), name, wanted);
+    deposit(rows, arrivals);
+    return variable_value(network, rows);
+}

@@ -1,0 +1,49 @@
+/* The names in a network. Parameters are named as in PyTorch, after the scope of their layer; layers that are
+ * given the same scope share them. */
+#ifndef TRAINER_NETWORK_SCOPE_H
+#define TRAINER_NETWORK_SCOPE_H
+
+#include "trainer/network/network.h"
+
+/* A place in PyTorch's tree of modules, with the conventions that hold from there down. */
+typedef struct {
+    Network *network;
+    char name[STATE_NAME_BYTES];
+    /* Filters start as N(0, 2 / fan-out) and their biases as 0, not both as U(+-1 / sqrt(fan-in)). */
+    bool he_filters;
+    float norm_epsilon;
+    float norm_momentum;
+    bool averaged; /* layers use the moving average of their parameters, and have buffers of their own */
+} Scope;
+
+Scope scope_root(Network *network);
+/* The root of a copy of the network that is not trained. Each step moves it 1 - momentum of the way to the
+ * trained one. */
+Scope scope_averaged(Network *network, double momentum);
+Scope scope(Scope parent, const char *format, ...) PRINTF_LIKE(2);
+
+/* Marks the scope as the one whose size follows the classes, so that pretrained weights need not fit it. */
+void scope_mark_head(Scope head);
+
+/* Sets the random draws of one layer apart from those of the others. */
+uint32_t scope_salt(Scope layer);
+
+/* Later nodes and parameters belong to this layer, in tables, errors and diagnoses. */
+void layer_begin(Scope layer, const char *kind_format, ...) PRINTF_LIKE(2);
+
+/* Notes the layer's output, and yields it. */
+Value layer_end(Value y);
+
+Value parameter(Scope layer, const char *name, Shape shape, Init init);
+
+/* Has the first `count` elements of a layer's parameter start otherwise, and the rest as 0. */
+void parameter_start(Scope layer, const char *name, Init init, int64_t count);
+
+/* State that the forward pass updates: fp32, or i64 from 0. */
+Value buffer(Scope layer, const char *name, DType type, Shape shape, Init init);
+
+/* In training: fp32 [length, width], starting as random unit rows. The step's `arrivals`, which each
+ * micro-batch adds to, replace the oldest rows once the weights have been updated. */
+Value queue(Network *network, const char *name, int64_t length, Value arrivals);
+
+#endif

@@ -1,0 +1,193 @@
+/* Declares a network's variables, decides which are trained and how, and lays them out. */
+#include "trainer/network/variables.h"
+
+#include <assert.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+/* So that parameters are aligned in a 16-bit copy of their whole section too. */
+enum { VARIABLE_ALIGNMENT = 2 * TENSOR_ALIGNMENT };
+
+static const char *const slot_names[][VARIABLES_MAX_SLOTS] = {
+    [OPTIMIZER_SGD] = {"momentum"},
+    [OPTIMIZER_ADAM] = {"exp_avg", "exp_avg_sq"},
+    [OPTIMIZER_ADAMW] = {"exp_avg", "exp_avg_sq"},
+};
+
+const Variable *variables_find(const Variables *variables, const char *name)
+{
+    for (size_t i = 0; i < variables->count; i++)
+        if (strcmp(variables->items[i]->tensor.name, name) == 0)
+            return variables->items[i];
+    return NULL;
+}
+
+const Variable *variables_declare(Variables *variables, const Variable *variable)
+{
+    assert(!variables->arranged);
+    Variable *declared = memory_new(1, sizeof *declared);
+    *declared = *variable;
+    if (variable->role == ROLE_QUEUE) {
+        declared->arrivals_offset = variables->arrivals_bytes;
+        size_t floats = (size_t)(variable->arrivals * variable->tensor.shape.dims[1]);
+        variables->arrivals_bytes += round_up(floats * sizeof(float), TENSOR_ALIGNMENT);
+    }
+    declared->index = variables->count++;
+    variables->items =
+        memory_grow(variables->items, &variables->capacity, variables->count, sizeof(Variable *));
+    variables->items[declared->index] = declared;
+    return declared;
+}
+
+static const char *pytorch_name(const Variable *variable)
+{
+    return variable->tensor.name + strlen(CHECKPOINT_MODEL_PREFIX);
+}
+
+static bool matches(const char *pattern, const Variable *variable)
+{
+    return variable_is_parameter(variable) && fnmatch(pattern, pytorch_name(variable), 0) == 0;
+}
+
+static bool matches_any(const NameList *patterns, const Variable *variable)
+{
+    for (int i = 0; i < patterns->count; i++)
+        if (matches(patterns->items[i], variable))
+            return true;
+    return false;
+}
+
+/* The name of the first parameter from `start` on that matches, going by `step`; NULL if there is none. */
+static const char *first_match(const Variables *variables, const char *pattern, size_t start, int step)
+{
+    for (size_t i = start; i < variables->count; i += (size_t)step)
+        if (matches(pattern, variables->items[i]))
+            return pytorch_name(variables->items[i]);
+    return NULL;
+}
+
+static Status check_patterns(const Variables *variables, const char *key, const NameList *patterns)
+{
+    size_t last = variables->count - 1;
+    for (int i = 0; i < patterns->count; i++)
+        if (!first_match(variables, patterns->items[i], 0, 1))
+            return FAIL(STATUS_BAD_INPUT,
+                        "%s: \"%s\" matches no parameter; they have names such as \"%s\", \"%s\" and \"%s\", "
+                        "and * stands for any text",
+                        key, patterns->items[i], first_match(variables, "*", 0, 1),
+                        first_match(variables, "*", last / 2, -1), first_match(variables, "*", last, -1));
+    return STATUS_OK;
+}
+
+static int group_of(const OptimizerSettings *optimizer, const Variable *variable)
+{
+    for (int i = 0; i < optimizer->group_count; i++)
+        if (matches_any(&optimizer->groups[i].match, variable))
+            return 1 + i;
+    return 0;
+}
+
+static void declare_slot(Variables *variables, const char *slot)
+{
+    size_t count = variables->count;
+    for (size_t i = 0; i < count; i++) {
+        const Variable *parameter = variables->items[i];
+        if (parameter->role != ROLE_TRAINED)
+            continue;
+        Variable twin = {.tensor = parameter->tensor, .role = ROLE_OPTIMIZER, .init = {INIT_CONSTANT, 0}};
+        if (snprintf(twin.tensor.name, STATE_NAME_BYTES, "optimizer.%s.%s", slot, pytorch_name(parameter)) >=
+            STATE_NAME_BYTES)
+            assert(!"a parameter's name is too long");
+        variables_declare(variables, &twin);
+    }
+    variables->slot_count++;
+}
+
+static const Variable *declare_scalar(Variables *variables, const char *name, Role role, float value)
+{
+    Variable scalar = {.role = role, .init = {INIT_CONSTANT, value}};
+    scalar.tensor.type = role == ROLE_COUNTER ? DTYPE_I64 : DTYPE_F32;
+    snprintf(scalar.tensor.name, STATE_NAME_BYTES, "state.%s", name);
+    return variables_declare(variables, &scalar);
+}
+
+Status variables_prepare_training(Variables *variables, const Settings *settings, float loss_scale)
+{
+    const OptimizerSettings *optimizer = &settings->optimizer;
+    TRY(check_patterns(variables, "model.freeze", &settings->model.freeze));
+    for (int i = 0; i < optimizer->group_count; i++)
+        TRY(check_patterns(variables, "optimizer.group", &optimizer->groups[i].match));
+
+    bool any_trained = false;
+    for (size_t i = 0; i < variables->count; i++) {
+        Variable *variable = variables->items[i];
+        if (matches_any(&settings->model.freeze, variable))
+            variable->role = ROLE_FROZEN;
+        variable->group = group_of(optimizer, variable);
+        any_trained |= variable->role == ROLE_TRAINED;
+    }
+    if (!any_trained)
+        return FAIL(STATUS_BAD_INPUT, "model.freeze: every parameter matches; leave some to be trained");
+
+    for (int i = 0; i < VARIABLES_MAX_SLOTS && slot_names[optimizer->kind][i]; i++)
+        declare_slot(variables, slot_names[optimizer->kind][i]);
+    variables->loss_scale = declare_scalar(variables, "loss_scale", ROLE_OPTIMIZER, loss_scale);
+    variables->updates = declare_scalar(variables, "updates", ROLE_COUNTER, 0);
+    variables->streak = declare_scalar(variables, "loss_scale_streak", ROLE_COUNTER, 0);
+    return STATUS_OK;
+}
+
+/* Each lies as far from its parameter as the section's start, so that one operation moves them all. Returns
+ * the section's size. */
+static size_t arrange_averages(Variables *variables)
+{
+    size_t parameter_bytes = variables->sections[ROLE_AVERAGE];
+    size_t bytes = 0;
+    for (size_t i = 0; i < variables->count; i++) {
+        Variable *variable = variables->items[i];
+        if (variable->role == ROLE_AVERAGE) {
+            variable->tensor.offset = parameter_bytes + variable->followed->tensor.offset;
+            bytes = parameter_bytes;
+        }
+    }
+    return bytes;
+}
+
+void variables_start_averages(const Variables *variables, void *block)
+{
+    memcpy((char *)block + variables->sections[ROLE_AVERAGE], block,
+           variables_section_bytes(variables, ROLE_AVERAGE, ROLE_AVERAGE));
+}
+
+void variables_arrange(Variables *variables)
+{
+    size_t end = 0;
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        variables->sections[role] = end;
+        if (role == ROLE_AVERAGE) {
+            end += arrange_averages(variables);
+            continue;
+        }
+        for (size_t i = 0; i < variables->count; i++) {
+            StateTensor *tensor = &variables->items[i]->tensor;
+            if (variables->items[i]->role != role)
+                continue;
+            tensor->offset = end;
+            end +=
+                round_up((size_t)shape_count(tensor->shape) * dtype_bytes(tensor->type), VARIABLE_ALIGNMENT);
+        }
+    }
+    variables->sections[ROLE_COUNT] = end;
+    variables->arranged = true;
+}
+
+void variables_free(Variables *variables)
+{
+    for (size_t i = 0; i < variables->count; i++)
+        free(variables->items[i]);
+    free(variables->items);
+    *variables = (Variables){0};
+}

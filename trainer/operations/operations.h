@@ -1,0 +1,193 @@
+/* The operations that every task can use, with PyTorch's meanings. Each function adds a node to the network
+ * of its first value. The file named in a heading has the rows (network/operation.h).
+ *
+ * C does not fix the order in which arguments are evaluated, so give a call at most one that adds nodes. */
+#ifndef TRAINER_OPERATIONS_OPERATIONS_H
+#define TRAINER_OPERATIONS_OPERATIONS_H
+
+#include "trainer/network/operation.h"
+
+/* ---- sources.c: where values come from ---- */
+
+/* One of the batch's device tensors; NULL if it has none of that name. */
+Value input(Network *network, const char *name);
+
+/* Each variable has one value in a network. */
+Value variable_value(Network *network, const Variable *variable);
+
+/* In fp32, with all elements alike. They take no memory unless a call needs them. */
+Value number(Network *network, double value);
+Value filled(Network *network, Shape shape, double value);
+/* The same in i32. */
+Value filled_integers(Network *network, Shape shape, int value);
+
+/* Draws from [0, 1) of shape [N, ...], which depend on the sample's key, the salt and their place alone. */
+Value uniform(Network *network, Shape shape, uint32_t salt);
+
+/* (x / 255 + shift - mean) / std of u8 [N, C, ...], in fp32 or narrowed. `shift` [N, C] may be NULL. */
+Value normalize_bytes(Value x, Value shift, NormalizeParams params, bool narrows);
+
+/* ---- sinks.c: where they go ---- */
+
+/* Hands the value to the host, row-major and in fp32. `name` must outlive the program. */
+void output(const char *name, Value x);
+
+/* Reports the mean of x's elements as one of the task's meters. Means are weighted by samples over ranks and
+ * micro-batches. */
+void meter(const char *name, Value x);
+
+/* The same for the loss. */
+void minimize(Value x);
+
+/* Leaves a parameter's gradient, or a queue's arrivals, for the update. Micro-batches add theirs up. */
+void deposit(const Variable *variable, Value x);
+
+/* ---- elements.c: any row of calls/elements.h. Operands broadcast, and the narrowest type wins. ---- */
+
+Value unary(Element element, Value a);
+Value binary(Element element, Value a, Value b);
+Value binary_with(Element element, Value a, double b);
+
+Value add(Value a, Value b);
+Value sub(Value a, Value b);
+Value mul(Value a, Value b);
+Value scaled(Value x, double factor);
+Value relu(Value x);
+
+/* To the run's precision, which then spreads to all that follows, and back to fp32. */
+Value narrow(Value x);
+Value widen(Value x);
+
+/* For gradient rules, which know the types. */
+Value cast(Value x, DType type);
+
+/* ---- views.c: rearrangements ---- */
+
+Value reshape(Value x, Shape shape);
+Value permute(Value x, Axes axes);
+Value expand(Value x, Shape shape);
+Value slice(Value x, int axis, int64_t first, int64_t count);
+Value concat(const Value *parts, int count, int axis);
+Value stop_gradient(Value x);
+
+/* Of a matrix. */
+Value transpose(Value x);
+
+/* Between [N, C, ...], which layers take, and [N, ..., C], which batches and the host have. */
+Value channels_first(Value x);
+Value channels_last(Value x);
+
+/* A vector, shaped to broadcast along that axis of a tensor of that rank. */
+Value along_axis(Value vector, int axis, int rank);
+
+/* Makes an axis `size` long, with x from `before` on and `padding` elsewhere. */
+Value pad(Value x, int axis, int64_t before, int64_t size, double padding);
+
+/* ---- sums.c: they are fp32 ---- */
+
+/* `scale` times the sum over the axes along which `shape` would have to expand to be x's. */
+Value sum_to(Value x, Shape shape, double scale);
+
+/* Over the axes from `first` on, which go. */
+Value sum_from(Value x, int first, double scale);
+Value mean_from(Value x, int first);
+
+/* For the gradient of a bias: over all axes but 1. */
+Value sum_by_channel(Value x);
+
+/* ---- conv.c, matmul.c ---- */
+
+/* Of [N, C, (D,) H, W] by [K, C / groups, ...]. Here and below, `bias` may be NULL. */
+Value convolve(Value x, Value w, Value bias, ConvParams params);
+
+/* The transpose of the convolution that leads from `shape` to x's. */
+Value convolve_transposed(Value x, Value w, Value bias, ConvParams params, Shape shape);
+
+/* [M, K] times [K, N], plus [N]. */
+Value matmul(Value a, Value b, Value bias);
+
+/* ---- norm.c ---- */
+
+/* `live` is that of a sparse x (calls/calls.h), or NULL. */
+enum {
+    BATCH_NORM_X,
+    BATCH_NORM_GAMMA,
+    BATCH_NORM_BETA,
+    BATCH_NORM_MEAN,
+    BATCH_NORM_VARIANCE,
+    BATCH_NORM_BATCHES, /* present if the batch's own statistics are used, which updates the stored ones */
+    BATCH_NORM_LIVE,
+    BATCH_NORM_RESIDUAL,
+    BATCH_NORM_Y,
+    BATCH_NORM_COEFFICIENTS,
+};
+
+/* The same as in CALL_NORM_BACKWARD_SUMS and CALL_NORM_BACKWARD_APPLY. */
+enum {
+    NORM_GRADIENT_DY,
+    NORM_GRADIENT_DY2,
+    NORM_GRADIENT_X,
+    NORM_GRADIENT_Y,
+    NORM_GRADIENT_COEFFICIENTS,
+    NORM_GRADIENT_LIVE,
+    NORM_GRADIENT_DX,
+    NORM_GRADIENT_DGAMMA,
+    NORM_GRADIENT_DBETA,
+    NORM_GRADIENT_DZ,
+};
+
+/* ---- window.c: what convolutions and pools share ---- */
+
+/* For shape rules: that of the result of sliding the window over x, with x's channels. */
+Shape window_result(const Node *node, Shape x, const Window *window);
+
+/* "3, stride 2", or by axis where the axes of an input of that rank differ: "1x3x3, stride 1x2x2". */
+void window_describe(const Window *window, int rank, Text *text);
+
+/* ---- pool.c, resize.c ---- */
+
+Value window_maximum(Value x, Window window);
+
+/* To the spatial axes of `like`, a shape of x's rank. */
+Value interpolate(Value x, Shape like, Interpolation interpolation);
+
+/* ---- losses.c: of logits, as in calls/calls.h. They are fp32, and begin a layer named "loss". ---- */
+
+/* Of [N, K], by sample. `*hits` gets 1 for each sample that is classified correctly. */
+Value cross_entropy(Value logits, Value labels, LossParams params, Value *hits);
+Value binary_cross_entropy(Value logits, Value targets);
+Value two_way_loss(Value logits, Value targets, LossParams params);
+
+/* By frame, of [N, frames, pixels], over the `hardest` part of each frame's pixels. */
+Value mask_loss(Value logits, Value truth, double hardest, Value *overlap);
+
+/* Of maps [N, K, H, W]. `census` may be NULL. */
+Value centre_loss(Value logits, Value targets, Value census, CentreParams params);
+
+/* ---- ranks.c: in fp32, with the same result on every rank ---- */
+
+Value sum_over_ranks(Value x);
+
+/* The rows of x [N, K] on all ranks, with rows of `padding` here and there between them. */
+Value gather_rows(Value x, double padding);
+
+/* ---- The rows that passes and layers know ---- */
+
+extern const Operation variable_operation, deposit_operation, element_operation, expand_operation,
+    permute_operation, conv_operation, batch_norm_operation, norm_gradient_operation;
+
+/* For listings, of a node that has absorbed an activation. */
+static inline const char *activation_suffix(Activation activation)
+{
+    static const char *const suffixes[] = {"", " with RELU", " with RELU6", " with SIGMOID", " with SILU"};
+    return suffixes[activation];
+}
+
+/* Such a node has its inputs by Argument. */
+static inline bool node_is_formula(const Node *node, Element element, Formula formula)
+{
+    return node->operation == &element_operation && node->attributes.element == element &&
+           node->attributes.formula == formula;
+}
+
+#endif
