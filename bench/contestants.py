@@ -31,6 +31,7 @@ class Bench:
     work: Path
     try_compile: bool
     overrides: Settings  # over every row's own, to try the rows out at small sizes
+    beside: Path | None = None  # another build's `launch`, which the step rows take as the peer
 
 
 def read_records(path: Path) -> list[Record]:
@@ -121,7 +122,8 @@ class Match:
         # One step makes Millrace write out the settings in force, from which both sides then work.
         data = self.find_data(task)
         everything = {"run.device": "cpu", "run.dir": self.run} | data | settings | bench.overrides
-        words = [bench.launch, ROOT / f"examples/{task}.toml", *set_options(everything), "--stop-at", 1]
+        launch = bench.beside or bench.launch  # an older build knows fewer keys
+        words = [launch, ROOT / f"examples/{task}.toml", *set_options(everything), "--stop-at", 1]
         Process(words, self.folder, self.run / "metrics.jsonl").finish()
         shutil.copy(self.run / "run.toml", self.recipe)
 
@@ -144,8 +146,8 @@ class Match:
         shutil.rmtree(self.run, ignore_errors=True)
         return Process([self.bench.launch, self.recipe, *words], self.folder, self.run / "metrics.jsonl")
 
-    def ask(self, command: str) -> Record:
-        words: list[str | Path] = [self.bench.launch, command, self.recipe, "--json"]
+    def ask(self, command: str, launch: Path | None = None) -> Record:
+        words: list[str | Path] = [launch or self.bench.launch, command, self.recipe, "--json"]
         answer: Record = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
         return answer
 

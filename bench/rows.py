@@ -178,17 +178,19 @@ def step_measure(
     match: Match, title: str, precision: str, speed: Callable[[list[Any]], float], options: list[str]
 ) -> Measure:
     """Our whole step, against the peer's whole step and against its convolutions alone."""
+    titles = [f"training step, {title}, {precision} (samples/s)", "the same, against the convolutions alone"]
+    lines = [Line(title, higher_is_better=True) for title in titles]
+
+    def ours(launch: Path | None = None) -> list[float]:
+        return [match.ask("bench", launch)["trainer_samples_per_s"]] * 2
+
+    if match.bench.beside:
+        return Measure(lines[:1], ours, partial(ours, match.bench.beside), "")
     eager: list[Any] = ["--precision", precision]
     for option in options:
         eager = fastest([eager, [*eager, option]], speed)
     tuned = compiled_if_faster(match, eager, speed)
-    titles = [f"training step, {title}, {precision} (samples/s)", "the same, against the convolutions alone"]
-    return Measure(
-        [Line(title, higher_is_better=True) for title in titles],
-        lambda: [match.ask("bench")["trainer_samples_per_s"]] * 2,
-        lambda: [speed(tuned), speed([*eager, "--convolutions"])],
-        describe(tuned),
-    )
+    return Measure(lines, ours, lambda: [speed(tuned), speed([*eager, "--convolutions"])], describe(tuned))
 
 
 def step(arch: str, bench: Bench) -> Iterator[Measure]:

@@ -43,21 +43,28 @@ def table_lines(measure: Measure, rounds: int) -> Iterator[str]:
         yield f"| {line.title} | {summary(mine)} | {summary(theirs)} | {summary(gains)} | {note} |"
 
 
-def heading(bench: Bench, rounds: int) -> str:
+def describe_peer(bench: Bench) -> str:
+    if bench.beside:
+        return f"beside {bench.beside}"
     probe = [bench.python, "-c", "import torch, torchvision; print(torch.__version__)"]
     found = subprocess.run(probe, capture_output=True, text=True)
     if found.returncode != 0:
         sys.exit(f"{bench.python} lacks PyTorch or torchvision; name an interpreter that has them")
+    return f"PyTorch {found.stdout.strip()}" + ("" if bench.try_compile else " without torch.compile")
+
+
+def heading(bench: Bench, rounds: int) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = model[1].strip() if model else os.uname().machine
     facts = [
         f"{len(os.sched_getaffinity(0))} cores of {processor}",
         f"load average {os.getloadavg()[0]:.1f} at the start",
-        f"PyTorch {found.stdout.strip()}" + ("" if bench.try_compile else " without torch.compile"),
+        describe_peer(bench),
         f"rounds: {rounds}",
         *(f"changed to {key} = {value}" for key, value in bench.overrides.items()),
     ]
-    return "; ".join(facts) + "\n\n| Measure | Millrace | PyTorch | Gain | Notes |\n" + "| --- " * 5 + "|"
+    peer = "Other build" if bench.beside else "PyTorch"
+    return "; ".join(facts) + f"\n\n| Measure | Millrace | {peer} | Gain | Notes |\n" + "| --- " * 5 + "|"
 
 
 def clock_ticks() -> tuple[int, int]:
@@ -72,12 +79,14 @@ def main() -> int:
     parser.add_argument("rows", nargs="*", help=f"any of: {', '.join(ROWS)}; by default all")
     parser.add_argument("--photos", type=Path, help="class folders for the loader rows; by default train/")
     parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument("--beside", type=Path, metavar="BUILD", help="time steps against another build")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--compile", action="store_true", help="let the peer use torch.compile where it wins")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for both sides")
     options = parser.parse_intermixed_args()
-    if unknown := [name for name in options.rows if name not in ROWS]:
-        parser.error(f"there is no row {unknown[0]}; choose from {', '.join(ROWS)}")
+    rows = [name for name in ROWS if name.startswith("step-") or not options.beside]
+    if unknown := [name for name in options.rows if name not in rows]:
+        parser.error(f"there is no row {unknown[0]}; choose from {', '.join(rows)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     if not all((options.data / split).is_dir() for split in ("train", "val")):
@@ -95,9 +104,10 @@ def main() -> int:
             work=Path(work).resolve(),
             try_compile=options.compile,
             overrides=dict(setting.split("=", 1) for setting in options.set),
+            beside=options.beside and options.beside.resolve() / "bin/launch",
         )
         print(heading(bench, options.rounds), flush=True)
-        for name in options.rows or ROWS:
+        for name in options.rows or rows:
             try:
                 for measure in ROWS[name](bench):
                     print(*table_lines(measure, options.rounds), sep="\n", flush=True)

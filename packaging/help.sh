@@ -19,5 +19,5 @@ description() {
 
 # options COMMAND: a line for each but --help, with its name, its value (or -) and what it does.
 options() {
-    "$launch" "$1" --help | sed -nE '/^  --help/d; s/^  (--[a-z-]+)  +/\1 - /p; t; s/^  (--[a-z-]+ [^ ]+) +/\1 /p'
+    "$launch" "$1" --help | sed -nE '/^  --help/d; s/^  (--[a-z-]+)  +/\1 - /p; t; s/^  (--[a-z-]+)(\[=[^ ]+) +/\1 \2 /p; t; s/^  (--[a-z-]+ [^ ]+) +/\1 /p'
 }

@@ -15,7 +15,8 @@ print_command() {
     printf '.SS launch %s %s\n' "$1" "$(operands "$1")"
     description "$1" | as_roff
     options "$1" | while read -r name value help; do
-        printf '.TP\n.BI %s " %s"\n' "${name//-/\\-}" "${value#-}"
+        [[ $value == \[* ]] || value=" ${value#-}"
+        printf '.TP\n.BI %s "%s"\n' "${name//-/\\-}" "$value"
         as_roff <<<"$help"
     done
 }

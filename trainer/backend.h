@@ -10,8 +10,9 @@
 #include "base/error.h"
 #include "ipc/plugin.h"
 #include "trainer/calls/calls.h"
+#include "trainer/fusions.h"
 
-enum { BACKEND_TABLE_VERSION = 2, BACKEND_SHARE_BYTES = 64 };
+enum { BACKEND_TABLE_VERSION = 3, BACKEND_SHARE_BYTES = 64 };
 
 typedef struct BackendTable BackendTable;
 typedef struct Event Event;
@@ -116,6 +117,7 @@ struct BackendTable {
     const char *name;   /* as in run.device */
     bool host_memory;   /* device memory is host memory, and work is done when `run` returns */
     bool casts_weights; /* convolutions take the fp32 master weights at any precision */
+    unsigned fusions;   /* those of fusions.h that its kernels gain by */
 
     /* The plug-in has its own copy of the error message; this reads it after a failure. */
     const char *(*error_message)(void);

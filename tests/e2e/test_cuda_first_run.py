@@ -44,7 +44,7 @@ def choices(run) -> dict:
 def test_a_run_tests_only_what_it_uses_and_keeps_each_verdict(new_run, machine, tmp_path):
     train(new_run("run", ON_CUDA), machine())
     tested = {key.partition(" on ")[0] for key in memo(tmp_path) if re.fullmatch(r"\w+ in \w+ on \w+", key)}
-    assert {"conv in fp32", "softmax_loss in fp32", "norm_fold in fp32"} <= tested
+    assert {"conv in fp32", "softmax_loss in fp32", "expression in fp32"} <= tested
     assert not [name for name in tested if re.search("sparse|resize|mask_loss|bf16|fp16", name)]
 
 

@@ -157,6 +157,7 @@ Backend *faulty_backend(Fault fault)
         .name = "faulty",
         .host_memory = true,
         .casts_weights = true,
+        .fusions = FUSIONS_ALL,
         .error_message = error_message,
         .open = open_backend,
         .close = close_backend,

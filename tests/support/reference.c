@@ -202,17 +202,6 @@ static void norm_backward_apply(const Call *call, double *const v[])
     }
 }
 
-static void norm_fold(const Call *call, double *const v[])
-{
-    int64_t filters = count_of(call, NORM_FOLD_FOLDED_BIAS);
-    int64_t per_filter = count_of(call, NORM_FOLD_W) / filters;
-    const double *k = v[NORM_FOLD_COEFFICIENTS];
-    for (int64_t i = 0; i < filters * per_filter; i++)
-        v[NORM_FOLD_FOLDED_W][i] = v[NORM_FOLD_W][i] * k[COEFFICIENT_SCALE * filters + i / per_filter];
-    for (int64_t f = 0; f < filters; f++)
-        v[NORM_FOLD_FOLDED_BIAS][f] = normed(or_else(v[NORM_FOLD_BIAS], f, 0), k + f, filters);
-}
-
 /* On a single rank. */
 static void all_gather(const Call *call, double *const v[])
 {
@@ -242,7 +231,6 @@ static Reference *const references[CALL_COUNT] = {
     [CALL_NORM_APPLY] = norm_apply,
     [CALL_NORM_BACKWARD_SUMS] = norm_backward_sums,
     [CALL_NORM_BACKWARD_APPLY] = norm_backward_apply,
-    [CALL_NORM_FOLD] = norm_fold,
     [CALL_MAX_POOL] = reference_max_pool,
     [CALL_MAX_POOL_BACKWARD] = reference_max_pool_backward,
     [CALL_RESIZE] = reference_resize,
@@ -266,22 +254,6 @@ static Reference *const references[CALL_COUNT] = {
     [CALL_ALL_GATHER] = all_gather,
     [CALL_BROADCAST] = change_nothing,
     [CALL_COLLECTIVE_WAIT] = change_nothing,
-
-    /* legacy.h */
-    [CALL_ADD] = reference_add,
-    [CALL_ACTIVATE] = reference_activate_all,
-    [CALL_ACTIVATE_BACKWARD] = reference_activate_backward,
-    [CALL_DROPOUT] = reference_dropout,
-    [CALL_SPLICE] = reference_splice,
-    [CALL_MAP] = reference_map,
-    [CALL_MAP_BACKWARD] = reference_map_backward,
-    [CALL_NOISE] = reference_noise,
-    [CALL_SYMMETRIZE] = reference_symmetrize,
-    [CALL_SPATIAL_SUM] = reference_spatial_sum,
-    [CALL_SPATIAL_SCALE] = reference_spatial_scale,
-    [CALL_BCE_LOSS] = reference_bce_loss,
-    [CALL_UNIT_ROWS] = reference_unit_rows,
-    [CALL_UNIT_ROWS_BACKWARD] = reference_unit_rows_backward,
 };
 
 static Reference *reference_of(CallKind kind)

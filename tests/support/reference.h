@@ -31,10 +31,4 @@ Reference reference_sparse_conv, reference_sparse_conv_weights, reference_pickin
 Reference reference_segment_max, reference_segment_max_backward;
 Reference reference_average, reference_enqueue;
 
-/* reference_legacy.c */
-Reference reference_add, reference_activate_all, reference_activate_backward, reference_dropout,
-    reference_splice, reference_map, reference_map_backward, reference_noise, reference_symmetrize,
-    reference_spatial_sum, reference_spatial_scale, reference_bce_loss, reference_unit_rows,
-    reference_unit_rows_backward;
-
 #endif

@@ -11,7 +11,7 @@
 
 PORTABLE float likelihood_bits(float mass)
 {
-    return -log2f(mass + LIKELIHOOD_FLOOR);
+    return float_is_finite(mass) ? -LOG2_E * logarithm(mass + LIKELIHOOD_FLOOR) : mass;
 }
 
 PORTABLE float likelihood_bits_slope(float mass)
@@ -30,7 +30,7 @@ PORTABLE float normal_density(float x)
 PORTABLE float gaussian_mass(float y, float deviation)
 {
     float scale = 0.707106781F / deviation;
-    return 0.5F * (erfcf((fabsf(y) - 0.5F) * scale) - erfcf((fabsf(y) + 0.5F) * scale));
+    return 0.5F * (error_complement((fabsf(y) - 0.5F) * scale) - error_complement((fabsf(y) + 0.5F) * scale));
 }
 
 /* The slopes of likelihood_bits(gaussian_mass(y, deviation)), which is `bits`. */

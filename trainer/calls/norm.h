@@ -71,10 +71,6 @@ enum {
     NORM_BACKWARD_LIVE
 };
 
-/* For inference: folded_w[k] (fp32 or T) = w[k] (fp32) * scale[k], and
- * folded_bias (fp32) = bias? * scale + shift. */
-enum { NORM_FOLD_W, NORM_FOLD_BIAS, NORM_FOLD_COEFFICIENTS, NORM_FOLD_FOLDED_W, NORM_FOLD_FOLDED_BIAS };
-
 /* clang-format off */
 #define NORM_PARAMS NormParams norm;
 
@@ -95,9 +91,7 @@ enum { NORM_FOLD_W, NORM_FOLD_BIAS, NORM_FOLD_COEFFICIENTS, NORM_FOLD_FOLDED_W, 
         OUT("dz", SPARSE, .over = BIT(NORM_SUMS_DY) | BIT(NORM_SUMS_DY2)), LIVE)                   \
     ROW(CALL_NORM_BACKWARD_APPLY, norm_backward_apply,                                             \
         IN("dy", SPARSE), IN("x", SPARSE), IN("coefficients"), IN("sums"),                         \
-        OUT("dx", SPARSE, .over = BIT(NORM_BACKWARD_DY) | BIT(NORM_BACKWARD_X)), LIVE)             \
-    ROW(CALL_NORM_FOLD, norm_fold,                                                                 \
-        IN("w"), IN("bias"), IN("coefficients"), OUT("folded_w"), OUT("folded_bias"))
+        OUT("dx", SPARSE, .over = BIT(NORM_BACKWARD_DY) | BIT(NORM_BACKWARD_X)), LIVE)
 /* clang-format on */
 
 #endif

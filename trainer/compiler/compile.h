@@ -2,7 +2,6 @@
 #ifndef TRAINER_COMPILER_COMPILE_H
 #define TRAINER_COMPILER_COMPILE_H
 
-#include "trainer/fusions.h"
 #include "trainer/program/program.h"
 
 typedef struct {

@@ -225,6 +225,7 @@ static BackendTable table = {
     .name = "cpu",
     .host_memory = true,
     .casts_weights = true,
+    .fusions = FUSIONS_ALL,
     .error_message = error_message,
     .count_devices = cpu_count_devices,
     .open = cpu_open,

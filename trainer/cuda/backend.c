@@ -198,6 +198,7 @@ static Status open_gpu(const BackendOptions *options, Backend **backend)
 static BackendTable table = {
     .version = BACKEND_TABLE_VERSION,
     .name = "cuda",
+    .fusions = FUSIONS_ALL,
     .error_message = error_message,
     .count_devices = count_devices,
     .open = open_gpu,
@@ -237,7 +238,6 @@ static BackendTable table = {
             [CALL_NORM_APPLY] = {NULL, gpu_norm_apply},
             [CALL_NORM_BACKWARD_SUMS] = {gpu_norm_backward_sums_prepare, gpu_norm_backward_sums},
             [CALL_NORM_BACKWARD_APPLY] = {NULL, gpu_norm_backward_apply},
-            [CALL_NORM_FOLD] = {NULL, gpu_norm_fold},
             [CALL_MAX_POOL] = {NULL, gpu_max_pool},
             [CALL_MAX_POOL_BACKWARD] = {NULL, gpu_max_pool_backward},
             [CALL_SOFTMAX_LOSS] = {NULL, gpu_softmax_loss},
@@ -251,22 +251,6 @@ static BackendTable table = {
             [CALL_ALL_GATHER] = {NULL, gpu_collective},
             [CALL_BROADCAST] = {NULL, gpu_collective},
             [CALL_COLLECTIVE_WAIT] = {NULL, gpu_collective_wait},
-
-            /* legacy.h */
-            [CALL_ADD] = {NULL, gpu_add},
-            [CALL_ACTIVATE] = {NULL, gpu_activate},
-            [CALL_ACTIVATE_BACKWARD] = {NULL, gpu_activate_backward},
-            [CALL_DROPOUT] = {NULL, gpu_dropout},
-            [CALL_SPLICE] = {NULL, gpu_splice},
-            [CALL_MAP] = {NULL, gpu_map},
-            [CALL_MAP_BACKWARD] = {NULL, gpu_map_backward},
-            [CALL_NOISE] = {NULL, gpu_noise},
-            [CALL_SYMMETRIZE] = {NULL, gpu_symmetrize},
-            [CALL_SPATIAL_SUM] = {gpu_spatial_sum_prepare, gpu_spatial_sum},
-            [CALL_SPATIAL_SCALE] = {NULL, gpu_spatial_scale},
-            [CALL_BCE_LOSS] = {NULL, gpu_bce_loss},
-            [CALL_UNIT_ROWS] = {NULL, gpu_unit_rows},
-            [CALL_UNIT_ROWS_BACKWARD] = {NULL, gpu_unit_rows_backward},
         },
 };
 

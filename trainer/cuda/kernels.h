@@ -46,7 +46,7 @@ GpuRun gpu_matmul, gpu_product, gpu_product_tf32;
 
 /* norm.cu. The last does what the libraries leave undone: y = activation(y + bias? + residual?). */
 GpuPrepare gpu_norm_moments_prepare;
-GpuRun gpu_norm_moments, gpu_norm_coefficients, gpu_norm_apply, gpu_norm_fold;
+GpuRun gpu_norm_moments, gpu_norm_coefficients, gpu_norm_apply;
 Status gpu_finish_output(Backend *backend, const Tensor *y, const Tensor *bias, const Tensor *residual,
                          Activation activation);
 
@@ -82,12 +82,6 @@ GpuRun gpu_segment_max, gpu_sliced_max, gpu_segment_max_backward;
 
 /* collectives.c */
 GpuRun gpu_collective, gpu_collective_wait;
-
-/* legacy.cu */
-GpuPrepare gpu_spatial_sum_prepare;
-GpuRun gpu_add, gpu_activate, gpu_activate_backward, gpu_dropout, gpu_splice, gpu_map, gpu_map_backward,
-    gpu_noise, gpu_symmetrize, gpu_spatial_sum, gpu_spatial_scale, gpu_bce_loss, gpu_unit_rows,
-    gpu_unit_rows_backward;
 
 /* patterns.cu */
 typedef enum {

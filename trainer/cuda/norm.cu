@@ -109,24 +109,6 @@ Status launch_affine(Backend *backend, const Tensor *y, Affine affine, const int
     });
 }
 
-struct Fold {
-    const float *w;
-    const float *bias;
-    const float *scale;
-    const float *shift;
-    void *folded_w;
-    float *folded_bias;
-    int64_t filter_size;
-
-    template <typename P> DEVICE void at(int64_t i) const
-    {
-        int64_t k = i / filter_size;
-        store<P>(folded_w, i, {{w[i] * scale[k]}});
-        if (i == k * filter_size)
-            folded_bias[k] = norm_affine(bias ? bias[k] : 0, scale[k], shift[k]);
-    }
-};
-
 } // namespace
 
 Status gpu_norm_moments_prepare(Backend *backend, Job *job)
@@ -179,21 +161,4 @@ Status gpu_finish_output(Backend *backend, const Tensor *y, const Tensor *bias, 
     return launch_affine(
         backend, y,
         {y->data, nullptr, static_cast<const float *>(bias->data), residual->data, y->data, activation});
-}
-
-Status gpu_norm_fold(Backend *backend, const Job *job)
-{
-    const Tensor *folded = &job->call.operands[NORM_FOLD_FOLDED_W];
-    const float *coefficients = operand<float>(job, NORM_FOLD_COEFFICIENTS);
-    int64_t filters = tensor_count(&job->call.operands[NORM_FOLD_FOLDED_BIAS]);
-    Fold fold = {operand<float>(job, NORM_FOLD_W),
-                 operand<float>(job, NORM_FOLD_BIAS),
-                 coefficients + COEFFICIENT_SCALE * filters,
-                 coefficients + COEFFICIENT_SHIFT * filters,
-                 folded->data,
-                 operand<float>(job, NORM_FOLD_FOLDED_BIAS),
-                 tensor_count(folded) / filters};
-    return with_type(folded->type, [&](auto pack) {
-        return launch_each<Single<decltype(pack)>>(backend, tensor_count(folded), fold);
-    });
 }

@@ -61,7 +61,7 @@ Status learner_create(const LearnerOptions *options, Learner **learner)
     made->source = (NetworkSource){&made->variables, options->task, options->context};
     made->options = (CompileOptions){.precision = options->precision,
                                      .casts_weights = options->backend->table->casts_weights,
-                                     .fusions = options->backend->plain ? 0 : FUSIONS_ALL};
+                                     .fusions = options->backend->plain ? 0 : options->backend->table->fusions};
     Status status = declare(made);
     if (status != STATUS_OK) {
         learner_destroy(made);

@@ -9,7 +9,6 @@
 #include "ipc/stage/beat.h"
 #include "tasks/contrast/batch.h"
 #include "tasks/contrast/trainer/embeddings.h"
-#include "trainer/calls/contrast.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 
@@ -76,7 +75,9 @@ static float similarity(const float *a, const float *b, int count)
     for (int i = 0; i < whole; i += PARTIAL_SUMS)
         for (int j = 0; j < PARTIAL_SUMS; j++)
             sums[j] += a[i + j] * b[i + j];
-    float sum = row_dot(a + whole, b + whole, count - whole);
+    float sum = 0;
+    for (int64_t i = whole; i < count; i++)
+        sum += a[i] * b[i];
     for (int j = 0; j < PARTIAL_SUMS; j++)
         sum += sums[j];
     return sum;

@@ -35,8 +35,8 @@ static void operation_conforms(void **state)
     const Card small = {"90", "3", .brief = false};
     const Card large = {"90", "132", .brief = true};
     assert_true(check_method(kind, METHOD_PLAIN, small) > 0);
-    if ((kind >= CALL_NORM_MOMENTS && kind <= CALL_NORM_BACKWARD_APPLY) || kind == CALL_SPATIAL_SUM ||
-        kind == CALL_SPATIAL_SCALE || kind == CALL_CONV_BACKWARD_WEIGHTS)
+    if ((kind >= CALL_NORM_MOMENTS && kind <= CALL_NORM_BACKWARD_APPLY) || kind == CALL_EXPRESSION ||
+        kind == CALL_CONV_BACKWARD_WEIGHTS)
         check_method(kind, METHOD_PLAIN, large);
 
     const char *method = NULL;

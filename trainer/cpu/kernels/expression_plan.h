@@ -10,7 +10,7 @@
 #include "trainer/calls/calls.h"
 
 /* In points. With many terms a tile is smaller, so that all would have room. */
-enum { USUAL_TILE = 1024, LARGEST_TILE = 2048, ROOM_FOR_TERMS = EXPRESSION_TERMS * USUAL_TILE / 2 };
+enum { USUAL_TILE = 512, LARGEST_TILE = 2048, ROOM_FOR_TERMS = EXPRESSION_TERMS * USUAL_TILE };
 
 /* Loops count from the outermost. This one lies outside them all, and moves when a task begins. */
 enum { OUTERMOST = -1 };

@@ -42,7 +42,7 @@ CpuTakes bf16_library_takes;
 
 /* norm.c */
 CpuRun run_norm_moments, run_norm_coefficients, run_norm_apply, run_norm_backward_sums,
-    run_norm_backward_apply, run_norm_fold;
+    run_norm_backward_apply;
 CpuMeasure measure_norm_moments, measure_norm_backward_sums;
 
 /* pool.c */
@@ -71,11 +71,5 @@ CpuMeasure measure_scatter;
 /* update.c */
 CpuRun run_sum_squares, run_step_control, run_optimize;
 CpuMeasure measure_sum_squares;
-
-/* legacy.c */
-CpuRun run_add, run_activate, run_activate_backward, run_dropout, run_splice, run_map, run_map_backward,
-    run_noise, run_symmetrize, run_spatial_sum, run_spatial_scale, run_bce_loss, run_unit_rows,
-    run_unit_rows_backward;
-CpuMeasure measure_spatial_sum;
 
 #endif

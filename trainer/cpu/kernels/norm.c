@@ -284,33 +284,3 @@ Status run_norm_backward_apply(const Job *job)
     grid_for_all(grid_of_tensor(&job->call.operands[NORM_BACKWARD_X]), backward_block, &job->call);
     return STATUS_OK;
 }
-
-/* ---- Folding into a convolution ---- */
-
-static void fold_block(const void *context, const Block *block)
-{
-    const Tensor *operands = context;
-    float scale = table_row(&operands[NORM_FOLD_COEFFICIENTS], COEFFICIENT_SCALE)[block->sample];
-    SpanBuffer buffer;
-    FOR_SPANS (span, block) {
-        const float *w = (const float *)operands[NORM_FOLD_W].data + span.offset;
-        float *folded = span_target(&operands[NORM_FOLD_FOLDED_W], span, &buffer);
-        FOR_EACH (i, span.count)
-            folded[i] = w[i] * scale;
-        span_write(&operands[NORM_FOLD_FOLDED_W], span, folded);
-    }
-}
-
-Status run_norm_fold(const Job *job)
-{
-    const Tensor *operands = job->call.operands;
-    const Tensor *table = &operands[NORM_FOLD_COEFFICIENTS];
-    int64_t filters = tensor_channels(table);
-    grid_for_all(grid_of(filters, tensor_count(&operands[NORM_FOLD_W]) / filters, 1), fold_block, operands);
-    const float *bias = operands[NORM_FOLD_BIAS].data;
-    float *folded = operands[NORM_FOLD_FOLDED_BIAS].data;
-    for (int64_t k = 0; k < filters; k++)
-        folded[k] = norm_affine(bias ? bias[k] : 0, table_row(table, COEFFICIENT_SCALE)[k],
-                                table_row(table, COEFFICIENT_SHIFT)[k]);
-    return STATUS_OK;
-}

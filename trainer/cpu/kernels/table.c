@@ -16,7 +16,6 @@ const CpuKernel plain_kernels[CALL_COUNT] = {
     [CALL_NORM_APPLY] = {.run = run_norm_apply},
     [CALL_NORM_BACKWARD_SUMS] = {.run = run_norm_backward_sums, .measure = measure_norm_backward_sums},
     [CALL_NORM_BACKWARD_APPLY] = {.run = run_norm_backward_apply},
-    [CALL_NORM_FOLD] = {.run = run_norm_fold},
     [CALL_MAX_POOL] = {.run = run_max_pool},
     [CALL_MAX_POOL_BACKWARD] = {.run = run_max_pool_backward},
     [CALL_RESIZE] = {.run = run_resize, .measure = measure_resize},
@@ -33,20 +32,4 @@ const CpuKernel plain_kernels[CALL_COUNT] = {
     [CALL_SCATTER] = {.run = run_scatter, .measure = measure_scatter},
     [CALL_SEGMENT_MAX] = {.run = run_segment_max},
     [CALL_SEGMENT_MAX_BACKWARD] = {.run = run_segment_max_backward},
-
-    /* legacy.h */
-    [CALL_ADD] = {.run = run_add},
-    [CALL_ACTIVATE] = {.run = run_activate},
-    [CALL_ACTIVATE_BACKWARD] = {.run = run_activate_backward},
-    [CALL_DROPOUT] = {.run = run_dropout},
-    [CALL_SPLICE] = {.run = run_splice},
-    [CALL_MAP] = {.run = run_map},
-    [CALL_MAP_BACKWARD] = {.run = run_map_backward},
-    [CALL_NOISE] = {.run = run_noise},
-    [CALL_SYMMETRIZE] = {.run = run_symmetrize},
-    [CALL_SPATIAL_SUM] = {.run = run_spatial_sum, .measure = measure_spatial_sum},
-    [CALL_SPATIAL_SCALE] = {.run = run_spatial_scale},
-    [CALL_BCE_LOSS] = {.run = run_bce_loss},
-    [CALL_UNIT_ROWS] = {.run = run_unit_rows},
-    [CALL_UNIT_ROWS_BACKWARD] = {.run = run_unit_rows_backward},
 };

@@ -8,17 +8,6 @@ static const Size statistics_sizes[] = {
     {.k = 1, .c = 19}, {.k = 3, .c = 32}, {.k = 1, .c = 1}, {.k = 2, .c = 1031}, {.k = 8, .c = 5}, {0},
 };
 
-/* c filters of n x h x w x k. */
-static const Size filter_sizes[] = {
-    {.c = 7, .h = 3, .w = 3, .k = 5},
-    {.c = 16, .h = 3, .w = 3, .k = 8},
-    {.c = 1, .h = 1, .w = 1, .k = 1},
-    {.c = 40, .h = 5, .w = 5, .k = 1},
-    {.c = 9, .n = 3, .h = 3, .w = 3, .k = 4},
-    {.c = 131, .h = 3, .w = 3, .k = 48},
-    {0},
-};
-
 /* Subtracting the squared mean from the mean square would keep hardly a digit of this variance. */
 static double content_far_from_zero(Random *random, const Size *size)
 {
@@ -121,12 +110,6 @@ const Case norm_cases[] = {
         [NORM_BACKWARD_SUMS] = {AS_F32, "2c"},
         [NORM_BACKWARD_DX] = {AS_T, "ndhwc"}}},
 
-    {CALL_NORM_FOLD, filter_sizes, .operands = {
-        [NORM_FOLD_W] = {AS_F32, "cnhwk"},
-        [NORM_FOLD_BIAS] = {AS_F32, "c", .optional = true},
-        [NORM_FOLD_COEFFICIENTS] = {AS_F32, "5c"},
-        [NORM_FOLD_FOLDED_W] = {AS_T_OR_F32, "cnhwk"},
-        [NORM_FOLD_FOLDED_BIAS] = {AS_F32, "c"}}},
     {0},
 };
 /* clang-format on */
