@@ -55,6 +55,7 @@ _launch() {
     for word in "${words[@]}"; do
         [[ $wanted || $word == -* ]] || place=$((place + 1))
         wanted=$(_launch_placeholder "$command" "$word")
+        [[ $wanted != \[* ]] || wanted= # a value that may be left out can only follow =
     done
     read -ra operands <<<"${_launch_operands[$command]}"
 
