@@ -136,7 +136,7 @@ static const SettingRow ROWS[] = {
     {KEY(model.arch, NAME), .fallback = "resnet18", EDIT(TRAINER, FIXED),
      .elsewhere = "model backbone name kind type",
      .choices = (const char *const[]){FOR_MODELS(MODEL_NAME) NULL},
-     .help = "The network. resnet_small is for images of about 32 pixels, {}; the others are torchvision's.",
+     .help = "The network. resnet_small is for images of about 32 pixels, {}; the others are torchvision's and timm's.",
      .last_joiner = ", and "},
     {KEY(model.weights, PATH), EDIT(LAUNCH, NONE), .elsewhere = "pretrained",
      .help = "A safetensors file to start from: torchvision's, timm's, an export or a checkpoint."},
@@ -158,7 +158,8 @@ static const SettingRow ROWS[] = {
      .help = "Dropout before the last layer. \"auto\" is the architecture's own."},
     {KEY(model.stochastic_depth, NUMBER), BELOW_ONE, .automatic = true, .family = FAMILY_CLASSIFIER,
      .fallback = "auto", EDIT(TRAINER, RESULTS), .elsewhere = "drop_path drop_path_rate",
-     .help = "efficientnet_b0: the chance of skipping a block grows to this with depth."},
+     .help = "EfficientNet, MobileNetV3, ConvNeXt, ViT and DINOv2: the chance of skipping a block grows to this with "
+             "depth."},
 
     {KEY(loss.kind, CHOICE), .family = FAMILY_CLASSIFIER, EDIT(TRAINER, RESULTS),
      .elsewhere = "loss criterion type name",

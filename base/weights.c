@@ -7,11 +7,13 @@
 #include <unistd.h>
 
 #include "base/checkpoint_private.h"
+#include "base/dialects.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
+#include "base/positions.h"
 
-enum { LISTED_MISMATCHES = 12 };
+enum { LISTED_MISMATCHES = 12, MOST_GRID_SIDE = 256 };
 
 /* What a checkpoint, DistributedDataParallel and torch.compile put before a parameter's name. */
 static const char *const PREFIXES[] = {"",           CHECKPOINT_MODEL_PREFIX, "module.",
@@ -20,8 +22,10 @@ static const char *const PREFIXES[] = {"",           CHECKPOINT_MODEL_PREFIX, "m
 typedef struct {
     Safetensors file;
     StateView state;
+    const Adaptable *adaptable;
+    const Dialect *dialect;
     const char *prefix;
-    const char *head;
+    bool *used; /* by stored tensor */
     bool head_kept;
     Text mismatches;
     int mismatch_count;
@@ -33,10 +37,15 @@ static const char *model_name(const Loading *loading, size_t index)
     return text_after(loading->state.tensors[index].name, CHECKPOINT_MODEL_PREFIX);
 }
 
+static bool is_within(const char *name, const char *module)
+{
+    const char *rest = module[0] ? text_after(name, module) : NULL;
+    return rest && (rest[0] == '.' || rest[0] == '\0');
+}
+
 static bool in_head(const Loading *loading, const char *name)
 {
-    const char *rest = loading->head ? text_after(name, loading->head) : NULL;
-    return rest && (rest[0] == '.' || rest[0] == '\0');
+    return is_within(name, loading->adaptable->head);
 }
 
 /* Older files lack it, and with a fixed momentum it changes nothing. */
@@ -45,28 +54,75 @@ static bool is_batch_counter(const char *name)
     return strcmp(path_extension(name), ".num_batches_tracked") == 0;
 }
 
-static const StoredTensor *find_stored(const Safetensors *file, const char *prefix, const char *name)
+/* The stored tensors that make one of the model's, when they are joined along their first axis. */
+typedef struct {
+    const StoredTensor *items[DIALECT_MAX_PARTS];
+    int count;   /* 0 if any is missing, or they differ */
+    Shape shape; /* of them all */
+} Parts;
+
+/* What the file has before a name: a classifier of transformers keeps its head apart from its body. */
+static const char *prefix_of(const Loading *loading, const char *name)
 {
-    char *key = string_format("%s%s", prefix, name);
-    const StoredTensor *stored = safetensors_find(file, key);
-    free(key);
-    return stored;
+    return loading->prefix == loading->dialect->body && in_head(loading, name) ? "" : loading->prefix;
 }
 
-static void choose_prefix(Loading *loading)
+static Parts find_parts(const Loading *loading, const char *name)
 {
-    size_t most = 0;
+    StoredNames names = dialect_translate(loading->dialect, name);
+    Parts parts = {.count = names.count};
+    for (int i = 0; i < names.count; i++) {
+        char *key = string_format("%s%s", prefix_of(loading, name), names.items[i]);
+        parts.items[i] = safetensors_find(&loading->file, key);
+        free(key);
+        if (!parts.items[i] || parts.items[i]->type != parts.items[0]->type ||
+            (i > 0 &&
+             (parts.items[i]->shape.rank < 1 || !shape_equal(parts.items[i]->shape, parts.items[0]->shape))))
+            return (Parts){0};
+    }
+    parts.shape = parts.items[0]->shape;
+    if (__builtin_mul_overflow(parts.shape.dims[0], parts.count, &parts.shape.dims[0]))
+        return (Parts){0};
+    return parts;
+}
+
+static size_t count_found(const Loading *loading)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < loading->state.tensor_count; i++)
+        found += model_name(loading, i) && find_parts(loading, model_name(loading, i)).count > 0;
+    return found;
+}
+
+/* The dialect and the prefix under which the file has most of the model. */
+static void choose_names(Loading *loading)
+{
+    loading->dialect = dialect_at(0);
     loading->prefix = checkpoint_claimed_by(&loading->file) ? CHECKPOINT_MODEL_PREFIX : "";
-    for (size_t p = 0; p < COUNT_OF(PREFIXES); p++) {
-        size_t found = 0;
-        for (size_t i = 0; i < loading->state.tensor_count; i++)
-            found +=
-                model_name(loading, i) && find_stored(&loading->file, PREFIXES[p], model_name(loading, i));
-        if (found > most) {
-            most = found;
-            loading->prefix = PREFIXES[p];
+    size_t most = 0;
+    Loading trial = *loading;
+    for (size_t d = 0; (trial.dialect = dialect_at(d)); d++) {
+        for (size_t p = 0; p <= COUNT_OF(PREFIXES); p++) {
+            trial.prefix = p < COUNT_OF(PREFIXES) ? PREFIXES[p] : trial.dialect->body;
+            size_t found = trial.prefix ? count_found(&trial) : 0;
+            if (found > most) {
+                most = found;
+                *loading = trial;
+            }
         }
     }
+}
+
+/* The side of the square grid for which these are the model's positions, if their shape is not the wanted
+ * one. Or 0. */
+static int64_t other_grid(const Loading *loading, const char *name, Shape stored, Shape wanted)
+{
+    if (strcmp(name, loading->adaptable->positions) != 0 || stored.rank != 3 || shape_equal(stored, wanted))
+        return 0;
+    for (int64_t side = 1; side <= MOST_GRID_SIDE; side++)
+        if (shape_equal(stored, SHAPE(1, 1 + side * side, wanted.dims[2])))
+            return side;
+    return 0;
 }
 
 /* Starts a line of the list; false once it is long enough. */
@@ -82,8 +138,12 @@ static bool list_mismatch(Loading *loading, const char *name)
 
 static void compare_tensor(Loading *loading, const char *name, const StateTensor *wanted)
 {
-    const StoredTensor *stored = find_stored(&loading->file, loading->prefix, name);
-    bool same_shape = stored && shape_equal(wanted->shape, stored->shape);
+    Parts parts = find_parts(loading, name);
+    const StoredTensor *stored = parts.items[0];
+    for (int i = 0; i < parts.count; i++)
+        loading->used[parts.items[i] - loading->file.tensors] = true;
+    bool same_shape = stored && (shape_equal(wanted->shape, parts.shape) ||
+                                 other_grid(loading, name, parts.shape, wanted->shape));
     if (is_batch_counter(name) ||
         (same_shape && (stored->type->is_float || stored->type->dtype == wanted->type)))
         return;
@@ -99,20 +159,23 @@ static void compare_tensor(Loading *loading, const char *name, const StateTensor
     } else if (same_shape) {
         text_add(line, "%s in the file, which is not a float type", stored->type->name);
     } else {
-        checkpoint_describe_shape(stored->shape, line);
+        checkpoint_describe_shape(parts.shape, line);
         text_add(line, " in the file, ");
         checkpoint_describe_shape(wanted->shape, line);
         text_add(line, " in the model");
     }
 }
 
-static bool model_has(const Loading *loading, const char *name)
+/* Whether a stored tensor that the model has not taken is one that it need not have. */
+static bool may_be_left(const Loading *loading, const char *name)
 {
-    for (size_t i = 0; i < loading->state.tensor_count; i++) {
-        if (model_name(loading, i) && strcmp(model_name(loading, i), name) == 0)
+    for (const char *const *spare = loading->dialect->spare; spare && *spare; spare++)
+        if (text_after(name, *spare))
             return true;
-    }
-    return false;
+    char *head = string_format("%s.", loading->adaptable->head);
+    bool of_head = text_after(name, dialect_translate(loading->dialect, head).items[0]) != NULL;
+    free(head);
+    return of_head || is_batch_counter(name);
 }
 
 /* Tensors to spare count too: every tensor of a resnet18 is also in a resnet34. */
@@ -124,8 +187,7 @@ static Status compare(Loading *loading)
     }
     for (size_t i = 0; i < loading->file.count; i++) {
         const char *name = text_after(loading->file.tensors[i].name, loading->prefix);
-        if (name && !in_head(loading, name) && !is_batch_counter(name) && !model_has(loading, name) &&
-            list_mismatch(loading, name))
+        if (name && !loading->used[i] && !may_be_left(loading, name) && list_mismatch(loading, name))
             text_add(&loading->mismatches, "not in the model");
     }
     if (loading->mismatch_count > LISTED_MISMATCHES)
@@ -147,21 +209,51 @@ static bool is_finite(const HostTensor *tensor)
     return finite;
 }
 
+static Status read_positions(const Loading *loading, const StoredTensor *stored, int64_t side,
+                             const HostTensor *target)
+{
+    HostTensor table = {target->name, DTYPE_F32, stored->shape,
+                        .data = malloc((size_t)shape_count(stored->shape) * sizeof(float))};
+    if (!table.data)
+        return FAIL_ERRNO(ENOMEM, "cannot read %s", loading->file.path);
+    Status status = safetensors_read(&loading->file, stored, &table);
+    PositionTable fitted = {target->data, loading->adaptable->grid_height, loading->adaptable->grid_width};
+    if (status == STATUS_OK)
+        positions_resize((PositionTable){table.data, side, side}, fitted, target->shape.dims[2],
+                         !loading->dialect->sharp_positions);
+    free(table.data);
+    return status;
+}
+
+static Status read_tensor(const Loading *loading, const char *name, HostTensor target)
+{
+    Parts parts = find_parts(loading, name);
+    int64_t side = other_grid(loading, name, parts.shape, target.shape);
+    if (side > 0)
+        return read_positions(loading, parts.items[0], side, &target);
+    if (!shape_equal(target.shape, parts.shape))
+        return STATUS_OK; /* a batch counter */
+    for (int i = 0; i < parts.count; i++) {
+        target.shape = parts.items[i]->shape;
+        TRY(safetensors_read(&loading->file, parts.items[i], &target));
+        target.data = (char *)target.data + (size_t)shape_count(target.shape) * dtype_bytes(target.type);
+    }
+    return STATUS_OK;
+}
+
 static Status load(Loading *loading)
 {
     if (checkpoint_claimed_by(&loading->file))
         TRY(safetensors_verify(&loading->file));
-    choose_prefix(loading);
+    choose_names(loading);
+    loading->used = memory_new(loading->file.count + 1, sizeof *loading->used);
     TRY(compare(loading));
     for (size_t i = 0; i < loading->state.tensor_count; i++) {
         const char *name = model_name(loading, i);
         if (!name || (loading->head_kept && in_head(loading, name)))
             continue;
         HostTensor target = checkpoint_host_tensor(loading->state, i);
-        const StoredTensor *stored = find_stored(&loading->file, loading->prefix, name);
-        if (!stored || !shape_equal(target.shape, stored->shape))
-            continue; /* a batch counter */
-        TRY(safetensors_read(&loading->file, stored, &target));
+        TRY(read_tensor(loading, name, target));
         if (!is_finite(&target))
             return FAIL(STATUS_BAD_INPUT, "%s has NaN or infinite values in \"%s\"; use other weights",
                         loading->file.path, name);
@@ -198,9 +290,9 @@ static Status explain_unreadable(const char *path)
     return STATUS_DAMAGED;
 }
 
-Status weights_read(const char *path, StateView state, const char *head, bool *head_kept)
+Status weights_read(const char *path, StateView state, const Adaptable *adaptable, bool *head_kept)
 {
-    Loading loading = {.state = state, .head = head};
+    Loading loading = {.state = state, .adaptable = adaptable};
     Status status = safetensors_open(path, &loading.file);
     if (status == STATUS_OK)
         status = load(&loading);
@@ -208,6 +300,7 @@ Status weights_read(const char *path, StateView state, const char *head, bool *h
         status = explain_unreadable(path);
     *head_kept = loading.head_kept;
     safetensors_close(&loading.file);
+    free(loading.used);
     text_free(&loading.mismatches);
     if (status == STATUS_DAMAGED)
         return FAIL(STATUS_BAD_INPUT, "%s; copy or download it again", error_message());

@@ -4,11 +4,19 @@
 
 #include "base/checkpoint.h"
 
-/* Fills the "model.*" tensors of `state` from a safetensors file of torchvision, timm, `launch export` or a
- * checkpoint, in any float type. If the tensors under `head` (such as "fc") are absent or of another size,
- * they are left as they are and `*head_kept` is set. Any other mismatch is an error, whose message lists the
- * tensors. */
-Status weights_read(const char *path, StateView state, const char *head, bool *head_kept);
+/* The parts of a model that pretrained weights need not fit. A name may be empty. */
+typedef struct {
+    char head[STATE_NAME_BYTES];      /* the layer whose size follows the classes, such as "fc" */
+    char positions[STATE_NAME_BYTES]; /* a table as in positions.h, for a grid of these sides */
+    int64_t grid_height;
+    int64_t grid_width;
+} Adaptable;
+
+/* Fills the "model.*" tensors of `state` from a safetensors file of torchvision, timm, transformers, `launch
+ * export` or a checkpoint, in any float type. If the head's tensors are absent or of another size, they are
+ * left as they are and `*head_kept` is set. Positions for another square grid are resized. Any other mismatch
+ * is an error, whose message lists the tensors. */
+Status weights_read(const char *path, StateView state, const Adaptable *adaptable, bool *head_kept);
 
 /* Writes the checkpoint's model alone, under PyTorch's names. */
 Status weights_export(const Checkpoint *checkpoint, const char *path);

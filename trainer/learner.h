@@ -5,8 +5,8 @@
 #ifndef TRAINER_LEARNER_H
 #define TRAINER_LEARNER_H
 
-#include "base/checkpoint.h"
 #include "base/text.h"
+#include "base/weights.h"
 #include "trainer/executable.h"
 #include "trainer/task.h"
 
@@ -31,7 +31,7 @@ typedef struct {
     size_t bytes;
     size_t float_bytes; /* the fp32 part; like `bytes`, a multiple of TENSOR_ALIGNMENT */
     int64_t parameters;
-    const char *head; /* the layer whose size follows the classes, such as "fc" */
+    const Adaptable *adaptable;
 } State;
 
 /* Device memory that the plans so far need. */

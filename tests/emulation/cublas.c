@@ -1,4 +1,4 @@
-/* cuBLAS: one matrix product, by columns, as its manual defines it. */
+/* cuBLAS: matrix products, by columns, as its manual defines it. */
 #include <cublas_v2.h>
 #include <stdlib.h>
 
@@ -66,28 +66,38 @@ static Matrix matrix_of(const void *data, cudaDataType type, cublasOperation_t o
     return matrix;
 }
 
-cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m,
-                            int n, int k, const void *alpha, const void *A, cudaDataType Atype, int lda,
-                            const void *B, cudaDataType Btype, int ldb, const void *beta, void *C,
-                            cudaDataType Ctype, int ldc, cublasComputeType_t computeType,
-                            cublasGemmAlgo_t algo)
+static const void *advanced(const void *data, cudaDataType type, long long elements)
+{
+    return (const char *)data + elements * (type == CUDA_R_32F ? 4 : 2);
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transa,
+                                          cublasOperation_t transb, int m, int n, int k, const void *alpha,
+                                          const void *A, cudaDataType Atype, int lda, long long strideA,
+                                          const void *B, cudaDataType Btype, int ldb, long long strideB,
+                                          const void *beta, void *C, cudaDataType Ctype, int ldc,
+                                          long long strideC, int batchCount, cublasComputeType_t computeType,
+                                          cublasGemmAlgo_t algo)
 {
     require(handle->workspace, "cuBLAS would allocate a workspace of its own");
     bool tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32 && Atype == CUDA_R_32F;
     if (Atype != Btype || (Ctype != Atype && Ctype != CUDA_R_32F) ||
         (computeType != CUBLAS_COMPUTE_32F && !tf32) || algo != CUBLAS_GEMM_DEFAULT)
         return CUBLAS_STATUS_NOT_SUPPORTED;
-    Product product = {matrix_of(A, Atype, transa, m, k, lda),
-                       matrix_of(B, Btype, transb, k, n, ldb),
-                       matrix_of(C, Ctype, CUBLAS_OP_N, m, n, ldc),
-                       m,
-                       n,
-                       k,
-                       *(const float *)alpha,
-                       *(const float *)beta};
-    if (tf32)
-        product.a.kept_bits = product.b.kept_bits = ~0U << TF32_DROPPED_BITS;
-    stream_queue(handle->stream, multiply, &product, sizeof product, tf32 ? 1 : 2);
+    require(batchCount == 1 || strideC >= (long long)ldc * n, "the results of a batch overlap");
+    for (int i = 0; i < batchCount; i++) {
+        Product product = {matrix_of(advanced(A, Atype, i * strideA), Atype, transa, m, k, lda),
+                           matrix_of(advanced(B, Btype, i * strideB), Btype, transb, k, n, ldb),
+                           matrix_of(advanced(C, Ctype, i * strideC), Ctype, CUBLAS_OP_N, m, n, ldc),
+                           m,
+                           n,
+                           k,
+                           *(const float *)alpha,
+                           *(const float *)beta};
+        if (tf32)
+            product.a.kept_bits = product.b.kept_bits = ~0U << TF32_DROPPED_BITS;
+        stream_queue(handle->stream, multiply, &product, sizeof product, tf32 ? 1 : 2);
+    }
     return CUBLAS_STATUS_SUCCESS;
 }
 

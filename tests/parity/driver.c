@@ -249,7 +249,7 @@ static Status load_state(const Driver *driver)
     bool head_kept = false;
     Status status = STATUS_OK;
     if (driver->settings.model.weights[0])
-        status = weights_read(driver->settings.model.weights, view, state->head, &head_kept);
+        status = weights_read(driver->settings.model.weights, view, state->adaptable, &head_kept);
     learner_start_averages(driver->learner, view.block);
     if (status == STATUS_OK)
         status = backend_copy_now(driver->backend, COPY_TO_DEVICE, state->memory, view.block, state->bytes);

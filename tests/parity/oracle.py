@@ -1,6 +1,8 @@
 """Cases, what PyTorch makes of them, and the measure by which Millrace must agree."""
 
 import copy
+import ctypes
+import importlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,8 +43,20 @@ class SmallResNet(nn.Module):
         return self.fc(x.mean((2, 3)))
 
 
-def new_model(arch, classes):
+TIMM_NAMES = {
+    "mobilenet_v3_large": "mobilenetv3_large_100",
+    **{f"convnext_{size}": f"convnext_{size}" for size in ("tiny", "small")},
+    **{f"vit_{size}": f"vit_{size}_patch16_224" for size in ("tiny", "small", "base")},
+    **{f"dinov2_{size}": f"vit_{size}_patch14_dinov2" for size in ("small", "base")},
+}
+
+
+def new_model(arch, classes, size=None, **timm_options):
     """The model as it is initialised, and the settings that make Millrace's the same."""
+    if arch in TIMM_NAMES:
+        timm_options |= {"img_size": size} if TIMM_NAMES[arch].startswith("vit") else {}
+        timm = importlib.import_module("timm")
+        return timm.create_model(TIMM_NAMES[arch], num_classes=classes, **timm_options), {"model.arch": arch}
     if arch == "resnet_small":
         return SmallResNet(classes), {"model.arch": arch, "model.width": 8, "model.blocks": 2}
     return torchvision.models.get_model(arch, num_classes=classes), {"model.arch": arch}
@@ -82,16 +96,18 @@ def norms(model):
     return [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
 
 
-def new_case(arch="resnet_small", batch=6, size=(16, 18), steps=1, classes=7, task="classify"):
+def new_case(arch="resnet_small", batch=6, size=(16, 18), steps=1, classes=7, task="classify", **options):
     """Random images, and a model with no random draws in which no two tensors could be mistaken."""
-    model, settings = new_model(arch, classes)
+    model, settings = new_model(arch, classes, size, **options)
     settings |= {"run.task": task, "data.batch": batch, "data.size": size}
     settings |= {"model.dropout": 0, "model.stochastic_depth": 0}
     for module in model.modules():
         if isinstance(module, nn.Dropout | torchvision.ops.StochasticDepth):
             module.p = 0.0
-        if isinstance(module, nn.BatchNorm2d):
+        if isinstance(module, nn.BatchNorm2d | nn.LayerNorm):
             nn.init.uniform_(module.weight, 0.5, 1.5)
+        if getattr(module, "gamma", None) is not None:
+            nn.init.uniform_(module.gamma, 0.5, 1.5)
         if getattr(module, "bias", None) is not None:
             nn.init.uniform_(module.bias, -0.3, 0.3)
 
@@ -160,8 +176,14 @@ def random_at(keys, counters):
     return mix(keys ^ mix((np.array(counters, np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)))
 
 
+def salt_of(name):
+    hasher = ctypes.CDLL("libxxhash.so.0").XXH32
+    hasher.argtypes, hasher.restype = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint32], ctypes.c_uint32
+    return hasher(name.encode(), len(name), 0)
+
+
 def layer_draws(salt, keys, count):
-    """[samples, count]: what a layer draws from [0, 1). Its salt is the XXH32 of its name."""
+    """[samples, count]: what the layer with that salt draws from [0, 1)."""
     streams = random_at(keys.numpy().astype(np.uint64), [salt])
     bits = random_at(streams[:, None], np.arange(count))
     return torch.from_numpy((bits >> np.uint64(40)) / 2**24)

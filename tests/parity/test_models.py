@@ -1,6 +1,5 @@
 """Every model against torchvision's: outputs, loss, gradients, statistics, inference and initial weights."""
 
-import ctypes
 import math
 
 import pytest
@@ -19,6 +18,7 @@ from oracle import (
     norms,
     pytorch_inference,
     pytorch_step,
+    salt_of,
 )
 from torch import nn
 
@@ -70,12 +70,6 @@ def test_lighting_is_added_before_normalisation(millrace):
     assert_matches_pytorch(millrace(avoid_kinks(case), {"augment.lighting": 0.1})(1), case)
 
 
-def keep_mask(name, keys, count, rate):
-    hasher = ctypes.CDLL("libxxhash.so.0").XXH32
-    hasher.argtypes, hasher.restype = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint32], ctypes.c_uint32
-    return layer_draws(hasher(name.encode(), len(name), 0), keys, count) >= rate
-
-
 def test_dropout_and_stochastic_depth_have_torchvisions_places_and_rates(millrace):
     """PyTorch's layers are given the masks that Millrace's are specified to draw."""
     case = new_case("efficientnet_b0", batch=6, size=SIZE)
@@ -85,7 +79,7 @@ def test_dropout_and_stochastic_depth_have_torchvisions_places_and_rates(millrac
 
     def masked(name, rate, whole_samples):
         def hook(module, arguments, x):
-            mask = keep_mask(name, keys, 1 if whole_samples else x.shape[1], rate)
+            mask = layer_draws(salt_of(name), keys, 1 if whole_samples else x.shape[1]) >= rate
             dropped_samples.append(whole_samples and not mask.all())
             return x * (mask[..., None, None] if whole_samples else mask) / (1 - rate)
 
@@ -105,9 +99,9 @@ def initial_weights(millrace, settings, classes):
     return millrace(case)(0).under("model.")
 
 
-@pytest.mark.parametrize("arch", LIGHT + long(*MIDDLE, *HEAVY))
-def test_initial_weights_have_torchvisions_distributions(millrace, arch):
-    model, settings = new_model(arch, 200)
+@pytest.mark.parametrize("arch", LIGHT + long(*MIDDLE, *HEAVY, "vit_tiny", "dinov2_small", "convnext_tiny"))
+def test_initial_weights_have_their_librarys_distributions(millrace, arch):
+    model, settings = new_model(arch, 200, size=32)
     ours, theirs = initial_weights(millrace, settings, 200), model.state_dict()
     assert ours.keys() == theirs.keys()
     for name, expected in theirs.items():

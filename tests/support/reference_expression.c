@@ -34,6 +34,10 @@ static double normal_pdf(double x, double deviation)
 #define sigmoid logistic
 #define softplus smooth_ramp
 #define silu_slope(x) (sigmoid(x) + sigmoid(x) * sigmoid(-(x)) * (x))
+#define normal_below normal_cdf
+#define gelu_slope(x) (normal_cdf(x) + normal_pdf(x, 1) * (x))
+#define hard_sigmoid(x) ((x) < -3 ? 0 : (x) > 3 ? 1 : (x) / 6 + 0.5)
+#define hard_swish_slope(x) ((x) <= -3 ? 0 : (x) >= 3 ? 1 : (2 * (x) + 3) / 6)
 #define tanh_slope(x) pow(cosh(x), -2)
 #define logit_loss(x, target) (softplus(-(x)) * (target) + softplus(x) * (1 - (target)))
 #define mish_gate(x) tanh(softplus(x))

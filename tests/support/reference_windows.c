@@ -97,15 +97,18 @@ void reference_conv_backward_weights(const Call *call, double *const v[])
 void reference_matmul(const Call *call, double *const v[])
 {
     const MatmulParams *params = &call->params.matmul;
-    int64_t rows = tensor_rows(&call->operands[MATMUL_Y]);
-    int64_t columns = tensor_channels(&call->operands[MATMUL_Y]);
-    int64_t depth = tensor_count(&call->operands[MATMUL_A]) / rows;
-    for (int64_t i = 0; i < rows * columns; i++) {
-        int64_t m = i / columns;
+    const Tensor *y = &call->operands[MATMUL_Y];
+    int64_t rows = y->shape.dims[y->shape.rank - 2];
+    int64_t columns = tensor_channels(y);
+    int64_t depth = tensor_count(&call->operands[MATMUL_A]) / tensor_rows(y);
+    for (int64_t i = 0; i < tensor_count(y); i++) {
+        const double *a = v[MATMUL_A] + i / (rows * columns) * rows * depth;
+        const double *b = v[MATMUL_B] + i / (rows * columns) * depth * columns;
+        int64_t m = i / columns % rows;
         int64_t n = i % columns;
         for (int64_t k = 0; k < depth; k++)
-            v[MATMUL_Y][i] += v[MATMUL_A][params->transpose_a ? k * rows + m : m * depth + k] *
-                              v[MATMUL_B][params->transpose_b ? n * depth + k : k * columns + n];
+            v[MATMUL_Y][i] += a[params->transpose_a ? k * rows + m : m * depth + k] *
+                              b[params->transpose_b ? n * depth + k : k * columns + n];
         if (v[MATMUL_BIAS])
             v[MATMUL_Y][i] += v[MATMUL_BIAS][n];
     }

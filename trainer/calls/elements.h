@@ -30,6 +30,9 @@
     ROW(MISH,       a * mish_gate(a),               dy * mish_slope(a),                0)                  \
     ROW(TANH,       hyperbolic_tangent(a),          dy * tanh_slope(a),                0)                  \
     ROW(SOFTPLUS,   softplus(a),                    dy * sigmoid(a),                   0)                  \
+    ROW(GELU,       a * normal_below(a),            dy * gelu_slope(a),                0)                  \
+    ROW(HARD_SIGMOID, hard_sigmoid(a),              a > -3 && a < 3 ? dy / 6 : 0,      0)                  \
+    ROW(HARD_SWISH, a * hard_sigmoid(a),            dy * hard_swish_slope(a),          0)                  \
     /* Dropout's factor for the draw a at the rate b. */                                                   \
     ROW(KEEP,       a >= b ? 1 / (1 - b) : 0,       0,                                 0)                  \
     /* Below the bound b, a gradient passes if it would raise a. */                                        \
@@ -60,6 +63,27 @@ bool element_reads(Element element, Formula formula, Argument argument);
 PORTABLE float silu_slope(float x)
 {
     return activation_backward_from_input(ACTIVATION_SILU, 1, x);
+}
+
+/* The chance that a draw of N(0, 1) is less than x. */
+PORTABLE float normal_below(float x)
+{
+    return 0.5F * error_complement(-0.707106781F * x);
+}
+
+PORTABLE float gelu_slope(float x)
+{
+    return normal_below(x) + x * normal_density(x);
+}
+
+PORTABLE float hard_sigmoid(float x)
+{
+    return x < -3 ? 0 : x > 3 ? 1 : (x + 3) / 6;
+}
+
+PORTABLE float hard_swish_slope(float x)
+{
+    return x <= -3 ? 0 : x >= 3 ? 1 : x / 3 + 0.5F;
 }
 
 /* 1 - tanh(x)^2, in a form that does not cancel far from 0. */

@@ -20,13 +20,30 @@ enum { CONV_BACKWARD_DATA_DY, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_BIAS, CON
 enum { CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DY, CONV_BACKWARD_WEIGHTS_DW };
 
 /* y [M, N] = a [M, K] times b [K, N] + bias?, after the transposes. a and b are both fp32 or both T, y is of
- * their type or fp32, and bias is fp32 [N]. */
+ * their type or fp32, and bias is fp32 [N]. Any earlier axes, which all three have alike, count separate
+ * products. */
 enum { MATMUL_A, MATMUL_B, MATMUL_BIAS, MATMUL_Y };
 typedef struct {
     bool transpose_a;
     bool transpose_b;
     bool accumulate; /* add to y */
 } MatmulParams;
+
+typedef struct {
+    int64_t count;
+    int64_t m;
+    int64_t n;
+    int64_t k;
+} MatmulSizes;
+
+static inline MatmulSizes matmul_sizes_of(const Tensor *operands)
+{
+    const Tensor *y = &operands[MATMUL_Y];
+    int64_t m = y->shape.dims[y->shape.rank - 2];
+    MatmulSizes sizes = {tensor_rows(y) / m, m, tensor_channels(y),
+                         tensor_count(&operands[MATMUL_A]) / tensor_rows(y)};
+    return sizes;
+}
 
 /* clang-format off */
 #define PRODUCT_PARAMS ConvParams conv; MatmulParams matmul;

@@ -37,6 +37,16 @@ typedef struct {
     float *y;
 } MatrixProduct;
 
+/* The same product of the matrices that lie so many places further on. */
+static inline MatrixProduct product_at(MatrixProduct first, int64_t index)
+{
+    first.a += index * first.m * first.k;
+    first.b += index * first.k * first.n;
+    first.y += index * first.m * first.n;
+    return first;
+}
+
+/* Within a parallel task it keeps to the caller's thread. */
 Status library_multiply(const MatrixProduct *product);
 
 #endif

@@ -16,7 +16,7 @@
     F(cudnnBackendGetAttribute) F(cudnnBackendFinalize) F(cudnnBackendExecute)
 #define CUBLAS_FUNCTIONS(F)                                                                         \
     F(cublasGetProperty) F(cublasGetStatusString) F(cublasCreate_v2) F(cublasDestroy_v2)            \
-    F(cublasSetStream_v2) F(cublasSetWorkspace_v2) F(cublasSetMathMode) F(cublasGemmEx)
+    F(cublasSetStream_v2) F(cublasSetWorkspace_v2) F(cublasSetMathMode) F(cublasGemmStridedBatchedEx)
 #define NCCL_FUNCTIONS(F)                                                                           \
     F(ncclGetVersion) F(ncclGetErrorString) F(ncclGetLastError) F(ncclGetUniqueId)                  \
     F(ncclCommInitRank) F(ncclCommGetAsyncError) F(ncclCommDestroy) F(ncclCommAbort)                \

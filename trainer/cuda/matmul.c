@@ -53,19 +53,20 @@ static Status multiply(Backend *backend, const Job *job, cublasComputeType_t ari
     const Tensor *a = &job->call.operands[MATMUL_A];
     const Tensor *b = &job->call.operands[MATMUL_B];
     const Tensor *y = &job->call.operands[MATMUL_Y];
-    int64_t rows = tensor_rows(y);
-    int64_t columns = tensor_channels(y);
-    int64_t depth = tensor_count(a) / rows;
-    if (rows > INT_MAX || columns > INT_MAX || depth > INT_MAX)
+    MatmulSizes sizes = matmul_sizes_of(job->call.operands);
+    if (sizes.count > INT_MAX || sizes.m > INT_MAX || sizes.n > INT_MAX || sizes.k > INT_MAX)
         return FAIL(STATUS_BAD_INPUT, "a matrix is too large for cuBLAS; lower data.batch");
+    int m = (int)sizes.m;
+    int n = (int)sizes.n;
+    int k = (int)sizes.k;
     const float alpha = 1;
     const float beta = params->accumulate ? 1 : 0;
-    return check(nvidia.cublasGemmEx(
+    return check(nvidia.cublasGemmStridedBatchedEx(
                      gpu_of(backend)->cublas->handle, params->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
-                     params->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, (int)columns, (int)rows, (int)depth,
-                     &alpha, b->data, types[b->type], (int)(params->transpose_b ? depth : columns), a->data,
-                     types[a->type], (int)(params->transpose_a ? rows : depth), &beta, y->data,
-                     types[y->type], (int)columns, arithmetic, CUBLAS_GEMM_DEFAULT),
+                     params->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, n, m, k, &alpha, b->data,
+                     types[b->type], params->transpose_b ? k : n, sizes.k * n, a->data, types[a->type],
+                     params->transpose_a ? m : k, sizes.k * m, &beta, y->data, types[y->type], n, sizes.m * n,
+                     (int)sizes.count, arithmetic, CUBLAS_GEMM_DEFAULT),
                  "multiply matrices");
 }
 

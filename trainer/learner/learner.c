@@ -28,7 +28,7 @@ static State describe_state(const Variables *variables)
                    .tensor_count = variables->count,
                    .bytes = variables->sections[ROLE_COUNT],
                    .float_bytes = variables_section_bytes(variables, ROLE_TRAINED, ROLE_BUFFER),
-                   .head = variables->head};
+                   .adaptable = &variables->adaptable};
     for (size_t i = 0; i < variables->count; i++) {
         tensors[i] = variables->items[i]->tensor;
         if (variable_is_parameter(variables->items[i]))
@@ -59,9 +59,10 @@ Status learner_create(const LearnerOptions *options, Learner **learner)
     made->replay = options->replay;
     made->gate = options->gate;
     made->source = (NetworkSource){&made->variables, options->task, options->context};
-    made->options = (CompileOptions){.precision = options->precision,
-                                     .casts_weights = options->backend->table->casts_weights,
-                                     .fusions = options->backend->plain ? 0 : options->backend->table->fusions};
+    made->options =
+        (CompileOptions){.precision = options->precision,
+                         .casts_weights = options->backend->table->casts_weights,
+                         .fusions = options->backend->plain ? 0 : options->backend->table->fusions};
     Status status = declare(made);
     if (status != STATUS_OK) {
         learner_destroy(made);

@@ -43,7 +43,7 @@ static Window window_over(Value x, Conv options)
     for (int axis = SPATIAL_AXES - spatial_axes(x); axis < SPATIAL_AXES; axis++) {
         window.kernel[axis] = options.kernels[axis] ? options.kernels[axis] : options.kernel;
         window.stride[axis] = options.strides[axis] ? options.strides[axis] : stride;
-        window.padding[axis] = (window.kernel[axis] - 1) / 2;
+        window.padding[axis] = options.unpadded ? 0 : (window.kernel[axis] - 1) / 2;
     }
     return window;
 }
@@ -57,15 +57,16 @@ static void begin_window_layer(Scope layer, const char *kind, Value x, const Win
 }
 
 /* How weights of this shape start, and their bias. */
-static void default_inits(Shape shape, bool he, Init *weight, Init *bias)
+static void default_inits(Scope layer, Shape shape, Init *weight, Init *bias)
 {
     int64_t fan_in = shape_count(shape) / shape.dims[0];
     int64_t fan_out = shape_count(shape) / shape.dims[1];
     Init uniform = {INIT_UNIFORM, .scale = 1 / sqrtf((float)fan_in)};
+    float deviation = layer.he_filters && shape.rank > 2 ? sqrtf(2 / (float)fan_out) : layer.weight_deviation;
     if (weight->kind == INIT_DEFAULT)
-        *weight = he ? (Init){INIT_NORMAL, .scale = sqrtf(2 / (float)fan_out)} : uniform;
+        *weight = deviation > 0 ? (Init){INIT_NORMAL, .scale = deviation} : uniform;
     if (bias->kind == INIT_DEFAULT)
-        *bias = he ? ZEROS : uniform;
+        *bias = deviation > 0 ? ZEROS : uniform;
 }
 
 typedef struct {
@@ -77,7 +78,7 @@ static Filters filters_for(Scope layer, Shape shape, Conv options)
 {
     Init weight_init = {0};
     Init bias_init = {0};
-    default_inits(shape, layer.he_filters, &weight_init, &bias_init);
+    default_inits(layer, shape, &weight_init, &bias_init);
     Value weight = parameter(layer, "weight", shape, weight_init);
     return (Filters){weight, options.bias ? parameter(layer, "bias", SHAPE(options.out), bias_init) : NULL};
 }
@@ -116,14 +117,37 @@ Value linear(Scope layer, Value x, Linear options)
     int last = x->shape.rank - 1;
     int64_t in = x->shape.dims[last];
     Shape shape = options.as_filter ? SHAPE(options.out, in, 1, 1) : SHAPE(options.out, in);
-    default_inits(shape, options.as_filter && layer.he_filters, &options.weight, &options.bias);
+    default_inits(layer, shape, &options.weight, &options.bias);
     Value w = transpose(reshape(parameter(layer, "weight", shape, options.weight), SHAPE(options.out, in)));
     Value bias = options.unbiased ? NULL : parameter(layer, "bias", SHAPE(options.out), options.bias);
     Value y = matmul(reshape(x, SHAPE(value_count(x) / in, in)), w, bias);
     return layer_end(reshape(y, shape_resize(x->shape, last, options.out)));
 }
 
-/* ---- Batch normalisation ---- */
+Value mlp(Scope module, Value x, int hidden)
+{
+    Value y = unary(ELEMENT_GELU, linear(scope(module, "fc1"), x, (Linear){.out = hidden}));
+    return linear(scope(module, "fc2"), y, (Linear){.out = (int)x->shape.dims[x->shape.rank - 1]});
+}
+
+/* ---- Normalisation ---- */
+
+Value layer_norm(Scope layer, Value x, int axis)
+{
+    layer_begin(layer, "layer norm");
+    Shape width = SHAPE(x->shape.dims[axis]);
+    Value gamma = along_axis(parameter(layer, "weight", width, ONES), axis, x->shape.rank);
+    Value beta = along_axis(parameter(layer, "bias", width, ZEROS), axis, x->shape.rank);
+    return layer_end(
+        add(mul(standardize(x, shape_resize(x->shape, axis, 1), layer.norm_epsilon), gamma), beta));
+}
+
+Value layer_scale(Scope layer, Value x, float initial)
+{
+    layer_begin(layer, "layer scale");
+    Shape width = SHAPE(x->shape.dims[x->shape.rank - 1]);
+    return layer_end(mul(x, parameter(layer, "gamma", width, (Init){INIT_CONSTANT, .scale = initial})));
+}
 
 Value batch_norm_live(Scope layer, Value x, Value live)
 {

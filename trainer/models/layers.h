@@ -15,13 +15,15 @@ Value input_unit_range(Network *network, const char *name, bool narrows);
 
 /* ---- Layers with parameters ---- */
 
-/* Zero means: stride 1, one group. The padding is (kernel - 1) / 2. The input decides between 2D and 3D. */
+/* Zero means: stride 1, one group. The padding is (kernel - 1) / 2, unless there is none. The input decides
+ * between 2D and 3D. */
 typedef struct {
     int out;
     int kernel;
     int stride;
     int groups;
     bool bias;
+    bool unpadded;
     /* By depth, height and width, for those axes that differ from `kernel` and `stride`. */
     int kernels[SPATIAL_AXES];
     int strides[SPATIAL_AXES];
@@ -50,6 +52,15 @@ Value conv_bn(Scope parent, const char *conv_name, const char *norm_name, Value 
 
 /* Along the last axis. */
 Value linear(Scope layer, Value x, Linear options);
+
+/* Two of those with GELU between them, back to x's width. */
+Value mlp(Scope module, Value x, int hidden);
+
+/* Along one axis, in fp32. */
+Value layer_norm(Scope layer, Value x, int axis);
+
+/* A factor for each place along the last axis. */
+Value layer_scale(Scope layer, Value x, float initial);
 
 /* ---- Layers without ---- */
 

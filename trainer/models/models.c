@@ -37,14 +37,20 @@ static Status find_model(const Network *network, const Model **model)
     return STATUS_BAD_INPUT;
 }
 
+/* MODEL_LEVELS if there is none. */
 static int level_of(int stride)
 {
-    return __builtin_ctz((unsigned)stride);
+    int level = 0;
+    while (level < MODEL_LEVELS && 1 << level != stride)
+        level++;
+    return level;
 }
 
 Value features_note(Features *features, int stride, Value x)
 {
-    return features->levels[level_of(stride)] = x;
+    if (level_of(stride) < MODEL_LEVELS)
+        features->levels[level_of(stride)] = x;
+    return x;
 }
 
 static Scope root_of(const ModelOrder *order)
@@ -70,7 +76,7 @@ Status model_logits(const ModelOrder *order, Value *logits)
     Value deepest = order->image;
     for (int level = 0; level < MODEL_LEVELS; level++)
         deepest = features.levels[level] ? features.levels[level] : deepest;
-    *logits = model->logits(root_of(order), order, deepest);
+    *logits = model->logits(root_of(order), order, features.summary ? features.summary : deepest);
     return STATUS_OK;
 }
 
@@ -81,7 +87,7 @@ Status model_features(const ModelOrder *order, const int *strides, int count, Va
     Features features = build_features(model, order);
     for (int i = 0; i < count; i++) {
         int level = level_of(strides[i]);
-        maps[i] = level < MODEL_LEVELS && strides[i] == 1 << level ? features.levels[level] : NULL;
+        maps[i] = level < MODEL_LEVELS ? features.levels[level] : NULL;
         if (!maps[i])
             return FAIL(STATUS_BAD_INPUT, "model.arch: %s has no features at stride %d; choose another model",
                         model->name, strides[i]);

@@ -18,6 +18,7 @@ typedef struct {
 /* Level i has a stride of 2^i in height and width, and is NULL if the model has none such. */
 typedef struct {
     Value levels[MODEL_LEVELS];
+    Value summary; /* [N, C]: what the logits are made from, if that is not the deepest level */
 } Features;
 
 /* Each is fp32 [N, outputs, ...]. A model that refines its answer gives every version, the final one last. */
@@ -53,7 +54,8 @@ struct Model {
 /* Those of base/models.h in turn; NULL after the last. */
 const Model *model_at(size_t index);
 
-/* Makes x the features at that stride, in place of any earlier ones, and yields it. */
+/* Makes x the features at that stride, in place of any earlier ones, and yields it. A stride that is no
+ * power of two is no level. */
 Value features_note(Features *features, int stride, Value x);
 
 /* A setting that is negative leaves the choice to the architecture. */

@@ -11,6 +11,9 @@
 /* So that the name of a parameter's place in the optimizer fits too. */
 enum { LONGEST_NAME = STATE_NAME_BYTES - sizeof "optimizer.exp_avg_sq." };
 
+/* From so many axes on, a parameter is stored as convolutions take it. */
+enum { FILTER_RANK = 4 };
+
 Scope scope_root(Network *network)
 {
     return (Scope){.network = network, .norm_epsilon = 1e-5F, .norm_momentum = 0.1F};
@@ -43,7 +46,7 @@ Scope scope(Scope parent, const char *format, ...)
 
 void scope_mark_head(Scope head)
 {
-    memcpy(head.network->source.variables->head, head.name, sizeof head.name);
+    memcpy(head.network->source.variables->adaptable.head, head.name, sizeof head.name);
 }
 
 uint32_t scope_salt(Scope layer)
@@ -101,7 +104,7 @@ static const Variable *declare(Scope layer, const char *name, Variable wanted)
 
 Value parameter(Scope layer, const char *name, Shape shape, Init init)
 {
-    StateTensor tensor = {.type = DTYPE_F32, .shape = shape, .channels_last = shape.rank > 2};
+    StateTensor tensor = {.type = DTYPE_F32, .shape = shape, .channels_last = shape.rank >= FILTER_RANK};
     const Variable *own =
         declare(layer, name, (Variable){.tensor = tensor, .role = ROLE_TRAINED, .init = init});
     if (layer.averaged)
@@ -109,6 +112,15 @@ Value parameter(Scope layer, const char *name, Shape shape, Init init)
     else
         latest_layer(layer.network)->parameters += shape_count(shape);
     return variable_value(layer.network, own);
+}
+
+Value position_table(Scope layer, const char *name, Shape patches, Init init)
+{
+    Adaptable *adaptable = &layer.network->source.variables->adaptable;
+    memcpy(adaptable->positions, scope(layer, "%s", name).name, sizeof adaptable->positions);
+    adaptable->grid_height = patches.dims[2];
+    adaptable->grid_width = patches.dims[3];
+    return parameter(layer, name, SHAPE(1, 1 + patches.dims[2] * patches.dims[3], patches.dims[1]), init);
 }
 
 void parameter_start(Scope layer, const char *name, Init init, int64_t count)

@@ -11,6 +11,7 @@ typedef struct {
     char name[STATE_NAME_BYTES];
     /* Filters start as N(0, 2 / fan-out) and their biases as 0, not both as U(+-1 / sqrt(fan-in)). */
     bool he_filters;
+    float weight_deviation; /* if not 0, filters and linear weights start as N(0, this^2) and biases as 0 */
     float norm_epsilon;
     float norm_momentum;
     bool averaged; /* layers use the moving average of their parameters, and have buffers of their own */
@@ -35,6 +36,10 @@ void layer_begin(Scope layer, const char *kind_format, ...) PRINTF_LIKE(2);
 Value layer_end(Value y);
 
 Value parameter(Scope layer, const char *name, Shape shape, Init init);
+
+/* [1, 1 + H * W, C], for a class token and the patches [N, C, H, W]. Pretrained weights for another grid are
+ * resized to fit. */
+Value position_table(Scope layer, const char *name, Shape patches, Init init);
 
 /* Has the first `count` elements of a layer's parameter start otherwise, and the rest as 0. */
 void parameter_start(Scope layer, const char *name, Init init, int64_t count);

@@ -20,6 +20,16 @@ Axes axes_channels_last(int rank)
     return axes;
 }
 
+Axes axes_transposed(int rank)
+{
+    Axes axes = axes_in_order(rank);
+    if (rank >= 2) {
+        axes.from[rank - 2] = rank - 1;
+        axes.from[rank - 1] = rank - 2;
+    }
+    return axes;
+}
+
 Axes axes_inverse(Axes axes)
 {
     Axes inverse = {.rank = axes.rank};

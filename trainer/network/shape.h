@@ -17,6 +17,8 @@ typedef struct {
 Axes axes_in_order(int rank);
 /* From [N, C, ...] to [N, ..., C]. */
 Axes axes_channels_last(int rank);
+/* With the last two changing places. */
+Axes axes_transposed(int rank);
 Axes axes_inverse(Axes axes);
 bool axes_are_permutation(Axes axes);
 

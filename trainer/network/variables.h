@@ -5,7 +5,7 @@
 #ifndef TRAINER_NETWORK_VARIABLES_H
 #define TRAINER_NETWORK_VARIABLES_H
 
-#include "base/checkpoint.h"
+#include "base/weights.h"
 #include "trainer/calls/calls.h"
 
 typedef enum {
@@ -54,7 +54,7 @@ typedef struct {
     Variable **items; /* in the order of declaration */
     size_t count;
     size_t capacity;
-    char head[STATE_NAME_BYTES]; /* as in State */
+    Adaptable adaptable;
     float average_momentum;
     size_t arrivals_bytes;
 

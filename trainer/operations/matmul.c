@@ -1,4 +1,6 @@
-/* The product of two matrices, in the narrower of their types. A transposed one is read as it lies. */
+/* Products of matrices, in the narrower of their types. A transposed one is read as it lies. */
+#include <sys/param.h>
+
 #include "trainer/compiler/lower.h"
 #include "trainer/operations/operations.h"
 
@@ -9,17 +11,21 @@ static void matmul_shape(Node *node)
     Shape a = node->operands[MATMUL_A]->shape;
     Shape b = node->operands[MATMUL_B]->shape;
     Value bias = node->operands[MATMUL_BIAS];
-    node_yield(node, MATMUL_Y, node_type(node), SHAPE(a.dims[0], b.dims[1]));
-    if (a.rank != 2 || b.rank != 2 || a.dims[1] != b.dims[0])
+    int last = MAX(a.rank - 1, 1);
+    node_yield(node, MATMUL_Y, node_type(node), shape_resize(a, last, b.dims[last]));
+    if (a.rank < 2 ||
+        !shape_equal(shape_resize(shape_resize(a, last - 1, a.dims[last]), last, b.dims[last]), b))
         node_fail(node, "%s cannot be multiplied by %s", shape_text(a).text, shape_text(b).text);
-    if (bias && (bias->type != DTYPE_F32 || !shape_equal(bias->shape, SHAPE(b.dims[1]))))
-        node_fail(node, "the bias must be one fp32 number for each of %lld columns", (long long)b.dims[1]);
+    if (bias && (bias->type != DTYPE_F32 || !shape_equal(bias->shape, SHAPE(b.dims[last]))))
+        node_fail(node, "the bias must be one fp32 number for each of %lld columns", (long long)b.dims[last]);
 }
 
 /* What x is the transpose of, or NULL. */
 static Value untransposed(Value x)
 {
-    bool swaps = x->node->operation == &permute_operation && x->node->attributes.axes.from[0] == 1;
+    Axes swap = axes_transposed(x->shape.rank);
+    bool swaps = x->node->operation == &permute_operation &&
+                 memcmp(&x->node->attributes.axes, &swap, sizeof swap) == 0;
     return swaps ? x->node->operands[0] : NULL;
 }
 
@@ -43,7 +49,7 @@ static void matmul_gradient(const Node *node, Value dy, Value dx[NODE_OPERANDS])
 {
     Value a = node->operands[MATMUL_A];
     Value b = node->operands[MATMUL_B];
-    dx[MATMUL_BIAS] = sum_by_channel(dy);
+    dx[MATMUL_BIAS] = sum_to(dy, SHAPE(dy->shape.dims[dy->shape.rank - 1]), 1);
     dx[MATMUL_B] = product_like(b, flipped(a), dy);
     dx[MATMUL_A] = product_like(a, dy, flipped(b));
 }

@@ -70,7 +70,7 @@ Value slice(Value x, int axis, int64_t first, int64_t count);
 Value concat(const Value *parts, int count, int axis);
 Value stop_gradient(Value x);
 
-/* Of a matrix. */
+/* Of the last two axes. */
 Value transpose(Value x);
 
 /* Between [N, C, ...], which layers take, and [N, ..., C], which batches and the host have. */
@@ -103,8 +103,16 @@ Value convolve(Value x, Value w, Value bias, ConvParams params);
 /* The transpose of the convolution that leads from `shape` to x's. */
 Value convolve_transposed(Value x, Value w, Value bias, ConvParams params, Shape shape);
 
-/* [M, K] times [K, N], plus [N]. */
+/* [M, K] times [K, N], plus [N]. Any earlier axes are the same in a and b. */
 Value matmul(Value a, Value b, Value bias);
+
+/* ---- softmax.c, standardize.c ---- */
+
+/* Along the last axis. */
+Value softmax(Value x);
+
+/* In fp32, with mean 0 and variance 1 over the axes along which `statistics` would expand to x's shape. */
+Value standardize(Value x, Shape statistics, double epsilon);
 
 /* ---- norm.c ---- */
 

@@ -91,7 +91,7 @@ Value permute(Value x, Axes axes)
 
 Value transpose(Value x)
 {
-    return permute(x, AXES(1, 0));
+    return permute(x, axes_transposed(x->shape.rank));
 }
 
 Value channels_first(Value x)

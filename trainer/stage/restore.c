@@ -53,18 +53,18 @@ static Status from_checkpoint(const Brief *brief, StateView state, Progress *pro
 static Status from_seed(const Rank *rank, StateView state)
 {
     const char *weights = rank->settings->model.weights;
-    const char *head = learner_state(rank->learner)->head;
+    const Adaptable *adaptable = learner_state(rank->learner)->adaptable;
     learner_initial_state(rank->learner, state.block);
     if (!weights[0])
         return STATUS_OK;
     bool head_kept = false;
-    Status status = weights_read(weights, state, head, &head_kept);
+    Status status = weights_read(weights, state, adaptable, &head_kept);
     if (status != STATUS_OK)
         return FAIL(status == STATUS_DAMAGED ? STATUS_BAD_INPUT : status, "model.weights: %s",
                     error_message());
     learner_start_averages(rank->learner, state.block);
     if (head_kept)
-        stage_notice("%s has no \"%s\" for %d classes, so that layer starts afresh", weights, head,
+        stage_notice("%s has no \"%s\" for %d classes, so that layer starts afresh", weights, adaptable->head,
                      rank->context.dataset->class_count);
     return STATUS_OK;
 }

@@ -165,7 +165,7 @@ static void plan_model(const Model *model)
     Batch batch = batch_layout(&settings, &dataset, SPLIT_TRAIN, BATCH);
     EXPECT_OK(learner_plan(learner, ENTRY_TRAIN, &batch));
     int convolutions = calls[CALL_CONV];
-    assert_true(convolutions > 1);
+    assert_true(convolutions > 0);
     assert_int_equal(calls[CALL_CONV_BACKWARD_WEIGHTS], convolutions);
     assert_int_equal(calls[CALL_CONV_BACKWARD_DATA], convolutions - 1); /* the image needs no gradient */
     batch = batch_layout(&settings, &dataset, SPLIT_VAL, BATCH);

@@ -167,7 +167,7 @@ static void a_classifier_gives_its_features_without_its_head(void **state)
         for (size_t k = 0; k < COUNT_OF(strides); k++)
             assert_true(shape_equal(maps[k]->shape,
                                     SHAPE(2, models[i].channels[k], 64 / strides[k], 64 / strides[k])));
-        assert_string_equal(rig->variables.head, "");
+        assert_string_equal(rig->variables.adaptable.head, "");
         EXPECT_FAILURE(model_features(&order, (int[]){64}, 1, maps), STATUS_BAD_INPUT,
                        "has no features at stride 64");
         EXPECT_FAILURE(model_maps(&order, 4, &(DenseMaps){0}), STATUS_BAD_INPUT,
@@ -194,7 +194,7 @@ static Value misuse(int which, Value x)
     case 5:
         return concat((Value[]){x, channels_last(x)}, 2, 1);
     case 6:
-        return matmul(x, x, NULL);
+        return matmul(x, channels_last(x), NULL);
     case 7:
         return convolve(x, channels_last(x), NULL, (ConvParams){{{1, 1, 1}, {1, 1, 1}, {0}}, .groups = 1});
     case 8:

@@ -2,6 +2,8 @@
  *
  * Operands are widened to fp32 unless oneDNN has a fast kernel for their type. One last pass adds the bias
  * and the residual, activates and rounds. */
+#include <stdatomic.h>
+
 #include "base/memory.h"
 #include "trainer/calls/activation.h"
 #include "trainer/cpu/kernels/convolvers.h"
@@ -210,9 +212,10 @@ Status run_library_conv(const Job *job)
     return STATUS_OK;
 }
 
-/* ---- Matrix products, which in these networks are too small for 16-bit arithmetic to matter ---- */
+/* ---- Matrix products, in fp32 whatever the operands' type ---- */
 
-/* Lays the operands out in fp32 and, unless `scratch` only measures, converts them. */
+/* Lays the operands out in fp32 and, unless `scratch` only measures, converts them. Yields the first product.
+ */
 static MatrixProduct stage_matmul(const Call *call, Scratch *scratch)
 {
     const Tensor *operands = call->operands;
@@ -225,13 +228,8 @@ static MatrixProduct stage_matmul(const Call *call, Scratch *scratch)
         if (call->params.matmul.accumulate)
             tensor_convert(&operands[MATMUL_Y], &y);
     }
-    return (MatrixProduct){.params = call->params.matmul,
-                           .m = tensor_rows(&y),
-                           .n = tensor_channels(&y),
-                           .k = tensor_count(&a) / tensor_rows(&y),
-                           .a = a.data,
-                           .b = b.data,
-                           .y = y.data};
+    MatmulSizes sizes = matmul_sizes_of(operands);
+    return (MatrixProduct){call->params.matmul, sizes.m, sizes.n, sizes.k, a.data, b.data, y.data};
 }
 
 static void finish_matmul(const Call *call, const MatrixProduct *product)
@@ -253,7 +251,11 @@ Status run_matmul(const Job *job)
 {
     Scratch scratch = {job->scratch, 0};
     MatrixProduct product = stage_matmul(&job->call, &scratch);
-    plain_multiply(&product, &scratch);
+    for (int64_t i = 0; i < matmul_sizes_of(job->call.operands).count; i++) {
+        MatrixProduct one = product_at(product, i);
+        Scratch rest = scratch;
+        plain_multiply(&one, &rest);
+    }
     finish_matmul(&job->call, &product);
     return STATUS_OK;
 }
@@ -265,10 +267,27 @@ size_t measure_library_matmul(const Call *call)
     return scratch.used;
 }
 
+typedef struct {
+    MatrixProduct first;
+    atomic_bool *failed;
+} Products;
+
+static void library_product_task(const void *context, int64_t index)
+{
+    const Products *products = context;
+    MatrixProduct product = product_at(products->first, index);
+    if (library_multiply(&product) != STATUS_OK)
+        *products->failed = true;
+}
+
+/* The library shares a lone product among the threads, and several get a thread each. */
 Status run_library_matmul(const Job *job)
 {
-    MatrixProduct product = stage_matmul(&job->call, &(Scratch){job->scratch, 0});
-    TRY(library_multiply(&product));
-    finish_matmul(&job->call, &product);
+    atomic_bool failed = false;
+    Products products = {stage_matmul(&job->call, &(Scratch){job->scratch, 0}), &failed};
+    parallel_for(matmul_sizes_of(job->call.operands).count, library_product_task, &products);
+    if (failed)
+        return FAIL(STATUS_FAILED, "oneDNN could not multiply matrices");
+    finish_matmul(&job->call, &products.first);
     return STATUS_OK;
 }

@@ -43,12 +43,18 @@ static const Size conv_sizes[] = {
 };
 /* clang-format on */
 
-/* [n, c] times [c, k]. */
+/* [n, c] times [c, k], for each of d x h if those are given. */
 static const Size matmul_sizes[] = {
-    {.n = 5, .c = 19, .k = 7},  {.n = 8, .c = 32, .k = 16},
-    {.n = 1, .c = 1, .k = 1},   {.n = 1, .c = 515, .k = 10},
-    {.n = 33, .c = 1, .k = 17}, {.n = 67, .c = 96, .k = 131},
-    {.n = 9, .c = 40, .k = 1},  {0},
+    {.n = 5, .c = 19, .k = 7},
+    {.n = 8, .c = 32, .k = 16},
+    {.n = 1, .c = 1, .k = 1},
+    {.n = 1, .c = 515, .k = 10},
+    {.n = 33, .c = 1, .k = 17},
+    {.n = 67, .c = 96, .k = 131},
+    {.n = 9, .c = 40, .k = 1},
+    {.h = 3, .n = 5, .c = 7, .k = 9},
+    {.d = 2, .h = 3, .n = 17, .c = 64, .k = 17},
+    {0},
 };
 
 /* Scaled so that outputs are about as large as inputs. */
@@ -70,14 +76,22 @@ static bool choose_conv(Call *call, const Size *size, int choice)
     return true;
 }
 
+static void swap_last_axes(Shape *shape)
+{
+    int64_t last = shape->dims[shape->rank - 1];
+    shape->dims[shape->rank - 1] = shape->dims[shape->rank - 2];
+    shape->dims[shape->rank - 2] = last;
+}
+
 static bool choose_matmul(Call *call, const Size *size, int choice)
 {
+    (void)size;
     MatmulParams params = {.transpose_a = choice & 1, .transpose_b = choice & 2, .accumulate = choice & 4};
     call->params.matmul = params;
     if (params.transpose_a)
-        call->operands[MATMUL_A].shape = SHAPE(size->c, size->n);
+        swap_last_axes(&call->operands[MATMUL_A].shape);
     if (params.transpose_b)
-        call->operands[MATMUL_B].shape = SHAPE(size->k, size->c);
+        swap_last_axes(&call->operands[MATMUL_B].shape);
     return true;
 }
 
@@ -105,10 +119,10 @@ const Case product_cases[] = {
         [CONV_BACKWARD_WEIGHTS_DW] = {AS_F32, "ktrsg", content_grid}}},
 
     {CALL_MATMUL, matmul_sizes, .choices = 8, .choose = choose_matmul, .rounds_midway = true, .operands = {
-        [MATMUL_A] = {AS_T, "nc"},
-        [MATMUL_B] = {AS_T, "ck"},
+        [MATMUL_A] = {AS_T, "dhnc"},
+        [MATMUL_B] = {AS_T, "dhck"},
         [MATMUL_BIAS] = {AS_F32, "k", .optional = true},
-        [MATMUL_Y] = {AS_T_OR_F32, "nk", content_grid}}},
+        [MATMUL_Y] = {AS_T_OR_F32, "dhnk", content_grid}}},
     {0},
 };
 /* clang-format on */
