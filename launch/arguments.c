@@ -13,7 +13,6 @@ static const struct {
     const char *name;
     const char *value; /* NULL for a flag */
     const char *help;
-    const char *implied; /* if set, the value may be left out, and can only follow "=" */
 } OPTIONS[OPTION_COUNT] = {
     [OPTION_SET] = {"--set", "KEY=VALUE", "override a setting; may be repeated"},
     [OPTION_DETACH] = {"--detach", NULL, "go into the background once training has begun"},
@@ -29,11 +28,14 @@ static const struct {
     [OPTION_DATA] = {"--data", "PATH", "the data to use"},
     [OPTION_OUT] = {"--out", "PATH", "where to write"},
     [OPTION_GRAPH] = {"--graph", "PASS",
-                      "only list the training step, as that pass of the compiler leaves it", "memory"},
+                      "only list the training step, as that pass of the compiler leaves it"},
     [OPTION_REPORT] = {"--report", "FILE", "also write versions, errors and a step's times, as JSON"},
     [OPTION_JSON] = {"--json", NULL, "print JSON"},
     [OPTION_HELP] = {"--help", NULL, "print this"},
 };
+
+/* The values that may be left out. Any other can then only follow "=". */
+static const char *const IMPLIED[OPTION_COUNT] = {[OPTION_GRAPH] = "memory"};
 
 static Status find_option(const char *word, unsigned allowed, Option *found)
 {
@@ -60,8 +62,8 @@ static Status take_option(char **words, int count, int *at, unsigned allowed, Ar
     const char *value = equals ? equals + 1 : "";
     if (!OPTIONS[option].value && equals)
         return FAIL(STATUS_BAD_INPUT, "%s takes no value", OPTIONS[option].name);
-    if (OPTIONS[option].implied && !equals)
-        value = OPTIONS[option].implied;
+    if (IMPLIED[option] && !equals)
+        value = IMPLIED[option];
     else if (OPTIONS[option].value && !equals && *at + 1 < count)
         value = words[++*at];
     if (OPTIONS[option].value && !*value)
@@ -118,7 +120,7 @@ void arguments_explain(unsigned options)
         if (!(options & 1U << option))
             continue;
         char form[64];
-        snprintf(form, sizeof form, OPTIONS[option].implied ? "%s[=%s]" : "%s %s", OPTIONS[option].name,
+        snprintf(form, sizeof form, IMPLIED[option] ? "%s[=%s]" : "%s %s", OPTIONS[option].name,
                  OPTIONS[option].value ? OPTIONS[option].value : "");
         printf("  %-29s %s\n", form, OPTIONS[option].help);
     }
