@@ -138,8 +138,9 @@ static const SettingRow ROWS[] = {
      .choices = (const char *const[]){FOR_MODELS(MODEL_NAME) NULL},
      .help = "The network. resnet_small is for images of about 32 pixels, {}; the others are torchvision's and timm's.",
      .last_joiner = ", and "},
-    {KEY(model.weights, PATH), EDIT(LAUNCH, NONE), .elsewhere = "pretrained",
-     .help = "A safetensors file to start from: torchvision's, timm's, an export or a checkpoint."},
+    {KEY(model.weights, PATH), EDIT(LAUNCH, NONE), .on_hub = true, .elsewhere = "pretrained",
+     .help = "A safetensors file to start from: torchvision's, timm's, an export or a checkpoint. Or "
+             "hf://OWNER/NAME[@REVISION][/FILE], from the Hugging Face hub."},
     {KEY(model.sync_bn, BOOLEAN), .fallback = "false", EDIT(TRAINER, RESULTS),
      .help = "Batch norm takes its statistics over all ranks."},
     {KEY(model.frozen_bn, BOOLEAN), .fallback = "false", EDIT(TRAINER, RESULTS),

@@ -72,6 +72,7 @@ typedef struct {
     bool automatic; /* takes "auto", stored as 0 in an integer and as -1 in anything else */
     bool spreads;   /* an array that may be given as one number */
     bool numerals;  /* a name that may be given as a whole number */
+    bool on_hub;    /* a path that may be an hf:// name */
 
     KeyFamily family; /* of a shared key; 0: every task has it */
     unsigned tasks;   /* filled in: TASK_BITs of those that have this key; 0: all */

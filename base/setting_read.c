@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hub_name.h"
 #include "base/memory.h"
 #include "base/path.h"
 
@@ -205,11 +206,21 @@ static Status read_name(const SettingRow *row, const TomlValue *value, char *fie
     return store_string(row, row->choices[choice], field, row->bytes);
 }
 
+static Status check_hub_name(const SettingRow *row, const char *text)
+{
+    if (hub_name_parse(text, &(HubName){0}) == STATUS_OK)
+        return STATUS_OK;
+    return FAIL(STATUS_BAD_INPUT, "%s is \"%.200s\": %s", row->key, text, error_message());
+}
+
 static Status read_path(const SettingRow *row, const TomlValue *value, char *field, const char *folder)
 {
     TRY(read_string(row, value, field, row->bytes));
     if (!field[0])
         return STATUS_OK;
+    /* A web address is most likely that of a repository's page, and earns the message with the right form. */
+    if (row->on_hub && (hub_is_named(field) || text_after(field, "https://")))
+        return check_hub_name(row, field);
     char *absolute = path_absolute(field, folder);
     Status status = store_string(row, absolute, field, row->bytes);
     free(absolute);

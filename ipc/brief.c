@@ -39,6 +39,7 @@ static const Field fields[] = {
     FIELD(doubt, FIELD_STRING),
     FIELD(checkpoint, FIELD_STRING),
     FIELD(forget_best, FIELD_BOOL),
+    FIELD(weights, FIELD_STRING),
     FIELD(stop_at, FIELD_INT64),
     FIELD(glance, FIELD_BOOL),
     FIELD(listed, FIELD_STRING),

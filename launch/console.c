@@ -34,6 +34,7 @@ static const double BARE_LINE_SECONDS = 30; /* for one without a loss, while no 
 static struct {
     bool bar_drawn;
     double progress_shown;  /* when */
+    double transfer_shown;  /* 0 before any transfer */
     int64_t lines_left_out; /* since that was last said */
     FILE *log;
     Text unlogged;
@@ -168,30 +169,40 @@ static char *progress_words(const Progress *progress, size_t columns)
     return text_take(&words);
 }
 
-static void draw_bar(const Progress *progress)
+static int usable_columns(void)
 {
     struct winsize size = {0};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-    int columns = (size.ws_col ? size.ws_col : DEFAULT_COLUMNS) - 1; /* the last one would wrap */
-    char *words = progress_words(progress, (size_t)columns);
+    return (size.ws_col ? size.ws_col : DEFAULT_COLUMNS) - 1; /* the last one would wrap */
+}
+
+static void draw_bar(double done, double total, const char *words)
+{
+    int columns = usable_columns();
     int width = columns - (int)strlen(words) - (int)strlen("[] ");
     if (width > BAR_MOST_COLUMNS)
         width = BAR_MOST_COLUMNS;
 
     Text bar = {0};
     text_add(&bar, ERASE_LINE);
-    if (width >= BAR_LEAST_COLUMNS && progress->total_steps > 0) {
-        double filled = (double)width * (double)progress->step / (double)progress->total_steps;
+    if (width >= BAR_LEAST_COLUMNS && total > 0) {
+        double filled = (double)width * done / total;
         bool colour = has_colour(STDOUT_FILENO);
         text_add(&bar, "[%s", colour ? CYAN : "");
         for (int column = 1; column <= width; column++)
             text_add(&bar, "%c", column <= filled ? '=' : ' ');
         text_add(&bar, "%s] ", colour ? PLAIN : "");
     }
-    text_add(&bar, "%s", words);
+    text_add(&bar, "%.*s", columns, words);
     outlet_write(outlet_of(STDOUT_FILENO), bar.data);
     text_free(&bar);
     console.bar_drawn = true;
+}
+
+static void draw_progress(const Progress *progress)
+{
+    char *words = progress_words(progress, (size_t)usable_columns());
+    draw_bar((double)progress->step, (double)progress->total_steps, words);
     free(words);
 }
 
@@ -219,8 +230,29 @@ void console_progress(const Progress *progress)
     if (!terminal)
         print_progress(*progress);
     else if (may_draw())
-        draw_bar(progress);
+        draw_progress(progress);
     console.progress_shown = clock_now();
+}
+
+/* Its lines are notices, because standard output may be meant for a program. */
+void console_transfer(uint64_t done, uint64_t total, double bytes_per_s)
+{
+    bool terminal = is_terminal(STDOUT_FILENO);
+    if (console.transfer_shown == 0)
+        console.transfer_shown = clock_now();
+    if (clock_now() - console.transfer_shown < (terminal ? REDRAW_SECONDS : PLAIN_LINE_SECONDS))
+        return;
+    Text words = {0};
+    text_add(&words, "%s of %s", text_size(done).text, text_size(total).text);
+    if (bytes_per_s >= 1)
+        text_add(&words, "  %s/s  %s left", text_size((uint64_t)bytes_per_s).text,
+                 text_duration((double)(total - done) / bytes_per_s).text);
+    if (!terminal)
+        console_notice_text(words.data);
+    else if (may_draw())
+        draw_bar((double)done, (double)total, words.data);
+    text_free(&words);
+    console.transfer_shown = clock_now();
 }
 
 void console_open_log(const char *path)

@@ -36,6 +36,9 @@ void console_log(const char *format, ...) PRINTF_LIKE(1);
 /* Redraws the bar, or prints a line if the last was a while ago. A line has only its own step's figures. */
 void console_progress(const Progress *progress);
 
+/* The same for a download, in bytes. */
+void console_transfer(uint64_t done, uint64_t total, double bytes_per_s);
+
 /* Everything said so far, and from now on, is also appended to this file. */
 void console_open_log(const char *path);
 

@@ -2,7 +2,7 @@
 
 base_FOLDERS := base $(wildcard tasks/*)
 ipc_FOLDERS := ipc ipc/stage
-launch_FOLDERS := launch launch/commands launch/init launch/supervisor $(wildcard tasks/*/launch)
+launch_FOLDERS := launch launch/commands launch/hub launch/init launch/supervisor $(wildcard tasks/*/launch)
 loader_FOLDERS := loader $(addprefix loader/,datasets image review) $(wildcard tasks/*/loader)
 trainer_FOLDERS := trainer $(addprefix trainer/,calls compiler cpu learner models network operations outputs program \
     selftest selftest/cases stage) \
@@ -11,7 +11,7 @@ logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
 
 COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lutf8proc -lstdc++ -ldl -lm
-launch_LIBS := -ljpeg
+launch_LIBS := -lcurl -lcrypto -ljpeg
 loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lexpat -lcsv
 trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -fopenmp
 

@@ -30,6 +30,7 @@ Architecture: $(dpkg --print-architecture)
 Maintainer: $maintainer
 Installed-Size: $(du --summarize --apparent-size --block-size=1K usr | cut -f 1)
 Depends: ${depends#*=}
+Recommends: ca-certificates
 Section: science
 Priority: optional
 Description: pipeline that trains vision networks

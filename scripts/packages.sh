@@ -11,7 +11,9 @@ table="
 cc              build-essential         program:${CC%% *}       a C compiler
 c++             g++                     program:${CXX%% *}      a C++ compiler
 -lcmocka        libcmocka-dev           header:cmocka.h         cmocka
+-lcrypto        libssl-dev              header:openssl/evp.h    OpenSSL
 -lcsv           libcsv-dev              header:csv.h            libcsv
+-lcurl          libcurl4-openssl-dev    header:curl/curl.h      libcurl
 -lutf8proc      libutf8proc-dev         header:utf8proc.h       utf8proc
 -ldnnl          libdnnl-dev             header:dnnl.h           oneDNN
 -lfuse3         libfuse3-dev            header:fuse3/fuse.h     libfuse 3.12 or later

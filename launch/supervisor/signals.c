@@ -21,10 +21,27 @@ sigset_t signals_handled(void)
     return set;
 }
 
-Status signals_catch(int *descriptor)
+void signals_hold(void)
 {
     sigset_t set = signals_handled();
     sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
+int signals_pending_stop(void)
+{
+    static const int STOPS[] = {SIGINT, SIGTERM, SIGQUIT, SIGHUP};
+    sigset_t pending;
+    sigpending(&pending);
+    for (size_t i = 0; i < COUNT_OF(STOPS); i++)
+        if (sigismember(&pending, STOPS[i]))
+            return STOPS[i];
+    return 0;
+}
+
+Status signals_catch(int *descriptor)
+{
+    signals_hold();
+    sigset_t set = signals_handled();
     *descriptor = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
     return *descriptor >= 0 ? STATUS_OK : FAIL_ERRNO(errno, "cannot receive signals");
 }

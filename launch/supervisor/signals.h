@@ -20,4 +20,9 @@ int signals_next(int descriptor);
 /* For a command that goes on to print a result: it may wait for its reader, and a signal must end that. */
 void signals_release(void);
 
+/* For a long wait before signals_catch: keeps the signals pending until signals_release, and tells which of
+ * them asks for a stop, or 0. */
+void signals_hold(void);
+int signals_pending_stop(void);
+
 #endif

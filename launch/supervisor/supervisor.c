@@ -14,6 +14,7 @@
 #include "launch/supervisor/messages.h"
 #include "launch/supervisor/signals.h"
 #include "launch/supervisor/states.h"
+#include "launch/supervisor/weights.h"
 
 /* The short tick is for waits on shared memory, which wakes no poll. */
 enum { TICK_MILLISECONDS = 100, SHORT_TICK_MILLISECONDS = 2 };
@@ -81,6 +82,7 @@ static Status set_up(Supervisor *self)
     TRY(listener_open(&self->listener, brief->runtime_dir));
     if (launch_writes(self->launch))
         TRY(folder_survey(&self->folder));
+    TRY(weights_provide(self->launch));
     upkeep_label(&self->upkeep);
     oom_init(&self->deaths.oom);
     TRY(segments_create(&self->segments));

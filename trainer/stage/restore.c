@@ -52,7 +52,7 @@ static Status from_checkpoint(const Brief *brief, StateView state, Progress *pro
 
 static Status from_seed(const Rank *rank, StateView state)
 {
-    const char *weights = rank->settings->model.weights;
+    const char *weights = rank->brief->weights;
     const Adaptable *adaptable = learner_state(rank->learner)->adaptable;
     learner_initial_state(rank->learner, state.block);
     if (!weights[0])
@@ -64,8 +64,8 @@ static Status from_seed(const Rank *rank, StateView state)
                     error_message());
     learner_start_averages(rank->learner, state.block);
     if (head_kept)
-        stage_notice("%s has no \"%s\" for %d classes, so that layer starts afresh", weights, adaptable->head,
-                     rank->context.dataset->class_count);
+        stage_notice("%s has no \"%s\" for %d classes, so that layer starts afresh",
+                     rank->settings->model.weights, adaptable->head, rank->context.dataset->class_count);
     return STATUS_OK;
 }
 
