@@ -2,7 +2,8 @@
 
 BUNDLE := millrace-$(VERSION)-linux-$(shell uname -m)
 CHECK_BUNDLE := millrace-gpu-check
-BUNDLE_LIMIT_BYTES = $(if $(PLUGINS_12),40000000,30000000)
+# libcurl and the libraries that it brings are 6 MB of this.
+BUNDLE_LIMIT_BYTES = $(if $(PLUGINS_12),46000000,36000000)
 CHECK_DRIVERS = $(PARITY_DRIVER) $(LOADER_DRIVER)
 # What pytest consists of, for a node whose Python has PyTorch and not that.
 PYTEST_PARTS := pytest _pytest py.py pluggy iniconfig packaging pygments
