@@ -97,7 +97,8 @@ static void declare_slot(Variables *variables, const char *slot)
         const Variable *parameter = variables->items[i];
         if (parameter->role != ROLE_TRAINED)
             continue;
-        Variable twin = {.tensor = parameter->tensor, .role = ROLE_OPTIMIZER, .init = {INIT_CONSTANT, 0}};
+        Variable twin = {
+            .tensor = parameter->tensor, .role = ROLE_OPTIMIZER, .init = {INIT_CONSTANT, .scale = 0}};
         if (snprintf(twin.tensor.name, STATE_NAME_BYTES, "optimizer.%s.%s", slot, pytorch_name(parameter)) >=
             STATE_NAME_BYTES)
             assert(!"a parameter's name is too long");
@@ -108,7 +109,7 @@ static void declare_slot(Variables *variables, const char *slot)
 
 static const Variable *declare_scalar(Variables *variables, const char *name, Role role, float value)
 {
-    Variable scalar = {.role = role, .init = {INIT_CONSTANT, value}};
+    Variable scalar = {.role = role, .init = {INIT_CONSTANT, .scale = value}};
     scalar.tensor.type = role == ROLE_COUNTER ? DTYPE_I64 : DTYPE_F32;
     snprintf(scalar.tensor.name, STATE_NAME_BYTES, "state.%s", name);
     return variables_declare(variables, &scalar);
