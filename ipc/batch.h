@@ -49,6 +49,9 @@ Batch batch_layout_at(const Settings *settings, const Dataset *dataset, Split sp
                       int64_t position);
 BatchSize batch_largest_size(const Settings *settings, Split split);
 
+/* What a classifier's image is resized to cover in validation, before data.size is cut from its centre. */
+BatchSize batch_cover_size(const DataSettings *data);
+
 /* NULL if there is no such tensor. */
 const BatchTensor *batch_find(const Batch *batch, const char *name);
 void *batch_data(const Batch *batch, const void *payload, const char *name);

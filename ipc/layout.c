@@ -2,7 +2,9 @@
 #include "ipc/layout.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 #include "base/random.h"
@@ -31,6 +33,12 @@ void layout_images(const Layout *layout)
                      SHAPE(layout->samples, layout->size.height, layout->size.width, 3));
     if (layout->training && layout->settings->augment.lighting > 0)
         layout_on_device(layout, "shift", DTYPE_F32, SHAPE(layout->samples, 3));
+}
+
+BatchSize batch_cover_size(const DataSettings *data)
+{
+    return (BatchSize){MAX(data->size[0], llround((double)data->size[0] / data->crop_fraction)),
+                       MAX(data->size[1], llround((double)data->size[1] / data->crop_fraction))};
 }
 
 int64_t batch_rows(const Settings *settings, Split split, int ranks)

@@ -60,7 +60,9 @@ static const Command COMMANDS[] = {
      "Turn a file from `launch encode` into a PNG",
      "A damaged file, or one from another checkpoint, is refused."},
     {"export", command_export, "RUN FILE", 2, 2, WITH(SET) | WITH(CHECKPOINT),
-     "Write the weights alone, for PyTorch", "FILE is a safetensors file with PyTorch's names and layouts."},
+     "Write the model as ONNX, or its weights for PyTorch",
+     "NAME.onnx gets the whole network, under the checkpoint's settings and --set. Any other FILE is a\n"
+     "safetensors file with PyTorch's names and layouts."},
     {"bench", command_bench, "RUN", 1, 1, WITH(SET) | WITH(JSON), "Time the loader, the trainer and both",
      "Says which of them limits the run. Writes nothing."},
     {"selftest", command_selftest, "", 0, 0, WITH(REPORT) | WITH(SET),

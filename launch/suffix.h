@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 
+#define SUFFIX_ONNX ".onnx"
 #define SUFFIX_SAFETENSORS ".safetensors"
 
 /* In anyone's format. */

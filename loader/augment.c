@@ -27,13 +27,12 @@ bool augment_applies(const Settings *settings, Split split)
 /* The size that validation gives the whole image, before it crops the centre. */
 static Extent validation_extent(const DataSettings *data, Extent extent)
 {
-    int64_t height = MAX(data->size[0], llround((double)data->size[0] / data->crop_fraction));
-    int64_t width = MAX(data->size[1], llround((double)data->size[1] / data->crop_fraction));
-    if (height * extent.width >= width * extent.height)
-        width = height * extent.width / extent.height;
+    BatchSize size = batch_cover_size(data);
+    if (size.height * extent.width >= size.width * extent.height)
+        size.width = size.height * extent.width / extent.height;
     else
-        height = width * extent.height / extent.width;
-    return (Extent){(int)MIN(width, INT_MAX), (int)MIN(height, INT_MAX)};
+        size.height = size.width * extent.height / extent.width;
+    return (Extent){(int)MIN(size.width, INT_MAX), (int)MIN(size.height, INT_MAX)};
 }
 
 /* Even the smallest training crop keeps as many pixels as the output has. Validation keeps twice as many each

@@ -11,6 +11,11 @@ SLOW_MOUNT := $(BUILD)/tests/drivers/slow_mount
 $(SLOW_MOUNT): $(call objects,tests/drivers/slow_mount.c)
 	$(call link,-lfuse3)
 
+# Networks of operations that no model has, computed and exported.
+ONNX_DRIVER := $(BUILD)/tests/drivers/onnx
+$(ONNX_DRIVER): $(call objects,tests/drivers/onnx.c) $(call archive,trainer) $(COMMON_ARCHIVES)
+	$(call link,$(trainer_LIBS))
+
 # The trainer's outputs, gradients and updates.
 PARITY_DRIVER := $(BUILD)/tests/parity/driver
 $(PARITY_DRIVER): $(call objects,tests/parity/driver.c) $(call archive,trainer) $(COMMON_ARCHIVES)

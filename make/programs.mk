@@ -4,8 +4,8 @@ base_FOLDERS := base $(wildcard tasks/*)
 ipc_FOLDERS := ipc ipc/stage
 launch_FOLDERS := launch launch/commands launch/hub launch/init launch/supervisor $(wildcard tasks/*/launch)
 loader_FOLDERS := loader $(addprefix loader/,datasets image review) $(wildcard tasks/*/loader)
-trainer_FOLDERS := trainer $(addprefix trainer/,calls compiler cpu learner models network operations outputs program \
-    selftest selftest/cases stage) \
+trainer_FOLDERS := trainer $(addprefix trainer/,calls compiler cpu learner models network onnx operations outputs \
+    program selftest selftest/cases stage) \
     $(wildcard tasks/*/trainer)
 logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
@@ -13,7 +13,7 @@ checkpointer_FOLDERS := checkpointer
 COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lutf8proc -lstdc++ -ldl -lm
 launch_LIBS := -lcurl -lcrypto -ljpeg
 loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lexpat -lcsv
-trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -fopenmp
+trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -lprotobuf-c -fopenmp
 
 # The colour loops are left to the compiler to vectorise.
 $(BUILD)/obj/loader/image/colour.o: FOLDER_FLAGS = -O3

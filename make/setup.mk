@@ -5,8 +5,9 @@ CORES := $(shell nproc)
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(CORES)) --no-print-directory
 
 LIBRARIES = $(filter -l%,$(COMMON_LIBS) $(foreach part,$(PARTS),$($(part)_LIBS)))
-BUILD_NEEDS = cc c++ $(sort $(filter-out -lstdc++ -ldl -lm $(if $(DNNL_PREFIX),-ldnnl),$(LIBRARIES)))
-PACKAGES = CC='$(CC)' CXX='$(CXX)' CPPFLAGS='$(CPPFLAGS)' scripts/packages.sh
+BUILD_NEEDS = cc c++ protoc-c onnx-schema \
+    $(sort $(filter-out -lstdc++ -ldl -lm $(if $(DNNL_PREFIX),-ldnnl),$(LIBRARIES)))
+PACKAGES = CC='$(CC)' CXX='$(CXX)' CPPFLAGS='$(CPPFLAGS)' ONNX_SCHEMA_FOLDER='$(ONNX_SCHEMA_FOLDER)' scripts/packages.sh
 
 .PHONY: setup
 setup: ## Install the system packages that the build needs

@@ -4,7 +4,7 @@
 # Other files in make/ add what their tests need built to TEST_PRODUCTS.
 
 TESTS ?= tests/unit tests/e2e tests/scripts
-TEST_PRODUCTS += all emulation $(UNIT_TESTS) $(LOADER_DRIVER) $(SLOW_MOUNT) $(UNPACK) \
+TEST_PRODUCTS += all emulation $(UNIT_TESTS) $(LOADER_DRIVER) $(ONNX_DRIVER) $(SLOW_MOUNT) $(UNPACK) \
     $(if $(SANITIZE),,test-thread-build)
 TEST_NEEDS = $(BUILD_NEEDS) -lcmocka -lfuse3 -lz python ip ps
 PYTEST = MILLRACE_BUILD=$(BUILD) MILLRACE_SANITIZE=$(SANITIZE) MILLRACE_CUDA=$(CUDA) \

@@ -40,6 +40,8 @@ ldd "$@" | awk '$2 == "=>" { print $1, $3 }' | sort -u | while read -r name path
     copy "$path" "$folder/lib/$name"
     copy_licence "$path"
 done
+# The trainer holds code that was generated from this schema.
+copy_licence "${ONNX_SCHEMA_FOLDER:-/usr/include/onnx}/onnx.proto"
 
 cuda="It was built without CUDA, and trains on the CPU only."
 [[ ! -f $folder/libexec/millrace/millrace-cuda.so ]] ||

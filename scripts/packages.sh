@@ -23,6 +23,7 @@ c++             g++                     program:${CXX%% *}      a C++ compiler
 -ljansson       libjansson-dev          header:jansson.h        Jansson
 -ljpeg          libjpeg-dev             header:jpeglib.h        libjpeg-turbo
 -lpng           libpng-dev              header:png.h            libpng
+-lprotobuf-c    libprotobuf-c-dev       header:protobuf-c/protobuf-c.h protobuf-c
 -ltiff          libtiff-dev             header:tiffio.h         libtiff
 -ltomlplusplus  libtomlplusplus-dev     header:toml++/toml.h    toml++
 -luring         liburing-dev            header:liburing.h       liburing
@@ -32,6 +33,9 @@ c++             g++                     program:${CXX%% *}      a C++ compiler
 -lyajl          libyajl-dev             header:yajl/yajl_parse.h YAJL
 -lz             zlib1g-dev              header:zlib.h           zlib
 -lzmq           libzmq3-dev             header:zmq.h            ZeroMQ
+protoc-c        protobuf-c-compiler     program:protoc-c        protobuf-c's compiler
+onnx-schema     libonnx-dev             file:${ONNX_SCHEMA_FOLDER:-/usr/include/onnx}/onnx.proto \
+                ONNX's onnx.proto (ONNX_SCHEMA_FOLDER=DIR says where)
 python          python3-venv            python:3.11             Python 3.11 or later, with venv
 ip              iproute2                program:ip              iproute2
 ps              procps                  program:ps              procps
@@ -52,6 +56,7 @@ present() {
     local what=${1#*:}
     case $1 in
     program:*) PATH=$PATH:/usr/sbin command -v "$what" ;;
+    file:*) test -f "$what" ;;
     folder:*) test -d "$what" ;;
     package:*) ! command -v dpkg-query || dpkg-query --show --showformat '${Status}' "$what" | grep 'ok installed' ;;
     python:*) python3 -c "import ensurepip, sys; sys.exit(sys.version_info < (${what/./, }))" ;;

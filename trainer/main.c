@@ -1,9 +1,11 @@
-/* The trainer: one rank of a run, or with an option, a question about this machine's devices. */
+/* The trainer: one rank of a run, or with an option, an export or a question about this machine's devices. */
 #include <stdio.h>
 
 #include "ipc/control.h"
+#include "ipc/onnx.h"
 #include "ipc/stage/life.h"
 #include "trainer/modes.h"
+#include "trainer/onnx/export.h"
 #include "trainer/selftest/selftest.h"
 
 /* The launcher asks these two only of a task that is a codec. */
@@ -51,5 +53,7 @@ int main(int argc, char **argv)
         return probe();
     if (argc > 1 && strcmp(argv[1], "--selftest") == 0)
         return selftest_main(argc, argv);
+    if (argc > 1 && strcmp(argv[1], ONNX_OPTION) == 0)
+        return onnx_main(argc, argv);
     return stage_main(argc, argv, work);
 }

@@ -11,6 +11,8 @@ enum { TASK_MAX_METERS = 8, TASK_MAX_OUTPUTS = 8 };
 typedef struct Learner Learner;
 typedef struct Model Model;
 typedef struct Network Network;
+typedef struct OnnxGraph OnnxGraph;
+typedef struct OnnxResult OnnxResult;
 typedef struct Rank Rank;
 
 /* The named entry points of a network, over one set of parameters. */
@@ -86,6 +88,10 @@ typedef struct Task {
 
     /* Adds pictures of a training batch. */
     void (*show)(const TaskContext *context, const Batch *batch, const void *payload, MetricRow *row);
+
+    /* Ends an ONNX export: makes the model's outputs from the network's, which come in their order, and notes
+     * how an image is fitted to the input. NULL: the task has no such export. */
+    void (*finish_onnx)(const TaskContext *context, OnnxGraph *graph, const OnnxResult *results);
 
     /* For a codec: the whole of `launch encode` and of `launch decode`. Each ends with a `result` message. */
     Status (*encode)(Rank *rank);

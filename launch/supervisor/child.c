@@ -3,10 +3,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -86,6 +88,18 @@ void child_read(Child *child)
     keep_end(&child->tail, TAIL_BYTES);
     text_add_bytes(&child->unlogged, data, (size_t)bytes);
     write_log(child);
+}
+
+int child_await(Child *child)
+{
+    while (child->pipe >= 0) {
+        poll(&(struct pollfd){.fd = child->pipe, .events = POLLIN}, 1, -1);
+        child_read(child);
+    }
+    int ending = -1;
+    waitpid(child->pid, &ending, 0);
+    child->pid = 0;
+    return ending;
 }
 
 void child_open_log(Child *child, const char *path)

@@ -23,6 +23,10 @@ Status child_spawn(Child *child, char *const *argv, const int *descriptors, size
 
 /* Takes the output that is waiting. Never blocks. */
 void child_read(Child *child);
+
+/* Takes its output to the end, and reaps it. Returns the status that waitpid gives. */
+int child_await(Child *child);
+
 void child_open_log(Child *child, const char *path);
 void child_close(Child *child);
 

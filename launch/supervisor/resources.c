@@ -2,12 +2,10 @@
 #include "launch/supervisor/resources.h"
 
 #include <inttypes.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/wait.h>
 
 #include "ipc/control.h"
 #include "launch/supervisor/child.h"
@@ -30,12 +28,8 @@ static Status probe(json_t **found)
     Child child = CHILD_NONE;
     Status status = child_spawn(&child, argv, NULL, 0);
     free(argv[0]);
-    while (status == STATUS_OK && child.pipe >= 0) {
-        poll(&(struct pollfd){.fd = child.pipe, .events = POLLIN}, 1, -1);
-        child_read(&child);
-    }
     if (status == STATUS_OK) {
-        waitpid(child.pid, NULL, 0);
+        child_await(&child);
         const char *answer = child.tail.data ? strstr(child.tail.data, "{\"") : NULL;
         *found = json_loads(answer, JSON_DISABLE_EOF_CHECK, NULL);
     }

@@ -59,7 +59,7 @@ def test_the_package_names_its_libraries_and_belongs_to_root(tmp_path):
     make("install", f"DESTDIR={tmp_path}/tree", "PREFIX=/usr")
     call(ROOT / "packaging/deb.sh", tmp_path / "tree", "1.0", tmp_path / "millrace.deb")
     depends = call("dpkg-deb", "--field", tmp_path / "millrace.deb", "Depends")
-    assert "libzmq5" in depends and "libcurl" in depends
+    assert "libzmq5" in depends and "libcurl" in depends and "libprotobuf-c1" in depends
     assert not re.search("cuda|cudnn|nccl|-dev", depends)
     listing = call("dpkg-deb", "--contents", tmp_path / "millrace.deb")
     assert re.search(r"^-rwxr-xr-x root/root .* \./usr/bin/launch$", listing, re.MULTILINE)

@@ -67,7 +67,7 @@ def test_export_replaces_only_weights(trained, tmp_path):
 
 
 def test_no_file_is_named_as_a_format_that_it_is_not(trained, tmp_path):
-    for name in ("model.pt", "model.ONNX", "model.pth.tar", "model.npz", "model.png"):
+    for name in ("model.pt", "model.TFLITE", "model.pth.tar", "model.npz", "model.png"):
         assert ".safetensors" in trained.command("export", tmp_path / "new" / name, expect=2).stderr
     assert ".png" in trained.command("check", "--out", tmp_path / "samples.jpg", expect=2).stderr
     assert ".mrz" in trained.command("encode", trained.file, tmp_path / "image.avif", expect=2).stderr

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "tasks/classify/task.h"
 #include "trainer/models/models.h"
+#include "trainer/onnx/export.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 #include "trainer/outputs/table.h"
@@ -211,4 +212,5 @@ const Task classify_task = {
     .predict = table_predict,
     .predictor_close = table_close,
     .show = pictures_show_images,
+    .finish_onnx = onnx_finish_classifier,
 };

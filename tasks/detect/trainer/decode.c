@@ -1,4 +1,4 @@
-/* Peaks of heat become boxes, of which NMS keeps one for each object. */
+/* Peaks of heat become boxes, of which NMS keeps one for each object. onnx.c must do the same. */
 #include <stdlib.h>
 #include <sys/param.h>
 

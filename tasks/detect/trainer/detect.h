@@ -48,6 +48,11 @@ double box_overlap(Box a, Box b, double border); /* intersection over union */
  * items. */
 Detections detections_find(const TaskContext *context, const Inference *inference, int64_t row);
 
+/* ---- onnx.c ---- */
+
+/* A task's `finish_onnx`: the same boxes, within the input's frame. */
+void detections_finish_onnx(const TaskContext *context, OnnxGraph *graph, const OnnxResult *results);
+
 /* ---- precision.c ---- */
 
 /* An image's truth and what was found in it. */

@@ -46,7 +46,7 @@ static void build_terms(const TaskContext *context, const DenseMaps *maps, Value
                                        classes + CELL_BOX_CHANNELS};
     for (int term = 0; term < TERM_COUNT; term++) {
         Value channels = slice(sums, 1, edges[term], edges[term + 1] - edges[term]);
-        terms[term] = sum_to(channels, SHAPE(value_samples(sums), 1), 1);
+        terms[term] = sum_to(channels, SHAPE(value_samples(targets), 1), 1);
     }
 }
 
@@ -242,4 +242,5 @@ const Task detect_task = {
     .predict = results_add,
     .predictor_close = results_close,
     .show = panels_show_batch,
+    .finish_onnx = detections_finish_onnx,
 };

@@ -7,6 +7,7 @@
 #include "tasks/multilabel/trainer/grades.h"
 #include "trainer/calls/loss_maths.h"
 #include "trainer/models/models.h"
+#include "trainer/onnx/export.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 #include "trainer/outputs/table.h"
@@ -185,4 +186,5 @@ const Task multilabel_task = {
     .predict = table_predict,
     .predictor_close = table_close,
     .show = pictures_show_images,
+    .finish_onnx = onnx_finish_classifier,
 };

@@ -1,0 +1,84 @@
+/* The rows of calls/elements.h in ONNX's operators. Those of dropout and of the losses have none. */
+#include "trainer/onnx/translation.h"
+
+typedef struct {
+    OnnxGraph *graph;
+    Wire a;
+    Wire b;
+} Arguments;
+
+static Wire same(Arguments x)
+{
+    return x.a;
+}
+
+static Wire square(Arguments x)
+{
+    return ONNX(x.graph, "Mul", {x.a, x.a});
+}
+
+static Wire inverse_root(Arguments x)
+{
+    return ONNX(x.graph, "Reciprocal", {ONNX(x.graph, "Sqrt", {x.a})});
+}
+
+static Wire relu6(Arguments x)
+{
+    return ONNX(x.graph, "Clip", {x.a, onnx_number(x.graph, 0), onnx_number(x.graph, 6)});
+}
+
+static Wire silu(Arguments x)
+{
+    return ONNX(x.graph, "Mul", {x.a, ONNX(x.graph, "Sigmoid", {x.a})});
+}
+
+static Wire mish(Arguments x)
+{
+    return ONNX(x.graph, "Mul", {x.a, ONNX(x.graph, "Tanh", {ONNX(x.graph, "Softplus", {x.a})})});
+}
+
+/* Either one operator says it, or a function composes it. */
+static const struct {
+    const char *type;
+    Wire (*compose)(Arguments x);
+    bool wants_whole_a; /* the operator broadcasts b alone */
+} ROWS[ELEMENT_COUNT] = {
+    [ELEMENT_COPY] = {.compose = same},
+    [ELEMENT_ADD] = {.type = "Add"},
+    [ELEMENT_SUB] = {.type = "Sub"},
+    [ELEMENT_MUL] = {.type = "Mul"},
+    [ELEMENT_DIV] = {.type = "Div"},
+    [ELEMENT_MAXIMUM] = {.type = "Max"},
+    [ELEMENT_ABS] = {.type = "Abs"},
+    [ELEMENT_SQUARE] = {.compose = square},
+    [ELEMENT_SQRT] = {.type = "Sqrt"},
+    [ELEMENT_RSQRT] = {.compose = inverse_root},
+    [ELEMENT_ROUND] = {.type = "Round"},
+    [ELEMENT_RELU] = {.type = "Relu"},
+    [ELEMENT_RELU6] = {.compose = relu6},
+    [ELEMENT_SIGMOID] = {.type = "Sigmoid"},
+    [ELEMENT_SILU] = {.compose = silu},
+    [ELEMENT_LEAKY_RELU] = {.type = "PRelu", .wants_whole_a = true},
+    [ELEMENT_CELU] = {.type = "Elu"}, /* the same at alpha 1, and better known to runtimes */
+    [ELEMENT_MISH] = {.compose = mish},
+    [ELEMENT_TANH] = {.type = "Tanh"},
+    [ELEMENT_SOFTPLUS] = {.type = "Softplus"},
+    [ELEMENT_AT_LEAST] = {.type = "Max"},
+};
+
+Wire translate_element(Translation *self, const Node *node)
+{
+    Element element = node->attributes.element;
+    if (node->attributes.formula != FORMULA_Y || (!ROWS[element].type && !ROWS[element].compose)) {
+        node_fail(node, "%s%s cannot be exported to ONNX", element_name(element),
+                  formula_suffix(node->attributes.formula));
+        return WIRE_ABSENT;
+    }
+    Value a = node->operands[ARGUMENT_A];
+    Value y = node->operands[RESULT];
+    Arguments x = {self->graph, .a = wire_of(self, a)};
+    x.b = wire_of(self, node->operands[ARGUMENT_B]);
+    if (ROWS[element].wants_whole_a && !shape_equal(a->shape, y->shape))
+        x.a = ONNX(self->graph, "Expand", {x.a, sizes_wire(self, sizes_of(self, y))});
+    return ROWS[element].type ? ONNX(self->graph, ROWS[element].type, {x.a, x.b}) : ROWS[element].compose(x);
+}
