@@ -72,6 +72,15 @@ static void sums(Scope net, Value x, Results *results)
     keep(results, batch_norm(scope(net, "norm"), linear(scope(net, "fc"), rows, (Linear){.out = 5})));
 }
 
+static void attention(Scope net, Value x, Results *results)
+{
+    int64_t n = value_samples(x);
+    Value tokens = layer_norm(scope(net, "norm"), x, 3);
+    Value shares = softmax(matmul(tokens, transpose(x), NULL));
+    keep(results, matmul(shares, x, weights(net, "bias", SHAPE(WIDTH))));
+    keep(results, standardize(x, SHAPE(n, 1, HEIGHT, WIDTH), 0.1));
+}
+
 static void windows(Scope net, Value x, Results *results)
 {
     int64_t n = value_samples(x);
@@ -123,7 +132,7 @@ static void odd_size(Scope net, Value x, Results *results)
 static const struct Case {
     const char *name;
     void (*build)(Scope net, Value x, Results *results);
-} CASES[] = {CASE(elements),    CASE(views),         CASE(sums),       CASE(windows),
+} CASES[] = {CASE(elements),    CASE(views),         CASE(sums),       CASE(attention), CASE(windows),
              CASE(odd_element), CASE(odd_operation), CASE(odd_number), CASE(odd_size)};
 
 /* ---- Running one ---- */

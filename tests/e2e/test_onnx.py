@@ -124,11 +124,18 @@ def test_a_classifier_gives_what_predict_does(trained, dataset, tmp_path):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    "arch", ["resnet18", "resnet50", "resnext50_32x4d", "wide_resnet50_2", "mobilenet_v2", "efficientnet_b0"]
+    ("arch", "steps"),
+    [
+        # A batch norm's stored statistics take some steps to settle.
+        *[(arch, 60) for arch in ("resnet18", "resnext50_32x4d", "efficientnet_b0")],
+        *[(arch, 60) for arch in ("resnet50", "wide_resnet50_2", "mobilenet_v2", "mobilenet_v3_large")],
+        *[(arch, 3) for arch in ("convnext_tiny", "vit_tiny", "dinov2_small")],
+    ],
 )
-def test_other_architectures_do_too(new_run, dataset, tmp_path, arch):
-    sizes = {"model.width": None, "model.blocks": None, "data.size": [64, 32]}
-    run = new_run(settings=sizes | {"model.arch": arch, "run.steps": 60, "optimizer.lr": 1e-4})
+def test_other_architectures_do_too(new_run, dataset, tmp_path, arch, steps):
+    size = [56, 28] if arch.startswith("dinov2") else [64, 32]
+    sizes = {"model.width": None, "model.blocks": None, "data.size": size}
+    run = new_run(settings=sizes | {"model.arch": arch, "run.steps": steps, "optimizer.lr": 1e-4})
     run.train("--set", "validate.every_epochs=0", "--set", "checkpoint.every_epochs=0")
     assert_classifies_as_predict(run, dataset, tmp_path)
 
@@ -291,7 +298,7 @@ def drive(case: str, samples: int, file: Path) -> subprocess.CompletedProcess:
 
 
 @pytest.mark.parametrize("samples", [1, 3])
-@pytest.mark.parametrize("case", ["elements", "views", "sums", "windows"])
+@pytest.mark.parametrize("case", ["elements", "views", "sums", "attention", "windows"])
 def test_every_operation_gives_what_the_trainer_does(tmp_path, case, samples):
     done = drive(case, samples, tmp_path / "model.onnx")
     assert done.returncode == 0, done.stderr

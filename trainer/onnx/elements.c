@@ -1,4 +1,6 @@
 /* The rows of calls/elements.h in ONNX's operators. Those of dropout and of the losses have none. */
+#include <math.h>
+
 #include "trainer/onnx/translation.h"
 
 typedef struct {
@@ -37,6 +39,19 @@ static Wire mish(Arguments x)
     return ONNX(x.graph, "Mul", {x.a, ONNX(x.graph, "Tanh", {ONNX(x.graph, "Softplus", {x.a})})});
 }
 
+/* In the order that runtimes recognise, and merge into one kernel. */
+static Wire gelu(Arguments x)
+{
+    Wire error = ONNX(x.graph, "Erf", {ONNX(x.graph, "Div", {x.a, onnx_number(x.graph, M_SQRT2)})});
+    Wire twice = ONNX(x.graph, "Mul", {x.a, ONNX(x.graph, "Add", {error, onnx_number(x.graph, 1)})});
+    return ONNX(x.graph, "Mul", {twice, onnx_number(x.graph, 0.5)});
+}
+
+static Wire hard_gate(Arguments x)
+{
+    return ONNX(x.graph, "HardSigmoid", {x.a}, {ONNX_REAL("alpha", 1.0F / 6)});
+}
+
 /* Either one operator says it, or a function composes it. */
 static const struct {
     const char *type;
@@ -63,6 +78,9 @@ static const struct {
     [ELEMENT_MISH] = {.compose = mish},
     [ELEMENT_TANH] = {.type = "Tanh"},
     [ELEMENT_SOFTPLUS] = {.type = "Softplus"},
+    [ELEMENT_GELU] = {.compose = gelu},
+    [ELEMENT_HARD_SIGMOID] = {.compose = hard_gate},
+    [ELEMENT_HARD_SWISH] = {.type = "HardSwish"},
     [ELEMENT_AT_LEAST] = {.type = "Max"},
 };
 

@@ -257,6 +257,11 @@ static Wire translate_batch_norm(Translation *self, const Node *node)
                 {ONNX_REAL("epsilon", node->attributes.call.norm.epsilon)});
 }
 
+static Wire translate_softmax(Translation *self, const Node *node)
+{
+    return ONNX(self->graph, "Softmax", {operand(self, node, SOFTMAX_X)}, {ONNX_INT("axis", -1)});
+}
+
 /* ---- Resizing ---- */
 
 /* Resize finds a source in floating point, and at an uneven ratio may round to its neighbour. */
@@ -309,6 +314,8 @@ static const Rule RULES[] = {
     {"conv_transposed", .translate = translate_conv_transposed},
     {"max_pool", .translate = translate_max_pool},
     {"batch_norm", .translate = translate_batch_norm},
+    {"standardize", .translate = translate_same}, /* general operations have computed it */
+    {"softmax", .translate = translate_softmax},
     {"resize", .translate = translate_resize},
 };
 
