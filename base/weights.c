@@ -12,8 +12,12 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/positions.h"
+#include "base/settings.h"
 
-enum { LISTED_MISMATCHES = 12, MOST_GRID_SIDE = 256 };
+enum { LISTED_MISMATCHES = 12, MOST_POSITIONS = 1 << 16 };
+
+/* In the metadata of an export whose images are not square: their height and width. */
+#define EXPORT_SIZE "size"
 
 /* What a checkpoint, DistributedDataParallel and torch.compile put before a parameter's name. */
 static const char *const PREFIXES[] = {"",           CHECKPOINT_MODEL_PREFIX, "module.",
@@ -113,16 +117,37 @@ static void choose_names(Loading *loading)
     }
 }
 
-/* The side of the square grid for which these are the model's positions, if their shape is not the wanted
- * one. Or 0. */
-static int64_t other_grid(const Loading *loading, const char *name, Shape stored, Shape wanted)
+/* data.size of the run that a checkpoint or an export comes from. Zeros if the file does not say. */
+static void find_image_size(const Safetensors *file, json_int_t size[2])
 {
-    if (strcmp(name, loading->adaptable->positions) != 0 || stored.rank != 3 || shape_equal(stored, wanted))
-        return 0;
-    for (int64_t side = 1; side <= MOST_GRID_SIDE; side++)
-        if (shape_equal(stored, SHAPE(1, 1 + side * side, wanted.dims[2])))
-            return side;
-    return 0;
+    const char *toml = safetensors_metadata(file, CHECKPOINT_SETTINGS);
+    const char *stated = safetensors_metadata(file, EXPORT_SIZE);
+    Settings *settings = memory_new(1, sizeof *settings);
+    json_t *list = stated ? json_loads(stated, 0, NULL) : NULL;
+    bool has_settings = toml && settings_parse(toml, file->path, settings) == STATUS_OK;
+    for (size_t axis = 0; axis < 2; axis++)
+        size[axis] =
+            has_settings ? settings->data.size[axis] : json_integer_value(json_array_get(list, axis));
+    json_decref(list);
+    free(settings);
+}
+
+/* If these are the model's positions: the grid that they are for, with no rows. It is that of the file's run,
+ * or else a square. Zeros if it is the model's own, or cannot be told. */
+static PositionTable other_grid(const Loading *loading, const char *name, Shape stored, Shape wanted)
+{
+    const Adaptable *model = loading->adaptable;
+    if (strcmp(name, model->positions) != 0 || stored.rank != 3 || stored.dims[1] > MOST_POSITIONS)
+        return (PositionTable){0};
+    json_int_t size[2];
+    find_image_size(&loading->file, size);
+    PositionTable grid = {.height = size[0] / model->patch, .width = size[1] / model->patch};
+    if (grid.height < 1 || grid.width < 1 || grid.height > MOST_POSITIONS || grid.width > MOST_POSITIONS)
+        grid.height = grid.width = lround(sqrt((double)stored.dims[1]));
+    bool is_own = grid.height == model->grid_height && grid.width == model->grid_width;
+    bool fits =
+        grid.height > 0 && shape_equal(stored, SHAPE(1, 1 + grid.height * grid.width, wanted.dims[2]));
+    return fits && !is_own ? grid : (PositionTable){0};
 }
 
 /* Starts a line of the list; false once it is long enough. */
@@ -143,7 +168,7 @@ static void compare_tensor(Loading *loading, const char *name, const StateTensor
     for (int i = 0; i < parts.count; i++)
         loading->used[parts.items[i] - loading->file.tensors] = true;
     bool same_shape = stored && (shape_equal(wanted->shape, parts.shape) ||
-                                 other_grid(loading, name, parts.shape, wanted->shape));
+                                 other_grid(loading, name, parts.shape, wanted->shape).height > 0);
     if (is_batch_counter(name) ||
         (same_shape && (stored->type->is_float || stored->type->dtype == wanted->type)))
         return;
@@ -209,7 +234,7 @@ static bool is_finite(const HostTensor *tensor)
     return finite;
 }
 
-static Status read_positions(const Loading *loading, const StoredTensor *stored, int64_t side,
+static Status read_positions(const Loading *loading, const StoredTensor *stored, PositionTable grid,
                              const HostTensor *target)
 {
     HostTensor table = {target->name, DTYPE_F32, stored->shape,
@@ -218,9 +243,9 @@ static Status read_positions(const Loading *loading, const StoredTensor *stored,
         return FAIL_ERRNO(ENOMEM, "cannot read %s", loading->file.path);
     Status status = safetensors_read(&loading->file, stored, &table);
     PositionTable fitted = {target->data, loading->adaptable->grid_height, loading->adaptable->grid_width};
+    grid.rows = table.data;
     if (status == STATUS_OK)
-        positions_resize((PositionTable){table.data, side, side}, fitted, target->shape.dims[2],
-                         !loading->dialect->sharp_positions);
+        positions_resize(grid, fitted, target->shape.dims[2], !loading->dialect->sharp_positions);
     free(table.data);
     return status;
 }
@@ -228,9 +253,9 @@ static Status read_positions(const Loading *loading, const StoredTensor *stored,
 static Status read_tensor(const Loading *loading, const char *name, HostTensor target)
 {
     Parts parts = find_parts(loading, name);
-    int64_t side = other_grid(loading, name, parts.shape, target.shape);
-    if (side > 0)
-        return read_positions(loading, parts.items[0], side, &target);
+    PositionTable grid = other_grid(loading, name, parts.shape, target.shape);
+    if (grid.height > 0)
+        return read_positions(loading, parts.items[0], grid, &target);
     if (!shape_equal(target.shape, parts.shape))
         return STATUS_OK; /* a batch counter */
     for (int i = 0; i < parts.count; i++) {
@@ -331,6 +356,10 @@ Status weights_export(const Checkpoint *checkpoint, const char *path)
     json_t *metadata = json_pack("{ss ss* ss*}", "format", "pt", CHECKPOINT_STEP,
                                  checkpoint_metadata(checkpoint, CHECKPOINT_STEP), CHECKPOINT_CLASSES,
                                  checkpoint_metadata(checkpoint, CHECKPOINT_CLASSES));
+    json_int_t size[2];
+    find_image_size(&checkpoint->file, size);
+    if (size[0] != size[1])
+        json_object_set_new(metadata, EXPORT_SIZE, json_sprintf("[%lld, %lld]", size[0], size[1]));
     SafetensorsContents contents = {.tensors = tensors, .metadata = metadata};
     Status status = read_model(&checkpoint->file, tensors, &contents.count);
     if (status == STATUS_OK)

@@ -10,11 +10,12 @@ typedef struct {
     char positions[STATE_NAME_BYTES]; /* a table as in positions.h, for a grid of these sides */
     int64_t grid_height;
     int64_t grid_width;
+    int64_t patch; /* the pixels along the side of a cell of that grid */
 } Adaptable;
 
 /* Fills the "model.*" tensors of `state` from a safetensors file of torchvision, timm, transformers, `launch
  * export` or a checkpoint, in any float type. If the head's tensors are absent or of another size, they are
- * left as they are and `*head_kept` is set. Positions for another square grid are resized. Any other mismatch
+ * left as they are and `*head_kept` is set. Positions for another grid are resized. Any other mismatch
  * is an error, whose message lists the tensors. */
 Status weights_read(const char *path, StateView state, const Adaptable *adaptable, bool *head_kept);
 

@@ -144,3 +144,21 @@ def test_a_pickle_is_explained(new_run, weights, tmp_path):
     (tmp_path / "w.pth").write_bytes(pickle.dumps(weights))
     message = new_run(settings={"model.weights": "w.pth"}).train(expect=2).stderr
     assert "w.pth is a PyTorch pickle" in message and "save_file" in message
+
+
+def test_positions_follow_their_grid_and_not_their_count(new_run, tmp_path):
+    """Grids of 1 x 4, 4 x 1 and 2 x 2 patches all have four positions."""
+
+    def started(name, size, weights=None):
+        vit = {"model.arch": "vit_tiny", "model.freeze": ["blocks.*"], "data.val": None, "data.batch": 2}
+        run = new_run(name, STILL | vit | {"data.size": size, "model.weights": weights})
+        run.train()
+        return run, run.tensors()["model.pos_embed"][0, 1:]
+
+    wide, line = started("wide", [16, 64])
+    wide.command("export", tmp_path / "wide.safetensors")
+    assert np.array_equal(started("same", [16, 64], tmp_path / "wide.safetensors")[1], line)
+    for name, weights in (("export", tmp_path / "wide.safetensors"), ("checkpoint", wide.checkpoint("last"))):
+        square = started(name, 32, weights)[1].reshape(2, 2, -1)
+        assert np.allclose(square[0], square[1])  # one row has become two
+        assert not np.allclose(square[0, 0], square[0, 1])

@@ -1,6 +1,6 @@
 /* The general fuser. It knows no operation, only expressions, and merges them in two ways:
  *
- *   inlining   an expression's readers compute its elements themselves, through any view, and it is not
+ *   inlining   an expression's readers compute its elements themselves, through their views, and it is not
  * stored; joining    neighbours that pass over the same elements become one pass with several results. */
 #include "trainer/compiler/passes.h"
 #include "trainer/program/draft.h"

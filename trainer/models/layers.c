@@ -2,6 +2,7 @@
 #include "trainer/models/layers.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 
@@ -40,7 +41,7 @@ static Window window_over(Value x, Conv options)
 {
     Window window = {.kernel = {1, 1, 1}, .stride = {1, 1, 1}};
     int stride = options.stride ? options.stride : 1;
-    for (int axis = SPATIAL_AXES - spatial_axes(x); axis < SPATIAL_AXES; axis++) {
+    for (int axis = MAX(0, SPATIAL_AXES - spatial_axes(x)); axis < SPATIAL_AXES; axis++) {
         window.kernel[axis] = options.kernels[axis] ? options.kernels[axis] : options.kernel;
         window.stride[axis] = options.strides[axis] ? options.strides[axis] : stride;
         window.padding[axis] = options.unpadded ? 0 : (window.kernel[axis] - 1) / 2;
@@ -59,8 +60,8 @@ static void begin_window_layer(Scope layer, const char *kind, Value x, const Win
 /* How weights of this shape start, and their bias. */
 static void default_inits(Scope layer, Shape shape, Init *weight, Init *bias)
 {
-    int64_t fan_in = shape_count(shape) / shape.dims[0];
-    int64_t fan_out = shape_count(shape) / shape.dims[1];
+    int64_t fan_in = shape_count(shape) / MAX(1, shape.dims[0]);
+    int64_t fan_out = shape_count(shape) / MAX(1, shape.dims[1]);
     Init uniform = {INIT_UNIFORM, .scale = 1 / sqrtf((float)fan_in)};
     float deviation = layer.he_filters && shape.rank > 2 ? sqrtf(2 / (float)fan_out) : layer.weight_deviation;
     if (weight->kind == INIT_DEFAULT)
@@ -89,7 +90,7 @@ Value conv(Scope layer, Value x, Conv options)
     begin_window_layer(layer, params.groups > 1 ? "grouped conv" : "conv", x, &params.window);
     Shape shape = {.rank = x->shape.rank, .dims = {options.out, value_channels(x) / params.groups}};
     for (int axis = 2; axis < shape.rank; axis++)
-        shape.dims[axis] = params.window.kernel[SPATIAL_AXES - shape.rank + axis];
+        shape.dims[axis] = params.window.kernel[MAX(0, SPATIAL_AXES - shape.rank + axis)];
     Filters filters = filters_for(layer, shape, options);
     return layer_end(convolve(x, filters.weight, filters.bias, params));
 }

@@ -49,7 +49,7 @@ static Value block(Scope module, Value x, const Design *design, double drop_rate
 }
 
 /* The class token and then the patches, row by row, each with its position added. */
-static Value embed(Scope net, Value patches)
+static Value embed(Scope net, Value patches, int side)
 {
     const int64_t *dims = patches->shape.dims;
     layer_begin(scope(net, "pos_embed"), "class token and positions");
@@ -57,8 +57,8 @@ static Value embed(Scope net, Value patches)
     Value tokens[] = {expand(token, SHAPE(dims[0], 1, dims[1])), NULL};
     tokens[1] = widen(reshape(channels_last(patches), SHAPE(dims[0], dims[2] * dims[3], dims[1])));
     Value x = concat(tokens, 2, 1);
-    return layer_end(add(
-        x, position_table(net, "pos_embed", patches->shape, (Init){INIT_NORMAL, .scale = WEIGHT_DEVIATION})));
+    return layer_end(add(x, position_table(net, "pos_embed", patches->shape, side,
+                                           (Init){INIT_NORMAL, .scale = WEIGHT_DEVIATION})));
 }
 
 static void transformer(Scope net, const ModelOrder *order, const void *member, Features *features)
@@ -72,7 +72,7 @@ static void transformer(Scope net, const ModelOrder *order, const void *member, 
     Value patches = conv(scope(net, "patch_embed.proj"), order->image, cut);
     net.norm_epsilon = NORM_EPSILON;
     net.weight_deviation = WEIGHT_DEVIATION;
-    Value x = embed(net, patches);
+    Value x = embed(net, patches, design->patch);
     double drop_step = model_rate(model_settings(net)->stochastic_depth, 0) / (BLOCKS - 1);
     for (int i = 0; i < BLOCKS; i++)
         x = block(scope(net, "blocks.%d", i), x, design, drop_step * i);

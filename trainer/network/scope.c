@@ -93,6 +93,9 @@ static const Variable *declare(Scope layer, const char *name, Variable wanted)
     StateTensor *tensor = &wanted.tensor;
     snprintf(tensor->name, sizeof tensor->name, "%s%.*s", prefix_of(layer, wanted.role), LONGEST_NAME,
              scope(layer, "%s", name).name);
+    if (shape_count(tensor->shape) < 1)
+        network_fail(layer.network, STATUS_BAD_INPUT, "%s would have the empty shape %s", tensor->name,
+                     shape_text(tensor->shape).text);
     const Variable *found = variables_find(variables, tensor->name);
     if (!found)
         found = variables_declare(variables, &wanted);
@@ -114,12 +117,13 @@ Value parameter(Scope layer, const char *name, Shape shape, Init init)
     return variable_value(layer.network, own);
 }
 
-Value position_table(Scope layer, const char *name, Shape patches, Init init)
+Value position_table(Scope layer, const char *name, Shape patches, int side, Init init)
 {
     Adaptable *adaptable = &layer.network->source.variables->adaptable;
     memcpy(adaptable->positions, scope(layer, "%s", name).name, sizeof adaptable->positions);
     adaptable->grid_height = patches.dims[2];
     adaptable->grid_width = patches.dims[3];
+    adaptable->patch = side;
     return parameter(layer, name, SHAPE(1, 1 + patches.dims[2] * patches.dims[3], patches.dims[1]), init);
 }
 

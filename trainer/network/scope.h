@@ -37,9 +37,9 @@ Value layer_end(Value y);
 
 Value parameter(Scope layer, const char *name, Shape shape, Init init);
 
-/* [1, 1 + H * W, C], for a class token and the patches [N, C, H, W]. Pretrained weights for another grid are
- * resized to fit. */
-Value position_table(Scope layer, const char *name, Shape patches, Init init);
+/* [1, 1 + H * W, C], for a class token and the patches [N, C, H, W] of `side` pixels. Pretrained weights for
+ * another grid are resized to fit. */
+Value position_table(Scope layer, const char *name, Shape patches, int side, Init init);
 
 /* Has the first `count` elements of a layer's parameter start otherwise, and the rest as 0. */
 void parameter_start(Scope layer, const char *name, Init init, int64_t count);

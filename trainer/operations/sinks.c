@@ -58,9 +58,12 @@ static const Operation meter_operation = {"meter", sink_shape, .lower = lower_me
 static Value report_mean(const char *name, Value x)
 {
     Network *network = network_of(x);
+    const char *const *meters = network->source.task->meters;
     int index = 0;
-    while (strcmp(network->source.task->meters[index], name) != 0)
+    while (index < TASK_MAX_METERS && meters[index] && strcmp(meters[index], name) != 0)
         index++;
+    if (index == TASK_MAX_METERS || !meters[index])
+        network_fail(network, STATUS_BAD_INPUT, "the task lists no meter \"%s\"", name);
     double share = (double)network->batch.samples / (double)network_settings(network)->data.batch;
     Value part = sum_to(x, SCALAR, share / (double)value_count(x));
     APPLY(network, &meter_operation, .operands = {part}, .attributes.meter = index);

@@ -199,6 +199,14 @@ static Value misuse(int which, Value x)
         return convolve(x, channels_last(x), NULL, (ConvParams){{{1, 1, 1}, {1, 1, 1}, {0}}, .groups = 1});
     case 8:
         return sum_to(x, SHAPE(4), 1);
+    case 9:
+        return conv(scope(scope_root(network_of(x)), "split"), x, (Conv){.out = 8, .kernel = 1, .groups = 8});
+    case 10:
+        return conv(scope(scope_root(network_of(x)), "wide"), reshape(x, SHAPE(2, 3, 2, 2, 2, 2, 4)),
+                    (Conv){.out = 8, .kernel = 1});
+    case 11:
+        meter("typo", x);
+        return x;
     default:
         return unary(ELEMENT_MUL, x);
     }
@@ -217,6 +225,9 @@ static void a_bad_network_is_an_error_that_names_the_layer(void **state)
         "matmul in block.3: [2, 3, 8, 8] cannot be multiplied by",
         "conv in block.3: filters of [2, 8, 8, 3] in 1 groups do not fit [2, 3, 8, 8]",
         "sum in block.3: [2, 3, 8, 8] cannot be summed to [4]",
+        "model.split.weight would have the empty shape [8, 0, 1, 1]",
+        "conv in wide: [2, 3, 2, 2, 2, 2, 4] is neither images nor volumes",
+        "the task lists no meter \"typo\"",
         "element in block.3: MUL lacks an operand",
     };
     Rig *rig = rig_create("resnet18", "data.size = 8", DTYPE_F32, 1);
