@@ -148,11 +148,11 @@ StoredNames dialect_translate(const Dialect *dialect, const char *name)
     text_add(&text, "%s", name);
 
     const char *star = strchr(text.data, '*');
-    int before = (int)(star ? (size_t)(star - text.data) : text.length);
     StoredNames names = {.count = star ? DIALECT_MAX_PARTS : 1};
-    for (int i = 0; i < names.count; i++)
-        snprintf(names.items[i], sizeof names.items[i], "%.*s%s%s", before, text.data, star ? parts[i] : "",
-                 star ? star + 1 : "");
+    snprintf(names.items[0], sizeof names.items[0], "%s", text.data);
+    for (int i = 0; star && i < DIALECT_MAX_PARTS; i++)
+        snprintf(names.items[i], sizeof names.items[i], "%.*s%s%s", (int)(star - text.data), text.data,
+                 parts[i], star + 1);
     text_free(&text);
     return names;
 }

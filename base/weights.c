@@ -71,23 +71,25 @@ static const char *prefix_of(const Loading *loading, const char *name)
     return loading->prefix == loading->dialect->body && in_head(loading, name) ? "" : loading->prefix;
 }
 
+static bool follows(const StoredTensor *first, const StoredTensor *part)
+{
+    return part->type == first->type && part->shape.rank > 0 && shape_equal(part->shape, first->shape);
+}
+
 static Parts find_parts(const Loading *loading, const char *name)
 {
     StoredNames names = dialect_translate(loading->dialect, name);
-    Parts parts = {.count = names.count};
-    for (int i = 0; i < names.count; i++) {
-        char *key = string_format("%s%s", prefix_of(loading, name), names.items[i]);
-        parts.items[i] = safetensors_find(&loading->file, key);
+    Parts parts = {0};
+    for (; parts.count < names.count; parts.count++) {
+        char *key = string_format("%s%s", prefix_of(loading, name), names.items[parts.count]);
+        const StoredTensor *part = parts.items[parts.count] = safetensors_find(&loading->file, key);
         free(key);
-        if (!parts.items[i] || parts.items[i]->type != parts.items[0]->type ||
-            (i > 0 &&
-             (parts.items[i]->shape.rank < 1 || !shape_equal(parts.items[i]->shape, parts.items[0]->shape))))
+        if (!part || (parts.count > 0 && !follows(parts.items[0], part)))
             return (Parts){0};
+        parts.shape = part->shape;
     }
-    parts.shape = parts.items[0]->shape;
-    if (__builtin_mul_overflow(parts.shape.dims[0], parts.count, &parts.shape.dims[0]))
-        return (Parts){0};
-    return parts;
+    return __builtin_mul_overflow(parts.shape.dims[0], parts.count, &parts.shape.dims[0]) ? (Parts){0}
+                                                                                          : parts;
 }
 
 static size_t count_found(const Loading *loading)
@@ -254,7 +256,7 @@ static Status read_tensor(const Loading *loading, const char *name, HostTensor t
 {
     Parts parts = find_parts(loading, name);
     PositionTable grid = other_grid(loading, name, parts.shape, target.shape);
-    if (grid.height > 0)
+    if (parts.count == 1 && grid.height > 0)
         return read_positions(loading, parts.items[0], grid, &target);
     if (!shape_equal(target.shape, parts.shape))
         return STATUS_OK; /* a batch counter */

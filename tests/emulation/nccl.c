@@ -137,9 +137,9 @@ static ncclResult_t begin(Collective collective, cudaStream_t stream)
 }
 
 ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
-                           ncclRedOp_t kind, ncclComm_t comm, cudaStream_t stream)
+                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream)
 {
-    require(datatype == ncclFloat32 && kind == ncclSum, "only sums in fp32 are emulated");
+    require(datatype == ncclFloat32 && op == ncclSum, "only sums in fp32 are emulated");
     return begin((Collective){comm, ALL_REDUCE, sendbuff, recvbuff, count * sizeof(float), 0}, stream);
 }
 

@@ -84,7 +84,7 @@ def scrambled(model):
     with torch.no_grad():
         for tensor in model.state_dict().values():
             if tensor.dim() == 1:
-                tensor += 0.2 * torch.rand_like(tensor)
+                tensor.add_(0.2 * torch.rand_like(tensor))
     return model.eval()
 
 

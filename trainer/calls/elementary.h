@@ -62,8 +62,8 @@ PORTABLE float log_one_plus(float x)
     return 2 * s * (1 + q * (1.0F / 3 + q * (1.0F / 5 + q * tail)));
 }
 
-/* 1 - erf(x). From 0 up that is e^(-x^2) times a smooth function of t, to which the polynomial is fitted within
- * 6e-8 as far as the product is a normal number. */
+/* 1 - erf(x). From 0 up that is e^(-x^2) times a smooth function of t, to which the polynomial is fitted
+ * within 6e-8 as far as the product is a normal number. */
 PORTABLE float error_complement(float x)
 {
 #ifdef __CUDA_ARCH__
@@ -71,7 +71,8 @@ PORTABLE float error_complement(float x)
 #else
     float t = 2 / (2 + fabsf(x));
     float u = 2 * t - 1;
-    float tail = -0.0107419342F + u * (-0.00322320232F + u * (0.00149172762F + u * (0.000382899323F - u * 0.000234796651F)));
+    float tail = -0.0107419342F +
+                 u * (-0.00322320232F + u * (0.00149172762F + u * (0.000382899323F - u * 0.000234796651F)));
     float fitted = 0.510791372F + u * (0.343580422F + u * (0.139734785F + u * (0.0182186772F + u * tail)));
     float upper = t * fitted * exponential(-x * x);
     return x < 0 ? 2 - upper : upper;

@@ -73,7 +73,7 @@ static Status check_expression(Search *search, const Instruction *instruction, b
             continue;
         search->sparse[view.buffer->number] = sparse;
         view.at.offset = 0;
-        view.shape = SHAPE((int64_t)(view.buffer->bytes / dtype_bytes(view.type)));
+        view.shape = SHAPE(view_elements_in(view, view.buffer->bytes));
         Tensor whole = view_tensor(view, search->learner->blocks);
         if (!sparse && view.buffer->writer == instruction)
             TRY(check_tensor(search->learner->backend, &whole, search->chunk, finite));

@@ -14,7 +14,7 @@ static void lower_batch_input(Lowering *lowering, const Node *node)
     const BatchTensor *tensor = batch_find(&node->network->batch, node->attributes.name);
     View view =
         view_packed(lowering->program->inputs, node->type, node->shape, axes_in_order(node->shape.rank));
-    view.at.offset = (int64_t)(tensor->offset / dtype_bytes(node->type));
+    view.at.offset = view_elements_in(view, tensor->offset);
     lower_define(lowering, node->operands[RESULT], view);
 }
 

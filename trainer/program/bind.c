@@ -53,7 +53,7 @@ static void lay_out_space(const Instruction *instruction, ExpressionParams *para
 /* The aligned stretch of its buffer that holds a view. */
 static View flatten(View view, Indexer *indexer)
 {
-    indexer->offset = view.at.offset % (int64_t)(TENSOR_ALIGNMENT / dtype_bytes(view.type));
+    indexer->offset = view.at.offset % view_elements_in(view, TENSOR_ALIGNMENT);
     view.shape = SHAPE(indexer->offset + view_span(view));
     view.at.offset -= indexer->offset;
     return view;

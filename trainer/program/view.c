@@ -3,6 +3,11 @@
 
 #include "trainer/calls/calls.h"
 
+int64_t view_elements_in(View view, size_t bytes)
+{
+    return dtype_bytes(view.type) > 0 ? (int64_t)(bytes / dtype_bytes(view.type)) : 0;
+}
+
 View view_packed(Buffer *buffer, DType type, Shape shape, Axes order)
 {
     View view = {.buffer = buffer, .type = type, .shape = shape};

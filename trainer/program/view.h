@@ -22,6 +22,9 @@ static inline bool view_present(const View *view)
     return view->type != DTYPE_NONE;
 }
 
+/* How many of its elements take that many bytes. */
+int64_t view_elements_in(View view, size_t bytes);
+
 /* Without gaps from the buffer's start, with the axes in `order` from the outermost in. */
 View view_packed(Buffer *buffer, DType type, Shape shape, Axes order);
 

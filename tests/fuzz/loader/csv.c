@@ -16,9 +16,14 @@ void fuzz_begin(void)
               16);
 }
 
+static Status list_classes(Catalog *catalog, const char *path)
+{
+    return csv_list_classes(catalog, path, "give it one");
+}
+
 void fuzz_one(const uint8_t *data, size_t bytes)
 {
     const char *path = fuzz_file("data/train.csv", data, bytes);
-    list_twice(csv_list_classes, path);
+    list_twice(list_classes, path);
     list_twice(csv_list_tags, path);
 }

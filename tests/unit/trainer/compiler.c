@@ -69,8 +69,8 @@ static void rig_close(Rig *rig)
     free(rig);
 }
 
-#define EACH(instruction, program) \
-    for (const Instruction *instruction = (program)->first; instruction; instruction = instruction->next)
+/* Goes over its instructions, as `call`. */
+#define EACH(program) for (const Instruction *call = (program)->first; call; call = call->next)
 
 enum { ANY = -1 };
 
@@ -78,7 +78,7 @@ enum { ANY = -1 };
 static int count_calls(const Program *program, CallKind kind, int operand)
 {
     int count = 0;
-    EACH (call, program)
+    EACH (program)
         count += call->kind == kind && (operand == ANY || view_present(&call->operands[operand]));
     return count;
 }
@@ -88,7 +88,7 @@ static int count_passes(const Program *program, const char *layer)
 {
     enum { MAP_ELEMENTS = 50000 };
     int count = 0;
-    EACH (call, program) {
+    EACH (program) {
         bool large = false;
         for (int i = 0; i < EXPRESSION_OPERANDS; i++)
             large |= shape_count(call->operands[i].shape) >= MAP_ELEMENTS;
@@ -322,7 +322,7 @@ static void inference_is_convolutions_alone(void **state)
     Rig *rig = rig_open("resnet50", "", DTYPE_BF16, 1);
     Program *program = compiled(rig, ENTRY_INFER, 8);
     int calls[PROGRAM_PARTS] = {0};
-    EACH (call, program)
+    EACH (program)
         calls[call->part]++;
     assert_int_equal(count_calls(program, CALL_CONV, CONV_RESIDUAL), 16);
     assert_int_equal(calls[PROGRAM_PREPARE], 2 * 53);
@@ -336,7 +336,7 @@ static void nothing_flows_back_into_a_frozen_backbone(void **state)
     (void)state;
     Rig *rig = rig_open("resnet18", "model.freeze = ['[bcl]*']", DTYPE_F32, 1);
     Program *program = compiled(rig, ENTRY_TRAIN, 8);
-    EACH (call, program) {
+    EACH (program) {
         const char *layer = program->layers.items[call->layer].name;
         assert_true(call->part == PROGRAM_FORWARD || !strcmp(layer, "fc") || !strcmp(layer, "loss"));
     }
@@ -432,7 +432,7 @@ static void act_out(Program *program)
     intact->arena_bytes = program->arena_bytes;
     for (int batch = 0; batch < 2; batch++) {
         overwrite(intact, program->inputs);
-        EACH (call, program)
+        EACH (program)
             if (batch == 0 || call->part != PROGRAM_PREPARE)
                 act_out_call(intact, call);
         assert_true(is_intact(intact, program->inputs) && is_intact(intact, program->outputs[0].view.buffer));
@@ -492,7 +492,7 @@ static void assert_buckets_are_left_alone(const Program *program)
 {
     size_t unsent = sizeof(StepFigures) + variables_trained_bytes(program->variables);
     int overlapped = 0;
-    EACH (call, program) {
+    EACH (program) {
         if (call->kind == CALL_ALL_REDUCE && call->params.collective.background) {
             const Buffer *bucket = call->operands[ALL_REDUCE_X].buffer;
             assert_int_equal(bucket->offset + bucket->bytes, unsent);
