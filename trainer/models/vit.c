@@ -28,9 +28,8 @@ static Value attention(Scope module, Value x)
     Value parts[PARTS];
     for (int i = 0; i < PARTS; i++)
         parts[i] = permute(reshape(slice(packed, 2, i * dims[2], dims[2]), by_head), heads_first);
-    Value queries = scaled(parts[QUERY], 1 / sqrt(HEAD_WIDTH));
-    Value weights = softmax(matmul(queries, transpose(parts[KEY]), NULL));
-    x = layer_end(reshape(permute(matmul(weights, parts[VALUE], NULL), heads_first), x->shape));
+    Value mixed = attend(parts[QUERY], parts[KEY], parts[VALUE], NULL, 1 / sqrt(HEAD_WIDTH));
+    x = layer_end(reshape(permute(mixed, heads_first), x->shape));
     return linear(scope(module, "proj"), x, (Linear){.out = (int)dims[2]});
 }
 

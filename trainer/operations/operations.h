@@ -106,7 +106,11 @@ Value convolve_transposed(Value x, Value w, Value bias, ConvParams params, Shape
 /* [M, K] times [K, N], plus [N]. Any earlier axes are the same in a and b. */
 Value matmul(Value a, Value b, Value bias);
 
-/* ---- softmax.c, standardize.c ---- */
+/* ---- attention.c, softmax.c, standardize.c ---- */
+
+/* softmax(scale * queries keys^T + bias) values, of [B, heads, L, E], [B, heads, S, E] and [B, heads, S, V].
+ * `bias` broadcasts to [B, heads, L, S], and may be NULL. */
+Value attend(Value queries, Value keys, Value values, Value bias, double scale);
 
 /* Along the last axis. */
 Value softmax(Value x);
