@@ -29,6 +29,17 @@ static double normal_pdf(double x, double deviation)
 #define sqrtf sqrt
 #define exponential exp
 #define logarithm log
+#define any_logarithm log
+#define power_of pow
+#define power_rise(base, power) ((base) == 0 ? 0 : (power)*log(fabs(base)))
+#define sine(x, quarters) ((quarters) ? cos(x) : sin(x))
+#define floorf floor
+#define error_complement erfc
+#define erf_slope(x) (M_2_SQRTPI * exp(-(x) * (x)))
+#define gelu_cubic(x) (sqrt(8 / M_PI) * ((x) + 0.044715 * pow(x, 3)))
+#define gelu_tanh_slope(x)    \
+    (sigmoid(gelu_cubic(x)) + \
+     (x)*sqrt(2 / M_PI) * (1 + 0.134145 * (x) * (x)) / (2 * pow(cosh(gelu_cubic(x) / 2), 2)))
 #define log_one_plus log1p
 #define hyperbolic_tangent tanh
 #define sigmoid logistic

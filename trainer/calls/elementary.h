@@ -4,6 +4,7 @@
 #ifndef TRAINER_CALLS_ELEMENTARY_H
 #define TRAINER_CALLS_ELEMENTARY_H
 
+#include <float.h>
 #include <math.h>
 
 #include "base/dtype.h"
@@ -51,6 +52,36 @@ PORTABLE float logarithm(float x)
     return (float)power * 0.693147181F +
            2 * r * (1 + s * (1.0F / 3 + s * (1.0F / 5 + s * (1.0F / 7 + s / 9))));
 #endif
+}
+
+/* The same of any number. Those too small to be normal count as 0. */
+PORTABLE float any_logarithm(float x)
+{
+    float odd = x < 0 ? NAN : x < FLT_MIN ? -INFINITY : x;
+    return x >= FLT_MIN && x <= FLT_MAX ? logarithm(x) : odd;
+}
+
+/* A negative base needs a whole exponent. */
+PORTABLE float power_of(float base, float exponent)
+{
+    float size = exponential(exponent * any_logarithm(fabsf(base)));
+    float signed_size = exponent == 2 * rintf(exponent / 2) ? size : -size;
+    return exponent == 0 ? 1 : !(base < 0) ? size : exponent == rintf(exponent) ? signed_size : NAN;
+}
+
+/* sin(x + quarters * pi / 2), to 2e-7 for x within some thousands. */
+PORTABLE float sine(float x, float quarters)
+{
+    const float pi_high = 3.140625F; /* as for ln2_high above */
+    const float pi_low = 9.67653590e-4F;
+    float halves = rintf(x * 0.318309886F + quarters / 2);
+    float gone = halves - quarters / 2;
+    float r = x - gone * pi_high - gone * pi_low;
+    r = r > 1.6F ? 1.6F : r < -1.6F ? -1.6F : r; /* so that it stays bounded beyond that range */
+    float s = r * r;
+    float tail = 1.0F / 5040 - s * (1.0F / 362880 - s * (1.0F / 39916800));
+    float series = r * (1 - s * (1.0F / 6 - s * (1.0F / 120 - s * tail)));
+    return halves == 2 * rintf(halves / 2) ? series : -series;
 }
 
 /* log(1 + x) for x from 0 to 1, as 2 atanh(x / (2 + x)). */

@@ -16,10 +16,17 @@
     ROW(MUL,        a * b,                          dy * b,                            dy * a)             \
     ROW(DIV,        a / b,                          dy / b,                            -dy * (a / b) / b)  \
     ROW(MAXIMUM,    a < b ? b : a,                  a < b ? 0 : dy,                    a < b ? dy : 0)     \
+    ROW(MINIMUM,    a > b ? b : a,                  a > b ? 0 : dy,                    a > b ? dy : 0)     \
     ROW(ABS,        fabsf(a),                       a == 0 ? 0 : copysignf(1, a) * dy, 0)                  \
     ROW(SQUARE,     a * a,                          2 * a * dy,                        0)                  \
     ROW(SQRT,       sqrtf(a),                       dy / (2 * y),                      0)                  \
     ROW(RSQRT,      1 / sqrtf(a),                   -0.5F * dy * y * y * y,            0)                  \
+    ROW(POWER,      power_of(a, b),                 dy * b * power_of(a, b - 1),       dy * power_rise(a, y)) \
+    ROW(EXP,        exponential(a),                 dy * y,                            0)                  \
+    ROW(LOG,        any_logarithm(a),               dy / a,                            0)                  \
+    ROW(SIN,        sine(a, 0),                     dy * sine(a, 1),                   0)                  \
+    ROW(COS,        sine(a, 1),                     -dy * sine(a, 0),                  0)                  \
+    ROW(FLOOR,      floorf(a),                      0,                                 0)                  \
     ROW(ROUND,      rintf(a),                       0,                                 0)                  \
     ROW(RELU,       a < 0 ? 0 : a,                  y <= 0 ? 0 : dy,                   0)                  \
     ROW(RELU6,      a < 0 ? 0 : a > 6 ? 6 : a,      y <= 0 || y >= 6 ? 0 : dy,         0)                  \
@@ -31,8 +38,14 @@
     ROW(TANH,       hyperbolic_tangent(a),          dy * tanh_slope(a),                0)                  \
     ROW(SOFTPLUS,   softplus(a),                    dy * sigmoid(a),                   0)                  \
     ROW(GELU,       a * normal_below(a),            dy * gelu_slope(a),                0)                  \
+    ROW(GELU_TANH,  a * sigmoid(gelu_cubic(a)),     dy * gelu_tanh_slope(a),           0)                  \
+    ROW(ERF,        1 - error_complement(a),        dy * erf_slope(a),                 0)                  \
     ROW(HARD_SIGMOID, hard_sigmoid(a),              a > -3 && a < 3 ? dy / 6 : 0,      0)                  \
     ROW(HARD_SWISH, a * hard_sigmoid(a),            dy * hard_swish_slope(a),          0)                  \
+    /* Truth is 1 and falsehood 0. A gate passes a where b holds, and elsewhere 0 whatever a is. */        \
+    ROW(LESS,       a < b ? 1 : 0,                  0,                                 0)                  \
+    ROW(EQUAL,      a == b ? 1 : 0,                 0,                                 0)                  \
+    ROW(GATE,       b == 0 ? 0 : a,                 b == 0 ? 0 : dy,                   0)                  \
     /* Dropout's factor for the draw a at the rate b. */                                                   \
     ROW(KEEP,       a >= b ? 1 / (1 - b) : 0,       0,                                 0)                  \
     /* Below the bound b, a gradient passes if it would raise a. */                                        \
@@ -74,6 +87,29 @@ PORTABLE float normal_below(float x)
 PORTABLE float gelu_slope(float x)
 {
     return normal_below(x) + x * normal_density(x);
+}
+
+/* Twice the argument of the tanh in GELU's approximation. */
+PORTABLE float gelu_cubic(float x)
+{
+    return 1.59576912F * x * (1 + 0.044715F * x * x);
+}
+
+PORTABLE float gelu_tanh_slope(float x)
+{
+    float gate = sigmoid(gelu_cubic(x));
+    return gate + x * gate * (1 - gate) * 1.59576912F * (1 + 3 * 0.044715F * x * x);
+}
+
+PORTABLE float erf_slope(float x)
+{
+    return 1.12837917F * exponential(-x * x);
+}
+
+/* The slope of `power`, which is base^b, by b. */
+PORTABLE float power_rise(float base, float power)
+{
+    return base == 0 ? 0 : power * any_logarithm(fabsf(base));
 }
 
 PORTABLE float hard_sigmoid(float x)

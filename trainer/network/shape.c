@@ -30,6 +30,16 @@ Axes axes_transposed(int rank)
     return axes;
 }
 
+Axes axes_moved(int rank, int from, int to)
+{
+    Axes axes = {.rank = rank};
+    for (int axis = 0, next = 0; axis < rank; axis++) {
+        next += next == from;
+        axes.from[axis] = axis == to ? from : next++;
+    }
+    return axes;
+}
+
 Axes axes_inverse(Axes axes)
 {
     Axes inverse = {.rank = axes.rank};
@@ -58,6 +68,15 @@ Shape shape_permute(Shape shape, Axes axes)
 Shape shape_resize(Shape shape, int axis, int64_t size)
 {
     shape.dims[axis] = size;
+    return shape;
+}
+
+Shape shape_split(Shape shape, int axis, int64_t inner)
+{
+    for (int later = shape.rank++; later > axis + 1; later--)
+        shape.dims[later] = shape.dims[later - 1];
+    shape.dims[axis] /= inner;
+    shape.dims[axis + 1] = inner;
     return shape;
 }
 

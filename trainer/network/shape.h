@@ -19,11 +19,16 @@ Axes axes_in_order(int rank);
 Axes axes_channels_last(int rank);
 /* With the last two changing places. */
 Axes axes_transposed(int rank);
+/* With one axis taken to another place, and the rest in their order. */
+Axes axes_moved(int rank, int from, int to);
 Axes axes_inverse(Axes axes);
 bool axes_are_permutation(Axes axes);
 
 Shape shape_permute(Shape shape, Axes axes);
 Shape shape_resize(Shape shape, int axis, int64_t size);
+
+/* With that axis as two, of which the second is `inner` long. The shape must have room for it. */
+Shape shape_split(Shape shape, int axis, int64_t inner);
 
 /* With axes of size 1 put before its own. */
 Shape shape_at_rank(Shape shape, int rank);

@@ -47,6 +47,30 @@ static Wire gelu(Arguments x)
     return ONNX(x.graph, "Mul", {twice, onnx_number(x.graph, 0.5)});
 }
 
+static Wire gelu_tanh(Arguments x)
+{
+    OnnxGraph *graph = x.graph;
+    Wire curve = ONNX(graph, "Mul", {square(x), onnx_number(graph, 0.044715 * sqrt(8 / M_PI))});
+    Wire cubic = ONNX(graph, "Mul", {x.a, ONNX(graph, "Add", {curve, onnx_number(graph, sqrt(8 / M_PI))})});
+    return ONNX(graph, "Mul", {x.a, ONNX(graph, "Sigmoid", {cubic})});
+}
+
+static Wire less(Arguments x)
+{
+    return ONNX(x.graph, "Cast", {ONNX(x.graph, "Less", {x.a, x.b})}, {ONNX_INT("to", ONNX_FLOAT)});
+}
+
+static Wire equal(Arguments x)
+{
+    return ONNX(x.graph, "Cast", {ONNX(x.graph, "Equal", {x.a, x.b})}, {ONNX_INT("to", ONNX_FLOAT)});
+}
+
+static Wire gate(Arguments x)
+{
+    Wire holds = ONNX(x.graph, "Cast", {x.b}, {ONNX_INT("to", ONNX_BOOL)});
+    return ONNX(x.graph, "Where", {holds, x.a, onnx_number(x.graph, 0)});
+}
+
 static Wire hard_gate(Arguments x)
 {
     return ONNX(x.graph, "HardSigmoid", {x.a}, {ONNX_REAL("alpha", 1.0F / 6)});
@@ -64,10 +88,17 @@ static const struct {
     [ELEMENT_MUL] = {.type = "Mul"},
     [ELEMENT_DIV] = {.type = "Div"},
     [ELEMENT_MAXIMUM] = {.type = "Max"},
+    [ELEMENT_MINIMUM] = {.type = "Min"},
     [ELEMENT_ABS] = {.type = "Abs"},
     [ELEMENT_SQUARE] = {.compose = square},
     [ELEMENT_SQRT] = {.type = "Sqrt"},
     [ELEMENT_RSQRT] = {.compose = inverse_root},
+    [ELEMENT_POWER] = {.type = "Pow"},
+    [ELEMENT_EXP] = {.type = "Exp"},
+    [ELEMENT_LOG] = {.type = "Log"},
+    [ELEMENT_SIN] = {.type = "Sin"},
+    [ELEMENT_COS] = {.type = "Cos"},
+    [ELEMENT_FLOOR] = {.type = "Floor"},
     [ELEMENT_ROUND] = {.type = "Round"},
     [ELEMENT_RELU] = {.type = "Relu"},
     [ELEMENT_RELU6] = {.compose = relu6},
@@ -79,8 +110,13 @@ static const struct {
     [ELEMENT_TANH] = {.type = "Tanh"},
     [ELEMENT_SOFTPLUS] = {.type = "Softplus"},
     [ELEMENT_GELU] = {.compose = gelu},
+    [ELEMENT_GELU_TANH] = {.compose = gelu_tanh},
+    [ELEMENT_ERF] = {.type = "Erf"},
     [ELEMENT_HARD_SIGMOID] = {.compose = hard_gate},
     [ELEMENT_HARD_SWISH] = {.type = "HardSwish"},
+    [ELEMENT_LESS] = {.compose = less},
+    [ELEMENT_EQUAL] = {.compose = equal},
+    [ELEMENT_GATE] = {.compose = gate},
     [ELEMENT_AT_LEAST] = {.type = "Max"},
 };
 

@@ -208,7 +208,7 @@ void onnx_output(OnnxGraph *graph, const char *name, Wire x, OnnxType type, Shap
 
 static size_t tensor_bytes(OnnxType type, Shape shape)
 {
-    size_t each = type == ONNX_FLOAT ? sizeof(float) : type == ONNX_INT64 ? sizeof(int64_t) : 1;
+    size_t each = type == ONNX_BOOL ? 1 : type == ONNX_INT64 ? sizeof(int64_t) : sizeof(float);
     return (size_t)shape_count(shape) * each;
 }
 
@@ -226,9 +226,9 @@ static Wire add_tensor(Model *model, char *name, OnnxType type, Shape shape, con
     return name;
 }
 
-Wire onnx_weights(OnnxGraph *graph, const char *name, Shape shape, const float *data)
+Wire onnx_weights(OnnxGraph *graph, const char *name, OnnxType type, Shape shape, const void *data)
 {
-    return add_tensor(graph->model, copy_text(graph->model, name), ONNX_FLOAT, shape, data);
+    return add_tensor(graph->model, copy_text(graph->model, name), type, shape, data);
 }
 
 Wire onnx_constant(OnnxGraph *graph, OnnxType type, Shape shape, const void *data)

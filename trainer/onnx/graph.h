@@ -17,7 +17,7 @@ typedef const char *Wire;
 #define WIRE_ABSENT ""
 
 /* ONNX's own numbers. */
-typedef enum { ONNX_FLOAT = 1, ONNX_INT64 = 7, ONNX_BOOL = 9 } OnnxType;
+typedef enum { ONNX_FLOAT = 1, ONNX_INT32 = 6, ONNX_INT64 = 7, ONNX_BOOL = 9 } OnnxType;
 
 /* In the shape of an input or output: the size of the batch. */
 enum { ONNX_SAMPLES = -1 };
@@ -43,7 +43,7 @@ Wire onnx_list(OnnxGraph *graph, Shape integers);
 Wire onnx_constant(OnnxGraph *graph, OnnxType type, Shape shape, const void *data);
 
 /* `data` is not read before onnx_write. */
-Wire onnx_weights(OnnxGraph *graph, const char *name, Shape shape, const float *data);
+Wire onnx_weights(OnnxGraph *graph, const char *name, OnnxType type, Shape shape, const void *data);
 
 /* ---- Nodes ---- */
 

@@ -2,9 +2,10 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "trainer/calls/resampling_maths.h"
 #include "trainer/onnx/translation.h"
 
-enum { X, FIRST_SPATIAL_AXIS = 2 };
+enum { X };
 
 _Static_assert((int)NODE_OPERANDS <= ONNX_MAX_INPUTS, "a concatenation is one node");
 
@@ -67,10 +68,10 @@ static Wire translate_normalize(Translation *self, const Node *node)
 static Wire translate_variable(Translation *self, const Node *node)
 {
     const StateTensor *tensor = &node->attributes.variable->tensor;
-    if (tensor->type != DTYPE_F32)
+    if (tensor->type != DTYPE_F32 && tensor->type != DTYPE_I32)
         node_fail(node, "%s is not fp32, and cannot be exported to ONNX", tensor->name);
-    return onnx_weights(self->graph, tensor->name, tensor->shape,
-                        (const float *)(self->weights + tensor->offset));
+    return onnx_weights(self->graph, tensor->name, tensor->type == DTYPE_I32 ? ONNX_INT32 : ONNX_FLOAT,
+                        tensor->shape, self->weights + tensor->offset);
 }
 
 static Wire expand_to(Translation *self, Wire x, Value y)
@@ -146,7 +147,28 @@ static Wire translate_concat(Translation *self, const Node *node)
     return onnx_apply(self->graph, &joined);
 }
 
-/* ---- Sums and products ---- */
+static Wire translate_gather(Translation *self, const Node *node)
+{
+    Value index = node->operands[GATHER_INDEX];
+    if (node->operands[GATHER_WEIGHTS] || value_count(index) != index->shape.dims[1])
+        node_fail(node, "only plain picking of rows can be exported to ONNX");
+    Wire list = ONNX(self->graph, "Reshape", {wire_of(self, index), onnx_list(self->graph, SHAPE(-1))});
+    return ONNX(self->graph, "Gather", {operand(self, node, GATHER_X), list});
+}
+
+/* ---- Maxima, sums and products ---- */
+
+static Wire translate_segment_max(Translation *self, const Node *node)
+{
+    if (node->operands[SEGMENT_MAX_LIVE])
+        node_fail(node, "a sparse input cannot be exported to ONNX");
+    Shape y = sizes_of(self, node->operands[SEGMENT_MAX_Y]);
+    int64_t run = value_samples(node->operands[SEGMENT_MAX_X]) / node->shape.dims[0];
+    Wire runs =
+        ONNX(self->graph, "Reshape",
+             {operand(self, node, SEGMENT_MAX_X), sizes_wire(self, SHAPE(y.dims[0], run, y.dims[1]))});
+    return ONNX(self->graph, "ReduceMax", {runs}, {ONNX_INTS("axes", SHAPE(1)), ONNX_INT("keepdims", 0)});
+}
 
 static bool is_mean(const Node *sum)
 {
@@ -293,6 +315,18 @@ static Wire translate_resize(Translation *self, const Node *node)
                  ONNX_WORD("nearest_mode", "floor")});
 }
 
+static Wire translate_resampling(Translation *self, const Node *node)
+{
+    const int64_t *dims = node->shape.dims;
+    float *weights = memory_new((size_t)shape_count(node->shape), sizeof *weights);
+    for (int64_t out = 0; out < dims[0]; out++)
+        resampling_row(&node->attributes.call.resampling, (int)dims[1], (int)dims[0], (int)out,
+                       weights + out * dims[1]);
+    Wire table = onnx_constant(self->graph, ONNX_FLOAT, node->shape, weights);
+    free(weights);
+    return table;
+}
+
 /* ---- The table ---- */
 
 static const Rule RULES[] = {
@@ -308,6 +342,8 @@ static const Rule RULES[] = {
     {"expand", .translate = translate_expand},
     {"slice", .translate = translate_slice},
     {"concat", .translate = translate_concat},
+    {"gather", .translate = translate_gather},
+    {"segment_max", .translate = translate_segment_max},
     {"sum", .translate = translate_sum},
     {"matmul", .translate = translate_matmul},
     {"conv", .translate = translate_conv},
@@ -317,6 +353,7 @@ static const Rule RULES[] = {
     {"standardize", .translate = translate_same}, /* general operations have computed it */
     {"softmax", .translate = translate_softmax},
     {"resize", .translate = translate_resize},
+    {"resampling", .translate = translate_resampling},
 };
 
 const Rule *rule_for(const Operation *operation)

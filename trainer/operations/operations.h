@@ -67,6 +67,8 @@ Value reshape(Value x, Shape shape);
 Value permute(Value x, Axes axes);
 Value expand(Value x, Shape shape);
 Value slice(Value x, int axis, int64_t first, int64_t count);
+/* Every `stride`th place from `first` on. The last must lie within x, and x have an axis to spare. */
+Value slice_every(Value x, int axis, int64_t first, int64_t count, int64_t stride);
 Value concat(const Value *parts, int count, int axis);
 Value stop_gradient(Value x);
 
@@ -95,10 +97,29 @@ Value mean_from(Value x, int first);
 /* For the gradient of a bias: over all axes but 1. */
 Value sum_by_channel(Value x);
 
-/* ---- conv.c, matmul.c ---- */
+/* ---- gather.c, maxima.c ---- */
+
+/* For index [N, R, J], each of N * R rows is the weighted sum of J of its own sample's rows of x. `weights`
+ * may be NULL. The second is its transpose, with that many rows. */
+Value gather(Value x, Value index, Value weights);
+Value scatter(Value x, Value index, Value weights, int64_t rows);
+
+/* The places along an axis that `index` (i32) lists, all of which must exist. */
+Value take(Value x, int axis, Value index);
+
+/* Of [rows, C], over each of so many runs of rows, which are equal unless `live` says where they end. */
+Value maximum_of_runs(Value x, Value live, int64_t runs);
+
+/* The axis stays, with size 1. The gradient goes to the first of equals. */
+Value maximum_along(Value x, int axis);
+
+/* ---- conv.c, dilation.c, matmul.c ---- */
 
 /* Of [N, C, (D,) H, W] by [K, C / groups, ...]. Here and below, `bias` may be NULL. */
 Value convolve(Value x, Value w, Value bias, ConvParams params);
+
+/* The same with the filters' taps so far apart, by depth, height and width. */
+Value convolve_dilated(Value x, Value w, Value bias, ConvParams params, const int dilation[SPATIAL_AXES]);
 
 /* The transpose of the convolution that leads from `shape` to x's. */
 Value convolve_transposed(Value x, Value w, Value bias, ConvParams params, Shape shape);
@@ -150,6 +171,17 @@ enum {
 
 /* ---- window.c: what convolutions and pools share ---- */
 
+enum { FIRST_SPATIAL_AXIS = 2 };
+
+/* Which of a window's sides lies along that axis of a tensor of that rank. */
+static inline int window_side(int rank, int axis)
+{
+    return SPATIAL_AXES - rank + axis;
+}
+
+/* The current layer's window does not fit in its input. */
+void window_fail(Network *network);
+
 /* For shape rules: that of the result of sliding the window over x, with x's channels. */
 Shape window_result(const Node *node, Shape x, const Window *window);
 
@@ -160,8 +192,18 @@ void window_describe(const Window *window, int rank, Text *text);
 
 Value window_maximum(Value x, Window window);
 
-/* To the spatial axes of `like`, a shape of x's rank. */
+typedef struct {
+    Window window;
+    bool rounds_up; /* PyTorch's ceil_mode */
+} Pool;
+
+/* Of a window of any size. */
+Value pool_maximum(Value x, Pool pool);
+Value pool_mean(Value x, Pool pool, bool counts_padding);
+
+/* To the spatial axes of `like`, a shape of x's rank. The second has one filter for all axes. */
 Value interpolate(Value x, Shape like, Interpolation interpolation);
+Value resample(Value x, Shape like, const ResamplingParams by_axis[SHAPE_MAX_RANK]);
 
 /* ---- losses.c: of logits, as in calls/calls.h. They are fp32, and begin a layer named "loss". ---- */
 

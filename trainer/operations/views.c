@@ -1,4 +1,6 @@
 /* Rearrangements. All but concatenation are views, and move nothing. */
+#include <sys/param.h>
+
 #include "trainer/compiler/lower.h"
 #include "trainer/operations/operations.h"
 
@@ -176,6 +178,20 @@ Value slice(Value x, int axis, int64_t first, int64_t count)
 {
     return APPLY(network_of(x), &slice_operation, .operands = {x},
                  .attributes = {.axis = axis, .first = first, .count = count});
+}
+
+/* The places are one column of a table with rows of `stride`, which lies within x if x is long enough. */
+Value slice_every(Value x, int axis, int64_t first, int64_t count, int64_t stride)
+{
+    if (stride == 1 || count == 1)
+        return first == 0 && count == x->shape.dims[axis] ? x : slice(x, axis, first, count);
+    int64_t span = count * stride;
+    if (x->shape.dims[axis] < span)
+        x = pad(x, axis, 0, span, 0);
+    int64_t start = MIN(first, x->shape.dims[axis] - span);
+    Value table = slice_every(x, axis, start, span, 1);
+    table = reshape(table, shape_split(table->shape, axis, stride));
+    return reshape(slice(table, axis + 1, first - start, 1), shape_resize(x->shape, axis, count));
 }
 
 /* ---- Concatenating. Attribute: `axis`. ---- */

@@ -1,7 +1,11 @@
 /* Sliding windows: the shape of what they give, and how they are written. */
 #include "trainer/operations/operations.h"
 
-enum { FIRST_SPATIAL_AXIS = 2 };
+void window_fail(Network *network)
+{
+    network_fail(network, STATUS_BAD_INPUT, "the input of %s is smaller than its window; raise data.size",
+                 network->layers.items[network->layer].name);
+}
 
 Shape window_result(const Node *node, Shape x, const Window *window)
 {
@@ -14,9 +18,7 @@ Shape window_result(const Node *node, Shape x, const Window *window)
     for (int axis = FIRST_SPATIAL_AXIS, at = SPATIAL_AXES - spatial; axis < shape.rank; axis++, at++) {
         int64_t room = shape.dims[axis] + 2 * (int64_t)window->padding[at] - window->kernel[at];
         if (room < 0)
-            network_fail(node->network, STATUS_BAD_INPUT,
-                         "the input of %s is smaller than its window; raise data.size",
-                         node_layer_name(node));
+            window_fail(node->network);
         shape.dims[axis] = room < 0 ? 1 : room / window->stride[at] + 1;
     }
     return shape;

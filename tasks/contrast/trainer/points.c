@@ -71,40 +71,7 @@ Value sparse_conv(Scope layer, Value x, SparseConv options)
                                      (SparseParams){.transposed = options.transposed}));
 }
 
-/* ---- Picking rows, and its transpose ---- */
-
-static void scatter_shape(Node *node)
-{
-    node_yield(node, SCATTER_Y, node->operands[SCATTER_X]->type, node->shape);
-}
-
-static const Operation scatter_operation = {"scatter", scatter_shape, .call = CALL_SCATTER};
-
-static Value scatter(Value x, Value index, Value weights, int64_t rows)
-{
-    return APPLY(network_of(x), &scatter_operation, .operands = {x, index, weights},
-                 .shape = SHAPE(rows, value_channels(x)));
-}
-
-static void gather_shape(Node *node)
-{
-    Value x = node->operands[GATHER_X];
-    const int64_t *index = node->operands[GATHER_INDEX]->shape.dims;
-    node_yield(node, GATHER_Y, x->type, SHAPE(index[0] * index[1], value_channels(x)));
-}
-
-static void gather_gradient(const Node *node, Value dy, Value dx[NODE_OPERANDS])
-{
-    dx[GATHER_X] = scatter(dy, node->operands[GATHER_INDEX], node->operands[GATHER_WEIGHTS],
-                           node->operands[GATHER_X]->shape.dims[0]);
-}
-
-static const Operation gather_operation = {"gather", gather_shape, gather_gradient, .call = CALL_GATHER};
-
-Value gather(Value x, Value index, Value weights)
-{
-    return APPLY(network_of(x), &gather_operation, .operands = {x, index, weights});
-}
+/* ---- Rows of all ranks, and maxima ---- */
 
 /* Only one rank has anything but zeros in a row, so the sum is exact, and ranks may hold unequal shares. */
 Value collect_rows(Value x, Value places, int64_t count)
@@ -113,36 +80,8 @@ Value collect_rows(Value x, Value places, int64_t count)
     return sum_over_ranks(scatter(stop_gradient(x), index, NULL, count));
 }
 
-/* ---- The maximum over runs of rows ---- */
-
-static void spread_shape(Node *node)
-{
-    node_yield(node, SEGMENT_BACKWARD_DX, node->operands[SEGMENT_BACKWARD_DY]->type, node->shape);
-}
-
-static const Operation spread_operation = {"segment_max_gradient", spread_shape,
-                                           .call = CALL_SEGMENT_MAX_BACKWARD};
-
-static void maximum_shape(Node *node)
-{
-    node_yield(node, SEGMENT_MAX_Y, node->operands[SEGMENT_MAX_X]->type, node->shape);
-    node_yield(node, SEGMENT_MAX_ARGMAX, DTYPE_I32, node->shape);
-}
-
-static void maximum_gradient(const Node *node, Value dy, Value dx[NODE_OPERANDS])
-{
-    const Value *operands = node->operands;
-    dx[SEGMENT_MAX_X] = APPLY(node->network, &spread_operation, .shape = operands[SEGMENT_MAX_X]->shape,
-                              .operands = {dy, operands[SEGMENT_MAX_ARGMAX], operands[SEGMENT_MAX_LIVE]});
-}
-
-static const Operation maximum_operation = {"segment_max", maximum_shape, maximum_gradient,
-                                            .call = CALL_SEGMENT_MAX,
-                                            .optional = OPERAND_BIT(SEGMENT_MAX_ARGMAX)};
-
 Value segment_max(Scope layer, Value x, Value live, int64_t segments)
 {
     layer_begin(layer, "maximum");
-    return layer_end(APPLY(layer.network, &maximum_operation, .operands = {x, live},
-                           .shape = SHAPE(segments, value_channels(x))));
+    return layer_end(maximum_of_runs(x, live, segments));
 }

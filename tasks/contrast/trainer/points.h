@@ -22,10 +22,6 @@ typedef struct {
 
 Value sparse_conv(Scope layer, Value x, SparseConv options);
 
-/* For index [N, R, J], each of N * R rows is the weighted sum of J of its own sample's rows of x. `weights`
- * may be NULL. */
-Value gather(Value x, Value index, Value weights);
-
 /* Of fp32 x on all ranks, a table of `count` rows: each goes where `places` (i32) says, and the others are
  * zeros. No gradient flows back. */
 Value collect_rows(Value x, Value places, int64_t count);

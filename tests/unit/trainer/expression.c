@@ -53,12 +53,13 @@ static void slopes_are_derivatives(void **state)
     }
 }
 
-/* KEEP's a is a draw, and no value of the network. */
+/* KEEP's a is a draw, and no value of the network. A comparison with a NaN is false. */
 static void a_nan_is_passed_on(void **state)
 {
     (void)state;
     for (Element element = 0; element < ELEMENT_COUNT; element++)
-        if (element != ELEMENT_KEEP && !isnan(element_apply(element, FORMULA_Y, NAN, 0.5F, 0, 0)))
+        if (element != ELEMENT_KEEP && element != ELEMENT_LESS && element != ELEMENT_EQUAL &&
+            !isnan(element_apply(element, FORMULA_Y, NAN, 0.5F, 0, 0)))
             fail_msg("%s loses a NaN", element_name(element));
 }
 
