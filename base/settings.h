@@ -25,6 +25,7 @@ typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceKind;
 typedef enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16, PRECISION_TF32 } Precision;
 typedef enum { TRANSPORT_AUTO, TRANSPORT_SHM } Transport;
 typedef enum { READER_AUTO, READER_PREAD } ReaderKind;
+typedef enum { RESIZE_BILINEAR, RESIZE_BICUBIC } ResizeFilter;
 typedef enum {
     BACKGROUND_AUTO,
     BACKGROUND_NONE,
@@ -63,6 +64,7 @@ typedef struct {
     double val_fraction;
     int64_t size[2]; /* height, width */
     double crop_fraction;
+    ResizeFilter interpolation;
     double pixel_range[2]; /* the values of black and white; zeros: the format's own */
     Background background;
     int64_t batch;

@@ -159,6 +159,7 @@ Status augment_load_image(Fetcher *fetcher, const Draw *draw, int64_t file, Row 
     TRY(fetcher_open_image(fetcher, file, draw->split, shrink_limit, &size));
     ResizePlan plan = augmented ? plan_training(&settings->augment, size, out, key)
                                 : plan_validation(&settings->data, size, out);
+    plan.x.filter = plan.y.filter = settings->data.interpolation;
     Image pixels;
     TRY(fetcher_read_image(fetcher, resize_rect(&plan), &pixels));
     TRY(resize_image(&plan, pixels, out, &fetcher->scratch));

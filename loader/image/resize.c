@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "loader/image/resize_kernels.h"
 
-/* The source pixels from `first` to before `end` that lie under one output pixel's triangle. */
+/* The source pixels from `first` to before `end` that lie under one output pixel's filter. */
 typedef struct {
     int first;
     int end;
@@ -19,7 +19,7 @@ typedef struct {
 
 static double axis_radius(const ResizeAxis *axis)
 {
-    return axis->step > 1 ? axis->step : 1;
+    return (axis->step > 1 ? axis->step : 1) * (axis->filter == RESIZE_BICUBIC ? 2 : 1);
 }
 
 static inline Window axis_window(const ResizeAxis *axis, int output)
@@ -52,18 +52,33 @@ static inline double triangle(Window window, double radius, int pixel)
     return height > least ? height : least;
 }
 
-/* Rounds the running sum and not each weight, so that the weights add up to exactly one. */
-static void fill_weights(Window window, double radius, int16_t *weights)
+/* Keys' cubic with a = -0.5, which is negative in the outer half of its radius. */
+static inline double cubic(Window window, double radius, int pixel)
 {
+    double x = fabs(pixel + 0.5 - window.centre) * (2 / radius);
+    if (x < 1)
+        return (1.5 * x - 2.5) * x * x + 1;
+    return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
+}
+
+static inline double height_at(ResizeFilter filter, Window window, double radius, int pixel)
+{
+    return filter == RESIZE_BICUBIC ? cubic(window, radius, pixel) : triangle(window, radius, pixel);
+}
+
+/* Rounds the running sum and not each weight, so that the weights add up to exactly one. */
+static void fill_weights(const ResizeAxis *axis, Window window, int16_t *weights)
+{
+    double radius = axis_radius(axis);
     double total = 0;
     for (int pixel = window.first; pixel < window.end; pixel++)
-        total += triangle(window, radius, pixel);
+        total += height_at(axis->filter, window, radius, pixel);
     double scale = (1 << RESIZE_BITS) / total;
     double sum = 0;
     int given = 0;
     for (int pixel = window.first; pixel < window.end; pixel++) {
-        sum += triangle(window, radius, pixel);
-        int due = (int)(sum * scale + 0.5); /* NOLINT(bugprone-incorrect-roundings): never negative */
+        sum += height_at(axis->filter, window, radius, pixel);
+        int due = (int)(sum * scale + copysign(0.5, sum));
         *weights++ = (int16_t)(due - given);
         given = due;
     }
@@ -97,7 +112,7 @@ static void filter_fill(Filter *filter, const ResizeAxis *axis, void *memory)
         Window window = axis_window(axis, axis->flip ? axis->count - 1 - i : i);
         filter->firsts[i] = window.first - base;
         filter->counts[i] = window.end - window.first;
-        fill_weights(window, axis_radius(axis), filter->weights + (size_t)i * (size_t)filter->taps);
+        fill_weights(axis, window, filter->weights + (size_t)i * (size_t)filter->taps);
     }
 }
 
@@ -107,7 +122,7 @@ static inline uint8_t blend(const uint8_t *source, size_t stride, const Filter *
     int sum = RESIZE_HALF;
     for (int tap = 0; tap < filter->counts[output]; tap++)
         sum += weights[tap] * source[(size_t)(filter->firsts[output] + tap) * stride];
-    return (uint8_t)(sum >> RESIZE_BITS);
+    return (uint8_t)MIN(MAX(sum >> RESIZE_BITS, 0), UINT8_MAX);
 }
 
 static void down_portable(const Filter *filter, int y, Image source, uint8_t *out)

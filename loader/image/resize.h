@@ -1,9 +1,10 @@
-/* Antialiased bilinear resizing: the triangle filter of Pillow and torchvision, in 14-bit fixed point.
+/* Antialiased resizing by the bilinear or bicubic filter of Pillow and torchvision, in 14-bit fixed point.
  *
  * Every instruction set gives the same bytes. */
 #ifndef LOADER_IMAGE_RESIZE_H
 #define LOADER_IMAGE_RESIZE_H
 
+#include "base/settings.h"
 #include "loader/image/image.h"
 
 /* How one axis of the output is laid over the source, in source pixels. */
@@ -14,6 +15,7 @@ typedef struct {
     int low;       /* the filter sees only pixels from `low` to before `high` */
     int high;
     bool flip;
+    ResizeFilter filter;
 } ResizeAxis;
 
 typedef struct {

@@ -114,11 +114,14 @@ across_taps(Filter filter, int taps, uint8_t *const in[2], uint8_t *const out[2]
     }
 }
 
-/* Shrinking by up to two, the usual case, takes one group of taps and gets a copy with no inner loop. */
+/* Shrinking by up to two, the usual case, takes one group of taps or if it is bicubic two. Those get copies
+ * with no inner loop. */
 AVX2 static void across(const Filter *filter, uint8_t *const in[2], uint8_t *const out[2])
 {
     if (filter->taps == RESIZE_GROUP)
         across_taps(*filter, RESIZE_GROUP, in, out);
+    else if (filter->taps == 2 * RESIZE_GROUP)
+        across_taps(*filter, 2 * RESIZE_GROUP, in, out);
     else
         across_taps(*filter, filter->taps, in, out);
 }

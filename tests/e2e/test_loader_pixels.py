@@ -9,7 +9,7 @@ import pytest
 from loader_driver import Data, bmp, decode, exif_of, photo, png_chunk
 from PIL import Image, ImageEnhance, ImageOps
 
-BILINEAR = Image.Resampling.BILINEAR
+BILINEAR, BICUBIC = Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
 WHOLE = {"augment_crop_area": [1, 1], "augment_crop_aspect": [1, 1], "augment_flip": 0}
 
 # Format, mode, options.
@@ -165,11 +165,11 @@ def test_damaged_files_never_crash_and_halves_are_named(tmp_path):
     assert sum("half-" in entry["path"] for entry in bad) == len(KINDS)
 
 
-def validation_view(image: Image.Image, size: int, short: int) -> Image.Image:
+def validation_view(image: Image.Image, size: int, short: int, resample=BILINEAR) -> Image.Image:
     """torchvision's Resize(short) and CenterCrop(size)."""
     width, height = (side * short // min(image.size) for side in image.size)
     left, top = round((width - size) / 2), round((height - size) / 2)
-    return image.resize((width, height), BILINEAR).crop((left, top, left + size, top + size))
+    return image.resize((width, height), resample).crop((left, top, left + size, top + size))
 
 
 @pytest.mark.parametrize("extent", [(500, 333), (61, 97), (20, 15), (64, 64), (1500, 70)])
@@ -180,6 +180,21 @@ def test_validation_matches_pillow(tmp_path, extent):
     assert difference(batch["image"][0], validation_view(image, 56, 64)).max() <= 1
     (plain,) = data.batches("train", 1, data_size=56, augment_enabled=False)
     assert np.array_equal(plain["image"][0], batch["image"][0])
+
+
+@pytest.mark.parametrize("extent", [(500, 333), (61, 97), (20, 15), (64, 64), (1500, 70)])
+def test_bicubic_matches_pillow(tmp_path, extent):
+    """The order of the two passes matters where the first overshoots and is clipped."""
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 2, (*extent[::-1], 3), np.uint8) * 255)
+    settings = {"data_val": "train", "data_size": 56, "data_interpolation": "bicubic"}
+    (batch,) = two_classes(tmp_path, noise).batches("val", 1, **settings)
+    width, height = (side * 64 // min(extent) for side in extent)
+    height_first = noise.resize((noise.width, height), BICUBIC).resize((width, height), BICUBIC)
+    assert difference(batch["image"][0], validation_view(height_first, 56, 64)).max() <= 2
+
+    image = photo(*extent)
+    (batch,) = two_classes(tmp_path, image).batches("val", 1, **settings)
+    assert difference(batch["image"][0], validation_view(image, 56, 64, BICUBIC)).mean() < 0.3
 
 
 def test_a_shrunken_decode_stays_close_to_a_full_one(tmp_path):

@@ -37,7 +37,7 @@ static void note_run(OnnxGraph *graph, const Settings *settings, const Checkpoin
     onnx_note(graph, "step", "%" PRId64, checkpoint_step(checkpoint));
     onnx_note(graph, "classes", "%s", classes ? classes : "[]");
     onnx_note(graph, "size", "[%" PRId64 ", %" PRId64 "]", data->size[0], data->size[1]);
-    onnx_note(graph, "filter", "bilinear");
+    onnx_note(graph, "filter", data->interpolation == RESIZE_BICUBIC ? "bicubic" : "bilinear");
     onnx_note(graph, "background", "%s", backgrounds[data->background]);
     if (data->pixel_range[0] != 0 || data->pixel_range[1] != 0)
         note_numbers(graph, "pixel_range", data->pixel_range, COUNT_OF(data->pixel_range));

@@ -12,8 +12,10 @@ static ResizeAxis random_axis(Random *random)
     int count = 1 + (int)random_below(random, 40);
     int side = 1 + (int)random_below(random, random_below(random, 4) == 0 ? 400 : 50);
     double origin = random_uniform(random, 0, side / 2.0);
-    return (ResizeAxis){count, origin, random_uniform(random, 0.2, 1) * (side - origin) / count,
-                        0,     side,   random_below(random, 2)};
+    ResizeAxis axis = {count, origin, random_uniform(random, 0.2, 1) * (side - origin) / count, .high = side};
+    axis.flip = random_below(random, 2);
+    axis.filter = random_below(random, 2) ? RESIZE_BICUBIC : RESIZE_BILINEAR;
+    return axis;
 }
 
 /* Images take exactly their own bytes, so that a sanitizer sees any access beyond them. */
