@@ -12,6 +12,7 @@
 enum { CHECKPOINT_FORMAT_VERSION = 1, STATE_NAME_BYTES = 128 };
 
 #define CHECKPOINT_MODEL_PREFIX "model."
+#define CHECKPOINT_CONSTANT_PREFIX "constant." /* an imported network's, which its module does not have */
 
 /* One named tensor in a block of training state. It holds no pointer, so it can cross processes. */
 typedef struct {
@@ -37,6 +38,7 @@ typedef struct {
 #define CHECKPOINT_CLASSES "classes"         /* a JSON array of names */
 #define CHECKPOINT_INDEX_HASH "index_hash"   /* of the data set's file index */
 #define CHECKPOINT_CHOICES "choices"         /* a JSON object of strings: what "auto" came to mean */
+#define CHECKPOINT_NETWORK "network"         /* of an imported network: as in its file */
 #define CHECKPOINT_BEST_TAG "best_tag"       /* the metric that decides which checkpoint is best */
 #define CHECKPOINT_BEST_MODE "best_mode"     /* "max" or "min" */
 #define CHECKPOINT_SCORE "score"             /* that metric at this step; present when it is the best yet */

@@ -136,11 +136,14 @@ static const SettingRow ROWS[] = {
      .fallback = "0.8, 1.2", EDIT(LOADER, RESULTS), .elsewhere = "zoom",
      .help = "The least and most factor by which a sample is enlarged about its centre."},
 
-    {KEY(model.arch, NAME), .fallback = "resnet18", EDIT(TRAINER, FIXED),
+    {KEY(model.arch, NAME), .fallback = "resnet18", .rivals = RIVALS_MODEL, EDIT(TRAINER, FIXED),
      .elsewhere = "model backbone name kind type",
      .choices = (const char *const[]){FOR_MODELS(MODEL_NAME) NULL},
      .help = "The network. resnet_small is for images of about 32 pixels, {}; the others are torchvision's and timm's.",
      .last_joiner = ", and "},
+    {KEY(model.network, PATH), .rivals = RIVALS_MODEL, .family = FAMILY_CLASSIFIER, EDIT(LAUNCH, NONE),
+     .help = "A file from `launch import`, with its weights. Its published preprocessing is the default of data.size, "
+             "mean, std, crop_fraction and interpolation."},
     {KEY(model.weights, PATH), EDIT(LAUNCH, NONE), .on_hub = true, .elsewhere = "pretrained",
      .help = "A safetensors file to start from: torchvision's, timm's, an export or a checkpoint. Or "
              "hf://OWNER/NAME[@REVISION][/FILE], from the Hugging Face hub."},

@@ -40,6 +40,12 @@ static bool pixel_range_is_empty(const Settings *settings)
     return range[0] >= range[1] && (range[0] != 0 || range[1] != 0);
 }
 
+static bool redesigns_network(const Settings *settings)
+{
+    const ModelSettings *model = &settings->model;
+    return model->network[0] && (model->dropout >= 0 || model->stochastic_depth >= 0);
+}
+
 static bool lacks_milestones(const Settings *settings)
 {
     return settings->schedule.kind == SCHEDULE_MULTISTEP && settings->schedule.milestones.count == 0;
@@ -86,6 +92,10 @@ static const SettingRule RULES[] = {
     {scale_reversed, "augment.scale", "augment.scale must give the smaller number first", .turn = 4},
     {pixel_range_is_empty, "data.pixel_range", "data.pixel_range is [black, white], the lower first",
      .turn = 7},
+    {redesigns_network, "model.network",
+     "a network file has its own dropout and stochastic depth; leave those keys out, and import it with the "
+     "rates that you want, such as --set drop_path_rate=0.1",
+     .turn = 8},
     {lacks_milestones, "schedule.kind",
      "the multistep schedule needs the epochs at which the rate falls, such as "
      "schedule.milestones = [30, 60]",

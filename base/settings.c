@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/schema.h"
 #include "base/setting_value.h"
 
@@ -82,6 +83,11 @@ void settings_take(Settings *settings, const Settings *from, const char *key)
 const char *settings_task_name(TaskKind task)
 {
     return schema_find(SCHEMA, "run.task")->choices[task];
+}
+
+const char *settings_model_name(const Settings *settings)
+{
+    return settings->model.network[0] ? path_name(settings->model.network) : settings->model.arch;
 }
 
 bool settings_loss_is(const Settings *settings, const char *name)

@@ -93,7 +93,8 @@ typedef struct {
 } AugmentSettings;
 
 typedef struct {
-    char arch[SETTINGS_NAME_BYTES];
+    char arch[SETTINGS_NAME_BYTES]; /* one of these two is empty */
+    char network[PATH_MAX];
     char weights[PATH_MAX]; /* empty: initialise afresh */
     bool sync_bn;
     bool frozen_bn;  /* norm layers use their stored statistics in training too */
@@ -177,10 +178,12 @@ typedef struct {
     const char *path;
     const char *const *overrides;
     int override_count;
+    const char *from; /* a checkpoint that may stand in for model.network; may be NULL */
 } SettingsSource;
 
 /* Reads and validates. Paths come out absolute: those in the file are relative to the file, those in
- * overrides to the current folder. Whether they exist is not checked. */
+ * overrides to the current folder. Whether they exist is not checked, but model.network is read for the
+ * defaults that it gives. */
 Status settings_load(const SettingsSource *source, Settings *settings);
 
 /* Whether one of the "key=value" words gives this key. */
@@ -223,6 +226,8 @@ size_t settings_compare(const Settings *before, const Settings *after, SettingCh
 void settings_take(Settings *settings, const Settings *from, const char *key);
 
 const char *settings_task_name(TaskKind task);
+/* model.arch, or the name of the network file. */
+const char *settings_model_name(const Settings *settings);
 bool settings_loss_is(const Settings *settings, const char *name);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "base/encoding.h"
 #include "base/memory.h"
+#include "base/network_file.h"
 #include "base/path.h"
 #include "base/schema.h"
 #include "base/setting_value.h"
@@ -171,7 +172,8 @@ static Status take_override_value(Load *load, const char *key, const char *value
     for (const SettingRow *rival = SCHEMA.rows; rival < SCHEMA.rows + SCHEMA.count; rival++) {
         if (schema_are_rivals(row, rival)) {
             memset((char *)load->settings + rival->offset, 0, rival->bytes);
-            *origin_of(load, rival) = FROM_OVERRIDE;
+            if (*origin_of(load, rival) != FROM_DEFAULT)
+                *origin_of(load, rival) = FROM_OVERRIDE;
         }
     }
     return STATUS_OK;
@@ -215,6 +217,43 @@ static Status fill_defaults(Load *load)
         }
     }
     return STATUS_OK;
+}
+
+static Status take_published(Load *load, const SettingRow *row, const json_t *preprocessing)
+{
+    char *value = json_dumps(json_object_get(preprocessing, schema_name(row)), JSON_ENCODE_ANY);
+    Status status = value ? setting_read_text(row, value, load->settings) : STATUS_OK;
+    free(value);
+    if (status != STATUS_OK)
+        return FAIL(status, "%s gives a wrong default: %s; set that key", load->settings->model.network,
+                    error_message());
+    return STATUS_OK;
+}
+
+/* The preprocessing that an imported network was published with takes the place of the usual defaults. */
+static Status fill_from_network(Load *load, const char *from)
+{
+    static const char *const KEYS[] = {"data.size", "data.mean", "data.std", "data.crop_fraction",
+                                       "data.interpolation"};
+    const SettingRow *network = schema_find(SCHEMA, "model.network");
+    int origin = *origin_of(load, network);
+    if (origin == FROM_DEFAULT || setting_is_clear(network, load->settings) ||
+        !schema_applies(network, load->settings->run.task))
+        return STATUS_OK;
+    json_t *description = NULL;
+    Status status = STATUS_OK;
+    for (size_t i = 0; i < COUNT_OF(KEYS) && status == STATUS_OK; i++) {
+        const SettingRow *row = schema_find(SCHEMA, KEYS[i]);
+        if (is_settled(load, row))
+            continue;
+        if (!description)
+            status = network_file_find(load->settings, from, &description);
+        if (status == STATUS_OK)
+            status = take_published(load, row, json_object_get(description, "preprocessing"));
+    }
+    json_decref(description);
+    return blame(load, origin, network->key,
+                 status == STATUS_OK ? status : FAIL(status, "model.network: %s", error_message()));
 }
 
 static Status fill_run_folder(Load *load)
@@ -271,6 +310,7 @@ static Status take_source(Load *load, const SettingsSource *source)
         TRY(take_override(load, source->overrides[i]));
     TRY(fill_defaults(load));
     TRY(fill_run_folder(load));
+    TRY(fill_from_network(load, source->from));
     return check(load);
 }
 
@@ -324,5 +364,6 @@ Status settings_override(Settings *settings, const char *const *overrides, int c
     Load load = {.settings = settings, .name = "--set", .stored = true};
     for (int i = 0; i < count; i++)
         TRY(take_override(&load, overrides[i]));
+    TRY(fill_from_network(&load, NULL));
     return count > 0 ? check(&load) : STATUS_OK;
 }

@@ -47,9 +47,17 @@ static bool is_within(const char *name, const char *module)
     return rest && (rest[0] == '.' || rest[0] == '\0');
 }
 
+bool adaptable_in_head(const Adaptable *adaptable, const char *name)
+{
+    for (int i = 0; i < adaptable->head_count; i++)
+        if (is_within(name, adaptable->heads[i]))
+            return true;
+    return false;
+}
+
 static bool in_head(const Loading *loading, const char *name)
 {
-    return is_within(name, loading->adaptable->head);
+    return adaptable_in_head(loading->adaptable, name);
 }
 
 /* Older files lack it, and with a fixed momentum it changes nothing. */
@@ -199,10 +207,14 @@ static bool may_be_left(const Loading *loading, const char *name)
     for (const char *const *spare = loading->dialect->spare; spare && *spare; spare++)
         if (text_after(name, *spare))
             return true;
-    char *head = string_format("%s.", loading->adaptable->head);
-    bool of_head = text_after(name, dialect_translate(loading->dialect, head).items[0]) != NULL;
-    free(head);
-    return of_head || is_batch_counter(name);
+    bool of_head = false;
+    for (int i = 0; i < loading->adaptable->head_count; i++) {
+        char *head = string_format("%s.", loading->adaptable->heads[i]);
+        of_head |= text_after(name, dialect_translate(loading->dialect, head).items[0]) != NULL;
+        free(head);
+    }
+    return of_head || is_batch_counter(name) || text_after(name, CHECKPOINT_CONSTANT_PREFIX) ||
+           json_object_get(loading->adaptable->aliases, name);
 }
 
 /* Tensors to spare count too: every tensor of a resnet18 is also in a resnet34. */
@@ -222,7 +234,7 @@ static Status compare(Loading *loading)
     if (loading->mismatch_count > 0)
         return FAIL(
             STATUS_BAD_INPUT,
-            "the weights in %s do not fit the model; set model.arch to the network that they are for:%s",
+            "the weights in %s do not fit the model; set model.arch or model.network to what they are for:%s",
             loading->file.path, loading->mismatches.data);
     return STATUS_OK;
 }
@@ -334,26 +346,42 @@ Status weights_read(const char *path, StateView state, const Adaptable *adaptabl
     return status;
 }
 
-static Status read_model(const Safetensors *file, HostTensor *tensors, size_t *count)
+static Status read_as(const Safetensors *file, const StoredTensor *stored, const char *name,
+                      HostTensor *tensor)
+{
+    if (!stored || stored->type->dtype == DTYPE_NONE || stored->shape.rank < 0)
+        return FAIL(STATUS_BAD_INPUT, "%s has a tensor that cannot be exported", file->path);
+    *tensor = (HostTensor){name, stored->type->dtype, stored->shape, .data = malloc(stored->bytes + 1)};
+    if (!tensor->data)
+        return FAIL_ERRNO(ENOMEM, "cannot read %s", file->path);
+    return safetensors_read(file, stored, tensor);
+}
+
+/* A module that shares a tensor wants it under each of its names. */
+static Status read_model(const Safetensors *file, json_t *aliases, HostTensor *tensors, size_t *count)
 {
     for (const StoredTensor *stored = file->tensors; stored < file->tensors + file->count; stored++) {
         const char *name = text_after(stored->name, CHECKPOINT_MODEL_PREFIX);
-        if (!name)
-            continue;
-        if (stored->type->dtype == DTYPE_NONE || stored->shape.rank < 0)
-            return FAIL(STATUS_BAD_INPUT, "%s has a tensor that cannot be exported", file->path);
-        HostTensor *tensor = &tensors[(*count)++];
-        *tensor = (HostTensor){name, stored->type->dtype, stored->shape, .data = malloc(stored->bytes + 1)};
-        if (!tensor->data)
-            return FAIL_ERRNO(ENOMEM, "cannot read %s", file->path);
-        TRY(safetensors_read(file, stored, tensor));
+        if (name)
+            TRY(read_as(file, stored, name, &tensors[(*count)++]));
+    }
+    const char *alias = NULL;
+    json_t *first_name = NULL;
+    json_object_foreach (aliases, alias, first_name) {
+        char *key = string_format(CHECKPOINT_MODEL_PREFIX "%s",
+                                  json_is_string(first_name) ? json_string_value(first_name) : "");
+        const StoredTensor *stored = safetensors_find(file, key);
+        free(key);
+        TRY(read_as(file, stored, alias, &tensors[(*count)++]));
     }
     return STATUS_OK;
 }
 
 Status weights_export(const Checkpoint *checkpoint, const char *path)
 {
-    HostTensor *tensors = memory_new(checkpoint->file.count, sizeof *tensors);
+    json_t *network = json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_NETWORK), 0, NULL);
+    json_t *aliases = json_object_get(network, "aliases");
+    HostTensor *tensors = memory_new(checkpoint->file.count + json_object_size(aliases), sizeof *tensors);
     /* "pt" is what Hugging Face's loaders look for. The settings stay behind: they hold the user's paths. */
     json_t *metadata = json_pack("{ss ss* ss*}", "format", "pt", CHECKPOINT_STEP,
                                  checkpoint_metadata(checkpoint, CHECKPOINT_STEP), CHECKPOINT_CLASSES,
@@ -363,12 +391,13 @@ Status weights_export(const Checkpoint *checkpoint, const char *path)
     if (size[0] != size[1])
         json_object_set_new(metadata, EXPORT_SIZE, json_sprintf("[%lld, %lld]", size[0], size[1]));
     SafetensorsContents contents = {.tensors = tensors, .metadata = metadata};
-    Status status = read_model(&checkpoint->file, tensors, &contents.count);
+    Status status = read_model(&checkpoint->file, aliases, tensors, &contents.count);
     if (status == STATUS_OK)
         status = safetensors_write(path, &contents);
     for (size_t i = 0; i < contents.count; i++)
         free(tensors[i].data);
     free(tensors);
     json_decref(metadata);
+    json_decref(network);
     return status;
 }

@@ -4,14 +4,22 @@
 
 #include "base/checkpoint.h"
 
+enum { ADAPTABLE_MOST_HEADS = 8 };
+
 /* The parts of a model that pretrained weights need not fit. A name may be empty. */
 typedef struct {
-    char head[STATE_NAME_BYTES];      /* the layer whose size follows the classes, such as "fc" */
+    char heads[ADAPTABLE_MOST_HEADS]
+              [STATE_NAME_BYTES]; /* layers whose size follows the classes, such as "fc" */
+    int head_count;
     char positions[STATE_NAME_BYTES]; /* a table as in positions.h, for a grid of these sides */
     int64_t grid_height;
     int64_t grid_width;
-    int64_t patch; /* the pixels along the side of a cell of that grid */
+    int64_t patch;         /* the pixels along the side of a cell of that grid */
+    const json_t *aliases; /* an object whose keys are second names of shared tensors; may be NULL */
 } Adaptable;
+
+/* Whether the name is that of a head, or of something within one. */
+bool adaptable_in_head(const Adaptable *adaptable, const char *name);
 
 /* Fills the "model.*" tensors of `state` from a safetensors file of torchvision, timm, transformers, `launch
  * export` or a checkpoint, in any float type. If the head's tensors are absent or of another size, they are

@@ -93,9 +93,10 @@ json_t *brief_to_message(const Brief *brief)
         json_array_append_new(inputs, control_bytes(brief->inputs[i], strlen(brief->inputs[i])));
 
     char *settings = settings_format(&brief->settings);
-    json_t *message = control_message(
-        "brief", "{so so so so sO*}", "settings", control_bytes(settings, strlen(settings)), "rings", rings,
-        "inputs", inputs, "dataset", dataset_to_json(&brief->dataset), "choices", brief->choices);
+    json_t *message = control_message("brief", "{so so so so sO* sO*}", "settings",
+                                      control_bytes(settings, strlen(settings)), "rings", rings, "inputs",
+                                      inputs, "dataset", dataset_to_json(&brief->dataset), "choices",
+                                      brief->choices, "network", brief->network);
     free(settings);
     for (const Field *field = fields; field < fields + COUNT_OF(fields); field++)
         json_object_set_new(message, field->key, field_to_json(field, (const char *)brief + field->offset));
@@ -122,6 +123,7 @@ Status brief_from_message(const json_t *message, Brief *brief)
         brief->inputs[brief->input_count++] = control_read_bytes(item, NULL);
 
     brief->choices = json_incref(json_object_get(message, "choices"));
+    brief->network = json_incref(json_object_get(message, "network"));
     TRY(dataset_from_json(json_object_get(message, "dataset"), &brief->dataset));
 
     char *settings = control_read_bytes(json_object_get(message, "settings"), NULL);
@@ -136,6 +138,7 @@ void brief_free(Brief *brief)
         free(brief->inputs[i]);
     free(brief->inputs);
     json_decref(brief->choices);
+    json_decref(brief->network);
     dataset_free(&brief->dataset);
     brief_init(brief);
 }

@@ -30,6 +30,10 @@ static const struct {
     [OPTION_GRAPH] = {"--graph", "PASS",
                       "only list the training step, as that pass of the compiler leaves it"},
     [OPTION_REPORT] = {"--report", "FILE", "also write versions, errors and a step's times, as JSON"},
+    [OPTION_SIZE] = {"--size", "N|HxW", "the size of its images (default: the published one)"},
+    [OPTION_CLASSES] = {"--classes", "N", "give the last layer N outputs; a run does so by itself"},
+    [OPTION_FEATURES] = {"--features", NULL, "keep the feature maps in place of the classifier"},
+    [OPTION_RANDOM] = {"--random", NULL, "do without the published weights"},
     [OPTION_JSON] = {"--json", NULL, "print JSON"},
     [OPTION_HELP] = {"--help", NULL, "print this"},
 };
@@ -112,6 +116,11 @@ Status arguments_integer(const Arguments *arguments, Option option, int64_t leas
                     OPTIONS[option].name, least, text);
     *value = number;
     return STATUS_OK;
+}
+
+const char *arguments_name(Option option)
+{
+    return OPTIONS[option].name;
 }
 
 void arguments_explain(unsigned options)

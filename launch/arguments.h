@@ -23,6 +23,10 @@ typedef enum {
     OPTION_OUT,
     OPTION_GRAPH,
     OPTION_REPORT,
+    OPTION_SIZE,
+    OPTION_CLASSES,
+    OPTION_FEATURES,
+    OPTION_RANDOM,
     OPTION_JSON,
     OPTION_HELP,
     OPTION_COUNT,
@@ -46,6 +50,9 @@ void arguments_free(Arguments *arguments);
 
 /* Leaves `*value` alone if the option was not given. */
 Status arguments_integer(const Arguments *arguments, Option option, int64_t least, int64_t *value);
+
+/* "--set" */
+const char *arguments_name(Option option);
 
 /* Prints a line of help for each of the options. */
 void arguments_explain(unsigned options);

@@ -32,6 +32,11 @@ static const Command COMMANDS[] = {
     {"init", command_init, "TASK DIR", 2, 2, WITH(SET) | WITH(DATA), "Write DIR/run.toml, fitted to the data",
      "Without --data, a small data set is generated too. A few samples of the user's data are read "
      "first,\nand nothing is written if they cannot be. Keys given with --set go into the file."},
+    {"import", command_import, "SOURCE FILE", 2, 2,
+     WITH(SET) | WITH(SIZE) | WITH(CLASSES) | WITH(FEATURES) | WITH(RANDOM),
+     "Turn a PyTorch module into a file for model.network",
+     "SOURCE is timm:NAME, torchvision:NAME, hf:OWNER/NAME, or FILE.py:FUNCTION, which returns a module.\n"
+     "--set gives a keyword to whatever builds it. This runs $PYTHON, else python3, which needs PyTorch."},
     {"check", command_check, "RUN", 1, 1, WITH(SET) | WITH(OUT) | WITH(GRAPH),
      "Check settings and data, and show the model",
      "Decodes every sample and names those that are bad. Trains nothing. A picture of augmented\nsamples "

@@ -79,7 +79,8 @@ Status run_settings(const Arguments *arguments, char file[PATH_MAX], SettingsSou
 {
     char folder[PATH_MAX];
     TRY(resolve(arguments->operands[0], file, folder));
-    *source = (SettingsSource){file, arguments->overrides, arguments->override_count};
+    *source = (SettingsSource){file, arguments->overrides, arguments->override_count,
+                               arguments->options[OPTION_FROM]};
     TRY(load_settings(source, settings));
     /* A run folder may have been moved since its run.toml was written. */
     if (folder[0] && !overrides_folder(arguments)) {

@@ -28,7 +28,7 @@ gpu-check-bundle:
 	@$(PACKAGES) install $(BUILD_NEEDS) patchelf python
 	@$(MAKE) $(PARALLEL) all $(CHECK_DRIVERS) $(VENV_READY) $(filter emulation,$(DRY_RUN))
 	@scripts/bundle.sh $(BUILD) $(BUILD)/$(CHECK_BUNDLE) $(PRODUCTS) $(CHECK_DRIVERS)
-	@cp --parents pyproject.toml bench/*.py bench/twins/*.py tests/e2e/harness.py tests/parity/*.py \
+	@cp --parents pyproject.toml bench/*.py bench/twins/*.py tests/e2e/harness.py tests/parity/*.py python/millrace/*.py python/millrace/*/*.py \
 	    $(BUILD)/$(CHECK_BUNDLE)
 	@cp scripts/gpu-check.sh $(BUILD)/$(CHECK_BUNDLE)/gpu-check
 	@mkdir $(BUILD)/$(CHECK_BUNDLE)/python

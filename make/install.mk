@@ -24,15 +24,15 @@ install_files = @for file in $(4); do install -D -m $(1) $(2)/$$file $(INSTALL_R
 .PHONY: install uninstall deb
 # A plug-in left by an earlier installation would not fit these programs.
 install: all ## Install under PREFIX (default /usr/local), within DESTDIR if given
-	@rm -rf $(INSTALL_ROOT)/libexec/millrace
+	@rm -rf $(INSTALL_ROOT)/libexec/millrace $(INSTALL_ROOT)/share/millrace
 	$(call install_files,755,$(BUILD),.,$(PRODUCTS:$(BUILD)/%=%))
-	$(call install_files,644,$(BUILD),.,$(MANUAL) $(COMPLETION))
+	$(call install_files,644,$(BUILD),.,$(MANUAL) $(COMPLETION) $(CONVERTER))
 	$(call install_files,644,.,$(DOCUMENT_FOLDER),$(DOCUMENTS))
 	@echo Installed $(INSTALL_ROOT)/bin/launch
 
 # The examples' folder stays if a run has been made in it.
 uninstall: ## Remove what `make install` put there
-	@test ! -d $(INSTALL_ROOT) || { cd $(INSTALL_ROOT) && rm -rf libexec/millrace && \
+	@test ! -d $(INSTALL_ROOT) || { cd $(INSTALL_ROOT) && rm -rf libexec/millrace share/millrace && \
 	    rm -f bin/launch $(MANUAL) $(COMPLETION) $(addprefix $(DOCUMENT_FOLDER)/,$(DOCUMENTS)) && \
 	    { test ! -d $(DOCUMENT_FOLDER) || find $(DOCUMENT_FOLDER) -type d -empty -delete; }; }
 

@@ -1,7 +1,9 @@
 # Comparisons with live PyTorch. PYTHON names an interpreter that has torch, torchvision, scikit-learn,
-# safetensors, Pillow and pytest; PARITY_FLAGS go to pytest, such as "-m long" or "--device cuda".
+# safetensors, Pillow and pytest, and for all cases timm, transformers, segmentation-models-pytorch and
+# onnxruntime; PARITY_FLAGS go to pytest, such as "-m long" or "--device cuda".
 
-PARITY = MILLRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest --quiet tests/parity
+PARITY = MILLRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest --quiet $(PARITY_WORKERS) tests/parity
+PARITY_WORKERS = $(shell $(PYTHON) -c 'import xdist' 2>/dev/null && echo --numprocesses=2 --dist=worksteal)
 # What the CPU backend cannot show: fp16, rounded weights, replay, and collectives that run late.
 PARITY_EMULATED := fp16 or resnet_small or accumulation or nesterov or uneven_shards or multilabel-3-2 or spp
 

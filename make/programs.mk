@@ -4,7 +4,7 @@ base_FOLDERS := base $(wildcard tasks/*)
 ipc_FOLDERS := ipc ipc/stage
 launch_FOLDERS := launch launch/commands launch/hub launch/init launch/supervisor $(wildcard tasks/*/launch)
 loader_FOLDERS := loader $(addprefix loader/,datasets image review) $(wildcard tasks/*/loader)
-trainer_FOLDERS := trainer $(addprefix trainer/,calls compiler cpu learner models network onnx operations outputs \
+trainer_FOLDERS := trainer $(addprefix trainer/,calls compiler cpu imported learner models network onnx operations outputs \
     program selftest selftest/cases stage) \
     $(wildcard tasks/*/trainer)
 logger_FOLDERS := logger
@@ -48,3 +48,9 @@ $(addprefix $(LIBEXEC)/,$(STAGES)): $(LIBEXEC)/%: $(BUILD)/obj/%/main.o $(BUILD)
 	$(call link,$($*_LIBS))
 
 PRODUCTS := $(BIN)/launch $(addprefix $(LIBEXEC)/,$(STAGES))
+
+# `launch import` looks for the converter beside itself too.
+CONVERTER := $(addprefix share/millrace/,$(wildcard python/millrace/py.typed python/millrace/*.py python/millrace/*/*.py))
+$(BUILD)/share/millrace/%: %
+	@install -D -m 644 $< $@
+$(BIN)/launch: | $(addprefix $(BUILD)/,$(CONVERTER))

@@ -58,4 +58,6 @@ $cuda
 
 lib/ holds other projects' libraries, and licences/ their terms.
 END
+install -d "$folder/share"
+cp -r "$build/share/millrace" "$folder/share"
 tar --create --exclude=runs examples LICENSE | tar --extract --directory="$folder"

@@ -84,7 +84,7 @@ static Status send_listing(const Rank *rank)
 Status mode_check(Rank *rank)
 {
     TRY(best_resolve(rank, &(const char *){NULL}));
-    if (rank->settings->model.weights[0])
+    if (rank->settings->model.weights[0] || (rank->context.network && !rank->brief->glance))
         TRY(restore_state(rank, &(Progress){0}, NULL));
     TRY(rank_start(rank));
     stage_ready(0);

@@ -61,8 +61,12 @@ const State *learner_state(const Learner *learner);
 /* Writes the state of a new run to `block`, host memory of the state's size. It depends on the seed alone. */
 void learner_initial_state(const Learner *learner, void *block);
 
-/* After other weights have been put into that block: starts their moving averages, if any, at them. */
-void learner_start_averages(const Learner *learner, void *block);
+/* The same, and then with the tensors of model.network and of the file `weights`, which may be "". Sets
+ * `*head_is_new` if there is such a file and none has a head that fits. */
+Status learner_starting_state(const Learner *learner, const char *weights, void *block, bool *head_is_new);
+
+/* Must pass for a state that has come from any file, before it is used. */
+Status learner_check_state(const Learner *learner, const void *block);
 
 /* For `launch check`, after planning ENTRY_TRAIN: a table of layers, output shapes and parameter counts. The
  * caller frees it. */

@@ -24,6 +24,7 @@ typedef struct {
     const Dataset *dataset;
     int rank;
     int ranks;
+    const json_t *network; /* the description of model.network (base/network_file.h), or NULL */
 } TaskContext;
 
 /* A batch and what inference made of it, all in host memory. */

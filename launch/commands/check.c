@@ -34,7 +34,7 @@ static void print_model(const Launch *launch)
     static const char *const PARTS[] = {"state", "gradients", "activations", "scratch"};
     const json_t *result = launch->trainer_result;
     output_line("%s", control_text(result, "layers"));
-    printf("Model    %s, %s parameters\n", launch->brief.settings.model.arch,
+    printf("Model    %s, %s parameters\n", settings_model_name(&launch->brief.settings),
            text_count(control_integer(result, "parameters")).text);
     const json_t *memory = json_object_get(result, "memory");
     printf("Memory   %s", text_size((uint64_t)control_integer(memory, "total")).text);

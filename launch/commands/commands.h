@@ -6,6 +6,7 @@
 #include "launch/arguments.h"
 
 Status command_train(const Arguments *arguments);
+Status command_import(const Arguments *arguments);
 Status command_init(const Arguments *arguments);
 Status command_check(const Arguments *arguments);
 Status command_status(const Arguments *arguments);

@@ -183,10 +183,10 @@ static void report(const Init *init)
         printf("  validation: %.0f%% of the training data\n", 100 * settings->data.val_fraction);
     const LaunchTask *task = launch_task(settings->run.task);
     if (task->sample_size)
-        printf("  model:      %s on %d %s\n", settings->model.arch, (int)task->sample_size(settings),
+        printf("  model:      %s on %d %s\n", settings_model_name(settings), (int)task->sample_size(settings),
                task->sample_unit);
     else
-        printf("  model:      %s at %d px\n", settings->model.arch, (int)settings->data.size[0]);
+        printf("  model:      %s at %d px\n", settings_model_name(settings), (int)settings->data.size[0]);
     char *word = as_shell_word(file);
     output_line("Next: launch check %s, then launch %s", word, word);
     free(word);

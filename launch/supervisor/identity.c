@@ -6,14 +6,16 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/network_file.h"
 #include "base/text.h"
 #include "ipc/control.h"
 
-/* The data is compared by its index, so it may lie elsewhere. */
+/* The data is compared by its index and the network by its graphs, so they may lie elsewhere. */
 bool identity_is_local(const char *key)
 {
-    static const char *const KEYS[] = {"run.dir",      "data.train", "data.val",    "data.images",
-                                       "data.threads", "data.cache", "data.reader", "model.weights"};
+    static const char *const KEYS[] = {"run.dir",     "data.train",    "data.val",
+                                       "data.images", "data.threads",  "data.cache",
+                                       "data.reader", "model.weights", "model.network"};
     for (size_t i = 0; i < COUNT_OF(KEYS); i++)
         if (strcmp(key, KEYS[i]) == 0)
             return true;
@@ -44,9 +46,9 @@ static void list_counts(const Launch *launch, Count counts[IDENTITY_COUNTS])
 json_t *identity_describe(const Launch *launch, const char *leader_address)
 {
     char *settings = settings_format(&launch->brief.settings);
-    json_t *identity =
-        json_pack("{ss so ss ss}", "version", MILLRACE_VERSION, "settings", control_string(settings),
-                  "index_hash", launch->brief.dataset.index_hash, "leader", leader_address);
+    json_t *identity = json_pack("{ss so ss ss sO*}", "version", MILLRACE_VERSION, "settings",
+                                 control_string(settings), "index_hash", launch->brief.dataset.index_hash,
+                                 "leader", leader_address, "network", launch->brief.network);
     free(settings);
     Count counts[IDENTITY_COUNTS];
     list_counts(launch, counts);
@@ -78,6 +80,9 @@ Status identity_compare(const Launch *launch, const json_t *identity)
         return FAIL(STATUS_BAD_INPUT, "it runs version %s, and node 0 runs " MILLRACE_VERSION,
                     control_text(identity, "version"));
     TRY(compare_settings(launch, control_text(identity, "settings")));
+    if (launch->brief.network &&
+        !network_file_same(launch->brief.network, json_object_get(identity, "network")))
+        return FAIL(STATUS_BAD_INPUT, "its model.network is another network than node 0's");
     Count ours[IDENTITY_COUNTS];
     list_counts(launch, ours);
     for (size_t i = 0; i < COUNT_OF(ours); i++) {

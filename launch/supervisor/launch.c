@@ -31,6 +31,7 @@ Status launch_perform(Mode mode, Status (*command)(const Arguments *arguments, L
     free(launch->overrides);
     dataset_free(&launch->brief.dataset);
     json_decref(launch->brief.choices);
+    json_decref(launch->brief.network);
     json_decref(launch->loader_result);
     json_decref(launch->trainer_result);
     free(launch);

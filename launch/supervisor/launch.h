@@ -8,7 +8,7 @@
 
 typedef struct {
     /* The command sets the mode, the settings and what else its mode needs; the supervisor does the rest.
-     * The launch owns `dataset` and `choices`. */
+     * The launch owns `dataset`, `choices` and `network`. */
     Brief brief;
     char file[PATH_MAX];
     SettingsSource source;  /* its path is NULL if the settings are a checkpoint's */

@@ -82,7 +82,7 @@ void report_summary(const Report *self)
     else
         console_line("Run     %s", path_brief(self->folder->name));
     summarise_data(self);
-    console_line("Model   %s for %s, %s parameters", settings->model.arch,
+    console_line("Model   %s for %s, %s parameters", settings_model_name(settings),
                  settings_task_name(settings->run.task), text_count(described(self, "parameters")).text);
     summarise_device(self);
     console_line("Steps   %s of %" PRId64 " samples, %s to an epoch",

@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "launch/console.h"
 #include "launch/supervisor/messages.h"
+#include "launch/supervisor/network.h"
 #include "launch/supervisor/signals.h"
 #include "launch/supervisor/states.h"
 #include "launch/supervisor/weights.h"
@@ -82,6 +83,7 @@ static Status set_up(Supervisor *self)
     TRY(listener_open(&self->listener, brief->runtime_dir));
     if (launch_writes(self->launch))
         TRY(folder_survey(&self->folder));
+    TRY(network_provide(self->launch));
     TRY(weights_provide(self->launch));
     upkeep_label(&self->upkeep);
     oom_init(&self->deaths.oom);

@@ -41,6 +41,7 @@ def parse(words: list[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--steps", type=int, default=400, help="of each run")
     parser.add_argument("--emulation", action="store_true", help="use the CUDA emulation, over CUDA IPC")
+    parser.add_argument("--network", type=Path, help="a network file to train")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="VALUE is TOML")
     return parser.parse_args(words)
 
@@ -50,6 +51,8 @@ def settings_of(options: argparse.Namespace, root: Path) -> dict:
     settings |= RECIPES[options.task](root / "data")
     if options.emulation:
         settings["run.device"] = "cuda"
+    if options.network:
+        settings |= {"model.arch": None, "model.network": options.network.resolve(), "data.size": None}
     for key, _, value in (word.partition("=") for word in options.set):
         settings[key] = tomllib.loads(f"value = {value}")["value"]
     return settings

@@ -62,14 +62,19 @@ def millrace(request, device, tmp_path):
             **case.settings,
             **(overrides or {}),
         }
-        if case.model is not None and "model.weights" not in settings:
+        if case.model is not None and not {"model.weights", "model.network"} & settings.keys():
             save_file(case.model.state_dict(), folder / "weights.safetensors")
             settings["model.weights"] = "weights.safetensors"
         write_settings(folder / "run.toml", settings)
-        save_file(case.samples, folder / "samples.safetensors", {"classes": str(case.classes)})
+        save_file(case.samples, folder / "samples.safetensors", {"classes": str(case.classes), **case.notes})
         command = [driver, folder / "run.toml", folder / "samples.safetensors", folder]
         subprocess.run(command, check=True, env=environment, timeout=DRIVER_SECONDS)
-        return lambda step, rank=0: Results(load_file(folder / f"{step}.{rank}.safetensors"))
+
+        def results(step, rank=0):
+            return Results(load_file(folder / f"{step}.{rank}.safetensors"))
+
+        results.folder = folder
+        return results
 
     yield run
     shutil.rmtree(tmp_path)  # the deep models leave gigabytes

@@ -11,7 +11,9 @@
  *     gradient.*, train/...  the step's gradients, times its loss scale, and its report
  *     logits, output.*       of the rank's last micro-batch: its first output, and all by name
  *
- * If SAMPLES has "logits", they are scored in place of the network's and nothing is trained. */
+ * If SAMPLES has "logits", they are scored in place of the network's and nothing is trained. If its metadata
+ * has "map" or "features", a list of strides, the loss is the mean square of those outputs of the network. An
+ * imported network ends as FOLDER/export.safetensors and FOLDER/export.onnx too. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,9 +23,13 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/network_file.h"
+#include "base/path.h"
 #include "base/safetensors.h"
 #include "base/weights.h"
 #include "trainer/learner.h"
+#include "trainer/models/models.h"
+#include "trainer/onnx/export.h"
 
 enum { MOST_POSTED_BYTES = 1 << 20 };
 static const double POLL_SECONDS = 0.005;
@@ -31,6 +37,7 @@ static const double POLL_SECONDS = 0.005;
 typedef struct {
     Settings settings;
     Dataset dataset;
+    json_t *network;
     Safetensors samples;
     char *folder;
 
@@ -72,6 +79,42 @@ static Status fetch(void *context, const char *key, void **value, size_t *bytes)
     Status status = file_read(path, MOST_POSTED_BYTES, (char **)value, bytes);
     free(path);
     return status;
+}
+
+/* ---- A task for networks that give maps ---- */
+
+static struct {
+    bool of_features;
+    int strides[MODEL_MAX_MAPS];
+    int count;
+} dense;
+
+static Status build_dense(Network *network, const TaskContext *context)
+{
+    ModelOrder order = {input_image(network), .outputs = context->dataset->class_count};
+    DenseMaps maps = {.count = dense.count};
+    TRY(dense.of_features ? model_features(&order, dense.strides, dense.count, maps.items)
+                          : model_maps(&order, dense.strides[0], &maps));
+    for (int i = 0; i < maps.count; i++)
+        maps.items[i] = reshape(maps.items[i], SHAPE(network->batch.samples,
+                                                     value_count(maps.items[i]) / network->batch.samples));
+    Value all = concat(maps.items, maps.count, 1);
+    output("logits", all);
+    if (network_trains(network))
+        minimize(unary(ELEMENT_SQUARE, all));
+    return STATUS_OK;
+}
+
+static const Task dense_task = {
+    .meters = {"loss"}, .build = build_dense, .finish_onnx = onnx_finish_classifier};
+
+static void read_strides(const Safetensors *samples)
+{
+    dense.of_features = safetensors_metadata(samples, "features") != NULL;
+    json_t *list = json_loads(safetensors_metadata(samples, dense.of_features ? "features" : "map"), 0, NULL);
+    for (; (size_t)dense.count < json_array_size(list); dense.count++)
+        dense.strides[dense.count] = (int)json_integer_value(json_array_get(list, (size_t)dense.count));
+    json_decref(list);
 }
 
 /* ---- Results ---- */
@@ -170,6 +213,8 @@ static Status validate(Driver *driver)
     if (logits)
         TRY(read_rows(driver, logits, rows, (void *)inference.outputs[0].data));
     keep(driver, "", output_of(&inference, 0, "inferred"));
+    if (!driver->task->record)
+        return STATUS_OK;
 
     Records records = {0};
     MetricRow scores = {0};
@@ -245,14 +290,45 @@ static Status load_state(const Driver *driver)
 {
     const State *state = learner_state(driver->learner);
     StateView view = {state->tensors, state->tensor_count, memory_new(state->bytes, 1)};
-    learner_initial_state(driver->learner, view.block);
-    bool head_kept = false;
-    Status status = STATUS_OK;
-    if (driver->settings.model.weights[0])
-        status = weights_read(driver->settings.model.weights, view, state->adaptable, &head_kept);
-    learner_start_averages(driver->learner, view.block);
+    Status status =
+        learner_starting_state(driver->learner, driver->settings.model.weights, view.block, &(bool){false});
     if (status == STATUS_OK)
         status = backend_copy_now(driver->backend, COPY_TO_DEVICE, state->memory, view.block, state->bytes);
+    free(view.block);
+    return status;
+}
+
+static Status write_exports(const Driver *driver, const Checkpoint *checkpoint)
+{
+    char *weights = path_join(driver->folder, "export.safetensors");
+    char *onnx = path_join(driver->folder, "export.onnx");
+    Status status = weights_export(checkpoint, weights);
+    if (status == STATUS_OK)
+        status = onnx_export(driver->task, &driver->context, checkpoint, onnx);
+    free(weights);
+    free(onnx);
+    return status;
+}
+
+static Status export_state(const Driver *driver)
+{
+    const State *state = learner_state(driver->learner);
+    StateView view = {state->tensors, state->tensor_count, memory_new(state->bytes, 1)};
+    char *path = path_join(driver->folder, "checkpoint.safetensors");
+    char *network = json_dumps(driver->network, JSON_COMPACT);
+    json_t *metadata = json_pack("{ss}", CHECKPOINT_NETWORK, network);
+    Checkpoint *checkpoint = NULL;
+    Status status = backend_copy_now(driver->backend, COPY_TO_HOST, view.block, state->memory, state->bytes);
+    if (status == STATUS_OK)
+        status = checkpoint_write(path, view, metadata, NULL);
+    if (status == STATUS_OK)
+        status = checkpoint_open(path, &checkpoint);
+    if (status == STATUS_OK)
+        status = write_exports(driver, checkpoint);
+    checkpoint_close(checkpoint);
+    json_decref(metadata);
+    free(network);
+    free(path);
     free(view.block);
     return status;
 }
@@ -277,8 +353,9 @@ static Status open_backend(Driver *driver)
 static Status run_rank(Driver *driver, int rank)
 {
     const Settings *settings = &driver->settings;
-    driver->task = task_find(settings->run.task);
-    driver->context = (TaskContext){settings, &driver->dataset, rank, (int)settings->run.ranks};
+    driver->task = dense.count ? &dense_task : task_find(settings->run.task);
+    driver->context =
+        (TaskContext){settings, &driver->dataset, rank, (int)settings->run.ranks, driver->network};
     TRY(open_backend(driver));
     Backend *backend = driver->backend;
     LearnerOptions options = {.backend = backend,
@@ -297,6 +374,8 @@ static Status run_rank(Driver *driver, int rank)
     driver->payload = memory_new(largest.bytes, 1);
     TRY(backend_check(backend, backend->table->allocate(backend, largest.bytes, &driver->inputs)));
     TRY(run_steps(driver));
+    if (driver->network && rank == 0)
+        TRY(export_state(driver));
     backend->table->release(backend, driver->inputs);
     learner_destroy(driver->learner);
     backend->table->close(backend);
@@ -342,6 +421,9 @@ static Status read_order(Driver *driver, char **argv)
 {
     TRY(settings_load(&(SettingsSource){.path = argv[1]}, &driver->settings));
     TRY(safetensors_open(argv[2], &driver->samples));
+    if (driver->settings.model.network[0])
+        TRY(network_file_describe(driver->settings.model.network, &driver->network));
+    read_strides(&driver->samples);
     driver->folder = argv[3];
     Dataset *dataset = &driver->dataset;
     dataset->class_count = (int)strtol(safetensors_metadata(&driver->samples, "classes"), NULL, 10);

@@ -3,7 +3,7 @@
 import copy
 import ctypes
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -70,6 +70,7 @@ class Case:
     settings: dict
     samples: dict
     classes: int
+    notes: dict = field(default_factory=dict, kw_only=True)  # for the samples' metadata
 
     def inputs(self, rows, dtype):
         x = self.samples["image"][rows].to(dtype) / 255

@@ -1,5 +1,5 @@
 /* The functions of one or two elements. A row here is all that one needs: networks, their gradients, both
- * backends and the self-test follow from it. */
+ * backends and the self-test follow from it. Network files use the rows' names, so those never change. */
 #ifndef TRAINER_CALLS_ELEMENTS_H
 #define TRAINER_CALLS_ELEMENTS_H
 

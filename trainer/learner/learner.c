@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/network_file.h"
 #include "trainer/learner/private.h"
 
 /* The most that fp16 could bear; the first few steps bring it down to what the network does. */
@@ -109,12 +110,36 @@ const State *learner_state(const Learner *learner)
 void learner_initial_state(const Learner *learner, void *block)
 {
     variables_initialize(&learner->variables, (uint64_t)learner->source.context.settings->run.seed, block);
-    learner_start_averages(learner, block);
+    variables_start_averages(&learner->variables, block);
 }
 
-void learner_start_averages(const Learner *learner, void *block)
+static Status blame(const char *key, Status status)
 {
+    return status == STATUS_OK
+               ? status
+               : FAIL(status == STATUS_DAMAGED ? STATUS_BAD_INPUT : status, "%s: %s", key, error_message());
+}
+
+Status learner_starting_state(const Learner *learner, const char *weights, void *block, bool *head_is_new)
+{
+    const char *network = learner->source.context.settings->model.network;
+    const Adaptable *adaptable = &learner->variables.adaptable;
+    StateView state = {learner->state.tensors, learner->state.tensor_count, block};
+    bool network_lacks_head = true;
+    bool weights_lack_head = true;
+    learner_initial_state(learner, block);
+    if (network[0])
+        TRY(blame("model.network", network_file_load(network, state, adaptable, &network_lacks_head)));
+    if (weights[0])
+        TRY(blame("model.weights", weights_read(weights, state, adaptable, &weights_lack_head)));
+    *head_is_new = (network[0] || weights[0]) && network_lacks_head && weights_lack_head;
     variables_start_averages(&learner->variables, block);
+    return STATUS_OK;
+}
+
+Status learner_check_state(const Learner *learner, const void *block)
+{
+    return variables_check_indices(&learner->variables, block);
 }
 
 Status learner_fetch_parameters(Learner *learner, StateView *view)

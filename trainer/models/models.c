@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/models.h"
+#include "trainer/imported/imported.h"
 
 #define DECLARE_MODEL(name) extern const Model name##_model;
 #define LIST_MODEL(name) &name##_model,
@@ -66,8 +67,15 @@ static Features build_features(const Model *model, const ModelOrder *order)
     return features;
 }
 
+static bool is_imported(const ModelOrder *order)
+{
+    return network_of(order->image)->source.context.network != NULL;
+}
+
 Status model_logits(const ModelOrder *order, Value *logits)
 {
+    if (is_imported(order))
+        return imported_logits(order, logits);
     const Model *model = NULL;
     TRY(find_model(network_of(order->image), &model));
     if (!model->logits)
@@ -80,30 +88,42 @@ Status model_logits(const ModelOrder *order, Value *logits)
     return STATUS_OK;
 }
 
-Status model_features(const ModelOrder *order, const int *strides, int count, Value *maps)
+static Status find_features(const ModelOrder *order, Features *features)
 {
+    if (is_imported(order))
+        return imported_features(order, features);
     const Model *model = NULL;
     TRY(find_model(network_of(order->image), &model));
-    Features features = build_features(model, order);
+    *features = build_features(model, order);
+    return STATUS_OK;
+}
+
+Status model_features(const ModelOrder *order, const int *strides, int count, Value *maps)
+{
+    Features features = {0};
+    TRY(find_features(order, &features));
     for (int i = 0; i < count; i++) {
         int level = level_of(strides[i]);
         maps[i] = level < MODEL_LEVELS ? features.levels[level] : NULL;
         if (!maps[i])
-            return FAIL(STATUS_BAD_INPUT, "model.arch: %s has no features at stride %d; choose another model",
-                        model->name, strides[i]);
+            return FAIL(STATUS_BAD_INPUT, "model.%s: %s has no features at stride %d; choose another model",
+                        is_imported(order) ? "network" : "arch",
+                        settings_model_name(network_settings(network_of(order->image))), strides[i]);
     }
     return STATUS_OK;
 }
 
 Status model_maps(const ModelOrder *order, int stride, DenseMaps *maps)
 {
+    *maps = (DenseMaps){.count = is_imported(order)};
+    if (is_imported(order))
+        return imported_map(order, stride, &maps->items[0]);
     const Model *model = NULL;
     TRY(find_model(network_of(order->image), &model));
     if (!model->maps || model->map_stride != stride)
         return FAIL(STATUS_BAD_INPUT, "model.arch: %s gives no dense map at stride %d; choose another model",
                     model->name, stride);
     Features features = build_features(model, order);
-    *maps = (DenseMaps){0};
     model->maps(root_of(order), order, model->design, &features, maps);
     return STATUS_OK;
 }

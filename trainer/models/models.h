@@ -1,4 +1,4 @@
-/* What tasks ask of the model that model.arch names, and what a model gives to answer.
+/* What tasks ask of the model that model.arch or model.network names, and what a model gives to answer.
  *
  * There are three contracts: logits, feature maps at stated strides, and dense maps. A task names no model,
  * and a model no task. Asking for what a model does not offer is STATUS_BAD_INPUT. */

@@ -152,6 +152,10 @@ void node_yield(Node *node, int operand, DType type, Shape shape)
         *value = (struct Symbol){.node = node, .number = network->value_count++, .next = network->values};
         node->operands[operand] = network->values = value;
     }
+    if (!shape_is_sane(shape)) {
+        node_fail(node, "%s is too large", shape_text(shape).text);
+        shape = shape_at_rank(SCALAR, shape.rank);
+    }
     node->operands[operand]->type = type;
     node->operands[operand]->shape = shape;
 }

@@ -46,7 +46,9 @@ Scope scope(Scope parent, const char *format, ...)
 
 void scope_mark_head(Scope head)
 {
-    memcpy(head.network->source.variables->adaptable.head, head.name, sizeof head.name);
+    Adaptable *adaptable = &head.network->source.variables->adaptable;
+    if (!adaptable_in_head(adaptable, head.name) && adaptable->head_count < ADAPTABLE_MOST_HEADS)
+        memcpy(adaptable->heads[adaptable->head_count++], head.name, sizeof head.name);
 }
 
 uint32_t scope_salt(Scope layer)
@@ -82,15 +84,18 @@ Value layer_end(Value y)
 
 static const char *prefix_of(Scope layer, Role role)
 {
+    if (role == ROLE_CONSTANT)
+        return ""; /* its name has one */
     if (role == ROLE_QUEUE)
         return VARIABLES_QUEUE_PREFIX;
     return layer.averaged && role != ROLE_TRAINED ? VARIABLES_AVERAGE_PREFIX : CHECKPOINT_MODEL_PREFIX;
 }
 
-static const Variable *declare(Scope layer, const char *name, Variable wanted)
+const Variable *scope_declare(Scope layer, const char *name, Variable wanted)
 {
     Variables *variables = layer.network->source.variables;
     StateTensor *tensor = &wanted.tensor;
+    tensor->channels_last = tensor->shape.rank >= FILTER_RANK && wanted.role <= ROLE_AVERAGE;
     snprintf(tensor->name, sizeof tensor->name, "%s%.*s", prefix_of(layer, wanted.role), LONGEST_NAME,
              scope(layer, "%s", name).name);
     if (shape_count(tensor->shape) < 1)
@@ -107,11 +112,11 @@ static const Variable *declare(Scope layer, const char *name, Variable wanted)
 
 Value parameter(Scope layer, const char *name, Shape shape, Init init)
 {
-    StateTensor tensor = {.type = DTYPE_F32, .shape = shape, .channels_last = shape.rank >= FILTER_RANK};
+    StateTensor tensor = {.type = DTYPE_F32, .shape = shape};
     const Variable *own =
-        declare(layer, name, (Variable){.tensor = tensor, .role = ROLE_TRAINED, .init = init});
+        scope_declare(layer, name, (Variable){.tensor = tensor, .role = ROLE_TRAINED, .init = init});
     if (layer.averaged)
-        own = declare(layer, name, (Variable){.tensor = tensor, .role = ROLE_AVERAGE, .followed = own});
+        own = scope_declare(layer, name, (Variable){.tensor = tensor, .role = ROLE_AVERAGE, .followed = own});
     else
         latest_layer(layer.network)->parameters += shape_count(shape);
     return variable_value(layer.network, own);
@@ -141,7 +146,7 @@ Value buffer(Scope layer, const char *name, DType type, Shape shape, Init init)
 {
     Role role = type == DTYPE_F32 ? ROLE_BUFFER : ROLE_BUFFER_COUNT;
     Variable wanted = {.tensor = {.type = type, .shape = shape}, .role = role, .init = init};
-    return variable_value(layer.network, declare(layer, name, wanted));
+    return variable_value(layer.network, scope_declare(layer, name, wanted));
 }
 
 Value queue(Network *network, const char *name, int64_t length, Value arrivals)
@@ -150,7 +155,7 @@ Value queue(Network *network, const char *name, int64_t length, Value arrivals)
                        .role = ROLE_QUEUE,
                        .init = {.kind = INIT_DIRECTION, .scale = 1},
                        .arrivals = value_samples(arrivals)};
-    const Variable *rows = declare(scope_root(network), name, wanted);
+    const Variable *rows = scope_declare(scope_root(network), name, wanted);
     deposit(rows, arrivals);
     return variable_value(network, rows);
 }

@@ -23,7 +23,7 @@ Scope scope_root(Network *network);
 Scope scope_averaged(Network *network, double momentum);
 Scope scope(Scope parent, const char *format, ...) PRINTF_LIKE(2);
 
-/* Marks the scope as the one whose size follows the classes, so that pretrained weights need not fit it. */
+/* Marks the scope as one whose size follows the classes, so that pretrained weights need not fit it. */
 void scope_mark_head(Scope head);
 
 /* Sets the random draws of one layer apart from those of the others. */
@@ -34,6 +34,9 @@ void layer_begin(Scope layer, const char *kind_format, ...) PRINTF_LIKE(2);
 
 /* Notes the layer's output, and yields it. */
 Value layer_end(Value y);
+
+/* The variable of that name in the scope, which is declared as `wanted` says if it is new. */
+const Variable *scope_declare(Scope layer, const char *name, Variable wanted);
 
 Value parameter(Scope layer, const char *name, Shape shape, Init init);
 

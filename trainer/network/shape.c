@@ -57,6 +57,14 @@ bool axes_are_permutation(Axes axes)
     return seen == (1U << axes.rank) - 1;
 }
 
+bool shape_is_sane(Shape shape)
+{
+    int64_t room = 1LL << 44;
+    for (int axis = 0; axis < shape.rank && room > 0; axis++)
+        room /= shape.dims[axis] ? shape.dims[axis] : 1;
+    return room > 0;
+}
+
 Shape shape_permute(Shape shape, Axes axes)
 {
     Shape permuted = {.rank = shape.rank};

@@ -24,6 +24,9 @@ Axes axes_moved(int rank, int from, int to);
 Axes axes_inverse(Axes axes);
 bool axes_are_permutation(Axes axes);
 
+/* Whether no size is negative and the elements are few enough for all arithmetic on them to fit 64 bits. */
+bool shape_is_sane(Shape shape);
+
 Shape shape_permute(Shape shape, Axes axes);
 Shape shape_resize(Shape shape, int axis, int64_t size);
 

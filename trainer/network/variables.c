@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/network_file.h"
 
 /* So that parameters are aligned in a 16-bit copy of their whole section too. */
 enum { VARIABLE_ALIGNMENT = 2 * TENSOR_ALIGNMENT };
@@ -183,6 +184,21 @@ void variables_arrange(Variables *variables)
     }
     variables->sections[ROLE_COUNT] = end;
     variables->arranged = true;
+}
+
+Status variables_check_indices(const Variables *variables, const void *block)
+{
+    for (size_t i = 0; i < variables->count; i++) {
+        const Variable *variable = variables->items[i];
+        if (variable->tensor.type != DTYPE_I32)
+            continue;
+        const int32_t *places = (const int32_t *)((const char *)block + variable->tensor.offset);
+        for (int64_t at = shape_count(variable->tensor.shape); at-- > 0;)
+            if (places[at] < 0 || places[at] > variable->most_index)
+                return FAIL(STATUS_BAD_INPUT, "model.network: the index %s is damaged; " NETWORK_REMEDY,
+                            variable->tensor.name);
+    }
+    return STATUS_OK;
 }
 
 void variables_free(Variables *variables)

@@ -33,6 +33,7 @@ typedef enum {
     ROLE_BUFFER,       /* fp32, and updated by the forward pass */
     ROLE_BUFFER_COUNT, /* the same, but i64 */
     ROLE_COUNTER,      /* the optimizer's, i64 */
+    ROLE_CONSTANT,     /* an imported network's: fp32, or i32 places along an axis */
     ROLE_COUNT
 } Role;
 
@@ -46,6 +47,7 @@ typedef struct Variable {
     const struct Variable *followed; /* an average's parameter */
     int64_t arrivals;                /* a queue's new rows in each step */
     size_t arrivals_offset;          /* where those wait, among all queues' */
+    int64_t most_index;              /* of i32 places */
 } Variable;
 
 enum { VARIABLES_MAX_SLOTS = 2 };
@@ -86,6 +88,9 @@ void variables_initialize(const Variables *variables, uint64_t seed, void *block
 
 /* Starts the moving averages at the parameters that `block` holds. */
 void variables_start_averages(const Variables *variables, void *block);
+
+/* Kernels trust an index, so this must pass for any state that has come from a file. */
+Status variables_check_indices(const Variables *variables, const void *block);
 
 void variables_free(Variables *variables);
 

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/network_file.h"
 #include "base/path.h"
 #include "ipc/control.h"
 #include "trainer/onnx/translation.h"
@@ -140,10 +141,16 @@ static Status export_checkpoint(const Checkpoint *checkpoint, int argc, char **a
     Dataset dataset = {.unlabelled = true};
     dataset.classes = control_strings(classes, &dataset.class_count);
     json_decref(classes);
-    Status status =
-        dataset.class_count == 0
-            ? FAIL(STATUS_BAD_INPUT, "%s names no classes", checkpoint_path(checkpoint))
-            : onnx_export(task, &(TaskContext){&settings, &dataset, .ranks = 1}, checkpoint, argv[WORD_FILE]);
+    Status status = dataset.class_count == 0
+                        ? FAIL(STATUS_BAD_INPUT, "%s names no classes", checkpoint_path(checkpoint))
+                        : STATUS_OK;
+    json_t *network = NULL;
+    if (status == STATUS_OK && settings.model.network[0])
+        status = network_file_describe(checkpoint_path(checkpoint), &network);
+    if (status == STATUS_OK)
+        status = onnx_export(task, &(TaskContext){&settings, &dataset, .ranks = 1, .network = network},
+                             checkpoint, argv[WORD_FILE]);
+    json_decref(network);
     dataset_free(&dataset);
     return status;
 }

@@ -82,7 +82,7 @@ static Status set_up(Step *step, const BackendTable *table, BackendHost host)
     step->gate = table->host_memory ? NULL : gate_open(step->backend, host);
     LearnerOptions learning = {step->backend,
                                task_find(TASK_CLASSIFY),
-                               {settings, &step->dataset, 0, 1},
+                               {settings, &step->dataset, .ranks = 1},
                                .replay = settings->run.cuda_graphs,
                                .gate = step->gate};
     TRY(backend_precision(step->backend, settings->run.precision, &learning.precision));

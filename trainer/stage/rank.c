@@ -120,7 +120,8 @@ Status rank_open(Rank *rank, const Brief *brief)
         .brief = brief,
         .settings = &brief->settings,
         .task = task_find(brief->settings.run.task),
-        .context = {&brief->settings, &brief->dataset, brief->first_rank + local, brief->ranks},
+        .context = {&brief->settings, &brief->dataset, brief->first_rank + local, brief->ranks,
+                    brief->network},
         .local = local,
     };
     host_open(&rank->host, brief);
@@ -153,9 +154,11 @@ void rank_close(Rank *rank)
     host_close(&rank->host);
 }
 
-static size_t metadata_bytes(const Dataset *dataset)
+static size_t metadata_bytes(const TaskContext *context)
 {
-    size_t bytes = METADATA_BYTES;
+    const Dataset *dataset = context->dataset;
+    /* The description is JSON already, so escaping it at most doubles it. */
+    size_t bytes = METADATA_BYTES + 2 * json_dumpb(context->network, NULL, 0, JSON_COMPACT);
     for (int i = 0; i < dataset->class_count; i++)
         bytes += METADATA_ESCAPE_FACTOR * (strlen(dataset->classes[i]) + 1);
     return bytes;
@@ -172,7 +175,7 @@ static void describe_snapshots(const Rank *rank, json_t *description)
     const State *state = learner_state(rank->learner);
     set_integer(description, "state_bytes", (int64_t)(state->bytes + sizeof(Progress)));
     set_integer(description, "tensor_count", (int64_t)(state->tensor_count + PROGRESS_TENSORS));
-    set_integer(description, "metadata_bytes", (int64_t)metadata_bytes(rank->context.dataset));
+    set_integer(description, "metadata_bytes", (int64_t)metadata_bytes(&rank->context));
 }
 
 Status rank_start(Rank *rank)

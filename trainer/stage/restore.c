@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/weights.h"
 #include "ipc/snapshot.h"
 #include "ipc/stage/life.h"
 #include "ipc/stage/notice.h"
@@ -50,22 +49,15 @@ static Status from_checkpoint(const Brief *brief, StateView state, Progress *pro
     return status;
 }
 
-static Status from_seed(const Rank *rank, StateView state)
+static Status from_seed(const Rank *rank, void *block)
 {
-    const char *weights = rank->brief->weights;
-    const Adaptable *adaptable = learner_state(rank->learner)->adaptable;
-    learner_initial_state(rank->learner, state.block);
-    if (!weights[0])
-        return STATUS_OK;
-    bool head_kept = false;
-    Status status = weights_read(weights, state, adaptable, &head_kept);
-    if (status != STATUS_OK)
-        return FAIL(status == STATUS_DAMAGED ? STATUS_BAD_INPUT : status, "model.weights: %s",
-                    error_message());
-    learner_start_averages(rank->learner, state.block);
-    if (head_kept)
+    bool head_is_new = false;
+    TRY(learner_starting_state(rank->learner, rank->brief->weights, block, &head_is_new));
+    const ModelSettings *model = &rank->settings->model;
+    if (head_is_new)
         stage_notice("%s has no \"%s\" for %d classes, so that layer starts afresh",
-                     rank->settings->model.weights, adaptable->head, rank->context.dataset->class_count);
+                     model->weights[0] ? model->weights : settings_model_name(rank->settings),
+                     learner_state(rank->learner)->adaptable->heads[0], rank->context.dataset->class_count);
     return STATUS_OK;
 }
 
@@ -84,8 +76,10 @@ static Status from_files(Rank *rank, Progress *progress)
         memset(view.block, 0, state->bytes);
         status = from_checkpoint(rank->brief, view, progress);
     } else {
-        status = from_seed(rank, view);
+        status = from_seed(rank, view.block);
     }
+    if (status == STATUS_OK)
+        status = learner_check_state(rank->learner, view.block);
     stage_set_wait(WAIT_NONE);
 
     if (!in_place) {

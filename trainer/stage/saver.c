@@ -50,6 +50,7 @@ Status saver_open(Saver *saver, Rank *rank, const char *best_tag)
         .rank = rank,
         .best_tag = best_tag,
         .settings = settings_format(rank->settings),
+        .network = json_dumps(rank->context.network, JSON_COMPACT),
         .copy = {.backend = backend},
         .started = clock_now(),
         .checkpointed = clock_now(),
@@ -78,6 +79,7 @@ void saver_close(Saver *saver)
         backend->table->unpin(backend, saver->snapshots.segment.memory);
     snapshots_close(&saver->snapshots);
     free(saver->settings);
+    free(saver->network);
     *saver = (Saver){0};
 }
 
@@ -124,6 +126,8 @@ static Status write_metadata(const Saver *saver, const SaveRequest *request)
     json_object_set_new(metadata, CHECKPOINT_BEST_TAG, json_string(saver->best_tag));
     json_object_set_new(metadata, CHECKPOINT_BEST_MODE,
                         json_string(best_is_least(saver->best_tag) ? "min" : "max"));
+    if (saver->network)
+        json_object_set_new(metadata, CHECKPOINT_NETWORK, json_string_nocheck(saver->network));
     if (progress->best_step > 0 && progress->best_step == progress->step)
         json_object_set_new(metadata, CHECKPOINT_SCORE, json_string(text_exact(progress->best_score).text));
 

@@ -22,6 +22,7 @@ typedef struct {
     const char *best_tag;
     Snapshots snapshots;
     char *settings;
+    char *network; /* its description, if it is imported */
     Executable copy;
     char *staging; /* device memory: room for the state on a GPU, then the copy's flag and scratch */
     bool pinned;

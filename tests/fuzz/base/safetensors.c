@@ -54,5 +54,6 @@ void fuzz_one(const uint8_t *data, size_t bytes)
         REQUIRE(checkpoint_read(checkpoint, state) != STATUS_FAILED);
     checkpoint_close(checkpoint);
     bool head_kept = false;
-    REQUIRE(weights_read(path, state, &(Adaptable){.head = "fc"}, &head_kept) != STATUS_FAILED);
+    REQUIRE(weights_read(path, state, &(Adaptable){.heads = {"fc"}, .head_count = 1}, &head_kept) !=
+            STATUS_FAILED);
 }

@@ -78,8 +78,8 @@ static bool head_kept;
 static Status load(void)
 {
     memset(&block, 0, sizeof block);
-    return weights_read("file", (StateView){MODEL, COUNT_OF(MODEL), &block}, &(Adaptable){.head = "fc"},
-                        &head_kept);
+    return weights_read("file", (StateView){MODEL, COUNT_OF(MODEL), &block},
+                        &(Adaptable){.heads = {"fc"}, .head_count = 1}, &head_kept);
 }
 
 static void every_float_type_loads_into_our_layout(void **state)

@@ -42,7 +42,7 @@ static Rig *rig_create(const char *arch, const char *toml, DType precision, int 
     EXPECT_OK(settings_parse(toml, "test", &rig->settings));
     snprintf(rig->settings.model.arch, sizeof rig->settings.model.arch, "%s", arch);
     rig->dataset.class_count = 1000;
-    TaskContext context = {&rig->settings, &rig->dataset, ranks - 1, ranks};
+    TaskContext context = {&rig->settings, &rig->dataset, ranks - 1, .ranks = ranks};
     rig->source = (NetworkSource){&rig->variables, task_find(rig->settings.run.task), context};
     rig->options = (CompileOptions){precision, .fusions = FUSIONS_ALL};
     return rig;
@@ -167,7 +167,7 @@ static void a_classifier_gives_its_features_without_its_head(void **state)
         for (size_t k = 0; k < COUNT_OF(strides); k++)
             assert_true(shape_equal(maps[k]->shape,
                                     SHAPE(2, models[i].channels[k], 64 / strides[k], 64 / strides[k])));
-        assert_string_equal(rig->variables.adaptable.head, "");
+        assert_int_equal(rig->variables.adaptable.head_count, 0);
         EXPECT_FAILURE(model_features(&order, (int[]){64}, 1, maps), STATUS_BAD_INPUT,
                        "has no features at stride 64");
         EXPECT_FAILURE(model_maps(&order, 4, &(DenseMaps){0}), STATUS_BAD_INPUT,
