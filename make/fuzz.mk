@@ -4,7 +4,7 @@
 # and NAME.log. An input that fails is kept as NAME-crash-HASH; given that file, the program repeats it.
 
 trainer_FUZZED := $(addprefix tasks/compress/trainer/codec/,bitstream.c distributions.c rans.c scales.c) \
-    $(filter-out %/initial.c,$(call sources,$(addprefix trainer/,calls compiler imported models network operations program)))
+    $(filter-out %/initial.c %/bind.c,$(call sources,$(addprefix trainer/,calls compiler imported models network operations program)))
 $(BUILD)/obj/tests/fuzz/trainer/network.o: FOLDER_FLAGS = \
     -DNETWORK_SAMPLE='"$(CURDIR)/tests/formats/network-1/every-step.safetensors"'
 

@@ -29,7 +29,7 @@ class GivenDraws(TorchDispatchMode):
         numbers = self.draw(self.salt, tuple(result.shape))
         self.salt += 1
         if name == "uniform_":
-            low, high = [*args[1:], *[0, 1][len(args) - 1 :]]
+            low, high = args[1] if len(args) > 1 else 0, args[2] if len(args) > 2 else 1
             numbers = numbers * (high - low) + low
         elif name.startswith("bernoulli"):
             chance = args[1] if len(args) > 1 else 0.5 if name == "bernoulli_" else args[0]
