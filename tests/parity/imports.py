@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -152,7 +153,9 @@ def assert_trains_alike(millrace, network, size, batch, overrides=None):
 def assert_exports_alike(network, case, run):
     inferred = run(1)["inferred"]
     model = copy.deepcopy(network.model)
-    model.load_state_dict(load_file(run.folder / "export.safetensors"), strict=True)
+    weights = OrderedDict(load_file(run.folder / "export.safetensors"))
+    weights._metadata = model.state_dict()._metadata  # MNASNet asks for it, and no safetensors file has it
+    model.load_state_dict(weights, strict=True)
     single = network.outputs(model.eval(), case.inputs(case.batch, torch.float32))
     if error(inferred, single.double()) >= SURELY_NEAR:
         exact = network.outputs(model.double().train().eval(), case.inputs(case.batch, torch.float64))
