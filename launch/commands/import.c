@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "launch/commands/commands.h"
+#include "launch/suffix.h"
 
 #define CONVERTER_FOLDER "../share/millrace/python"
 
@@ -24,6 +25,7 @@ static void lead_to_converter(void)
 Status command_import(const Arguments *arguments)
 {
     static const Option PASSED[] = {OPTION_SIZE, OPTION_CLASSES, OPTION_FEATURES, OPTION_RANDOM};
+    TRY(suffix_check(arguments->operands[1], SUFFIX_SAFETENSORS));
     const char *python = getenv("PYTHON");
     python = python && python[0] ? python : "python3";
     const char *start[] = {python, "-B", "-m", "millrace"};

@@ -224,3 +224,4 @@ def test_import_names_what_is_missing(tmp_path):
     assert "cannot run /nowhere/python" in launch(*words, env={"PYTHON": "/nowhere/python"}, expect=2).stderr
     assert "has no torch; install it there" in launch(*words, env={"PYTHON": sys.executable}, expect=2).stderr
     assert "--size" in launch(*words, "--size", "big", env={"PYTHON": sys.executable}, expect=2).stderr
+    assert ".safetensors" in launch("import", "timm:resnet18", tmp_path / "network.onnx", expect=2).stderr

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import zmq
-from harness import ENDLESS, Job, Run, assert_same_tensors, wait_for
+from harness import ENDLESS, FORMATS, Job, Run, assert_same_tensors, wait_for
 from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
@@ -131,6 +131,20 @@ def test_differences_are_named_and_the_leader_waits_on(run, dataset, tmp_path):
         leader.wait_for_output(difference)
     assert not run.folder.exists()
     pair.start(1, "--set", f"data.train={copy}", "--set", "data.threads=2").wait()
+    leader.wait()
+
+
+def test_nodes_compare_their_networks_and_not_where_those_lie(new_run, tmp_path):
+    samples = FORMATS / "network-1"
+    copy = shutil.copy(samples / "vit.safetensors", tmp_path)
+    pair = Pair(new_run(settings={"model.arch": None, "model.network": samples / "vit.safetensors"}))
+    leader = pair.start(0)
+    other = tmp_path / "other.safetensors"
+    other.write_bytes(Path(copy).read_bytes().replace(b"1e-06", b"1e-05"))  # the norms' epsilon
+    follower = pair.start(1, "--set", f"model.network={other}")
+    follower.wait(2)
+    assert "its model.network is another network than node 0's" in follower.output()
+    pair.start(1, "--set", f"model.network={copy}").wait()
     leader.wait()
 
 
