@@ -33,7 +33,10 @@ static Resizing resizing_of(const Call *call, Scratch *scratch)
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
         resizing.stretches[axis] = stretch_of(call, axis);
     int columns = resizing.to.size[AXIS_WIDTH];
-    resizing.taps = 2 * (int)divide_up(resizing.from.size[AXIS_WIDTH], columns) + 1;
+    for (int w = 0; w < columns; w++) {
+        Reach reach = stretch_reach(&resizing.stretches[AXIS_WIDTH], w);
+        resizing.taps = (int)greater(resizing.taps, reach.end - reach.first);
+    }
     resizing.reaches = scratch_take_bytes(scratch, (size_t)columns * sizeof(Reach));
     resizing.weights = scratch_take(scratch, (int64_t)columns * resizing.taps);
     resizing.blended = scratch_per_thread(scratch, line_length(&resizing.from));

@@ -9,6 +9,8 @@ static const Size resize_sizes[] = {
     {.n = 2, .d = 3, .h = 5, .w = 6, .c = 1, .window.kernel = {3, 20, 24}},
     {.n = 1, .h = 11, .w = 17, .c = 3, .window.kernel = {1, 4, 5}},
     {.n = 3, .h = 9, .w = 14, .c = 40, .window.kernel = {1, 13, 27}},
+    /* Beside an edge, a column reaches furthest. */
+    {.n = 1, .h = 3, .w = 4, .c = 2, .window.kernel = {1, 48, 64}},
     {0},
 };
 
