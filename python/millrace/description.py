@@ -21,14 +21,14 @@ class Network:
     tensors: dict[str, Tensor]
 
 
-def _batch_axis(survey: Survey, mode: str, index: int) -> int:
-    """Each sample has its own draws, so that it gets the same ones in any batch."""
+def _batch_axis(survey: Survey, mode: str, index: int) -> Json:
+    """Of a draw. Each sample has its own, so that it gets the same ones in any batch; or all share them."""
     first, second = (traces[mode].steps[index] for traces in survey.traces[:2])
     axes = [axis for axis, size in enumerate(first.shape) if size * OTHER_BATCH == second.shape[axis] * BATCH]
-    if len(axes) != 1 or mode != "train":
+    if mode != "train" or (len(axes) != 1 and first.shape != second.shape):
         fault = "that are not each one sample's" if mode == "train" else "in evaluation"
         raise Refusal(f"{place(first.module)} draws random numbers {fault}, which a run could not repeat")
-    return axes[0]
+    return {"axis": axes[0]} if axes else {}
 
 
 def _graph(survey: Survey, mode: str, modules: dict[str, int]) -> Json:
@@ -38,7 +38,7 @@ def _graph(survey: Survey, mode: str, modules: dict[str, int]) -> Json:
     ]
     for index, step in enumerate(steps):
         if step["op"] == "uniform":
-            step["axis"] = _batch_axis(survey, mode, index)
+            step.update(_batch_axis(survey, mode, index))
     return survey.graphs[mode] | {"steps": steps}
 
 

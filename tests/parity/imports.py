@@ -7,10 +7,12 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 import torch
-from oracle import MEAN, STD, Case, Step, assert_parity, assert_step, collect, error, layer_draws
-from safetensors.torch import load_file
+from kinks import Nudging
+from oracle import MEAN, STD, Case, Step, assert_parity, assert_step, collect, error, layer_draws, random_at
+from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
 
@@ -18,8 +20,8 @@ import millrace as converter
 from millrace.draws import GivenDraws
 
 CLASSES = 10
-# An input of a ReLU that is within rounding of 0 spoils the gradients of either program, and a large network
-# has such inputs for most images. A fault of ours would show with all images.
+# Not every kink can be avoided: two rivals in a max pool may be within rounding of each other, which spoils
+# the gradients of either program. A fault of ours would show with all images.
 TRIES = 8
 # So near to PyTorch in float32 that the measure of assert_parity must hold, whatever float64 gives.
 SURELY_NEAR = 6e-4
@@ -66,6 +68,7 @@ class Imported:
         settings = {
             "run.task": "classify",
             "model.network": self.file,
+            "run.seed": 0,
             "data.batch": batch,
             "data.size": size,
             "data.mean": MEAN,
@@ -89,15 +92,30 @@ class Imported:
 
     def draws(self, keys):
         """What Millrace is specified to draw."""
-        axes = {step["salt"]: step["axis"] for step in self.description["train"]["steps"] if "salt" in step}
+        axes = {
+            step["salt"]: step.get("axis") for step in self.description["train"]["steps"] if "salt" in step
+        }
 
         def draw(salt, shape):
             if salt not in axes:
                 return torch.rand(shape)
+            if axes[salt] is None:  # by the seed and the count of updates, which are both 0
+                seeded = int(random_at(np.zeros(1, np.uint64), [salt])[0]) % 2**32
+                return layer_draws(seeded, torch.zeros(1), math.prod(shape)).view(shape)
             moved = torch.empty(shape, device="meta").movedim(axes[salt], 0).shape
             return layer_draws(salt, keys, math.prod(shape) // len(keys)).view(moved).movedim(0, axes[salt])
 
         return GivenDraws(draw)
+
+    def avoid_kinks(self, case):
+        twin = copy.deepcopy(self.model)
+        with self.draws(case.samples["key"]), Nudging(twin):
+            twin(case.inputs(case.batch, torch.float32))
+        tensors = {name: x.clone() for name, x in load_file(self.file).items()}  # off the file's pages
+        for (name, old), new in zip(self.model.named_parameters(), twin.parameters(), strict=True):
+            if not torch.equal(old, new):
+                tensors[name] = old.data = new.detach()
+        save_file(tensors, self.file, {"network": json.dumps(self.description)})
 
     def step(self, case, dtype, autocast=None):
         model = copy.deepcopy(self.model).to(dtype)
@@ -133,6 +151,7 @@ def is_surely_near(results, single):
 def assert_trains_alike(millrace, network, size, batch, overrides=None):
     for tries_left in reversed(range(TRIES)):
         case = network.case(size, batch)
+        network.avoid_kinks(case)
         run = millrace(case, overrides)
         results, single = run(1), network.step(case, torch.float32)
         if is_surely_near(results, single):

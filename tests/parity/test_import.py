@@ -139,7 +139,11 @@ def pools(x):
 
 def resizes(x):
     modes = ("nearest", "nearest-exact", "bilinear", "bicubic", "area")
-    ys = [functional.interpolate(x, size, mode=mode) for mode in modes for size in ((7, 25), (24, 36))]
+    ys = [
+        functional.interpolate(x, size, mode=mode)
+        for mode in modes
+        for size in ((7, 25), (24, 36), (13, 150))
+    ]
     for mode in "bilinear", "bicubic":
         ys += [
             functional.interpolate(x, (17, 9), mode=mode, **{key: True})
@@ -220,7 +224,13 @@ def chances(x, **parts):
     noise = (
         torch.rand_like(x) * torch.empty(len(x), 1, 1, 1).uniform_(0.5, 2) if parts["plain"].training else 1
     )
-    return [*(part(x) for part in parts.values()), x * noise, parts["plain"](x.flatten(0, 1)).view_as(x)]
+    shared_mask = parts["plain"](torch.ones(SIZE))
+    return [
+        *(part(x) for part in parts.values()),
+        x * noise,
+        x * shared_mask,
+        parts["plain"](x.flatten(0, 1)).view_as(x),
+    ]
 
 
 def shared(x, first, again, unused):
@@ -374,11 +384,20 @@ def test_ranks_with_sync_bn_are_one_batch(millrace, tmp_path):
     assert gradient_error(ours, network.step(case, torch.float64).gradients) < 1e-4
 
 
-def test_accumulation_changes_no_draw(millrace, tmp_path):
-    network = imported(KINDS["attention"](), SIZE, tmp_path)
+@pytest.mark.parametrize("kind", ["attention", "chances"])
+def test_ranks_and_accumulation_change_no_draw(millrace, tmp_path, kind):
+    network = imported(KINDS[kind](), SIZE, tmp_path)
     case = network.case(SIZE, 5)
-    ours = millrace(case, {"data.accumulate": 3})(1).gradients
+    ours = millrace(case, {"run.ranks": 2, "data.accumulate": 2})(1).gradients
     assert gradient_error(ours, network.step(case, torch.float64).gradients) < 1e-4
+
+
+def test_shared_draws_change_with_the_step_and_the_seed(millrace, tmp_path):
+    network = imported(Around(lambda x, drop: x * drop(torch.ones(SIZE)), drop=nn.Dropout()), SIZE, tmp_path)
+    case = network.case(SIZE, 4)
+    runs = [millrace(case, {"data.batch": 2, "run.seed": seed}) for seed in (1, 2)]
+    masks = {tuple((run(step).gradients["head.weight"][0] == 0).tolist()) for run in runs for step in (1, 2)}
+    assert len(masks) == 4
 
 
 def test_frozen_layers_and_statistics_stay(millrace, tmp_path):
@@ -440,7 +459,7 @@ class Middle(nn.Module):
         (lambda _, x: x if x.mean() > 0 else -x, "the module middle reads a tensor's values"),
         (lambda self, x: x + self.seen.add_(1), "the module middle changes a parameter or a buffer"),
         (
-            lambda self, x: x * torch.rand(1) if self.training else x,
+            lambda self, x: x * torch.rand(len(x) + 1).mean(),
             "middle draws random numbers that are not each",
         ),
         (lambda _, x: functional.dropout(x), "middle draws random numbers in evaluation"),

@@ -36,12 +36,16 @@ static Value step_number(Assembly *self)
     return number(self->network, read_real(self, "value"));
 }
 
-/* `axis` runs through the samples, each of which has its own draws. */
+/* `axis` runs through the samples, each of which has its own draws. Without one they share them. */
 static Value step_uniform(Assembly *self)
 {
     Shape shape = read_shape(self, "shape");
-    int axis = (int)read_integer(self, "axis", 0, shape.rank - 1);
     uint32_t salt = (uint32_t)read_integer(self, "salt", 0, UINT32_MAX);
+    if (!network_trains(self->network))
+        assembly_fail(self, "only training draws random numbers");
+    if (!json_object_get(self->step, "axis"))
+        return uniform_shared(self->network, shape, salt);
+    int axis = (int)read_integer(self, "axis", 0, shape.rank - 1);
     if (assembly_failed(self))
         return NULL;
     int64_t samples = value_samples(self->order->image);

@@ -23,6 +23,8 @@ Value filled_integers(Network *network, Shape shape, int value);
 
 /* Draws from [0, 1) of shape [N, ...], which depend on the sample's key, the salt and their place alone. */
 Value uniform(Network *network, Shape shape, uint32_t salt);
+/* Draws for a whole step, alike on all ranks: they depend on the seed, the count of updates and the salt. */
+Value uniform_shared(Network *network, Shape shape, uint32_t salt);
 
 /* (x / 255 + shift - mean) / std of u8 [N, C, ...], in fp32 or narrowed. `shift` [N, C] may be NULL. */
 Value normalize_bytes(Value x, Value shift, NormalizeParams params, bool narrows);

@@ -1,4 +1,5 @@
 /* Where values come from: the batch, the state, constants and random draws. */
+#include "base/random.h"
 #include "trainer/compiler/lower.h"
 #include "trainer/operations/operations.h"
 
@@ -115,6 +116,18 @@ Value uniform(Network *network, Shape shape, uint32_t salt)
 {
     return APPLY(network, &uniform_operation, .operands = {[UNIFORM_KEYS] = input(network, "key")},
                  .attributes.call.salt = salt, .shape = shape);
+}
+
+Value uniform_shared(Network *network, Shape shape, uint32_t salt)
+{
+    const Variable *updates = network->source.variables->updates;
+    if (!updates) /* the variables are still being declared, and nothing will run */
+        return filled(network, shape, 0);
+    Value key = reshape(variable_value(network, updates), SHAPE(1));
+    uint32_t seeded = (uint32_t)random_at((uint64_t)network_settings(network)->run.seed, salt);
+    return reshape(APPLY(network, &uniform_operation, .operands = {[UNIFORM_KEYS] = key},
+                         .attributes.call.salt = seeded, .shape = SHAPE(1, shape_count(shape))),
+                   shape);
 }
 
 /* ---- Images ---- */
