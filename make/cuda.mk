@@ -111,7 +111,10 @@ emulation: $(addprefix $(EMULATION)/,libemulation.so $(PLUGINS))
 # ---- Unit tests. They load the emulation; the one that plans with the real cuDNN links the planner too. ----
 
 $(BUILD)/obj/tests/unit/cuda/%.o: CPPFLAGS += -DEMULATION_FOLDER='"$(abspath $(EMULATION))"'
-$(BUILD)/tests/unit/cuda/plans: $(call objects,$(addprefix trainer/cuda/,engines.c libraries.c problem.c))
+$(BUILD)/obj/tests/unit/cuda/plans.o: CPPFLAGS += \
+    -DSTUB_DRIVER='"$(firstword $(wildcard $(CUDA_ROOT)/lib*/stubs/libcuda.so) libcuda.so)"'
+$(BUILD)/tests/unit/cuda/plans: $(call objects,$(addprefix trainer/cuda/,attention_graph.c conv_graph.c descriptors.c engines.c \
+    epilogues.c libraries.c problem.c))
 
 $(CUDA_UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call archive,unit-support) $(call archive,trainer) \
         $(COMMON_ARCHIVES) | emulation

@@ -15,6 +15,7 @@ selftest    180  launch selftest, with two NCCL ranks and a report
 training    60   a short training, from an empty cache
 resume      45   fp16, stopped and continued, bit for bit
 ranks       45   a training on two NCCL ranks
+attention   60   a vision transformer, stopped and continued, bit for bit
 multilabel  45   a short multilabel training
 detect      45   a short detection training, at several sizes
 compress    60   a short compress training in TF32, and a file decoded on the CPU
@@ -115,15 +116,33 @@ check_training() {
     train_on_images classify training && learned training val/top1 0.8
 }
 
+# resumes NAME STEPS STOP OPTION...: a run that is stopped on the way must end as an unbroken one does.
+resumes() {
+    local name=$1 steps=$2 stop=$3 run
+    local settings=(--set run.steps="$steps" "${@:4}")
+    train_on_images classify "$name-whole" "${settings[@]}" &&
+        train_on_images classify "$name-parts" "${settings[@]}" --stop-at "$stop" &&
+        train_on_images classify "$name-parts" "${settings[@]}" || return
+    for run in "$OUT/$name"-{whole,parts}; do
+        "$launch" export "$run" "$run.safetensors" --checkpoint last || return
+    done
+    cmp "$OUT/$name"-{whole,parts}.safetensors && echo "$steps steps equal $stop and $((steps - stop))"
+}
+
 check_resume() {
-    local settings=(--set run.steps=12)
-    [[ $device == cpu ]] || settings+=(--set run.precision=fp16)
-    train_on_images classify whole "${settings[@]}" &&
-        train_on_images classify parts "${settings[@]}" --stop-at 5 &&
-        train_on_images classify parts "${settings[@]}" || return
-    "$launch" export "$OUT/whole" "$OUT/whole.safetensors" --checkpoint last &&
-        "$launch" export "$OUT/parts" "$OUT/parts.safetensors" --checkpoint last &&
-        cmp "$OUT/whole.safetensors" "$OUT/parts.safetensors" && echo "12 steps equal 5 and 7"
+    local settings=()
+    [[ $device == cpu ]] || settings=(--set run.precision=fp16)
+    resumes resume 12 5 "${settings[@]}"
+}
+
+# With 197 tokens, several blocks of a fused kernel add to each gradient, and an order that is not fixed shows.
+check_attention() {
+    local steps=12 settings=(--set data.size=224) fused
+    [[ -z $dry_run ]] || steps=2 settings=(--set data.size=16 --set data.batch=2 --set data.val=)
+    resumes attention $steps $((steps / 2)) --set model.arch=vit_tiny --set optimizer.lr=0.001 "${settings[@]}" ||
+        return
+    fused=$(grep -c cudnn_fused "$OUT/attention-whole/choices.json")
+    echo "the same bits, with cuDNN's fused kernels in $fused kinds of call"
 }
 
 check_ranks() {

@@ -12,7 +12,7 @@
 #include "trainer/calls/calls.h"
 #include "trainer/fusions.h"
 
-enum { BACKEND_TABLE_VERSION = 3, BACKEND_SHARE_BYTES = 64 };
+enum { BACKEND_TABLE_VERSION = 4, BACKEND_SHARE_BYTES = 64 };
 
 typedef struct BackendTable BackendTable;
 typedef struct Event Event;

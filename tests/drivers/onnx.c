@@ -2,6 +2,7 @@
  *
  * Prints {"image", "logits"}: the bytes of a batch, and all that the trainer makes of them, each as one list.
  */
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -68,6 +69,8 @@ static void sums(Scope net, Value x, Results *results)
     Value rows = reshape(x, SHAPE(3 * n, PIXELS));
     Value w = weights(net, "w", SHAPE(PIXELS, 4));
     keep(results, matmul(rows, w, weights(net, "bias", SHAPE(4))));
+    keep(results, matmul(x, weights(net, "shared", SHAPE(WIDTH, 2)), NULL));
+    keep(results, matmul(weights(net, "stack", SHAPE(3, 2, HEIGHT)), x, NULL));
     keep(results, sum_from(matmul(rows, transpose(rows), NULL), 1, 1));
     keep(results, batch_norm(scope(net, "norm"), linear(scope(net, "fc"), rows, (Linear){.out = 5})));
 }
@@ -79,6 +82,12 @@ static void attention(Scope net, Value x, Results *results)
     Value shares = softmax(matmul(tokens, transpose(x), NULL));
     keep(results, matmul(shares, x, weights(net, "bias", SHAPE(WIDTH))));
     keep(results, standardize(x, SHAPE(n, 1, HEIGHT, WIDTH), 0.1));
+
+    /* The mask hides all keys from the first query. */
+    Value keys = slice(x, 2, 1, 4);
+    Value mask = pad(weights(net, "mask", SHAPE(3, HEIGHT - 1, 4)), 1, 1, HEIGHT, -INFINITY);
+    keep(results, attend(tokens, x, x, NULL, 0.25));
+    keep(results, attend(tokens, keys, slice(keys, 3, 2, 5), mask, 0.5));
 }
 
 static void windows(Scope net, Value x, Results *results)

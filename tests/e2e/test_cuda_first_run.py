@@ -130,7 +130,13 @@ def test_the_selftest_reports_every_card_and_spares_a_run_its_checks(new_run, ma
     assert report["versions"]["nccl"] > 20000
     assert [re.search(r"sm_\d+", gpu["identity"])[0] for gpu in report["gpus"]] == ["sm_90", "sm_75"]
     checks = {(check.get("gpu"), check["name"]): check for check in report["checks"]}
-    for name in ("conv", "conv by space_to_depth", "sparse_conv by pairs", "matmul by tf32 (tf32)"):
+    fast = (
+        "conv by space_to_depth",
+        "sparse_conv by pairs",
+        "attention by cudnn_fused",
+        "matmul by cublaslt",
+    )
+    for name in ("conv", "layer_norm", "matmul by tf32 (tf32)", *fast):
         assert checks[0, name]["calls"] > 0
         assert 0 < checks[0, name]["error"] <= 1
     assert checks[1, "sparse_conv by pairs"]["detail"].endswith("in fp16")

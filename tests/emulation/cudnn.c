@@ -1,13 +1,12 @@
-/* cuDNN's backend API, for graphs of one convolution. Its engines include one of each kind that must be
- * passed over, and those are the fastest. */
+/* cuDNN's backend API, for graphs of one convolution and for fusions. Its engines include one of each kind
+ * that must be passed over, and those are the fastest. */
 #include <cudnn.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "tests/emulation/convolution.h"
-#include "tests/emulation/emulation.h"
+#include "tests/emulation/fusion.h"
 
-enum { MAX_ATTRIBUTES = 8, MAX_VALUES = 8, NO_NOTE = -1, TENSORS = 3 };
+enum { NO_NOTE = -1, TENSORS = 3 };
 
 typedef struct {
     int note;
@@ -18,11 +17,12 @@ typedef struct {
     bool unbuildable;
     bool unrunnable;
     bool fallback;
+    bool fuses; /* it also takes a graph of several operations, and is then compiled at run time */
 } Engine;
 
 static const Engine engines[] = {
     {.note = CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, .flaw = FLAW_TF32, .cost = 1},
-    {.note = NO_NOTE, .cost = 1, .unbuildable = true},
+    {.note = NO_NOTE, .cost = 1, .unbuildable = true, .fuses = true},
     {.note = NO_NOTE, .cost = 1, .unrunnable = true},
     {.note = NO_NOTE, .cost = 1, .workspace_bytes = (int64_t)1 << 40},
     {.note = CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, .flaw = FLAW_NOISE, .cost = 2, .workspace_bytes = 512},
@@ -31,31 +31,11 @@ static const Engine engines[] = {
      .flaw = FLAW_TF32,
      .cost = 3,
      .launch_cost = 5,
-     .workspace_bytes = 1024},
+     .workspace_bytes = 1024,
+     .fuses = true},
     {.note = NO_NOTE, .cost = 4, .workspace_bytes = 2048, .fallback = true},
     {.note = CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, .cost = 1, .workspace_bytes = 4096},
 };
-
-typedef struct {
-    cudnnBackendAttributeName_t name;
-    int64_t count;
-    union {
-        int64_t integers[MAX_VALUES];
-        void *pointers[MAX_VALUES];
-        float real;
-        int enumerator;
-    };
-} Attribute;
-
-/* Descriptors point at each other and copy nothing, so a chain that is destroyed too early shows. */
-typedef struct Description {
-    cudnnBackendDescriptorType_t type;
-    bool finalized;
-    Attribute attributes[MAX_ATTRIBUTES];
-    int count;
-    const struct Description *graph; /* these two: of an engine, its configuration and its knob */
-    int64_t engine;
-} Description;
 
 struct cudnnContext {
     cudaStream_t stream;
@@ -81,19 +61,9 @@ static const struct Direction {
     DIRECTION(BACKWARD_FILTER, BWD_FILTER, X, DW, DY, CALL_CONV_BACKWARD_WEIGHTS),
 };
 
-static const Attribute *attribute(const Description *description, cudnnBackendAttributeName_t name)
+static bool is_fusion(const Description *graph)
 {
-    for (int i = 0; i < description->count; i++)
-        if (description->attributes[i].name == name)
-            return &description->attributes[i];
-    violation("a cuDNN descriptor lacks an attribute");
-}
-
-static const Description *child(const Description *description, cudnnBackendAttributeName_t name)
-{
-    const Description *found = attribute(description, name)->pointers[0];
-    require(found->finalized, "a cuDNN descriptor is used before it is finalized");
-    return found;
+    return attribute(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS)->count > 1;
 }
 
 static const Description *configuration_of(const Description *plan)
@@ -128,9 +98,10 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
         return CUDNN_STATUS_BAD_PARAM;
     bool wide = attributeType == CUDNN_TYPE_INT64 || attributeType == CUDNN_TYPE_VOID_PTR ||
                 attributeType == CUDNN_TYPE_HANDLE || attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR;
+    size_t bytes = wide ? sizeof(int64_t) : attributeType == CUDNN_TYPE_BOOLEAN ? sizeof(bool) : sizeof(int);
     Attribute *added = &description->attributes[description->count++];
     *added = (Attribute){.name = attributeName, .count = elementCount};
-    memcpy(added->integers, arrayOfElements, (size_t)elementCount * (wide ? sizeof(int64_t) : sizeof(int)));
+    memcpy(added->integers, arrayOfElements, (size_t)elementCount * bytes);
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -161,11 +132,11 @@ static int64_t list_engines(const Description *heuristic, int64_t room, Descript
     if (room == 0)
         return COUNT_OF(engines);
     bool fallback = attribute(heuristic, CUDNN_ATTR_ENGINEHEUR_MODE)->enumerator == CUDNN_HEUR_MODE_FALLBACK;
+    const Description *graph = child(heuristic, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
     int64_t count = 0;
     for (size_t i = 0; i < COUNT_OF(engines) && count < room; i++)
-        if (engines[i].fallback == fallback)
-            name_engine(configurations[count++], child(heuristic, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH),
-                        (int64_t)i);
+        if (engines[i].fallback == fallback && (engines[i].fuses || !is_fusion(graph)))
+            name_engine(configurations[count++], graph, (int64_t)i);
     return count;
 }
 
@@ -200,7 +171,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
         *elementCount = engines[description->engine].note != NO_NOTE;
         break;
     case CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE:
-        *elementCount = 0;
+        *(int *)arrayOfElements = CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
+        *elementCount = is_fusion(description->graph);
         break;
     case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
         *(int64_t *)arrayOfElements = engines[configuration_of(description)->engine].workspace_bytes;
@@ -215,13 +187,10 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
 
 static Tensor read_tensor(const Description *description, const Description *pack)
 {
-    static const DType types[] = {
-        [CUDNN_DATA_FLOAT] = DTYPE_F32, [CUDNN_DATA_HALF] = DTYPE_F16, [CUDNN_DATA_BFLOAT16] = DTYPE_BF16};
     const Attribute *sizes = attribute(description, CUDNN_ATTR_TENSOR_DIMENSIONS);
     const Attribute *strides = attribute(description, CUDNN_ATTR_TENSOR_STRIDES);
     int rank = (int)sizes->count;
-    Tensor tensor = {
-        NULL, types[attribute(description, CUDNN_ATTR_TENSOR_DATA_TYPE)->enumerator], {.rank = rank}};
+    Tensor tensor = {described_address(description, pack), described_type(description), {.rank = rank}};
     int64_t stride = 1;
     for (int axis = rank - 1; axis >= 0; axis--) {
         int theirs = axis == rank - 1 ? 1 : axis + (axis > 0);
@@ -229,15 +198,7 @@ static Tensor read_tensor(const Description *description, const Description *pac
         tensor.shape.dims[axis] = sizes->integers[theirs];
         stride *= sizes->integers[theirs];
     }
-
-    const Attribute *ids = attribute(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-    for (int i = 0; i < ids->count; i++)
-        if (ids->integers[i] == attribute(description, CUDNN_ATTR_TENSOR_UNIQUE_ID)->integers[0])
-            tensor.data = attribute(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)->pointers[i];
     require(on_device(tensor.data, tensor_bytes(&tensor)), "a tensor is not within device memory");
-    require((intptr_t)tensor.data % attribute(description, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT)->integers[0] ==
-                0,
-            "a tensor is less aligned than its descriptor says");
     return tensor;
 }
 
@@ -281,14 +242,9 @@ static int cost_of(const Engine *engine)
     return engine->cost + (capturing() ? 0 : engine->launch_cost);
 }
 
-cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
-                                  cudnnBackendDescriptor_t variantPack)
+static void queue_convolution(const Description *operation, const Description *pack, const Engine *engine,
+                              cudaStream_t stream)
 {
-    const Description *configuration = configuration_of(executionPlan);
-    const Engine *engine = &engines[configuration->engine];
-    if (engine->unrunnable)
-        return CUDNN_STATUS_EXECUTION_FAILED;
-    const Description *operation = child(configuration->graph, CUDNN_ATTR_OPERATIONGRAPH_OPS);
     const struct Direction *direction = directions;
     while (direction->type != operation->type)
         direction++;
@@ -299,18 +255,32 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     Convolution convolution = {
         .direction = direction->kind,
         .flaw = flaw_of(engine),
-        .workspace = attribute(variantPack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE)->pointers[0],
+        .workspace = attribute(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE)->pointers[0],
         .workspace_bytes = (size_t)engine->workspace_bytes,
     };
     for (int i = 0; i < TENSORS; i++) {
-        convolution.tensors[i] = read_tensor(child(operation, direction->tensors[i]), variantPack);
+        convolution.tensors[i] = read_tensor(child(operation, direction->tensors[i]), pack);
         require(convolution.tensors[i].type == convolution.tensors[0].type, "no engine mixes types");
     }
-    require(convolution.tensors[0].type != DTYPE_BF16 || has_bf16(), "cuDNN has no bf16 on this card");
     convolution.window = read_window(child(operation, direction->window), convolution.tensors[1].shape);
-    require(!convolution.workspace_bytes || on_device(convolution.workspace, convolution.workspace_bytes),
+    stream_queue(stream, convolution_compute, &convolution, sizeof convolution, cost_of(engine));
+}
+
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
+                                  cudnnBackendDescriptor_t variantPack)
+{
+    const Description *configuration = configuration_of(executionPlan);
+    const Description *graph = configuration->graph;
+    const Engine *engine = &engines[configuration->engine];
+    if (engine->unrunnable)
+        return CUDNN_STATUS_EXECUTION_FAILED;
+    const void *workspace = attribute(variantPack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE)->pointers[0];
+    require(!engine->workspace_bytes || on_device(workspace, (size_t)engine->workspace_bytes),
             "a workspace is not within device memory");
-    stream_queue(handle->stream, convolution_compute, &convolution, sizeof convolution, cost_of(engine));
+    if (is_fusion(graph))
+        fusion_queue(graph, variantPack, flaw_of(engine), handle->stream, cost_of(engine));
+    else
+        queue_convolution(child(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS), variantPack, engine, handle->stream);
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -336,7 +306,7 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId)
 
 size_t cudnnGetVersion(void)
 {
-    return CUDNN_VERSION;
+    return (size_t)setting("MILLRACE_EMULATION_CUDNN", CUDNN_VERSION);
 }
 
 size_t cudnnGetCudartVersion(void)

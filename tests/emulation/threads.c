@@ -117,6 +117,19 @@ void emulated_warp_barrier(void)
     wait_at(&warps[emulated_thread_number() / WARP_THREADS], WARP_THREADS);
 }
 
+/* A lane that hurries on to the next exchange must not spoil this one, so they use two tables by turns. */
+float emulated_exchange(unsigned lanes, float own, int distance)
+{
+    static float given[2][MAX_THREADS];
+    static bool turns[MAX_THREADS];
+    require(lanes == ~0U && distance < WARP_THREADS, "only exchanges within a whole warp are emulated");
+    unsigned thread = emulated_thread_number();
+    float *table = given[turns[thread] = !turns[thread]];
+    table[thread] = own;
+    emulated_warp_barrier();
+    return table[thread ^ (unsigned)distance];
+}
+
 static void run_block(void)
 {
     unsigned used = 0;

@@ -24,6 +24,9 @@ unsigned emulated_thread_number(void);
 void emulated_barrier(void);
 void emulated_warp_barrier(void);
 
+/* Yields what the lane `distance` away, by exclusive or, gives. All the warp must come. */
+float emulated_exchange(unsigned lanes, float own, int distance);
+
 /* mma.c: the function of that name in trainer/cuda/mma.cuh. */
 void emulated_mma(DType type, float *c, const uint32_t *a, const uint32_t *b);
 

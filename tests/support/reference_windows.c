@@ -111,6 +111,7 @@ void reference_matmul(const Call *call, double *const v[])
                               b[params->transpose_b ? n * depth + k : k * columns + n];
         if (v[MATMUL_BIAS])
             v[MATMUL_Y][i] += v[MATMUL_BIAS][n];
+        v[MATMUL_Y][i] = reference_activate(params->activation, v[MATMUL_Y][i]);
     }
 }
 

@@ -15,7 +15,7 @@
 #include "trainer/calls/common.h"
 #include "trainer/calls/families.h"
 
-enum { CALL_MAX_OPERANDS = 10 };
+enum { CALL_MAX_OPERANDS = 11 };
 
 #define CALL_ENUMERATOR(KIND, ...) KIND,
 typedef enum { FOR_CALLS(CALL_ENUMERATOR, CALL_ENUMERATOR) CALL_COUNT } CallKind;
@@ -37,6 +37,11 @@ typedef enum { ACCESS_NONE, ACCESS_READ, ACCESS_WRITE, ACCESS_UPDATE } Access;
 const char *call_name(CallKind kind);
 const char *call_operand_name(CallKind kind, int operand);
 bool call_is_collective(CallKind kind);
+
+static inline bool call_is_attention(CallKind kind)
+{
+    return kind == CALL_ATTENTION || kind == CALL_ATTENTION_BACKWARD;
+}
 
 /* Whether the output may lie exactly over the input, if they have one type and size. */
 bool call_may_overwrite(CallKind kind, int output, int input);

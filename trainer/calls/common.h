@@ -13,7 +13,7 @@ typedef struct {
     Shape shape;
 } Tensor;
 
-/* Slopes are 0 at corners. A NaN stays a NaN, though CALL_CONV's own activation may lose it. */
+/* Slopes are 0 at corners. A NaN stays a NaN, though a product's own activation may lose it. */
 typedef enum {
     ACTIVATION_NONE,
     ACTIVATION_RELU,

@@ -19,14 +19,15 @@ enum { CONV_BACKWARD_DATA_DY, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_BIAS, CON
 /* dw is fp32. */
 enum { CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DY, CONV_BACKWARD_WEIGHTS_DW };
 
-/* y [M, N] = a [M, K] times b [K, N] + bias?, after the transposes. a and b are both fp32 or both T, y is of
- * their type or fp32, and bias is fp32 [N]. Any earlier axes, which all three have alike, count separate
- * products. */
+/* y [M, N] = activation(a [M, K] times b [K, N] + bias?), after the transposes. a and b are both fp32 or both
+ * T, y is of their type or fp32, and bias is fp32 [N]. Any earlier axes, which all three have alike, count
+ * separate products. */
 enum { MATMUL_A, MATMUL_B, MATMUL_BIAS, MATMUL_Y };
 typedef struct {
     bool transpose_a;
     bool transpose_b;
-    bool accumulate; /* add to y */
+    bool accumulate;       /* add to y */
+    Activation activation; /* none if it accumulates */
 } MatmulParams;
 
 typedef struct {

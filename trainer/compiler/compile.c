@@ -6,8 +6,13 @@ static const struct {
     const char *name;
     NetworkPass *run;
 } network_passes[] = {
-    {"network", NULL},   {"precision", pass_precision}, {"differentiate", pass_differentiate},
-    {"fold", pass_fold}, {"patterns", pass_patterns},
+    {"network", NULL},
+    {"precision", pass_precision},
+    {"layer_norms", pass_layer_norms},
+    {"differentiate", pass_differentiate},
+    {"pieces", pass_pieces},
+    {"fold", pass_fold},
+    {"patterns", pass_patterns},
 };
 
 static const struct {

@@ -14,10 +14,13 @@ static void make_accumulate(Instruction *instruction)
         instruction->params.sparse.accumulate = true;
         break;
     case CALL_MATMUL:
-        instruction->params.matmul.accumulate = true;
+        instruction->params.matmul.accumulate = instruction->params.matmul.activation == ACTIVATION_NONE;
         break;
     case CALL_NORM_BACKWARD_SUMS:
         instruction->params.norm.accumulate = true;
+        break;
+    case CALL_LAYER_NORM_BACKWARD:
+        instruction->params.layer_norm.accumulate = true;
         break;
     case CALL_EXPRESSION:
         instruction->params.expression.accumulate = true;
@@ -44,7 +47,8 @@ static Instruction *sole_assignment(const Instruction *writer, int operand, Assi
         return NULL;
     View to = assignment->to;
     bool suits = is_sum || (to.type == output->type && view_is_aligned(to));
-    return suits && view_is_whole(assignment->from) && views_alike(assignment->from, to) ? reader : NULL;
+    bool whole = view_is_whole(*output) && view_is_whole(assignment->from);
+    return suits && whole && views_alike(assignment->from, to) ? reader : NULL;
 }
 
 static void direct(Program *program, Instruction *writer)

@@ -10,14 +10,19 @@ typedef void NetworkPass(Network *network, const CompileOptions *options);
 /* Gives each value the type that it has at the run's precision. */
 NetworkPass pass_precision;
 
+/* Makes one node of each layer norm. */
+NetworkPass pass_layer_norms;
+
 /* For training: appends the backward pass. */
 NetworkPass pass_differentiate;
+
+/* Joins the gradients of a tensor's slices, which would be padded and added. */
+NetworkPass pass_pieces;
 
 /* For inference: merges norm layers into the weights of the convolution before them. */
 NetworkPass pass_fold;
 
-/* Merges additions and activations, and their gradients, into the convolutions and norm layers beside them.
- */
+/* Merges additions and activations, and their gradients, into the products and norm layers beside them. */
 NetworkPass pass_patterns;
 
 /* Gives each value its strides, and each node its plain instructions. */

@@ -1,4 +1,4 @@
-/* The fusions that are more than work on elements: what convolutions and norm layers can do as they read and
+/* The fusions that are more than work on elements: what products and norm layers can do as they read and
  * write. Whatever these patterns leave is the general fuser's. */
 #include "trainer/compiler/passes.h"
 #include "trainer/operations/operations.h"
@@ -99,11 +99,11 @@ static void fuse_norm_gradient(Node *backward)
         node_take_over(backward, NORM_GRADIENT_DZ, dz);
 }
 
-/* ---- A convolution or a norm layer ends as activation(... + residual) ---- */
+/* ---- A product or a norm layer ends as activation(... + residual) ---- */
 
 typedef struct {
-    Value *residual; /* NULL: there is no such tail to fill */
-    Activation *activation;
+    Value *residual;        /* NULL: it takes none */
+    Activation *activation; /* NULL: there is no tail to fill */
 } Tail;
 
 /* A node that changes the state must not pass another that does. */
@@ -124,9 +124,11 @@ static Tail open_tail(Value x, const Node *reader, unsigned fusions)
     Tail tail = {0};
     if (node->operation == &conv_operation && (fusions & FUSION_CONV_TAILS))
         tail = (Tail){&node->operands[CONV_RESIDUAL], &params->conv.activation};
+    if (node->operation == &matmul_operation && (fusions & FUSION_CONV_TAILS))
+        tail = (Tail){NULL, &params->matmul.activation};
     if (node->operation == &batch_norm_operation && (fusions & FUSION_NORM_TAILS))
         tail = (Tail){&node->operands[BATCH_NORM_RESIDUAL], &params->norm.activation};
-    bool open = tail.residual && *tail.activation == ACTIVATION_NONE && x->readers == 1;
+    bool open = tail.activation && *tail.activation == ACTIVATION_NONE && x->readers == 1;
     return open && can_move_to(node, reader) ? tail : (Tail){0};
 }
 

@@ -10,22 +10,13 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "trainer/cpu/onednn.h"
+#include "trainer/cpu/library_private.h"
 
 typedef struct Kept {
     struct Kept *next;
     size_t bytes;
     max_align_t plan[];
 } Kept;
-
-struct Library {
-    dnnl_engine_t engine;
-    dnnl_stream_t stream;
-    dnnl_primitive_attr_t attributes;
-    bool bf16;
-    LibraryPlan *plans;
-    Kept *kept;
-};
 
 /* MEMORY_W is the weights as the kernel takes them, and MEMORY_MASTER as the call has them. */
 enum { MEMORY_X, MEMORY_W, MEMORY_Y, MEMORY_SCRATCHPAD, MEMORY_MASTER, MEMORY_COUNT };
@@ -55,7 +46,7 @@ static const struct {
                                     dnnl_query_diff_weights_md},
 };
 
-static Status check(dnnl_status_t status, const char *action)
+Status library_check(dnnl_status_t status, const char *action)
 {
     if (status == dnnl_success)
         return STATUS_OK;
@@ -64,11 +55,12 @@ static Status check(dnnl_status_t status, const char *action)
 
 static Status start(Library *library)
 {
-    TRY(check(dnnl_engine_create(&library->engine, dnnl_cpu, 0), "start"));
-    TRY(check(dnnl_stream_create(&library->stream, library->engine, dnnl_stream_default_flags), "start"));
-    TRY(check(dnnl_primitive_attr_create(&library->attributes), "start"));
-    return check(dnnl_primitive_attr_set_scratchpad_mode(library->attributes, dnnl_scratchpad_mode_user),
-                 "start");
+    TRY(library_check(dnnl_engine_create(&library->engine, dnnl_cpu, 0), "start"));
+    TRY(library_check(dnnl_stream_create(&library->stream, library->engine, dnnl_stream_default_flags),
+                      "start"));
+    TRY(library_check(dnnl_primitive_attr_create(&library->attributes), "start"));
+    return library_check(
+        dnnl_primitive_attr_set_scratchpad_mode(library->attributes, dnnl_scratchpad_mode_user), "start");
 }
 
 Status library_open(bool bf16, Library **library)
@@ -99,6 +91,7 @@ void library_close(Library *library)
         library->plans = plan->next;
         plan_free(plan);
     }
+    library_free_products(library);
     while (library->kept) {
         Kept *kept = library->kept;
         library->kept = kept->next;
@@ -148,16 +141,11 @@ static int append_axes(const Convolution *conv, const int values[SPATIAL_AXES], 
     return rank;
 }
 
-static dnnl_data_type_t data_type(DType type)
-{
-    return type == DTYPE_BF16 ? dnnl_bf16 : dnnl_f32;
-}
-
 static OnednnLayout volume_layout(const Convolution *conv, const Volume *volume, DType type)
 {
     dnnl_dims_t dims = {volume->samples, volume->channels};
     int rank = append_axes(conv, volume->size, dims, 2);
-    return onednn_layout_new(rank, dims, data_type(type),
+    return onednn_layout_new(rank, dims, library_type(type),
                              first_axis(conv) == AXIS_DEPTH ? dnnl_ndhwc : dnnl_nhwc);
 }
 
@@ -170,11 +158,11 @@ static OnednnLayout weights_layout(const Convolution *conv, DType type, bool mas
     dims[rank++] = conv->y.channels / conv->groups;
     dims[rank++] = conv->x.channels / conv->groups;
     rank = append_axes(conv, conv->window.kernel, dims, rank);
-    return onednn_layout_new(rank, dims, data_type(type),
+    return onednn_layout_new(rank, dims, library_type(type),
                              master ? master_tags[grouped][first_axis(conv)] : dnnl_format_tag_any);
 }
 
-static bool is_reference(const_dnnl_primitive_desc_t description)
+bool library_is_reference(const_dnnl_primitive_desc_t description)
 {
     const char *name = "ref";
     dnnl_primitive_desc_query(description, dnnl_query_impl_info_str, 0, (void *)&name);
@@ -209,7 +197,7 @@ static bool plan_primitives(const Library *library, LibraryPlan *plan, const One
         [MEMORY_SCRATCHPAD] = dnnl_primitive_desc_query_md(description, dnnl_query_scratchpad_md, 0),
         [MEMORY_MASTER] = master,
     };
-    bool made = !is_reference(description) &&
+    bool made = !library_is_reference(description) &&
                 dnnl_primitive_create(&plan->convolution, description) == dnnl_success &&
                 plan_reorder(library, plan, master, layouts[MEMORY_W]);
     for (int i = 0; made && i < MEMORY_COUNT; i++)
@@ -306,8 +294,8 @@ static Status reorder(const LibraryPlan *plan, int from, int to)
         return STATUS_OK;
     const dnnl_exec_arg_t arguments[] = {{DNNL_ARG_FROM, plan->memories[from]},
                                          {DNNL_ARG_TO, plan->memories[to]}};
-    return check(dnnl_primitive_execute(plan->reorder, plan->stream, COUNT_OF(arguments), arguments),
-                 "reorder weights");
+    return library_check(dnnl_primitive_execute(plan->reorder, plan->stream, COUNT_OF(arguments), arguments),
+                         "reorder weights");
 }
 
 Status library_convolve(const LibraryPlan *plan, const ConvolutionData *data)
@@ -320,7 +308,7 @@ Status library_convolve(const LibraryPlan *plan, const ConvolutionData *data)
         [MEMORY_MASTER] = data->w,
     };
     for (int i = 0; i < MEMORY_COUNT; i++)
-        TRY(check(dnnl_memory_set_data_handle(plan->memories[i], addresses[i]), "take a tensor"));
+        TRY(library_check(dnnl_memory_set_data_handle(plan->memories[i], addresses[i]), "take a tensor"));
     dnnl_exec_arg_t arguments[MEMORY_SCRATCHPAD + 1];
     for (int i = 0; i < MEMORY_SCRATCHPAD; i++)
         arguments[i] = (dnnl_exec_arg_t){directions[plan->conv.kind].arguments[i], plan->memories[i]};
@@ -329,20 +317,20 @@ Status library_convolve(const LibraryPlan *plan, const ConvolutionData *data)
     bool writes_weights = plan->conv.kind == CALL_CONV_BACKWARD_WEIGHTS;
     if (!writes_weights)
         TRY(reorder(plan, MEMORY_MASTER, MEMORY_W));
-    TRY(check(dnnl_primitive_execute(plan->convolution, plan->stream, COUNT_OF(arguments), arguments),
-              "convolve"));
+    TRY(library_check(dnnl_primitive_execute(plan->convolution, plan->stream, COUNT_OF(arguments), arguments),
+                      "convolve"));
     if (writes_weights)
         TRY(reorder(plan, MEMORY_W, MEMORY_MASTER));
-    return check(dnnl_stream_wait(plan->stream), "convolve");
+    return library_check(dnnl_stream_wait(plan->stream), "convolve");
 }
 
 Status library_multiply(const MatrixProduct *product)
 {
     MatmulParams params = product->params;
-    return check(dnnl_sgemm(params.transpose_a ? 'T' : 'N', params.transpose_b ? 'T' : 'N', product->m,
-                            product->n, product->k, 1, product->a,
-                            params.transpose_a ? product->m : product->k, product->b,
-                            params.transpose_b ? product->k : product->n, params.accumulate ? 1 : 0,
-                            product->y, product->n),
-                 "multiply matrices");
+    return library_check(dnnl_sgemm(params.transpose_a ? 'T' : 'N', params.transpose_b ? 'T' : 'N',
+                                    product->m, product->n, product->k, 1, product->a,
+                                    params.transpose_a ? product->m : product->k, product->b,
+                                    params.transpose_b ? product->k : product->n, params.accumulate ? 1 : 0,
+                                    product->y, product->n),
+                         "multiply matrices");
 }

@@ -7,6 +7,7 @@
 
 typedef struct Library Library;
 typedef struct LibraryPlan LibraryPlan;
+typedef struct LibraryProduct LibraryProduct;
 
 /* `bf16` says whether the processor has that arithmetic. */
 Status library_open(bool bf16, Library **library);
@@ -25,6 +26,11 @@ size_t library_scratch_bytes(const LibraryPlan *plan);
 /* Whether x and y must both be fp32. */
 bool library_wants_fp32(const LibraryPlan *plan);
 Status library_convolve(const LibraryPlan *plan, const ConvolutionData *data);
+
+/* The same for a CALL_MATMUL in bf16, with its bias but without its activation. It does not accumulate. */
+LibraryProduct *library_plan_product(Library *library, const Call *call);
+size_t library_product_scratch_bytes(const LibraryProduct *product);
+Status library_run_product(const LibraryProduct *product, const Call *call, void *scratch);
 
 /* y [m, n] = a [m, k] times b [k, n], after the transposes. */
 typedef struct {

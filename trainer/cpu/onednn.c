@@ -41,6 +41,16 @@ dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const_dnnl_primitive
     return status == dnnl_success ? description : NULL;
 }
 
+dnnl_primitive_desc_t onednn_describe_product(dnnl_engine_t engine, const_dnnl_primitive_attr_t attributes,
+                                              const OnednnLayout *layouts)
+{
+    dnnl_primitive_desc_t description = NULL;
+    dnnl_status_t status =
+        dnnl_matmul_primitive_desc_create(&description, engine, layouts[MATMUL_A], layouts[MATMUL_B],
+                                          layouts[MATMUL_BIAS], layouts[MATMUL_Y], attributes);
+    return status == dnnl_success ? description : NULL;
+}
+
 #else
 
 OnednnLayout onednn_layout_new(int rank, const dnnl_dims_t dims, dnnl_data_type_t type, dnnl_format_tag_t tag)
@@ -75,6 +85,18 @@ dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const_dnnl_primitive
                                                              conv->w, NULL, conv->y, conv->strides,
                                                              conv->padding, conv->padding);
     dnnl_primitive_desc_t description = NULL;
+    if (status == dnnl_success)
+        status = dnnl_primitive_desc_create(&description, &operation, attributes, engine, NULL);
+    return status == dnnl_success ? description : NULL;
+}
+
+dnnl_primitive_desc_t onednn_describe_product(dnnl_engine_t engine, const_dnnl_primitive_attr_t attributes,
+                                              const OnednnLayout *layouts)
+{
+    dnnl_matmul_desc_t operation;
+    dnnl_primitive_desc_t description = NULL;
+    dnnl_status_t status = dnnl_matmul_desc_init(&operation, layouts[MATMUL_A], layouts[MATMUL_B],
+                                                 layouts[MATMUL_BIAS], layouts[MATMUL_Y]);
     if (status == dnnl_success)
         status = dnnl_primitive_desc_create(&description, &operation, attributes, engine, NULL);
     return status == dnnl_success ? description : NULL;

@@ -30,4 +30,8 @@ typedef struct {
 dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const_dnnl_primitive_attr_t attributes,
                                       const OnednnConvolution *conv);
 
+/* The same for a matrix product. `layouts` are by the operands of CALL_MATMUL, and the bias's may be NULL. */
+dnnl_primitive_desc_t onednn_describe_product(dnnl_engine_t engine, const_dnnl_primitive_attr_t attributes,
+                                              const OnednnLayout *layouts);
+
 #endif

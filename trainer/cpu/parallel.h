@@ -30,4 +30,31 @@ static inline int64_t greater(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
+/* Part `index` of `total` things, cut into parts of `size`. */
+typedef struct {
+    int64_t first;
+    int count;
+} Part;
+
+static inline Part part_of(int64_t total, int64_t size, int64_t index)
+{
+    return (Part){index * size, (int)lesser(size, total - index * size)};
+}
+
+/* The size of the slices that a long sum is cut into: near `wanted`, unless that would make more than
+ * `most`. Their number is a power of two, which common numbers of threads share evenly. */
+static inline int64_t slice_size(int64_t total, int64_t wanted, int64_t most)
+{
+    int64_t slices = 1;
+    while (slices < most && slices * wanted < total)
+        slices *= 2;
+    return divide_up(total, slices);
+}
+
+/* The size that cuts it into at most `count` parts, as equal as multiples of `unit` can be. */
+static inline int64_t even_part(int64_t total, int64_t count, int64_t unit)
+{
+    return divide_up(divide_up(total, count), unit) * unit;
+}
+
 #endif

@@ -7,10 +7,8 @@
 #include "base/memo.h"
 #include "base/memory.h"
 
-enum {
-    MAX_COMPILED = 2,     /* engines of a convolution as it stands that may take seconds to build */
-    WORKSPACE_SHARE = 16, /* of all the card's memory: by what is free, choices would differ between runs */
-};
+/* Of all the card's memory: by what is free, choices would differ between runs. */
+enum { WORKSPACE_SHARE = 16 };
 
 static const size_t MAX_WORKSPACE_BYTES = (size_t)2 << 30;
 
@@ -85,7 +83,7 @@ void candidate_reject(Gpu *gpu, CallKind kind, const Candidate *candidate, const
 static bool is_off(const Candidates *list, const Candidate *candidate)
 {
     char *keys[] = {string_format(METHOD_OFF_KEY, call_name(list->call->kind), candidate->family),
-                    crash_key(candidate, false), crash_key(candidate, candidate->engine != NULL)};
+                    crash_key(candidate, false), crash_key(candidate, candidate->method->form != NULL)};
     bool off = false;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         char *reason = memo_get(list->gpu->backend.memo, keys[i]);
@@ -109,10 +107,9 @@ static size_t index_of(const Candidates *list, const Method *method)
 static Engines *engines_of(Candidates *list, const Method *method)
 {
     Engines *engines = &list->methods[index_of(list, method)].engines;
-    if (!engines->parts[0]) {
-        ConvProblem problem = conv_problem(list->call);
-        problem = form_apply(method->form, &problem);
-        engines_list(list->gpu->planner, &problem, engines);
+    if (engines->graph.part_count == 0) {
+        method_graph(method, list->call, &engines->graph);
+        engines_list(list->gpu->planner, engines);
     }
     return engines;
 }
@@ -139,8 +136,8 @@ static Engine *next_engine(Candidates *list, const Method *method, int *compiled
 static Candidate *add_next(Candidates *list, const Method *method, int *compiled)
 {
     for (;;) {
-        Engine *engine = method->form ? next_engine(list, method, compiled) : NULL;
-        if (method->form ? !engine : list->methods[index_of(list, method)].next++ > 0)
+        Engine *engine = method->engines ? next_engine(list, method, compiled) : NULL;
+        if (method->engines ? !engine : list->methods[index_of(list, method)].next++ > 0)
             return NULL;
         Candidate candidate = candidate_of(method, engine);
         if (!is_off(list, &candidate))
@@ -155,15 +152,15 @@ void candidates_add_offered(Candidates *list)
     for (const Method *method = list->items[0].method + 1; method->name; method++) {
         if (!method_offered(list->gpu, method, list->call))
             continue;
-        int compiled = method->form && !method->form->channels ? MAX_COMPILED : 0;
-        int wanted = method->form ? method->engines : 1;
+        int compiled = method->compiled;
+        int wanted = method->engines ? method->engines : 1;
         while (wanted > 0 && add_next(list, method, &compiled))
             wanted--;
-        asked_cudnn |= method->form != NULL;
+        asked_cudnn |= method->engines > 0;
     }
     if (asked_cudnn && list->count == 1)
-        gpu_notice(list->gpu, "cuDNN", "a convolution takes the plain, slow method instead of cuDNN: %s",
-                   error_message());
+        gpu_notice(list->gpu, "cuDNN", "%s takes the plain, slow method instead of cuDNN: %s",
+                   call_name(list->call->kind), error_message());
 }
 
 /* The fast method that `name` starts with, if it takes the call. */
@@ -179,7 +176,7 @@ static const Method *find_method(const Candidates *list, const char *name)
 Candidate *candidates_add_next(Candidates *list, const char *method)
 {
     const Method *found = find_method(list, method);
-    return found ? add_next(list, found, &(int){0}) : NULL;
+    return found ? add_next(list, found, &(int){found->form ? 0 : found->compiled}) : NULL;
 }
 
 Candidate *candidates_add_named(Candidates *list, const char *name)
@@ -188,7 +185,7 @@ Candidate *candidates_add_named(Candidates *list, const char *name)
         return &list->items[0];
     const Method *method = find_method(list, name);
     const char *dot = strchr(name, '.');
-    if (!method || !method->form != !dot)
+    if (!method || !method->engines != !dot)
         return NULL;
     Engine *engine = dot ? engines_find(engines_of(list, method), dot + 1) : NULL;
     if (dot && (!engine || engine_build(list->gpu->planner, engine) != STATUS_OK))

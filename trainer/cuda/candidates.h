@@ -10,7 +10,7 @@ enum { FAMILY_BYTES = 48, MAX_CANDIDATES = 40 };
 /* A job that is given one has it as its plan. */
 typedef struct {
     const Method *method;
-    Engine *engine; /* built, if the method has a form */
+    Engine *engine; /* built, if the method has any */
     /* "stem_8.e12.k2:5", and without the engine's knobs "stem_8.e12". Both mean the same in any process. */
     char name[FAMILY_BYTES + ENGINE_NAME_BYTES];
     char family[FAMILY_BYTES];
@@ -36,7 +36,7 @@ void candidates_free(Candidates *list);
 void candidates_add_offered(Candidates *list);
 
 /* These two return NULL if there is none, or it is off. The first gives a method once, or at each call with
- * its next precompiled engine. */
+ * its next engine, which for a convolution is a precompiled one. */
 Candidate *candidates_add_next(Candidates *list, const char *method);
 Candidate *candidates_add_named(Candidates *list, const char *name);
 

@@ -37,13 +37,23 @@ static void describe_convolution(const Call *call, Text *key)
              padding[2]);
 }
 
+/* Beyond the transposes, this tells which epilogues are possible. */
+static int matmul_variant(const Call *call)
+{
+    const MatmulParams *params = &call->params.matmul;
+    bool widens = call->operands[MATMUL_Y].type != call->operands[MATMUL_A].type;
+    bool adds_twice = params->accumulate && tensor_present(&call->operands[MATMUL_BIAS]);
+    return params->transpose_a + 2 * params->transpose_b + 4 * widens + 8 * adds_twice +
+           16 * (int)params->activation;
+}
+
 /* The parameters that decide how memory is read. */
 static int variant_of(const Call *call)
 {
     const CallParams *params = &call->params;
     switch (call->kind) {
     case CALL_MATMUL:
-        return params->matmul.transpose_a + 2 * params->matmul.transpose_b;
+        return matmul_variant(call);
     case CALL_SPARSE_CONV:
         return params->sparse.transposed + 2 * params->sparse.mirrored;
     case CALL_RESIZE:
@@ -86,6 +96,9 @@ static void describe_operands(const Call *call, Text *key)
     text_add(key, ".v%d", variant_of(call));
     if (call->kind == CALL_EXPRESSION)
         text_add(key, ".%016llx", (unsigned long long)expression_digest(call));
+    if (call_is_attention(call->kind))
+        text_add(key, ".%016llx",
+                 (unsigned long long)XXH3_64bits(&call->params.attention, offsetof(AttentionParams, scale)));
 }
 
 static char *key_of(const Gpu *gpu, const Job *job)
@@ -160,8 +173,8 @@ static Status adopt(const Question *question, const char *name, Candidate **chos
     return status;
 }
 
-/* With no room for a trial, cuDNN's own first choice stands, and no fast kernel of ours is used. A batch that
- * is too large then still gets the plan that tells the user so. */
+/* With no room for a trial, cuDNN's own first choice of convolution stands, and no other fast kernel is used.
+ * A batch that is too large then still gets the plan that tells the user so. */
 static Status tune(const Question *question, Candidate **chosen, bool *fair)
 {
     Candidates *list = candidates_create(question->gpu, question->call);
@@ -172,7 +185,7 @@ static Status tune(const Question *question, Candidate **chosen, bool *fair)
     if (status == STATUS_OK && verdict.best)
         note_checked(question, verdict.best);
     if (!verdict.best) {
-        verdict.best = &list->items[list->items[1].engine != NULL];
+        verdict.best = &list->items[list->items[1].method->form != NULL];
         gpu_notice(question->gpu, "room",
                    "the GPU has no room to try its kernels for %s, and takes an untimed one; a smaller batch "
                    "may be faster",

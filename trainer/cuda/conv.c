@@ -85,7 +85,7 @@ Status gpu_cudnn(Backend *backend, const Job *job)
 
     int parts = staging.whole.volumes[SIDE_X].samples / staging.given.volumes[SIDE_X].samples;
     for (int part = 0; part < parts; part++) {
-        TRY(engine_run(gpu_of(backend)->planner, staging.engine, tensors,
+        TRY(engine_run(gpu_of(backend)->planner, staging.engine, tensors, SIDE_COUNT,
                        staging.engine->workspace_bytes ? scratch : NULL));
         if (staging.bytes[result])
             TRY(unstage(backend, job, &staging, tensors[result], part > 0));

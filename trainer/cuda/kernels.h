@@ -40,9 +40,20 @@ Status gpu_fold(Backend *backend, const Folding *folding, const Tensor *plain, v
 Status gpu_unfold(Backend *backend, const Folding *folding, const void *folded, DType type,
                   const Tensor *plain, bool accumulate);
 
-/* matmul.c */
-GpuTakes gpu_product_tf32_takes;
-GpuRun gpu_matmul, gpu_product, gpu_product_tf32;
+/* matmul.c. The last is the bare product of a CALL_MATMUL, without its bias and activation. */
+GpuTakes gpu_epilogue_takes;
+GpuPrepare gpu_epilogue_prepare;
+GpuRun gpu_product, gpu_product_tf32, gpu_epilogue;
+Status gpu_multiply(Backend *backend, const Call *call, bool tf32);
+
+/* attention.cu and fused_attention.c, each for both directions, and softmax.cu */
+GpuTakes gpu_fused_attention_takes;
+GpuPrepare gpu_attention_prepare, gpu_fused_attention_prepare;
+GpuRun gpu_attention, gpu_attention_tf32, gpu_fused_attention, gpu_warp_softmax;
+
+/* layer_norm.cu */
+GpuPrepare gpu_layer_norm_backward_prepare;
+GpuRun gpu_layer_norm, gpu_layer_norm_backward;
 
 /* norm.cu. The last does what the libraries leave undone: y = activation(y + bias? + residual?). */
 GpuPrepare gpu_norm_moments_prepare;

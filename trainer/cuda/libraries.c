@@ -132,11 +132,12 @@ static void load_compiler(void)
 Status libraries_load_compute(void)
 {
     static const Symbol cublas[] = {CUBLAS_FUNCTIONS(SYMBOL)};
+    static const Symbol cublas_lt[] = {CUBLASLT_FUNCTIONS(SYMBOL)};
     static const Symbol cudnn[] = {CUDNN_FUNCTIONS(SYMBOL)};
     static bool loaded;
     if (loaded)
         return STATUS_OK;
-    open_library(VERSIONED("libcublasLt", CUBLAS_VER_MAJOR));
+    TRY(load(VERSIONED("libcublasLt", CUBLAS_VER_MAJOR), cublas_lt, COUNT_OF(cublas_lt)));
     TRY(load(VERSIONED("libcublas", CUBLAS_VER_MAJOR), cublas, COUNT_OF(cublas)));
     load_compiler();
     TRY(load(VERSIONED("libcudnn", CUDNN_MAJOR), cudnn, COUNT_OF(cudnn)));

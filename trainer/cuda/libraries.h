@@ -2,6 +2,7 @@
 #ifndef TRAINER_CUDA_LIBRARIES_H
 #define TRAINER_CUDA_LIBRARIES_H
 
+#include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cudnn.h>
 #include <nccl.h>
@@ -17,6 +18,11 @@
 #define CUBLAS_FUNCTIONS(F)                                                                         \
     F(cublasGetProperty) F(cublasGetStatusString) F(cublasCreate_v2) F(cublasDestroy_v2)            \
     F(cublasSetStream_v2) F(cublasSetWorkspace_v2) F(cublasSetMathMode) F(cublasGemmStridedBatchedEx)
+#define CUBLASLT_FUNCTIONS(F)                                                                       \
+    F(cublasLtCreate) F(cublasLtDestroy) F(cublasLtMatmul) F(cublasLtMatmulAlgoGetHeuristic)        \
+    F(cublasLtMatmulDescCreate) F(cublasLtMatmulDescDestroy) F(cublasLtMatmulDescSetAttribute)      \
+    F(cublasLtMatrixLayoutCreate) F(cublasLtMatrixLayoutDestroy) F(cublasLtMatmulPreferenceCreate)  \
+    F(cublasLtMatmulPreferenceDestroy) F(cublasLtMatmulPreferenceSetAttribute)
 #define NCCL_FUNCTIONS(F)                                                                           \
     F(ncclGetVersion) F(ncclGetErrorString) F(ncclGetLastError) F(ncclGetUniqueId)                  \
     F(ncclCommInitRank) F(ncclCommGetAsyncError) F(ncclCommDestroy) F(ncclCommAbort)                \
@@ -26,6 +32,7 @@
 typedef struct {
     CUDNN_FUNCTIONS(DECLARE_FUNCTION)
     CUBLAS_FUNCTIONS(DECLARE_FUNCTION)
+    CUBLASLT_FUNCTIONS(DECLARE_FUNCTION)
     NCCL_FUNCTIONS(DECLARE_FUNCTION)
 } NvidiaFunctions;
 /* clang-format on */

@@ -5,6 +5,11 @@
 
 #include "base/memory.h"
 
+static bool takes_tf32(const Gpu *gpu, const Call *call)
+{
+    return gpu->backend.tf32 && call_precision(call) == DTYPE_F32;
+}
+
 static const Method expression[] = {
     {METHOD_PLAIN, .kernel = {gpu_expression_prepare, gpu_expression}},
     {"packs",
@@ -17,8 +22,8 @@ static const Method expression[] = {
 /* Where there is no room for a trial, the first of cuDNN's that is offered is taken. */
 static const Method convolution[MAX_METHODS + 1] = {
     {METHOD_PLAIN, .kernel = {gpu_direct_prepare, gpu_direct}},
-    {"split_batch", .form = &(const ConvForm){.splits = true}, .engines = 10},
-    {"cudnn", .form = &(const ConvForm){0}, .engines = 10},
+    {"split_batch", .form = &(const ConvForm){.splits = true}, .engines = 10, .compiled = 2},
+    {"cudnn", .form = &(const ConvForm){0}, .engines = 10, .compiled = 2},
     {"stem_4", .form = &(const ConvForm){.channels = 4}, .engines = 4},
     {"stem_8", .form = &(const ConvForm){.channels = 8}, .engines = 4},
     {"space_to_depth", .form = &(const ConvForm){.channels = 8, .folds = true}, .engines = 4},
@@ -32,7 +37,26 @@ static const Method convolution[MAX_METHODS + 1] = {
 
 static const Method matmul[] = {
     {METHOD_PLAIN, .kernel = {NULL, gpu_product}},
-    {"tf32", {NULL, gpu_product_tf32}, .takes = gpu_product_tf32_takes},
+    {"tf32", {NULL, gpu_product_tf32}, .takes = takes_tf32},
+    {"cublaslt", {gpu_epilogue_prepare, gpu_epilogue}, .takes = gpu_epilogue_takes},
+    {0},
+};
+
+static const Method attention[] = {
+    {METHOD_PLAIN, .kernel = {gpu_attention_prepare, gpu_attention}},
+    {"tf32", {gpu_attention_prepare, gpu_attention_tf32}, .takes = takes_tf32},
+    {"cudnn_fused",
+     {gpu_fused_attention_prepare, gpu_fused_attention},
+     .takes = gpu_fused_attention_takes,
+     .graph = attention_graph,
+     .engines = 2,
+     .compiled = 3},
+    {0},
+};
+
+static const Method softmax[] = {
+    {METHOD_PLAIN, .kernel = {NULL, gpu_portable}},
+    {"warps", .kernel = {NULL, gpu_warp_softmax}},
     {0},
 };
 
@@ -80,6 +104,9 @@ const Method *methods_of(CallKind kind)
         [CALL_CONV_BACKWARD_DATA] = convolution,
         [CALL_CONV_BACKWARD_WEIGHTS] = convolution,
         [CALL_MATMUL] = matmul,
+        [CALL_ATTENTION] = attention,
+        [CALL_ATTENTION_BACKWARD] = attention,
+        [CALL_SOFTMAX] = softmax,
         [CALL_RESIZE] = resize,
         [CALL_RESIZE_BACKWARD] = resize,
         [CALL_MASK_LOSS] = mask_loss,
@@ -100,6 +127,17 @@ const Kernel *method_kernel(const Method *method)
 {
     static const Kernel cudnn = {gpu_cudnn_prepare, gpu_cudnn};
     return method->form ? &cudnn : &method->kernel;
+}
+
+void method_graph(const Method *method, const Call *call, OperationGraph *graph)
+{
+    if (method->graph) {
+        method->graph(call, graph);
+        return;
+    }
+    ConvProblem problem = conv_problem(call);
+    problem = form_apply(method->form, &problem);
+    conv_graph(&problem, graph);
 }
 
 bool method_takes(const Gpu *gpu, const Method *method, const Call *call)

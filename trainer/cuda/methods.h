@@ -5,6 +5,7 @@
 #ifndef TRAINER_CUDA_METHODS_H
 #define TRAINER_CUDA_METHODS_H
 
+#include "trainer/cuda/graphs.h"
 #include "trainer/cuda/kernels.h"
 
 enum { MAX_METHODS = 8 };
@@ -13,15 +14,20 @@ enum { MAX_METHODS = 8 };
 typedef struct {
     const char *name;
     Kernel kernel;
-    GpuTakes *takes;      /* NULL: every call */
-    GpuTakes *suits;      /* of those, the ones that are worth a trial; NULL: all */
-    const ConvForm *form; /* cuDNN computes the convolution in this form, by one of its engines */
-    int engines;          /* how many of those to try */
+    GpuTakes *takes; /* NULL: every call */
+    GpuTakes *suits; /* of those, the ones that are worth a trial; NULL: all */
+
+    /* For cuDNN: a convolution in this form, or else the graph whose engine the kernel runs. */
+    const ConvForm *form;
+    void (*graph)(const Call *call, OperationGraph *graph);
+    int engines;  /* how many to try */
+    int compiled; /* how many to consider that take seconds to build */
 } Method;
 
 /* The plain one first, and after the last one without a name. */
 const Method *methods_of(CallKind kind);
 const Kernel *method_kernel(const Method *method);
+void method_graph(const Method *method, const Call *call, OperationGraph *graph);
 bool method_takes(const Gpu *gpu, const Method *method, const Call *call);
 
 /* Whether it takes the call, could be the fastest, and is not ruled out by PLAIN_VARIABLE or

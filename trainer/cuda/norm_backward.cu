@@ -1,6 +1,6 @@
 /* Batch normalisation, backward: one pass that joins gradients, undoes the activation and sums, and one for
  * dx. */
-#include "trainer/cuda/columns.cuh"
+#include "trainer/cuda/norm_sums.cuh"
 
 #include "trainer/calls/norm_maths.h"
 
@@ -10,16 +10,6 @@ namespace
 /* After a residual a row has four inputs, not two, and half as many rows fit the registers. */
 template <bool JOINED> using SumsPace = Pace<2, JOINED ? 2 : 4>;
 using ApplyPace = Pace<2, 4>;
-
-struct Sums {
-    float dz;
-    float dz_xhat;
-};
-
-DEVICE Sums merge(Sums a, Sums b)
-{
-    return {a.dz + b.dz, a.dz_xhat + b.dz_xhat};
-}
 
 template <typename P> struct Coefficients {
     Values<P> mean, inverse_std, scale, shift;
@@ -56,13 +46,13 @@ struct SumsOperands {
 
 template <typename P, bool JOINED>
 __global__ void __launch_bounds__(THREADS, SumsPace<JOINED>::RESIDENT)
-    sums_kernel(Columns columns, SumsOperands in, Sums *partials)
+    sums_kernel(Columns columns, SumsOperands in, NormSums *partials)
 {
     struct Row {
         P dy, x, dy2, y;
     };
     Column<P> column(columns);
-    Sums own[P::WIDTH] = {};
+    NormSums own[P::WIDTH] = {};
     if (column.exists()) {
         Coefficients<P> coefficients(column, in.coefficients);
         column.template walk<SumsPace<JOINED>>(
@@ -88,19 +78,14 @@ __global__ void __launch_bounds__(THREADS, SumsPace<JOINED>::RESIDENT)
 
 struct StoreSums {
     float *sums;
-    float *dgamma;
-    float *dbeta;
     int64_t channels;
-    bool accumulate;
+    StoreNormGradients gradients;
 
-    DEVICE void operator()(int64_t channel, Sums total) const
+    DEVICE void operator()(int64_t channel, NormSums total) const
     {
         sums[SUM_DZ * channels + channel] = total.dz;
         sums[SUM_DZ_XHAT * channels + channel] = total.dz_xhat;
-        if (dgamma)
-            dgamma[channel] = total.dz_xhat + (accumulate ? dgamma[channel] : 0);
-        if (dbeta)
-            dbeta[channel] = total.dz + (accumulate ? dbeta[channel] : 0);
+        gradients(channel, total);
     }
 };
 
@@ -162,7 +147,7 @@ __global__ void __launch_bounds__(THREADS, ApplyPace::RESIDENT)
 Status gpu_norm_backward_sums_prepare(Backend *backend, Job *job)
 {
     return with_sums_kernel(backend, job, [&](auto, const Tiling &tiling) {
-        job->scratch_bytes = tiling.partials() * sizeof(Sums);
+        job->scratch_bytes = tiling.partials() * sizeof(NormSums);
         return STATUS_OK;
     });
 }
@@ -177,13 +162,14 @@ Status gpu_norm_backward_sums(Backend *backend, const Job *job)
                        operand<float>(job, NORM_SUMS_COEFFICIENTS),
                        operand(job, NORM_SUMS_DZ),
                        params->activation};
-    auto *partials = static_cast<Sums *>(job->scratch);
+    auto *partials = static_cast<NormSums *>(job->scratch);
     return with_sums_kernel(backend, job, [&](auto kernel, const Tiling &tiling) {
         TRY(launch(backend, kernel, tiling.grid, tiling.columns, in, partials));
-        return merge_slices(
-            backend, tiling, partials,
-            StoreSums{operand<float>(job, NORM_SUMS_SUMS), operand<float>(job, NORM_SUMS_DGAMMA),
-                      operand<float>(job, NORM_SUMS_DBETA), tiling.columns.channels, params->accumulate});
+        return merge_slices(backend, tiling, partials,
+                            StoreSums{operand<float>(job, NORM_SUMS_SUMS),
+                                      tiling.columns.channels,
+                                      {operand<float>(job, NORM_SUMS_DGAMMA),
+                                       operand<float>(job, NORM_SUMS_DBETA), params->accumulate}});
     });
 }
 

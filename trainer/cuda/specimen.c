@@ -50,7 +50,11 @@ static size_t lay_out(Specimen *specimen)
 
 Status specimen_create(Backend *backend, const Call *call, size_t scratch_bytes, Specimen *specimen)
 {
-    *specimen = (Specimen){backend, *call, *call, .scratch_bytes = scratch_bytes};
+    Call tame = *call;
+    /* Made-up log_totals do not suit the scores, so only small ones keep the weights within fp16's range. */
+    if (call_is_attention(call->kind))
+        tame.params.attention.scale = 1 / sqrtf((float)call->params.attention.key_width);
+    *specimen = (Specimen){backend, tame, tame, .scratch_bytes = scratch_bytes};
     void *memory = NULL;
     TRY(gpu_allocate(backend, lay_out(specimen), &memory));
     specimen->memory = memory;

@@ -210,6 +210,23 @@ static Wire translate_matmul(Translation *self, const Node *node)
     return bias ? ONNX(self->graph, "Add", {y, bias}) : y;
 }
 
+/* Softmax makes NaNs of a row whose keys the bias hides altogether. */
+static Wire translate_attention(Translation *self, const Node *node)
+{
+    OnnxGraph *graph = self->graph;
+    Wire bias = operand(self, node, ATTENTION_BIAS);
+    Wire queries = ONNX(graph, "Mul", {operand(self, node, ATTENTION_Q), fixed_number(self, node)});
+    Wire keys =
+        ONNX(graph, "Transpose", {operand(self, node, ATTENTION_K)}, {ONNX_INTS("perm", SHAPE(0, 1, 3, 2))});
+    Wire scores = ONNX(graph, "MatMul", {queries, keys});
+    if (bias)
+        scores = ONNX(graph, "Add", {scores, bias});
+    Wire weights = ONNX(graph, "Softmax", {scores}, {ONNX_INT("axis", -1)});
+    if (bias)
+        weights = ONNX(graph, "Where", {ONNX(graph, "IsNaN", {weights}), onnx_number(graph, 0), weights});
+    return ONNX(graph, "MatMul", {weights, operand(self, node, ATTENTION_V)});
+}
+
 /* ---- Windows ---- */
 
 typedef struct {
@@ -346,6 +363,7 @@ static const Rule RULES[] = {
     {"segment_max", .translate = translate_segment_max},
     {"sum", .translate = translate_sum},
     {"matmul", .translate = translate_matmul},
+    {"attention", .translate = translate_attention},
     {"conv", .translate = translate_conv},
     {"conv_transposed", .translate = translate_conv_transposed},
     {"max_pool", .translate = translate_max_pool},

@@ -4,8 +4,6 @@
 #include "trainer/compiler/lower.h"
 #include "trainer/operations/operations.h"
 
-static const Operation matmul_operation;
-
 static void matmul_shape(Node *node)
 {
     Shape a = node->operands[MATMUL_A]->shape;
@@ -65,7 +63,7 @@ static void lower_matmul(Lowering *lowering, const Node *node)
     Value a = node->operands[MATMUL_A];
     Value b = node->operands[MATMUL_B];
     DType type = dtype_is_narrow(a->type) ? a->type : b->type;
-    Instruction call = {.kind = CALL_MATMUL};
+    Instruction call = {.kind = CALL_MATMUL, .params = node->attributes.call};
     call.operands[MATMUL_A] = lower_factor(lowering, a, type, &call.params.matmul.transpose_a);
     call.operands[MATMUL_B] = lower_factor(lowering, b, type, &call.params.matmul.transpose_b);
     call.operands[MATMUL_BIAS] = lower_input(lowering, node->operands[MATMUL_BIAS], AS_THEY_ARE);
@@ -73,10 +71,45 @@ static void lower_matmul(Lowering *lowering, const Node *node)
     program_append(lowering->program, &call);
 }
 
-static const Operation matmul_operation = {"matmul", matmul_shape, matmul_gradient, .lower = lower_matmul};
+static void describe_matmul(const Node *node, Text *text)
+{
+    text_add(text, "%s", activation_suffix(node->attributes.call.matmul.activation));
+}
 
-Value matmul(Value a, Value b, Value bias)
+const Operation matmul_operation = {"matmul", matmul_shape, matmul_gradient, .lower = lower_matmul,
+                                    .describe = describe_matmul};
+
+static Value multiply(Value a, Value b, Value bias)
 {
     return APPLY(network_of(a), &matmul_operation,
                  .operands = {[MATMUL_A] = a, [MATMUL_B] = b, [MATMUL_BIAS] = bias});
+}
+
+/* The shape with other sizes for its last two axes. */
+static Shape with_matrix(Shape shape, int64_t rows, int64_t columns)
+{
+    return shape_resize(shape_resize(shape, shape.rank - 2, rows), shape.rank - 1, columns);
+}
+
+static Value repeated(Value x, Shape stack)
+{
+    const int64_t *end = x->shape.dims + x->shape.rank;
+    return expand(x, with_matrix(stack, end[-2], end[-1]));
+}
+
+Value matmul(Value a, Value b, Value bias)
+{
+    if (a->shape.rank < 2 || b->shape.rank < 2)
+        return multiply(a, b, bias);
+    int last = a->shape.rank - 1;
+    int64_t depth = a->shape.dims[last];
+    if (b->shape.rank == 2 && b->shape.dims[0] == depth) {
+        Value y = multiply(reshape(a, SHAPE(value_count(a) / depth, depth)), b, bias);
+        return reshape(y, shape_resize(a->shape, last, b->shape.dims[1]));
+    }
+    Shape a_stack = with_matrix(a->shape, 1, 1);
+    Shape b_stack = with_matrix(b->shape, 1, 1);
+    Shape stack = shape_broadcast(a_stack, b_stack);
+    bool broadcasts = b->shape.rank > 2 && shape_expands(a_stack, stack) && shape_expands(b_stack, stack);
+    return broadcasts ? multiply(repeated(a, stack), repeated(b, stack), bias) : multiply(a, b, bias);
 }

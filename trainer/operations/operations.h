@@ -126,13 +126,13 @@ Value convolve_dilated(Value x, Value w, Value bias, ConvParams params, const in
 /* The transpose of the convolution that leads from `shape` to x's. */
 Value convolve_transposed(Value x, Value w, Value bias, ConvParams params, Shape shape);
 
-/* [M, K] times [K, N], plus [N]. Any earlier axes are the same in a and b. */
+/* [M, K] times [K, N], plus [N]. Any earlier axes broadcast. */
 Value matmul(Value a, Value b, Value bias);
 
 /* ---- attention.c, softmax.c, standardize.c ---- */
 
 /* softmax(scale * queries keys^T + bias) values, of [B, heads, L, E], [B, heads, S, E] and [B, heads, S, V].
- * `bias` broadcasts to [B, heads, L, S], and may be NULL. */
+ * `bias` broadcasts to [B, heads, L, S], and may be NULL. A query that it hides all keys from gets zeros. */
 Value attend(Value queries, Value keys, Value values, Value bias, double scale);
 
 /* Along the last axis. */
@@ -140,6 +140,9 @@ Value softmax(Value x);
 
 /* In fp32, with mean 0 and variance 1 over the axes along which `statistics` would expand to x's shape. */
 Value standardize(Value x, Shape statistics, double epsilon);
+
+/* Its node's inputs: the result as general operations compute it, x, and the inverse of the deviation. */
+enum { STANDARDIZE_Y, STANDARDIZE_X, STANDARDIZE_INVERSE };
 
 /* ---- norm.c ---- */
 
@@ -231,6 +234,8 @@ Value gather_rows(Value x, double padding);
 
 extern const Operation variable_operation, deposit_operation, element_operation, expand_operation,
     permute_operation, conv_operation, batch_norm_operation, norm_gradient_operation;
+extern const Operation constant_operation, concat_operation, matmul_operation, standardize_operation,
+    layer_norm_operation;
 
 /* For listings, of a node that has absorbed an activation. */
 static inline const char *activation_suffix(Activation activation)

@@ -80,8 +80,8 @@ static void describe_constant(const Node *node, Text *text)
     text_add(text, " %g", (double)node->attributes.number);
 }
 
-static const Operation constant_operation = {"constant", stated_shape, .lower = lower_constant,
-                                             .describe = describe_constant};
+const Operation constant_operation = {"constant", stated_shape, .lower = lower_constant,
+                                      .describe = describe_constant};
 
 Value filled(Network *network, Shape shape, double value)
 {

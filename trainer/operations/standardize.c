@@ -1,11 +1,10 @@
 /* What layer norm does before its scale and shift.
  *
  * General operations compute it, out of the gradient's sight. This one passes their result on, and gives the
- * gradient in closed form, which takes fewer passes than theirs would and keeps only x and the statistics. */
+ * gradient in closed form, which takes fewer passes than theirs would and keeps only x and the statistics.
+ * Attribute: `number`, the epsilon. */
 #include "trainer/compiler/lower.h"
 #include "trainer/operations/operations.h"
-
-enum { STANDARDIZED, X, INVERSE_DEVIATION };
 
 static Value mean_to(Value x, Shape shape)
 {
@@ -14,25 +13,25 @@ static Value mean_to(Value x, Shape shape)
 
 static void standardize_shape(Node *node)
 {
-    node_yield(node, RESULT, DTYPE_F32, node->operands[X]->shape);
+    node_yield(node, RESULT, DTYPE_F32, node->operands[STANDARDIZE_X]->shape);
 }
 
 static void standardize_gradient(const Node *node, Value dy, Value dx[NODE_OPERANDS])
 {
     Value y = node->operands[RESULT];
-    Value inverse = node->operands[INVERSE_DEVIATION];
+    Value inverse = node->operands[STANDARDIZE_INVERSE];
     Value mean = mean_to(dy, inverse->shape);
     Value along = mean_to(mul(dy, y), inverse->shape);
-    dx[X] = mul(sub(dy, add(mul(y, along), mean)), inverse);
+    dx[STANDARDIZE_X] = mul(sub(dy, add(mul(y, along), mean)), inverse);
 }
 
 static void lower_standardize(Lowering *lowering, const Node *node)
 {
-    lower_define(lowering, node->operands[RESULT], lower_view(lowering, node->operands[STANDARDIZED]));
+    lower_define(lowering, node->operands[RESULT], lower_view(lowering, node->operands[STANDARDIZE_Y]));
 }
 
-static const Operation standardize_operation = {"standardize", standardize_shape, standardize_gradient,
-                                                .lower = lower_standardize};
+const Operation standardize_operation = {"standardize", standardize_shape, standardize_gradient,
+                                         .lower = lower_standardize};
 
 /* The distance from the mean is taken twice, so that it is never stored. */
 Value standardize(Value x, Shape statistics, double epsilon)
@@ -42,5 +41,6 @@ Value standardize(Value x, Shape statistics, double epsilon)
     Value variance = mean_to(unary(ELEMENT_SQUARE, sub(wide, mean)), statistics);
     Value inverse = unary(ELEMENT_RSQRT, binary_with(ELEMENT_ADD, variance, epsilon));
     return APPLY(network_of(x), &standardize_operation,
-                 .operands = {mul(sub(wide, mean), inverse), x, inverse});
+                 .operands = {mul(sub(wide, mean), inverse), x, inverse},
+                 .attributes.number = (float)epsilon);
 }

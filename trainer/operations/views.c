@@ -226,8 +226,21 @@ static void concat_gradient(const Node *node, Value dy, Value dx[NODE_OPERANDS])
     }
 }
 
+/* Parts that lie side by side already stay where they are. */
+static bool concat_in_place(Lowering *lowering, const Node *node)
+{
+    View whole = lower_view(lowering, node->operands[0]);
+    for (int i = 1; i < MOST_PARTS && node->operands[i]; i++)
+        if (!view_join(&whole, lower_view(lowering, node->operands[i]), node->attributes.axis))
+            return false;
+    lower_define(lowering, node->operands[RESULT], whole);
+    return true;
+}
+
 static void lower_concat(Lowering *lowering, const Node *node)
 {
+    if (concat_in_place(lowering, node))
+        return;
     int axis = node->attributes.axis;
     Value y = node->operands[RESULT];
     View largest = {0};
@@ -248,8 +261,8 @@ static void describe_concat(const Node *node, Text *text)
     text_add(text, " axis %d", node->attributes.axis);
 }
 
-static const Operation concat_operation = {"concat", concat_shape, concat_gradient, .lower = lower_concat,
-                                           .describe = describe_concat};
+const Operation concat_operation = {"concat", concat_shape, concat_gradient, .lower = lower_concat,
+                                    .describe = describe_concat};
 
 Value concat(const Value *parts, int count, int axis)
 {

@@ -50,27 +50,47 @@ static void lay_out_space(const Instruction *instruction, ExpressionParams *para
     }
 }
 
-/* The aligned stretch of its buffer that holds a view. */
-static View flatten(View view, Indexer *indexer)
+/* The aligned stretch of its buffer that holds a view, and where in that the view begins. */
+static View flatten(View view, int64_t *offset)
 {
-    indexer->offset = view.at.offset % view_elements_in(view, TENSOR_ALIGNMENT);
-    view.shape = SHAPE(indexer->offset + view_span(view));
-    view.at.offset -= indexer->offset;
+    *offset = view.at.offset % view_elements_in(view, TENSOR_ALIGNMENT);
+    view.shape = SHAPE(*offset + view_span(view));
+    view.at.offset -= *offset;
     return view;
+}
+
+/* An axis of size 1 may have any stride, and gets one that a library will take. */
+static HeadStrides head_strides_of(View view)
+{
+    enum { SAMPLE, HEAD, ROW, COLUMN };
+    int64_t *strides = view.at.strides;
+    strides[COLUMN] = 1;
+    for (int axis = ROW; axis >= SAMPLE; axis--)
+        if (view.shape.dims[axis] == 1)
+            strides[axis] = strides[axis + 1] * view.shape.dims[axis + 1];
+    return (HeadStrides){.sample = strides[SAMPLE], .head = strides[HEAD], .row = strides[ROW]};
+}
+
+/* The operand as the call takes it. Any strides go into the parameters. */
+static View bind_operand(View view, int operand, Call *call)
+{
+    if (call->kind == CALL_EXPRESSION)
+        return flatten(view, &call->params.expression.indexers[operand].offset);
+    if (!call_is_attention(call->kind))
+        return view;
+    HeadStrides *strides = &call->params.attention.strides[operand];
+    *strides = head_strides_of(view);
+    return flatten(view, &strides->offset);
 }
 
 Call instruction_call(const Instruction *instruction, void *const bases[REGION_COUNT])
 {
     Call call = {.kind = instruction->kind, .params = instruction->params};
-    bool strided = instruction->kind == CALL_EXPRESSION;
-    if (strided)
+    if (instruction->kind == CALL_EXPRESSION)
         lay_out_space(instruction, &call.params.expression);
-    for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
-        View view = instruction->operands[i];
-        if (view_present(&view))
-            call.operands[i] =
-                view_tensor(strided ? flatten(view, &call.params.expression.indexers[i]) : view, bases);
-    }
+    for (int i = 0; i < CALL_MAX_OPERANDS; i++)
+        if (view_present(&instruction->operands[i]))
+            call.operands[i] = view_tensor(bind_operand(instruction->operands[i], i, &call), bases);
     return call;
 }
 

@@ -83,6 +83,8 @@ View program_deposit(Program *program, const Variable *variable)
 
 /* ---- Uses ---- */
 
+/* Operands have no shapes here. So outputs that interleave, and between them fill a buffer, are only written.
+ */
 void instruction_note_access(Instruction *instruction)
 {
     Call call = {.kind = instruction->kind, .params = instruction->params};

@@ -27,8 +27,8 @@ struct Buffer {
 struct Instruction {
     CallKind kind;
     CallParams params;
-    /* Dense, but for an expression's: those all have the shape of its space, and stand in for its indexers.
-     */
+    /* Dense, but for those of an expression, which all have the shape of its space, and of attention, which
+     * are [samples, heads, rows, columns]. These stand in for the strides in the parameters. */
     View operands[CALL_MAX_OPERANDS];
     Access access[CALL_MAX_OPERANDS];
     ProgramPart part;

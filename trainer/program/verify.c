@@ -33,6 +33,8 @@ static const char *operand_fault(const Instruction *instruction, int operand, co
         return "is read before it is written";
     if (instruction->kind == CALL_EXPRESSION)
         return expression_fault(instruction, operand);
+    if (call_is_attention(instruction->kind))
+        return view->shape.dims[3] == 1 || view->at.strides[3] == 1 ? NULL : "has gaps within a row";
     return view_is_dense(*view) && buffer->offset % TENSOR_ALIGNMENT == 0 ? NULL : "is not dense and aligned";
 }
 

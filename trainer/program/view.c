@@ -51,6 +51,20 @@ bool view_reshape(View *view, Shape shape)
     return view_compose(*view, before, after, view);
 }
 
+bool view_join(View *view, View next, int axis)
+{
+    int64_t size = view->shape.dims[axis];
+    View whole = *view;
+    whole.shape.dims[axis] += next.shape.dims[axis];
+    if (size == 1)
+        whole.at.strides[axis] = next.at.offset - view->at.offset;
+    if (!view->buffer || whole.at.strides[axis] <= 0 ||
+        !views_equal(view_slice(whole, axis, size, next.shape.dims[axis]), next))
+        return false;
+    *view = whole;
+    return true;
+}
+
 static bool varies_along(const View *view, int axis)
 {
     return view->shape.dims[axis] > 1 && view->at.strides[axis] > 0;

@@ -35,6 +35,9 @@ View view_expand(View view, Shape shape);
 /* False if no strides give that shape, and the elements must be copied first. */
 bool view_reshape(View *view, Shape shape);
 
+/* Extends the view along an axis by `next`. False if that does not go on where the view ends. */
+bool view_join(View *view, View next, int axis);
+
 /* The shape with 1 for each axis along which the view only repeats itself. */
 Shape view_distinct(View view);
 

@@ -79,6 +79,7 @@ typedef struct {
 
     double tolerance;   /* of fp32 arithmetic, as a fraction of the yardstick; 0: the usual */
     bool rounds_midway; /* an intermediate result may be kept in T, whatever the outputs' types */
+    int inner_products; /* that lie between the inputs and the last one, and may use TF32 too */
 } Case;
 
 /* cases/NAME.c defines the list NAME_cases, which ends with a case that has no sizes. The build gathers them

@@ -54,7 +54,7 @@ static Status compare_operand(const Trial *actual, const Trial *expected, int op
     if (source->rounds_midway)
         tolerance += step_of(expected->spec.precision);
     if (tf32)
-        tolerance += TF32_TOLERANCE;
+        tolerance += TF32_TOLERANCE * (1 + source->inner_products);
 
     int64_t count = tensor_count(wanted);
     int64_t stretch = against == AGAINST_ITSELF ? 1

@@ -41,8 +41,8 @@ static void try_replay(Conformance *suite, Rig *rig)
 
 bool conformance_allows_tf32(CallKind kind)
 {
-    return (kind >= CALL_CONV && kind <= CALL_MATMUL) || kind == CALL_SPARSE_CONV ||
-           kind == CALL_SPARSE_CONV_WEIGHTS;
+    return (kind >= CALL_CONV && kind <= CALL_MATMUL) || call_is_attention(kind) ||
+           kind == CALL_SPARSE_CONV || kind == CALL_SPARSE_CONV_WEIGHTS;
 }
 
 static bool wants_fast_method(const Conformance *suite)

@@ -22,6 +22,7 @@ extern "C" {
 
 #define __syncthreads emulated_barrier
 #define __syncwarp emulated_warp_barrier
+#define __shfl_xor_sync emulated_exchange
 #define __uint_as_float float_from_bits
 #define __float_as_uint float_bits
 

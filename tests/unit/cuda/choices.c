@@ -103,13 +103,10 @@ static void assert_told(Run run, const char *words)
 
 static int restore_environment(void **state)
 {
-    static const char *const variables[] = {"MILLRACE_EMULATION_FAULT",
-                                            "MILLRACE_EMULATION_FASTEST",
-                                            "MILLRACE_EMULATION_TICK",
-                                            "MILLRACE_EMULATION_ARCHITECTURE",
-                                            "MILLRACE_EMULATION_MIB",
-                                            CUDA_METHODS_VARIABLE,
-                                            PLAIN_VARIABLE};
+    static const char *const variables[] = {"MILLRACE_EMULATION_FAULT", "MILLRACE_EMULATION_FASTEST",
+                                            "MILLRACE_EMULATION_TICK",  "MILLRACE_EMULATION_ARCHITECTURE",
+                                            "MILLRACE_EMULATION_MIB",   "MILLRACE_EMULATION_CUDNN",
+                                            CUDA_METHODS_VARIABLE,      PLAIN_VARIABLE};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         unsetenv(variables[i]);
     return scratch_leave(state);
@@ -153,6 +150,101 @@ static void a_convolution_too_large_to_time_is_still_planned_and_a_huge_one_is_s
         text_after(prepare_call((Run){0}, convolution(DTYPE_BF16, (1 << 24) - 1)).proposal, "cudnn."));
     assert_non_null(
         text_after(prepare_call((Run){0}, convolution(DTYPE_BF16, 1 << 24)).proposal, "split_batch."));
+}
+
+/* ---- Products and attention ---- */
+
+static Call dense_layer(int64_t outputs)
+{
+    return (Call){CALL_MATMUL, .operands = {[MATMUL_A] = {NULL, DTYPE_BF16, SHAPE(200, 8)},
+                                            [MATMUL_B] = {NULL, DTYPE_BF16, SHAPE(8, outputs)},
+                                            [MATMUL_BIAS] = {NULL, DTYPE_F32, SHAPE(outputs)},
+                                            [MATMUL_Y] = {NULL, DTYPE_BF16, SHAPE(200, outputs)}}};
+}
+
+static void a_bias_is_added_by_an_epilogue_if_there_is_one_and_it_is_right(void **state)
+{
+    (void)state;
+    assert_string_equal(prepare_call((Run){0}, dense_layer(64)).method, "cublaslt");
+    Run without = prepare_call((Run){0}, dense_layer(1));
+    assert_string_equal(without.method, METHOD_PLAIN);
+    assert_int_equal(without.notices, 0);
+    setenv("MILLRACE_EMULATION_FAULT", "epilogue", true);
+    Run wrong = prepare_call((Run){0}, dense_layer(64));
+    assert_string_equal(wrong.method, METHOD_PLAIN);
+    assert_told(wrong, "matmul by cublaslt is off");
+}
+
+static void a_product_that_accumulates_does_not_inherit_an_epilogue(void **state)
+{
+    (void)state;
+    Backend *backend = open_for(&(Run){0});
+    Job first = {.call = dense_layer(64)};
+    Job second = first;
+    second.call.params.matmul.accumulate = true;
+    MUST(backend, kernels[CALL_MATMUL].prepare, &first);
+    MUST(backend, kernels[CALL_MATMUL].prepare, &second);
+    assert_string_equal(first.method, "cublaslt");
+    assert_string_equal(second.method, METHOD_PLAIN);
+    backend->table->close(backend);
+}
+
+/* As in a transformer, with queries, keys and values in one tensor. A scale of 4 would overflow made-up
+ * weights. */
+static Call attention(CallKind kind, DType type, int64_t width)
+{
+    enum { SAMPLES = 2, HEADS = 3, TOKENS = 9 };
+    Call call = {kind, .params.attention = {SAMPLES, HEADS, TOKENS, TOKENS, width, width, .scale = 4}};
+    for (int i = 0; i <= (kind == CALL_ATTENTION ? ATTENTION_LOG_TOTALS : ATTENTION_DV); i++) {
+        int part = i <= ATTENTION_V ? i : i - ATTENTION_DQ;
+        int64_t token = (part >= 0 ? 3 : 1) * HEADS * width;
+        call.params.attention.strides[i] =
+            (HeadStrides){part > 0 ? part * HEADS * width : 0, TOKENS * token, width, token};
+        call.operands[i] = (Tensor){NULL, type, SHAPE(token * SAMPLES * TOKENS)};
+    }
+    call.params.attention.strides[ATTENTION_LOG_TOTALS] =
+        (HeadStrides){0, (int64_t)HEADS * TOKENS, TOKENS, 1};
+    call.operands[ATTENTION_LOG_TOTALS] = (Tensor){NULL, DTYPE_F32, SHAPE((int64_t)SAMPLES * HEADS * TOKENS)};
+    call.operands[ATTENTION_BIAS] = (Tensor){0};
+    return call;
+}
+
+static bool fuses(CallKind kind, DType type, int64_t width, bool deterministic)
+{
+    Run run = prepare_call((Run){.options.deterministic = deterministic}, attention(kind, type, width));
+    assert_int_equal(run.notices, 0);
+    return strcmp(run.method, "cudnn_fused.e6") == 0;
+}
+
+static void attention_is_fused_only_where_that_is_sound(void **state)
+{
+    (void)state;
+    setenv("MILLRACE_EMULATION_CUDNN", "91900", true);
+    for (CallKind kind = CALL_ATTENTION; kind <= CALL_ATTENTION_BACKWARD; kind++) {
+        assert_true(fuses(kind, DTYPE_BF16, 16, true) && fuses(kind, DTYPE_F16, 64, true));
+        assert_false(fuses(kind, DTYPE_F32, 16, true) || fuses(kind, DTYPE_BF16, 20, true));
+    }
+    setenv("MILLRACE_EMULATION_ARCHITECTURE", "100", true);
+    assert_true(fuses(CALL_ATTENTION, DTYPE_BF16, 16, true) &&
+                fuses(CALL_ATTENTION_BACKWARD, DTYPE_BF16, 16, false));
+    assert_false(fuses(CALL_ATTENTION_BACKWARD, DTYPE_BF16, 16, true));
+    setenv("MILLRACE_EMULATION_CUDNN", "91001", true);
+    assert_false(fuses(CALL_ATTENTION_BACKWARD, DTYPE_BF16, 16, false));
+}
+
+static void fused_attention_is_never_taken_unchecked(void **state)
+{
+    (void)state;
+    Call call = attention(CALL_ATTENTION, DTYPE_BF16, 16);
+    setenv("MILLRACE_EMULATION_FAULT", "engine", true);
+    Run wrong = prepare_call((Run){0}, call);
+    assert_string_equal(wrong.method, METHOD_PLAIN);
+    assert_told(wrong, "attention by cudnn_fused.e6 is off");
+
+    call.operands[ATTENTION_Q].shape = call.operands[ATTENTION_K].shape = SHAPE(INT32_MAX);
+    Run crowded = prepare_call((Run){0}, call);
+    assert_string_equal(crowded.method, METHOD_PLAIN);
+    assert_told(crowded, "no room");
 }
 
 /* ---- The run's choices ---- */
@@ -329,6 +421,10 @@ int main(void)
         TEST(the_allowed_engine_that_replays_fastest_is_proposed_once),
         TEST(tf32_takes_the_tensor_cores_where_they_have_it),
         TEST(a_convolution_too_large_to_time_is_still_planned_and_a_huge_one_is_split),
+        TEST(a_bias_is_added_by_an_epilogue_if_there_is_one_and_it_is_right),
+        TEST(a_product_that_accumulates_does_not_inherit_an_epilogue),
+        TEST(attention_is_fused_only_where_that_is_sound),
+        TEST(fused_attention_is_never_taken_unchecked),
         TEST(a_kept_choice_beats_a_faster_engine),
         TEST(the_plain_variable_beats_a_kept_choice_and_makes_none),
         TEST(a_choice_of_the_first_release_is_honoured),

@@ -38,6 +38,8 @@ static void operation_conforms(void **state)
     if ((kind >= CALL_NORM_MOMENTS && kind <= CALL_NORM_BACKWARD_APPLY) || kind == CALL_EXPRESSION ||
         kind == CALL_CONV_BACKWARD_WEIGHTS)
         check_method(kind, METHOD_PLAIN, large);
+    if (call_is_attention(kind)) /* which then takes its heads in several groups */
+        check_method(kind, METHOD_PLAIN, (Card){"90", "1", .brief = true});
 
     const char *method = NULL;
     for (int i = 0; (method = emulated_table()->fast_method(kind, i)); i++) {

@@ -1,13 +1,17 @@
 /* The real cuDNN, with no device, builds a plan for every convolution of every model and of the self-test,
- * from the plug-in's own descriptors, in each form that the tuner offers. That proves the descriptors and
+ * from the plug-in's own descriptors, in each form that the tuner offers. It finds engines for their
+ * attention, and the real cuBLASLt takes the descriptors of their products. That proves the descriptors and
  * cuDNN's support, and nothing about results or speed. An argument such as "sm_75*" picks some of the tests.
  */
 #include "tests/unit/cuda/emulated.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 
 #include "base/memory.h"
 #include "trainer/cuda/engines.h"
+#include "trainer/cuda/epilogues.h"
+#include "trainer/cuda/graphs.h"
 #include "trainer/learner.h"
 #include "trainer/models/models.h"
 #include "trainer/selftest/trial.h"
@@ -40,6 +44,7 @@ typedef struct {
 } Target;
 
 static Target target;
+static bool has_driver;
 static Planner planner;
 static ConvProblem planned[MAX_PROBLEMS];
 static size_t planned_count;
@@ -50,6 +55,8 @@ static int describe_card(void **state)
     target = *(const Target *)*state;
     planner = (Planner){.deterministic = true, .tf32 = target.tf32};
     planned_count = 0;
+    /* The engines that cuDNN compiles at run time are listed only where some driver loads. */
+    has_driver = dlopen("libcuda.so.1", RTLD_NOW) || dlopen(STUB_DRIVER, RTLD_NOW);
     EXPECT_OK(libraries_load_compute());
 #if CUDNN_VERSION >= 90800
     const Card *card = target.card;
@@ -92,6 +99,13 @@ static Status build_one(Engines *engines)
     return FAIL(STATUS_FAILED, "none of %zu engines builds: %s", engines->count, error_message());
 }
 
+static Status list_for(const Planner *whom, const ConvProblem *problem, Engines *engines)
+{
+    *engines = (Engines){0};
+    conv_graph(problem, &engines->graph);
+    return engines_list(whom, engines);
+}
+
 static Status plan_once(const ConvProblem *problem)
 {
     for (size_t i = 0; i < planned_count; i++)
@@ -100,7 +114,7 @@ static Status plan_once(const ConvProblem *problem)
     assert_true(planned_count < MAX_PROBLEMS);
     planned[planned_count++] = *problem;
     Engines engines;
-    Status status = engines_list(&planner, problem, &engines);
+    Status status = list_for(&planner, problem, &engines);
     if (status == STATUS_OK)
         status = build_one(&engines);
     engines_free(&engines);
@@ -135,15 +149,57 @@ static Status prepare(Backend *backend, Job *job)
     return plan_forms(&problem);
 }
 
+/* The engines cannot be built without a real driver. */
+static Status list_fused(const Call *call)
+{
+    enum { FORWARD_OPERATIONS = 10, DETERMINISTIC_BACKWARD_OPERATIONS = 17 };
+    Engines engines = {0};
+    attention_graph(call, &engines.graph);
+    assert_int_equal(engines.graph.operation_count,
+                     call->kind == CALL_ATTENTION ? FORWARD_OPERATIONS : DETERMINISTIC_BACKWARD_OPERATIONS);
+    Status status = has_driver ? engines_list(&planner, &engines) : engines.graph.status;
+    assert_true(engines.count == 0 || !engines.items[0].rounds_sums);
+    engines_free(&engines);
+    return status;
+}
+
+static Status prepare_attention(Backend *backend, Job *job)
+{
+    (void)backend;
+    static Call latest[CALL_COUNT];
+    Call *same = &latest[job->call.kind];
+    if (!attention_fuses(&job->call, target.card->architecture, false))
+        return STATUS_OK;
+    bool is_repeated =
+        calls[job->call.kind]++ > 0 &&
+        memcmp(&same->params.attention, &job->call.params.attention, offsetof(AttentionParams, scale)) == 0;
+    *same = job->call;
+    return is_repeated ? STATUS_OK : list_fused(&job->call);
+}
+
+/* Its heuristic needs a device. */
+static Status prepare_product(Backend *backend, Job *job)
+{
+    (void)backend;
+    EpilogueProblem problem = epilogue_problem(&job->call, target.tf32);
+    EpiloguePlan plan = {0};
+    Status status = epilogue_describe(&(EpilogueDevice){0}, &problem, &plan);
+    epilogue_free(&plan);
+    return status;
+}
+
 static Settings settings;
 static Dataset dataset = {.train_samples = BATCH, .val_samples = BATCH, .class_count = CLASSES};
 
-/* On a backend that does nothing but plan convolutions. */
+/* On a backend that does nothing but plan. */
 static Learner *open_learner(const char *toml)
 {
     static const BackendTable table = {.kernels = {[CALL_CONV] = {prepare, NULL},
                                                    [CALL_CONV_BACKWARD_DATA] = {prepare, NULL},
-                                                   [CALL_CONV_BACKWARD_WEIGHTS] = {prepare, NULL}}};
+                                                   [CALL_CONV_BACKWARD_WEIGHTS] = {prepare, NULL},
+                                                   [CALL_MATMUL] = {prepare_product, NULL},
+                                                   [CALL_ATTENTION] = {prepare_attention, NULL},
+                                                   [CALL_ATTENTION_BACKWARD] = {prepare_attention, NULL}}};
     static Backend backend = {.table = &table};
     EXPECT_OK(settings_parse(toml, "test", &settings));
     LearnerOptions options = {.backend = &backend,
@@ -168,6 +224,10 @@ static void plan_model(const Model *model)
     assert_true(convolutions > 0);
     assert_int_equal(calls[CALL_CONV_BACKWARD_WEIGHTS], convolutions);
     assert_int_equal(calls[CALL_CONV_BACKWARD_DATA], convolutions - 1); /* the image needs no gradient */
+    bool attends = text_after(model->name, "vit_") || text_after(model->name, "dinov2_");
+    if (attends && target.type != DTYPE_F32 && target.card->architecture >= 80)
+        assert_true(calls[CALL_ATTENTION] > 0);
+    calls[CALL_ATTENTION] = 0;
     batch = batch_layout(&settings, &dataset, SPLIT_VAL, BATCH);
     EXPECT_OK(learner_plan(learner, ENTRY_INFER, &batch));
     assert_int_equal(calls[CALL_CONV], 2 * convolutions);
@@ -237,6 +297,25 @@ static void plan_selftest(void)
     }
 }
 
+extern const Case attention_cases[];
+
+static void plan_selftest_attention(void)
+{
+    for (const Case *source = attention_cases; source->sizes; source++) {
+        for (const Size *size = source->sizes; size->c; size++) {
+            for (int variant = 0; variant < trial_variants(source, target.type); variant++) {
+                Trial trial;
+                assert_true(trial_create(&(TrialSpec){source, size, target.type, variant}, false, &trial));
+                bool fuses = attention_fuses(&trial.call, target.card->architecture, false);
+                trial_free(&trial);
+                if (!fuses)
+                    break;
+                EXPECT_OK(list_fused(&trial.call));
+            }
+        }
+    }
+}
+
 static ConvProblem three_by_three(CallKind direction, int samples, int output_height)
 {
     return (ConvProblem){
@@ -266,8 +345,8 @@ static void check_tf32_differs(void)
     strict.tf32 = false;
     Engines rounding;
     Engines exact;
-    EXPECT_OK(engines_list(&planner, &problem, &rounding));
-    EXPECT_OK(engines_list(&strict, &problem, &exact));
+    EXPECT_OK(list_for(&planner, &problem, &rounding));
+    EXPECT_OK(list_for(&strict, &problem, &exact));
     assert_null(engines_find(&exact, rounding.items[0].name));
     engines_free(&rounding);
     engines_free(&exact);
@@ -284,6 +363,7 @@ static void everything_has_plans(void **state)
     plan_segmenters();
     plan_three_dimensions();
     plan_selftest();
+    plan_selftest_attention();
     print_message("%zu problems\n", planned_count);
     plan_edges();
     if (target.tf32)

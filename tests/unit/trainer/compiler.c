@@ -316,6 +316,34 @@ static void a_chain_of_general_operations_is_two_passes_each_way(void **state)
     rig_close(rig);
 }
 
+static void a_transformer_stores_no_scores_and_copies_no_heads(void **state)
+{
+    (void)state;
+    enum { BLOCKS = 12 };
+    Rig *rig = rig_open("vit_tiny", "data.size = 224", DTYPE_BF16, 1);
+    Program *program = compiled(rig, ENTRY_TRAIN, 2);
+    assert_int_equal(count_calls(program, CALL_ATTENTION, ATTENTION_LOG_TOTALS), BLOCKS);
+    assert_int_equal(count_calls(program, CALL_ATTENTION_BACKWARD, ANY), BLOCKS);
+    assert_int_equal(count_calls(program, CALL_ATTENTION_BACKWARD, ATTENTION_DSCORES), 0);
+    assert_int_equal(count_calls(program, CALL_LAYER_NORM, LAYER_NORM_BETA), 2 * BLOCKS + 1);
+    assert_int_equal(count_calls(program, CALL_LAYER_NORM_BACKWARD, LAYER_NORM_BACKWARD_DGAMMA),
+                     2 * BLOCKS + 1);
+    EACH (program) {
+        if (!call_is_attention(call->kind))
+            continue;
+        int first = call->kind == CALL_ATTENTION ? ATTENTION_Q : ATTENTION_DQ;
+        assert_ptr_equal(call->operands[first].buffer, call->operands[first + 2].buffer);
+        assert_int_equal(call->previous->kind, CALL_MATMUL);
+    }
+    assert_int_equal(count_passes(program, "blocks.5.attn.qkv"), 1); /* the sum that is the bias's gradient */
+    program_destroy(program);
+    program = compiled(rig, ENTRY_INFER, 2);
+    assert_int_equal(count_calls(program, CALL_ATTENTION, ATTENTION_LOG_TOTALS), 0);
+    assert_int_equal(count_calls(program, CALL_LAYER_NORM, LAYER_NORM_STATISTICS), 0);
+    program_destroy(program);
+    rig_close(rig);
+}
+
 static void inference_is_convolutions_alone(void **state)
 {
     (void)state;
@@ -540,6 +568,7 @@ int main(void)
         cmocka_unit_test(a_chain_of_general_operations_is_two_passes_each_way),
         cmocka_unit_test(permutations_between_calls_move_nothing),
         cmocka_unit_test(training_a_resnet_needs_no_separate_activation),
+        cmocka_unit_test(a_transformer_stores_no_scores_and_copies_no_heads),
         cmocka_unit_test(inference_is_convolutions_alone),
         cmocka_unit_test(nothing_flows_back_into_a_frozen_backbone),
         cmocka_unit_test(no_value_is_overwritten_before_it_is_read),

@@ -1,5 +1,6 @@
-/* Seeded random networks of views, broadcasts, sums and products, compiled with and without fusion. Their
- * losses and gradients are held against the same arithmetic on plain arrays of doubles, and its differences.
+/* Seeded random networks of views, broadcasts, sums, products, norms and attention, compiled with and without
+ * fusion. Their losses and gradients are held against the same arithmetic on plain arrays of doubles, and its
+ * differences.
  *
  * An argument is the number of networks to try. */
 #include "tests/support/expect.h"
@@ -121,16 +122,21 @@ static bool make_reshaped(const Twin *x, Twin *y)
     return true;
 }
 
-static bool make_sliced(const Twin *x, Twin *y)
+static void take_slice(const Twin *x, int axis, int64_t first, int64_t count, Twin *y)
 {
-    int axis = (int)draw(x->shape.rank);
-    int64_t first = draw(x->shape.dims[axis]);
-    y->shape = shape_resize(x->shape, axis, 1 + draw(x->shape.dims[axis] - first));
+    y->shape = shape_resize(x->shape, axis, count);
     EACH (y->shape) {
         index[axis] += first;
         y->data[place] = x->data[place_of(x->shape, index, x->shape.rank)];
     }
-    y->value = x->value ? slice(x->value, axis, first, y->shape.dims[axis]) : NULL;
+    y->value = x->value ? slice(x->value, axis, first, count) : NULL;
+}
+
+static bool make_sliced(const Twin *x, Twin *y)
+{
+    int axis = (int)draw(x->shape.rank);
+    int64_t first = draw(x->shape.dims[axis]);
+    take_slice(x, axis, first, 1 + draw(x->shape.dims[axis] - first), y);
     return true;
 }
 
@@ -177,19 +183,139 @@ static bool make_mean(const Twin *x, Twin *y)
     return true;
 }
 
-/* Times the transpose of another matrix. */
+/* Times the transposes of other matrices, and sometimes with an activation to absorb. */
 static bool make_product(const Twin *x, Twin *y)
 {
     const Twin *other = &story.twins[draw(story.count)];
-    int64_t inner = x->shape.dims[1];
-    *y = (Twin){.shape = SHAPE(x->shape.dims[0], other->shape.dims[0])};
-    if (x->shape.rank != 2 || other->shape.rank != 2 || other->shape.dims[1] != inner ||
+    int last = x->shape.rank - 1;
+    int others_last = other->shape.rank - 1;
+    int64_t inner = x->shape.dims[last];
+    if (last < 1 || others_last < 1 || other->shape.dims[others_last] != inner)
+        return false;
+    Shape rows = shape_resize(x->shape, last, 1);
+    Shape columns =
+        shape_permute(shape_resize(other->shape, others_last, 1), axes_transposed(other->shape.rank));
+    *y = (Twin){.shape = shape_broadcast(rows, columns)};
+    if (!shape_expands(rows, y->shape) || !shape_expands(columns, y->shape) ||
         shape_count(y->shape) > MOST_ELEMENTS)
         return false;
-    EACH (y->shape)
+    bool activates = draw(2);
+    EACH (y->shape) {
+        double sum = 0;
         for (int64_t k = 0; k < inner; k++)
-            y->data[place] += x->data[index[0] * inner + k] * other->data[index[1] * inner + k];
+            sum += x->data[place_of(rows, index, y->shape.rank) * inner + k] *
+                   other->data[place_of(columns, index, y->shape.rank) * inner + k];
+        y->data[place] = activates ? 1 / (1 + exp(-sum)) : sum;
+    }
     y->value = x->value ? matmul(x->value, transpose(other->value), NULL) : NULL;
+    y->value = x->value && activates ? unary(ELEMENT_SIGMOID, y->value) : y->value;
+    return true;
+}
+
+/* Any value that broadcasts to the shape, or now and then none. */
+static const Twin *draw_within(Shape shape)
+{
+    const Twin *other = &story.twins[draw(story.count)];
+    return other->shape.rank <= shape.rank && shape_expands(other->shape, shape) ? other : NULL;
+}
+
+/* The start of another value, as a vector along that axis of `like`. */
+static bool draw_vector(Shape like, int axis, Twin *vector)
+{
+    *vector = story.twins[draw(PARAMETERS)];
+    int64_t count = shape_count(vector->shape);
+    vector->shape = shape_resize(shape_at_rank(SCALAR, like.rank), axis, like.dims[axis]);
+    if (draw(4) == 0 || count < like.dims[axis])
+        return false;
+    if (vector->value)
+        vector->value =
+            reshape(slice(reshape(vector->value, SHAPE(count)), 0, 0, like.dims[axis]), vector->shape);
+    return true;
+}
+
+static bool make_normed(const Twin *x, Twin *y)
+{
+    const double epsilon = 0.5;
+    int axis = (int)draw(x->shape.rank);
+    Shape statistics = shape_resize(x->shape, axis, 1);
+    double means[MOST_ELEMENTS] = {0};
+    double squares[MOST_ELEMENTS] = {0};
+    EACH (x->shape) {
+        means[place_of(statistics, index, x->shape.rank)] += x->data[place] / (double)x->shape.dims[axis];
+        squares[place_of(statistics, index, x->shape.rank)] +=
+            pow(x->data[place], 2) / (double)x->shape.dims[axis];
+    }
+    Twin gamma;
+    Twin beta;
+    bool scales = draw_vector(x->shape, axis, &gamma);
+    bool shifts = draw_vector(x->shape, axis, &beta);
+    y->shape = x->shape;
+    EACH (x->shape) {
+        int64_t row = place_of(statistics, index, x->shape.rank);
+        y->data[place] = (x->data[place] - means[row]) / sqrt(squares[row] - pow(means[row], 2) + epsilon) *
+                             (scales ? gamma.data[index[axis]] : 1) +
+                         (shifts ? beta.data[index[axis]] : 0);
+    }
+    y->value = x->value ? standardize(x->value, statistics, epsilon) : NULL;
+    y->value = x->value && scales ? mul(y->value, gamma.value) : y->value;
+    y->value = x->value && shifts ? add(beta.value, y->value) : y->value;
+    return true;
+}
+
+enum { SAMPLE, HEAD, ROW, COLUMN, ATTENTION_RANK };
+
+/* Queries, keys and values: neighbouring or overlapping parts of x, of which the last two may be the shorter.
+ */
+static void draw_heads(const Twin *x, Twin parts[3])
+{
+    Twin whole = *x;
+    whole.shape = shape_at_rank(x->shape, ATTENTION_RANK);
+    whole.value = x->value ? reshape(x->value, whole.shape) : NULL;
+    int axis = (int)draw(ATTENTION_RANK);
+    int64_t size = whole.shape.dims[axis];
+    int64_t each = divide_up(size, 1 + draw(3));
+    bool fewer_keys = draw(3) == 0;
+    for (int i = 0; i < 3; i++) {
+        Twin part = {0};
+        take_slice(&whole, axis, (i + 1) * each <= size ? i * each : size - each, each, &part);
+        take_slice(&part, ROW, 0, divide_up(part.shape.dims[ROW], i > 0 && fewer_keys ? 2 : 1), &parts[i]);
+    }
+}
+
+static bool make_attended(const Twin *x, Twin *y)
+{
+    const double scale = 0.75;
+    Twin parts[3];
+    if (x->shape.rank > ATTENTION_RANK)
+        return false;
+    draw_heads(x, parts);
+    int64_t keys = parts[1].shape.dims[ROW];
+    int64_t width = parts[1].shape.dims[COLUMN];
+    Shape scores = shape_resize(parts[0].shape, COLUMN, keys);
+    if (shape_count(scores) > MOST_ELEMENTS)
+        return false;
+    Twin vector;
+    const Twin *bias = draw_within(scores);
+    if (!bias && draw_vector(scores, (int)draw(ATTENTION_RANK), &vector))
+        bias = &vector;
+
+    *y = (Twin){.shape = parts[0].shape};
+    double totals[MOST_ELEMENTS] = {0};
+    EACH (scores) {
+        int64_t query = place / keys;
+        int64_t key = query / scores.dims[ROW] * keys + index[COLUMN];
+        double score = bias ? bias->data[place_of(bias->shape, index, ATTENTION_RANK)] : 0;
+        for (int64_t i = 0; i < width; i++)
+            score += scale * parts[0].data[query * width + i] * parts[1].data[key * width + i];
+        totals[query] += exp(score);
+        for (int64_t i = 0; i < width; i++)
+            y->data[query * width + i] += exp(score) * parts[2].data[key * width + i];
+    }
+    for (int64_t i = 0; i < shape_count(y->shape); i++)
+        y->data[i] /= totals[i / width];
+    y->value = x->value
+                   ? attend(parts[0].value, parts[1].value, parts[2].value, bias ? bias->value : NULL, scale)
+                   : NULL;
     return true;
 }
 
@@ -235,8 +361,8 @@ static double make_loss(void)
 static double tell(Network *network)
 {
     static bool (*const makers[])(const Twin *, Twin *) = {
-        make_unary,    make_unary,  make_binary, make_binary,   make_binary, make_permuted,
-        make_reshaped, make_sliced, make_joined, make_expanded, make_mean,   make_product};
+        make_unary,  make_unary,  make_binary,   make_binary, make_binary,  make_permuted, make_reshaped,
+        make_sliced, make_joined, make_expanded, make_mean,   make_product, make_normed,   make_attended};
     story.network = network;
     story.draws = 0;
     for (story.count = 0; story.count < PARAMETERS; story.count++)

@@ -23,25 +23,4 @@ Convolution convolution_of(const Call *call);
 size_t measure_convolver(Convolver *convolver, const Call *call);
 Status run_convolver(Convolver *convolver, const Job *job);
 
-/* Part `index` of `total` things, cut into parts of `size`. */
-typedef struct {
-    int64_t first;
-    int count;
-} Part;
-
-static inline Part part_of(int64_t total, int64_t size, int64_t index)
-{
-    return (Part){index * size, (int)lesser(size, total - index * size)};
-}
-
-/* The size of the slices that a long sum is cut into: near `wanted`, unless that would make more than
- * `most`. Their number is a power of two, which common numbers of threads share evenly. */
-static inline int64_t slice_size(int64_t total, int64_t wanted, int64_t most)
-{
-    int64_t slices = 1;
-    while (slices < most && slices * wanted < total)
-        slices *= 2;
-    return divide_up(total, slices);
-}
-
 #endif

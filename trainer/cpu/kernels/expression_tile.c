@@ -45,7 +45,7 @@ int tile_advance(Tile *tile)
 
 /* ---- Its part of an operand ---- */
 
-static Strided part_of(const Tile *tile, int operand)
+static Strided tile_operand(const Tile *tile, int operand)
 {
     const Tensor *tensor = &tile->call->operands[operand];
     return (Strided){(char *)tensor->data + tile->at[operand] * dtype_bytes(tensor->type),
@@ -94,7 +94,7 @@ void tile_load(const Tile *tile, int operand, float *values)
     Tensor gathered = *tensor;
     gathered.data = tensor->type == DTYPE_F32 ? values : buffer.values;
     strided_copy(&tile->box, dtype_bytes(tensor->type), run_of(tile, gathered.data, strides),
-                 part_of(tile, operand));
+                 tile_operand(tile, operand));
     if (tensor->type != DTYPE_F32)
         widen(&gathered, (Span){0, tile->count}, values);
 }
@@ -111,7 +111,7 @@ void tile_store(const Tile *tile, int operand, const float *values)
     Tensor narrowed = *tensor;
     narrowed.data = tensor->type == DTYPE_F32 ? (float *)values : buffer.values;
     narrow(&narrowed, (Span){0, tile->count}, values);
-    strided_copy(&tile->box, dtype_bytes(tensor->type), part_of(tile, operand),
+    strided_copy(&tile->box, dtype_bytes(tensor->type), tile_operand(tile, operand),
                  run_of(tile, narrowed.data, strides));
 }
 
@@ -123,8 +123,8 @@ void tile_move(const Tile *tile, int term)
         uint16_t narrow;
     } constant;
     DType type = tile->call->operands[EXPRESSION_OUTPUT].type;
-    Strided to = part_of(tile, EXPRESSION_OUTPUT);
-    Strided from = term < EXPRESSION_INPUTS ? part_of(tile, term) : (Strided){&constant, everywhere};
+    Strided to = tile_operand(tile, EXPRESSION_OUTPUT);
+    Strided from = term < EXPRESSION_INPUTS ? tile_operand(tile, term) : (Strided){&constant, everywhere};
     if (term >= EXPRESSION_INPUTS)
         narrow(&(Tensor){.data = &constant, .type = type}, (Span){0, 1},
                &tile->call->params.expression.steps[term - EXPRESSION_INPUTS].constant);

@@ -21,8 +21,21 @@ INLINE const float *take_upcoming(const Gemm *product, const float *b)
     return b;
 }
 
-INLINE void multiply_tile(int rows, int vectors, const Gemm *product, const float *a, const float *b,
-                          float *c)
+/* The instruction is written out, as the rest of this file must run on processors that lack it. */
+INLINE Vector add_products(bool pairs, Vector sums, float a, Vector b)
+{
+#ifdef __AVX512F__
+    if (pairs) {
+        __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(_mm512_set1_ps(a)), "v"(b));
+        return sums;
+    }
+#endif
+    (void)pairs;
+    return sums + a * b;
+}
+
+INLINE void multiply_tile(bool pairs, int rows, int vectors, const Gemm *product, const float *a,
+                          const float *b, float *c)
 {
     const int64_t a_row = product->a_row;
     const int64_t a_depth = product->a_depth;
@@ -43,7 +56,7 @@ INLINE void multiply_tile(int rows, int vectors, const Gemm *product, const floa
             across[j] = vector_load(b + j * LANES);
         FOR_UNROLLED (int i = 0; i < rows; i++)
             FOR_UNROLLED (int j = 0; j < vectors; j++)
-                sums[i][j] += a[i * a_row] * across[j];
+                sums[i][j] = add_products(pairs, sums[i][j], a[i * a_row], across[j]);
     }
     if (product->accumulate)
         FOR_UNROLLED (int i = 0; i < rows; i++)
@@ -54,27 +67,35 @@ INLINE void multiply_tile(int rows, int vectors, const Gemm *product, const floa
             vector_store(c + i * c_row + j * LANES, sums[i][j]);
 }
 
-INLINE void multiply_rows(int rows, const Gemm *product, const float *a, float *c)
+INLINE void multiply_rows(bool pairs, int rows, const Gemm *product, const float *a, float *c)
 {
     const float *b = product->b;
     int left = product->columns;
     for (; left >= PANEL; left -= PANEL, b += product->b_panel, c += PANEL)
-        multiply_tile(rows, TILE_VECTORS, product, a, b, c);
+        multiply_tile(pairs, rows, TILE_VECTORS, product, a, b, c);
     FOR_UNROLLED (int vectors = 1; vectors < TILE_VECTORS; vectors++)
         if (left == vectors * LANES)
-            multiply_tile(rows, vectors, product, a, b, c);
+            multiply_tile(pairs, rows, vectors, product, a, b, c);
 }
 
-void gemm(const Gemm *product)
+INLINE void multiply_all(bool pairs, const Gemm *product)
 {
     const float *a = product->a;
     float *c = product->c;
     int left = product->rows;
     for (; left >= TILE_ROWS; left -= TILE_ROWS, a += product->a_tile, c += TILE_ROWS * product->c_row)
-        multiply_rows(TILE_ROWS, product, a, c);
+        multiply_rows(pairs, TILE_ROWS, product, a, c);
     FOR_UNROLLED (int rows = 1; rows < TILE_ROWS; rows++)
         if (left == rows)
-            multiply_rows(rows, product, a, c);
+            multiply_rows(pairs, rows, product, a, c);
+}
+
+void gemm(const Gemm *product)
+{
+    if (LANES == 16 && product->pairs)
+        multiply_all(true, product);
+    else
+        multiply_all(false, product);
 }
 
 enum { QUAD = 4 };

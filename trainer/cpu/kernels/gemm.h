@@ -1,4 +1,5 @@
-/* The matrix product under our own convolutions, on one thread. Callers keep the operands in cache. */
+/* The matrix product under our own convolutions, products and attention, on one thread. Callers keep the
+ * operands in cache. */
 #ifndef TRAINER_CPU_KERNELS_GEMM_H
 #define TRAINER_CPU_KERNELS_GEMM_H
 
@@ -33,6 +34,7 @@ typedef struct {
     float *c;
     int64_t c_row;
     bool accumulate;
+    bool pairs;         /* each element of a and b is two in bf16, which needs AVX512_BF16 */
     Prefetch *upcoming; /* PREFETCHES of them, which shrink as they are fetched; or NULL */
 } Gemm;
 

@@ -35,10 +35,27 @@ CpuPrepare prepare_tiled_expression;
 CpuRun run_vector_centre_loss;
 
 /* products.c */
-CpuRun run_conv, run_matmul, run_library_conv, run_library_matmul;
+CpuRun run_conv, run_matmul, run_library_conv, run_library_matmul, run_bf16_library_matmul;
 CpuMeasure measure_conv, measure_matmul, measure_library_matmul;
-CpuPrepare prepare_library_conv, prepare_bf16_library_conv;
+CpuPrepare prepare_library_conv, prepare_bf16_library_conv, prepare_bf16_library_matmul;
 CpuTakes bf16_library_takes;
+
+/* matmul.c */
+CpuRun run_blocked_matmul;
+CpuMeasure measure_blocked_matmul;
+CpuTakes blocked_matmul_takes;
+
+/* attention.c and attention_tiles.c, each for both directions */
+CpuRun run_attention, run_tiled_attention;
+CpuMeasure measure_attention, measure_tiled_attention;
+
+/* softmax.c */
+CpuRun run_vector_softmax;
+CpuMeasure measure_vector_softmax;
+
+/* layer_norm.c */
+CpuRun run_layer_norm, run_layer_norm_backward;
+CpuMeasure measure_layer_norm;
 
 /* norm.c */
 CpuRun run_norm_moments, run_norm_coefficients, run_norm_apply, run_norm_backward_sums,

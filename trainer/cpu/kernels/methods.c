@@ -37,7 +37,20 @@ static const Method convolution[] = {
 };
 
 static const Method matmul[] = {
+    /* with AVX2 or AVX-512, all but bf16 on a processor with AMX */
+    {"blocks", blocked_matmul_takes, .kernel = {run_blocked_matmul, measure_blocked_matmul}},
+    {"onednn_bf16", .kernel = {run_bf16_library_matmul, .prepare = prepare_bf16_library_matmul}},
     {"onednn", .kernel = {run_library_matmul, measure_library_matmul}},
+    {0},
+};
+
+static const Method attention[] = {
+    {"tiles", .kernel = {run_tiled_attention, measure_tiled_attention}},
+    {0},
+};
+
+static const Method softmax[] = {
+    {"vectors", .kernel = {run_vector_softmax, measure_vector_softmax}},
     {0},
 };
 
@@ -52,6 +65,9 @@ static const Method *const candidates[CALL_COUNT] = {
     [CALL_CONV_BACKWARD_DATA] = convolution,
     [CALL_CONV_BACKWARD_WEIGHTS] = convolution,
     [CALL_MATMUL] = matmul,
+    [CALL_ATTENTION] = attention,
+    [CALL_ATTENTION_BACKWARD] = attention,
+    [CALL_SOFTMAX] = softmax,
     [CALL_CENTRE_LOSS] = centre_loss,
 };
 

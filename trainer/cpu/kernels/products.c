@@ -235,8 +235,10 @@ static MatrixProduct stage_matmul(const Call *call, Scratch *scratch)
 static void finish_matmul(const Call *call, const MatrixProduct *product)
 {
     const Tensor *y = &call->operands[MATMUL_Y];
-    finish_run(&(Finish){
-        .product = {product->y, DTYPE_F32, y->shape}, .bias = call->operands[MATMUL_BIAS], .y = *y});
+    finish_run(&(Finish){.product = {product->y, DTYPE_F32, y->shape},
+                         .bias = call->operands[MATMUL_BIAS],
+                         .y = *y,
+                         .activation = call->params.matmul.activation});
 }
 
 size_t measure_matmul(const Call *call)
@@ -289,5 +291,41 @@ Status run_library_matmul(const Job *job)
     if (failed)
         return FAIL(STATUS_FAILED, "oneDNN could not multiply matrices");
     finish_matmul(&job->call, &products.first);
+    return STATUS_OK;
+}
+
+/* ---- Matrix products in bf16, by oneDNN ---- */
+
+/* The part that the library computes, which leaves the rest to `finish`. */
+static Call stage_bf16_matmul(const Call *call, Scratch *scratch, Finish *finish)
+{
+    const Tensor *y = &call->operands[MATMUL_Y];
+    Call part = *call;
+    *finish = (Finish){.y = *y, .activation = call->params.matmul.activation};
+    if (call->params.matmul.accumulate)
+        finish->residual = *y;
+    if (!finish_adds_nothing(finish))
+        part.operands[MATMUL_Y] = scratch_like(scratch, y);
+    finish->product = part.operands[MATMUL_Y];
+    return part;
+}
+
+Status prepare_bf16_library_matmul(Library *library, Job *job)
+{
+    Scratch scratch = {0};
+    Call part = stage_bf16_matmul(&job->call, &scratch, &(Finish){0});
+    job->plan = library_plan_product(library, &part);
+    if (job->plan)
+        job->scratch_bytes = scratch.used + library_product_scratch_bytes(job->plan);
+    return STATUS_OK;
+}
+
+Status run_bf16_library_matmul(const Job *job)
+{
+    Scratch scratch = {job->scratch, 0};
+    Finish finish;
+    Call part = stage_bf16_matmul(&job->call, &scratch, &finish);
+    TRY(library_run_product(job->plan, &part, scratch_take(&scratch, 0)));
+    finish_run(&finish);
     return STATUS_OK;
 }

@@ -57,6 +57,48 @@ INLINE void vector_store(float *to, Vector value)
     *(UnalignedVector *)to = value;
 }
 
+INLINE Vector vector_of(float value)
+{
+    return value -
+           (Vector){0}; /* which compilers know to leave even a zero's sign, and so make a broadcast */
+}
+
+/* Lane by lane; `b` where either is a NaN. */
+INLINE Vector vector_greater(Vector a, Vector b)
+{
+#if defined(__AVX512F__)
+    return _mm512_max_ps(a, b);
+#else
+    __typeof__(a > b) is_a = a > b;
+    return (Vector)(((__typeof__(is_a))a & is_a) | ((__typeof__(is_a))b & ~is_a));
+#endif
+}
+
+/* These two: of all lanes. */
+INLINE float vector_total(Vector values)
+{
+#if defined(__AVX512F__)
+    return _mm512_reduce_add_ps(values);
+#else
+    float total = values[0];
+    for (int i = 1; i < LANES; i++)
+        total += values[i];
+    return total;
+#endif
+}
+
+INLINE float vector_greatest(Vector values)
+{
+#if defined(__AVX512F__)
+    return _mm512_reduce_max_ps(values);
+#else
+    float greatest = values[0];
+    for (int i = 1; i < LANES; i++)
+        greatest = greatest > values[i] ? greatest : values[i];
+    return greatest;
+#endif
+}
+
 /* Stores to an aligned address without reading its line into the cache. Call vector_stream_end afterwards. */
 INLINE void vector_stream(float *to, Vector value)
 {

@@ -54,6 +54,9 @@ static const Size matmul_sizes[] = {
     {.n = 9, .c = 40, .k = 1},
     {.h = 3, .n = 5, .c = 7, .k = 9},
     {.d = 2, .h = 3, .n = 17, .c = 64, .k = 17},
+    {.n = 781, .c = 5, .k = 3}, /* these three: several blocks each way */
+    {.n = 3, .c = 6, .k = 397},
+    {.n = 53, .c = 401, .k = 21},
     {0},
 };
 
@@ -83,10 +86,14 @@ static void swap_last_axes(Shape *shape)
     shape->dims[shape->rank - 2] = last;
 }
 
+/* Each way of transposing: as it is, accumulating, and with each activation. */
 static bool choose_matmul(Call *call, const Size *size, int choice)
 {
     (void)size;
-    MatmulParams params = {.transpose_a = choice & 1, .transpose_b = choice & 2, .accumulate = choice & 4};
+    MatmulParams params = {.transpose_a = choice & 1,
+                           .transpose_b = choice & 2,
+                           .accumulate = choice / 4 == 1,
+                           .activation = choice / 4 > 1 ? (Activation)(choice / 4 - 1) : ACTIVATION_NONE};
     call->params.matmul = params;
     if (params.transpose_a)
         swap_last_axes(&call->operands[MATMUL_A].shape);
@@ -118,7 +125,8 @@ const Case product_cases[] = {
         [CONV_BACKWARD_WEIGHTS_DY] = {AS_T, "nopqk"},
         [CONV_BACKWARD_WEIGHTS_DW] = {AS_F32, "ktrsg", content_grid}}},
 
-    {CALL_MATMUL, matmul_sizes, .choices = 8, .choose = choose_matmul, .rounds_midway = true, .operands = {
+    {CALL_MATMUL, matmul_sizes, .choices = 4 * (ACTIVATIONS + 1), .choose = choose_matmul, .rounds_midway = true,
+     .operands = {
         [MATMUL_A] = {AS_T, "dhnc"},
         [MATMUL_B] = {AS_T, "dhck"},
         [MATMUL_BIAS] = {AS_F32, "k", .optional = true},
