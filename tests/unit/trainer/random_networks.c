@@ -418,7 +418,8 @@ static void check_network(Backend *backend, const Settings *settings)
         weights[k] = (float)(k % 7 + 1);
     Learner *learner = NULL;
     EXPECT_OK(learner_create(
-        &(LearnerOptions){backend, &task, {settings, &dataset, 0, 1}, .precision = DTYPE_F32}, &learner));
+        &(LearnerOptions){backend, &task, {settings, &dataset, .ranks = 1}, .precision = DTYPE_F32},
+        &learner));
     EXPECT_OK(learner_plan(learner, ENTRY_TRAIN, &BATCH));
     EXPECT_OK(learner_allocate(learner));
     const State *state = learner_state(learner);
