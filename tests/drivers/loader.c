@@ -177,7 +177,7 @@ static Status run(int argc, char **argv)
     if (argc <= first)
         return FAIL(STATUS_BAD_INPUT, "for the usage, see %s", __FILE__);
 
-    SettingsSource source = {argv[first], (const char *const *)argv + first + 1, argc - first - 1};
+    SettingsSource source = {argv[first], (const char *const *)argv + first + 1, argc - first - 1, NULL};
     TRY(settings_load(&source, &settings));
     TRY(rig_create(&rig, &settings));
     Status status = run_rig(&rig, argv[1], argv[2]);

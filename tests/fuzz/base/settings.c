@@ -13,7 +13,7 @@ static Settings again;
 
 static Status load(const void *text, size_t bytes, const char *override)
 {
-    SettingsSource source = {fuzz_file("run.toml", text, bytes), &override, override != NULL};
+    SettingsSource source = {fuzz_file("run.toml", text, bytes), &override, override != NULL, NULL};
     return settings_load(&source, &settings);
 }
 

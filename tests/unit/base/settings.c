@@ -18,7 +18,7 @@ static Settings other;
 static Status load(const char *text, const char *const *overrides)
 {
     scratch_write("sub/my.toml", text);
-    SettingsSource source = {"sub/my.toml", overrides, 0};
+    SettingsSource source = {"sub/my.toml", overrides, 0, NULL};
     while (overrides && overrides[source.override_count])
         source.override_count++;
     return settings_load(&source, &settings);
@@ -218,7 +218,7 @@ static void a_key_can_be_located(void **state)
 {
     (void)state;
     scratch_write("my.toml", MINIMAL);
-    SettingsSource source = {"my.toml", SET("data.val=x"), 1};
+    SettingsSource source = {"my.toml", SET("data.val=x"), 1, NULL};
     static const char *const places[][2] = {
         {"data.train", "my.toml:2"}, {"data.val", "--set data.val"}, {"data.batch", "my.toml"}};
     for (size_t i = 0; i < COUNT_OF(places); i++) {

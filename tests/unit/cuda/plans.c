@@ -204,7 +204,7 @@ static Learner *open_learner(const char *toml)
     EXPECT_OK(settings_parse(toml, "test", &settings));
     LearnerOptions options = {.backend = &backend,
                               .task = task_find(settings.run.task),
-                              .context = {&settings, &dataset, 0, 1},
+                              .context = {&settings, &dataset, 0, 1, NULL},
                               .precision = target.type};
     Learner *learner = NULL;
     EXPECT_OK(learner_create(&options, &learner));

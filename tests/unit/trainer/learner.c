@@ -89,7 +89,7 @@ static Status create(const Task *task)
 {
     LearnerOptions options = {.backend = rig.backend,
                               .task = task ? task : task_find(rig.settings.run.task),
-                              .context = {&rig.settings, &rig.dataset, 0, 1},
+                              .context = {&rig.settings, &rig.dataset, 0, 1, NULL},
                               .precision = DTYPE_F32};
     return learner_create(&options, &rig.learner);
 }

@@ -26,7 +26,7 @@ static Rig *rig_open(const char *toml, Dataset dataset, int64_t samples, const f
     Rig *rig = memory_new(1, sizeof *rig);
     EXPECT_OK(settings_parse(toml, "test", &rig->settings));
     rig->dataset = dataset;
-    rig->context = (TaskContext){&rig->settings, &rig->dataset, 0, 1};
+    rig->context = (TaskContext){&rig->settings, &rig->dataset, 0, 1, NULL};
     rig->task = task_find(rig->settings.run.task);
     rig->batch = batch_layout(&rig->settings, &rig->dataset, SPLIT_VAL, samples);
     rig->payload = memory_new(rig->batch.bytes, 1);
