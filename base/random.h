@@ -21,6 +21,7 @@ typedef enum {
     RANDOM_NETWORK,     /* draws inside the graph, such as dropout */
     RANDOM_KEY_SHUFFLE, /* which rank makes the keys of a sample */
     RANDOM_SIZE,        /* of a step's images */
+    RANDOM_MIX,         /* of a pair of samples */
 } RandomPurpose;
 
 PORTABLE uint64_t random_mix(uint64_t bits)

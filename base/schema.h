@@ -18,7 +18,7 @@ typedef enum {
     SETTING_CHOICE,  /* an enum in the order of `choices` */
     SETTING_NAME,    /* char[]; one of `choices` if there are any */
     SETTING_PATH,    /* char[PATH_MAX] */
-    SETTING_NUMBERS, /* NumberList */
+    SETTING_NUMBERS, /* NumberList or WeightList */
     SETTING_NAMES,   /* NameList or ClassList */
     SETTING_GROUPS,  /* OptimizerSettings.group_count and the groups after it */
 } SettingType;
@@ -70,10 +70,11 @@ typedef struct {
     SettingRange range;
     const char *const *choices; /* ends with NULL */
     bool required;
-    bool automatic; /* takes "auto", stored as 0 in an integer and as -1 in anything else */
-    bool spreads;   /* an array that may be given as one number */
-    bool numerals;  /* a name that may be given as a whole number */
-    bool on_hub;    /* a path that may be an hf:// name */
+    bool automatic;   /* takes "auto", stored as 0 in an integer and as -1 in anything else */
+    bool spreads;     /* an array that may be given as one number */
+    bool numerals;    /* a name that may be given as a whole number */
+    bool on_hub;      /* a path that may be an hf:// name */
+    const char *word; /* that may stand in place of a list */
 
     KeyFamily family; /* of a shared key; 0: every task has it */
     unsigned tasks;   /* filled in: TASK_BITs of those that have this key; 0: all */
@@ -88,6 +89,7 @@ typedef struct {
 
     SettingOwner owner;
     SettingEffect effect;
+    bool shapes_batches;     /* the loader reads it too, though it is not the owner */
     const char *help;        /* in a shared key's, "{}" stands for the tasks' remarks */
     const char *joiner;      /* between those; NULL: a comma */
     const char *last_joiner; /* NULL: the same */

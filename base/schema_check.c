@@ -34,6 +34,29 @@ static bool scale_reversed(const Settings *settings)
     return settings->augment.scale[0] > settings->augment.scale[1];
 }
 
+static bool sigma_reversed(const Settings *settings)
+{
+    return settings->augment.blur_sigma[0] > settings->augment.blur_sigma[1];
+}
+
+static bool growth_lacks_length(const Settings *settings)
+{
+    const AugmentSettings *augment = &settings->augment;
+    return augment->train_size[0] != augment->train_size[1] && augment->grow_epochs == 0;
+}
+
+static bool growth_lacks_sizes(const Settings *settings)
+{
+    const AugmentSettings *augment = &settings->augment;
+    return augment->train_size[0] == augment->train_size[1] && augment->grow_epochs > 0;
+}
+
+static bool patience_lacks_validations(const Settings *settings)
+{
+    const ValidateSettings *validate = &settings->validate;
+    return validate->patience > 0 && validate->every_epochs == 0 && validate->every_steps == 0;
+}
+
 static bool pixel_range_is_empty(const Settings *settings)
 {
     const double *range = settings->data.pixel_range;
@@ -90,6 +113,15 @@ static const SettingRule RULES[] = {
     {aspect_reversed, "augment.crop_aspect", "augment.crop_aspect must give the smaller number first",
      .turn = 0},
     {scale_reversed, "augment.scale", "augment.scale must give the smaller number first", .turn = 4},
+    {sigma_reversed, "augment.blur_sigma", "augment.blur_sigma must give the smaller number first",
+     .turn = 4},
+    {growth_lacks_length, "augment.train_size",
+     "a size that grows needs the time that it takes, such as augment.grow_epochs = 10", .turn = 4},
+    {growth_lacks_sizes, "augment.grow_epochs",
+     "augment.grow_epochs needs a first and a last size, such as augment.train_size = [128, 224]", .turn = 4},
+    {patience_lacks_validations, "validate.patience",
+     "validate.patience counts validations; set validate.every_epochs or validate.every_steps to 1 or more",
+     .turn = 9},
     {pixel_range_is_empty, "data.pixel_range", "data.pixel_range is [black, white], the lower first",
      .turn = 7},
     {redesigns_network, "model.network",

@@ -267,23 +267,25 @@ static Status read_items(const SettingRow *row, const TomlValue *list, void *fie
 {
     if (row->type == SETTING_INTEGER || row->type == SETTING_NUMBER)
         return read_fixed_list(row, list, field);
-    size_t most = row->bytes == sizeof(ClassList) ? SETTINGS_MAX_CLASSES : SETTINGS_MAX_LIST;
+    bool numeric = row->type == SETTING_NUMBERS;
+    size_t most = numeric ? (row->bytes - offsetof(NumberList, items)) / sizeof(double)
+                          : (row->bytes - offsetof(NameList, items)) / SETTINGS_NAME_BYTES;
     if (list->count > most)
         return FAIL(STATUS_BAD_INPUT, "%s has %zu items; the limit is %zu", row->key, list->count, most);
-    NumberList *numbers = field;
-    int *name_count = field;
-    for (const TomlValue *item = list->items; item < list->items + list->count; item++) {
-        TRY(row->type == SETTING_NUMBERS
-                ? read_number(row, item, &numbers->items[numbers->count++])
-                : read_string(row, item, setting_list_name(field, (size_t)(*name_count)++),
-                              SETTINGS_NAME_BYTES));
-    }
+    *(int *)field = (int)list->count;
+    for (size_t i = 0; i < list->count; i++)
+        TRY(numeric ? read_number(row, &list->items[i], setting_list_number(field, i))
+                    : read_string(row, &list->items[i], setting_list_name(field, i), SETTINGS_NAME_BYTES));
     return STATUS_OK;
 }
 
 /* Anything but an array or a string counts as a list of one. */
 static Status read_list(const SettingRow *row, const TomlValue *value, void *field)
 {
+    if (row->word && is_word(value, row->word)) {
+        *(int *)field = LIST_IS_WORD;
+        return STATUS_OK;
+    }
     if (value->type == TOML_STRING) {
         TomlValue list = split_list(value->text);
         Status status = read_items(row, &list, field);

@@ -38,6 +38,12 @@ static inline size_t setting_length(const SettingRow *row)
     return row->bytes / sizeof(double);
 }
 
+/* An item of a NumberList or a WeightList. */
+static inline double *setting_list_number(const void *list, size_t index)
+{
+    return (double *)((char *)list + offsetof(NumberList, items)) + index;
+}
+
 /* An item of a NameList or a ClassList. */
 static inline char *setting_list_name(const void *list, size_t index)
 {

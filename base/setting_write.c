@@ -89,7 +89,7 @@ static void write_item(const SettingRow *row, const void *field, size_t index, T
     if (row->type == SETTING_NAMES)
         setting_write_string(setting_list_name(field, index), text);
     else if (row->type == SETTING_NUMBERS)
-        write_number(row, ((const NumberList *)field)->items[index], text);
+        write_number(row, *setting_list_number(field, index), text);
     else if (row->type == SETTING_NUMBER)
         write_number(row, ((const double *)field)[index], text);
     else if (row->automatic && ((const int64_t *)field)[index] == 0)
@@ -100,6 +100,10 @@ static void write_item(const SettingRow *row, const void *field, size_t index, T
 
 static void write_items(const SettingRow *row, const void *field, Text *text)
 {
+    if (row->word && *(const int *)field == LIST_IS_WORD) {
+        setting_write_string(row->word, text);
+        return;
+    }
     bool fixed = row->type == SETTING_INTEGER || row->type == SETTING_NUMBER;
     size_t count = fixed ? setting_length(row) : list_count(field);
     /* Comparing the array with itself, one item along, shows whether all items are equal. */
@@ -180,8 +184,8 @@ static void describe_numbers(const SettingRow *row, Text *text)
     else
         text_add(text, "%s%zu %ss", row->spreads ? "1 or " : "", setting_length(row), noun);
     describe_range(row->range, text);
-    if (row->automatic)
-        text_add(text, ", or \"auto\"");
+    if (row->automatic || row->word)
+        text_add(text, ", or \"%s\"", row->word ? row->word : "auto");
 }
 
 void setting_describe(const SettingRow *row, Text *text)

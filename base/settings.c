@@ -63,7 +63,10 @@ size_t settings_compare(const Settings *before, const Settings *after, SettingCh
         char *new_value = value_text(row, after);
         if (schema_applies(row, after->run.task) && strcmp(old_value, new_value) != 0) {
             SettingChange *change = &(*changes)[count++];
-            *change = (SettingChange){.key = row->key, .owner = row->owner, .effect = row->effect};
+            *change = (SettingChange){.key = row->key,
+                                      .owner = row->owner,
+                                      .effect = row->effect,
+                                      .shapes_batches = row->shapes_batches};
             copy_shortened(change->before, sizeof change->before, old_value);
             copy_shortened(change->after, sizeof change->after, new_value);
         }

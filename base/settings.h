@@ -18,6 +18,7 @@
 enum {
     SETTINGS_MAX_GROUPS = 15,
     SETTINGS_MAX_RANKS = 64, /* on a node */
+    POLICY_MOST_MAGNITUDE = 30,
 };
 
 /* Each of these is in the order of its key's choices in schema.c. */
@@ -33,6 +34,8 @@ typedef enum {
     BACKGROUND_GREY,
     BACKGROUND_WHITE
 } Background;
+typedef enum { POLICY_NONE, POLICY_RAND, POLICY_TRIVIAL } Policy;
+typedef enum { ERASE_WITH_MEAN, ERASE_WITH_NOISE } EraseFill;
 typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW } OptimizerKind;
 typedef enum { SCHEDULE_CONSTANT, SCHEDULE_COSINE, SCHEDULE_MULTISTEP, SCHEDULE_EXPONENTIAL } ScheduleKind;
 
@@ -70,8 +73,9 @@ typedef struct {
     int64_t batch;
     int64_t accumulate;
     int64_t samples_per_epoch; /* 0: each sample once; otherwise drawn with replacement */
-    int64_t threads;           /* 0: from the cores */
-    int64_t cache;             /* bytes, 0 for "off", or CACHE_AUTO */
+    bool balance;
+    int64_t threads; /* 0: from the cores */
+    int64_t cache;   /* bytes, 0 for "off", or CACHE_AUTO */
     double max_bad_fraction;
     Transport transport;
     ReaderKind reader;
@@ -81,6 +85,8 @@ typedef struct {
 
 typedef struct {
     bool enabled;
+    int64_t train_size[2]; /* the first and the last height; 0: that of data.size */
+    double grow_epochs;
     double crop_area[2];   /* least and most, as fractions of the image */
     double crop_aspect[2]; /* least and most, width over height */
     double flip;           /* probability, left to right */
@@ -88,6 +94,20 @@ typedef struct {
     double brightness; /* factors are drawn from 1 - this to 1 + this */
     double contrast;
     double saturation;
+    double hue;  /* the most, in turns */
+    double grey; /* this, `blur` and `erase` are chances */
+    double blur;
+    double blur_sigma[2]; /* least and most, in pixels */
+    double rotation;      /* the most, in degrees */
+    Policy policy;
+    int64_t policy_count;
+    int64_t policy_magnitude;
+    double policy_chance;
+    double erase;
+    EraseFill erase_fill;
+    double mixup; /* this and `cutmix` are alphas; 0: off */
+    double cutmix;
+    double mix_chance;
     double lighting; /* standard deviation of PCA lighting noise */
     double scale[2]; /* least and most */
 } AugmentSettings;
@@ -104,13 +124,15 @@ typedef struct {
     int64_t stem_width;
     double dropout;          /* negative: the architecture's own */
     double stochastic_depth; /* negative: the architecture's own */
+    double ema;              /* the decay of the averaged weights; 0: there are none */
+    bool recompute;
 } ModelSettings;
 
 typedef struct {
     int kind; /* among the losses of all tasks; ask settings_loss_is */
 } LossSettings;
 
-/* One [[optimizer.group]]. A parameter belongs to the first group with a pattern that matches its name. */
+/* One [[optimizer.group]]. */
 typedef struct {
     NameList match;      /* fnmatch patterns */
     double lr;           /* negative: the optimizer's */
@@ -125,7 +147,11 @@ typedef struct {
     double betas[2];
     double eps;
     double weight_decay;
+    bool decay_norm_bias;
+    double layer_decay;
+    double head_epochs;
     double clip_norm; /* 0: no clipping */
+    bool merge_groups;
     int group_count;
     GroupSettings groups[SETTINGS_MAX_GROUPS];
 } OptimizerSettings;
@@ -142,6 +168,7 @@ typedef struct {
 typedef struct {
     int64_t every_epochs;
     int64_t every_steps;
+    int64_t patience; /* 0: endless */
 } ValidateSettings;
 
 typedef struct {
@@ -215,7 +242,8 @@ typedef struct {
     const char *key;
     SettingOwner owner;
     SettingEffect effect;
-    char before[160]; /* as TOML, cut short if need be */
+    bool shapes_batches; /* the loader must go on with the new value too */
+    char before[160];    /* as TOML, cut short if need be */
     char after[160];
 } SettingChange;
 

@@ -52,6 +52,12 @@ BatchSize batch_largest_size(const Settings *settings, Split split);
 /* What a classifier's image is resized to cover in validation, before data.size is cut from its centre. */
 BatchSize batch_cover_size(const DataSettings *data);
 
+/* Whether training samples are mixed in pairs, which makes their targets soft. */
+static inline bool batch_mixes(const Settings *settings)
+{
+    return settings->augment.enabled && (settings->augment.mixup > 0 || settings->augment.cutmix > 0);
+}
+
 /* NULL if there is no such tensor. */
 const BatchTensor *batch_find(const Batch *batch, const char *name);
 void *batch_data(const Batch *batch, const void *payload, const char *name);

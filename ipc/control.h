@@ -10,7 +10,7 @@
  *
  * A trainer describes {state_bytes, tensor_count, metadata_bytes (SnapshotSizes), device (its name),
  * precision, threads, parameters, plan_bytes (host memory that it will take), transport ("cuda-ipc" or
- * "shm"), total_steps, epoch_steps}.
+ * "shm"), total_steps, epoch_steps, out_of_patience}.
  *
  * From any stage:
  *   notice {text}                                for the user; the supervisor shows equal texts once

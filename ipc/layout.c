@@ -80,6 +80,30 @@ static Batch lay_out(const Settings *settings, const Dataset *dataset, Split spl
 
 /* ---- Sizes that vary from step to step ---- */
 
+/* A size that grows takes this many values before its last. Each needs a plan of its own. */
+enum { GROWTH_STAGES = 4, GROWTH_GRAIN = 8 };
+
+/* augment.train_size at a stage from 0 to GROWTH_STAGES, with the width in proportion. */
+static BatchSize grown_size(const Settings *settings, Split split, int64_t stage)
+{
+    const int64_t *size = settings->data.size;
+    const int64_t *given = settings->augment.train_size;
+    if (split != SPLIT_TRAIN || !settings->augment.enabled)
+        return (BatchSize){size[0], size[1]};
+    int64_t first = given[0] ? given[0] : size[0];
+    int64_t last = given[1] ? given[1] : size[0];
+    int64_t height =
+        last - (last - first) * (GROWTH_STAGES - stage) / GROWTH_STAGES / GROWTH_GRAIN * GROWTH_GRAIN;
+    height = stage == 0 ? first : height;
+    return (BatchSize){height, MAX(1, (height * size[1] + size[0] / 2) / size[0])};
+}
+
+static int64_t growth_stage(const Settings *settings, const Dataset *dataset, int64_t step)
+{
+    double steps = settings->augment.grow_epochs * (double)batch_epoch_steps(settings, dataset);
+    return (double)step < steps ? (int64_t)((double)(step * GROWTH_STAGES) / steps) : GROWTH_STAGES;
+}
+
 static int size_choices(const Settings *settings, Split split, BatchSize sizes[BATCH_MAX_SIZES])
 {
     const BatchTask *task = batch_task(settings->run.task);
@@ -91,7 +115,9 @@ BatchSize batch_largest_size(const Settings *settings, Split split)
 {
     BatchSize sizes[BATCH_MAX_SIZES];
     int choices = size_choices(settings, split, sizes);
-    BatchSize largest = {settings->data.size[0], settings->data.size[1]};
+    BatchSize first = grown_size(settings, split, 0);
+    BatchSize last = grown_size(settings, split, GROWTH_STAGES);
+    BatchSize largest = first.height > last.height ? first : last;
     for (int i = 0; i < choices; i++) {
         if (i == 0 || sizes[i].height > largest.height)
             largest = sizes[i];
@@ -109,9 +135,10 @@ Batch batch_layout_at(const Settings *settings, const Dataset *dataset, Split sp
 {
     BatchSize sizes[BATCH_MAX_SIZES];
     int choices = size_choices(settings, split, sizes);
+    int64_t step = position / settings->data.accumulate;
     if (choices == 0)
-        return batch_layout(settings, dataset, split, samples);
-    uint64_t step = (uint64_t)(position / settings->data.accumulate);
-    Random random = {random_key((uint64_t)settings->run.seed, RANDOM_SIZE), step};
+        return lay_out(settings, dataset, split, samples,
+                       grown_size(settings, split, growth_stage(settings, dataset, step)));
+    Random random = {random_key((uint64_t)settings->run.seed, RANDOM_SIZE), (uint64_t)step};
     return lay_out(settings, dataset, split, samples, sizes[random_below(&random, (uint64_t)choices)]);
 }

@@ -21,7 +21,7 @@ typedef struct BatchTask {
     void (*lay_out)(const Layout *layout);
     bool validates_whole_samples; /* each at its own size, and so one a batch */
     /* Lists the sizes of which each augmented step draws one, and returns how many. The highest is the
-     * largest. NULL, or none: data.size. */
+     * largest. NULL, or none: augment.train_size. */
     int (*training_sizes)(const Settings *settings, BatchSize sizes[BATCH_MAX_SIZES]);
 } BatchTask;
 

@@ -1,4 +1,4 @@
-/* Random resized crop, flips, colour jitter and lighting noise; or a resize and centre crop.
+/* A random resized crop, flips, and all that is then done to its pixels; or a resize and centre crop.
  *
  * Crops are chosen on the full-size image, so the scale of the decode does not move them. */
 #include "loader/augment.h"
@@ -6,13 +6,28 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
+#include "loader/erase.h"
 #include "loader/image/colour.h"
+#include "loader/image/focus.h"
 #include "loader/image/resize.h"
+#include "loader/image/warp.h"
+#include "loader/policy.h"
 
 enum { CROP_TRIES = 10 };
 
 /* Each part has its own draws, so that turning one on leaves the others as they were. */
-typedef enum { DRAWS_CROP, DRAWS_FLIP, DRAWS_COLOUR, DRAWS_LIGHTING } DrawKind;
+typedef enum {
+    DRAWS_CROP,
+    DRAWS_FLIP,
+    DRAWS_COLOUR,
+    DRAWS_LIGHTING,
+    DRAWS_HUE,
+    DRAWS_GREY,
+    DRAWS_BLUR,
+    DRAWS_ROTATION,
+    DRAWS_POLICY,
+    DRAWS_ERASE,
+} DrawKind;
 
 static Random draws_for(uint64_t key, DrawKind kind)
 {
@@ -41,8 +56,9 @@ static double shrink_limit(const Settings *settings, Split split, Extent extent)
 {
     if (!augment_applies(settings, split))
         return (double)extent.height / validation_extent(&settings->data, extent).height / 2;
-    double height = (double)settings->data.size[0];
-    double width = (double)settings->data.size[1];
+    BatchSize largest = batch_largest_size(settings, split);
+    double height = (double)largest.height;
+    double width = (double)largest.width;
     double by_area = sqrt(settings->augment.crop_area[0] * extent.width * extent.height / (width * height));
     return fmin(by_area, fmin(extent.width / width, extent.height / height));
 }
@@ -118,7 +134,13 @@ void augment_jitter_colour(const AugmentSettings *augment, Image image, uint64_t
         {augment->saturation, colour_saturation},
     };
     Random random = draws_for(key, DRAWS_COLOUR);
-    for (size_t count = COUNT_OF(left); count > 0; count--) {
+    Random hue = draws_for(key, DRAWS_HUE);
+    size_t after_hue = random_below(&hue, COUNT_OF(left) + 1);
+    for (size_t count = COUNT_OF(left);; count--) {
+        if (count == after_hue && augment->hue > 0)
+            colour_hue(image, random_uniform(&hue, -augment->hue, augment->hue));
+        if (count == 0)
+            break;
         size_t next = random_below(&random, count);
         double strength = left[next].strength;
         double factor = random_uniform(&random, fmax(0, 1 - strength), 1 + strength);
@@ -126,6 +148,31 @@ void augment_jitter_colour(const AugmentSettings *augment, Image image, uint64_t
             left[next].adjust(image, factor);
         left[next] = left[count - 1];
     }
+    random = draws_for(key, DRAWS_GREY);
+    if (random_uniform(&random, 0, 1) < augment->grey)
+        colour_saturation(image, 0);
+}
+
+static Status distort(const Settings *settings, Image image, uint64_t key, Scratch *scratch)
+{
+    const AugmentSettings *augment = &settings->augment;
+    Colour fill = erase_colour(&settings->data);
+    Random random = draws_for(key, DRAWS_ROTATION);
+    if (augment->rotation > 0) {
+        double degrees = random_uniform(&random, -augment->rotation, augment->rotation);
+        TRY(warp_filled(image, affine_rotation(image, degrees), fill, scratch));
+    }
+    random = draws_for(key, DRAWS_POLICY);
+    TRY(policy_apply(augment, image, fill, &random, scratch));
+    augment_jitter_colour(augment, image, key);
+    random = draws_for(key, DRAWS_BLUR);
+    if (random_uniform(&random, 0, 1) < augment->blur)
+        TRY(focus_blur(image, random_uniform(&random, augment->blur_sigma[0], augment->blur_sigma[1]),
+                       scratch));
+    random = draws_for(key, DRAWS_ERASE);
+    if (random_uniform(&random, 0, 1) < augment->erase)
+        erase_rectangle(settings, image, &random);
+    return STATUS_OK;
 }
 
 /* Noise along the principal components of ImageNet's colours, as in AlexNet. */
@@ -165,7 +212,7 @@ Status augment_load_image(Fetcher *fetcher, const Draw *draw, int64_t file, Row 
     TRY(resize_image(&plan, pixels, out, &fetcher->scratch));
 
     if (augmented)
-        augment_jitter_colour(&settings->augment, out, key);
+        TRY(distort(settings, out, key, &fetcher->scratch));
     float *shift = row_data(row, "shift");
     if (shift)
         draw_lighting(augmented ? settings->augment.lighting : 0, key, shift);

@@ -6,7 +6,8 @@
 
 bool augment_applies(const Settings *settings, Split split);
 
-/* Brightness, contrast and saturation, in a random order. `key` is the row's for RANDOM_AUGMENT. */
+/* Brightness, contrast, saturation and hue in a random order, and then perhaps grey. `key` is the row's for
+ * RANDOM_AUGMENT. */
 void augment_jitter_colour(const AugmentSettings *augment, Image image, uint64_t key);
 
 /* Fills the row's "image", and its "shift" if it has one. */

@@ -102,20 +102,9 @@ static json_t *list_faults(Check *check, bool *too_many)
 
 static json_t *count_classes(const Source *source)
 {
-    const Index *index = &source->index;
-    size_t class_count = (size_t)index->dataset.class_count;
-    int32_t *classes = memory_new(class_count, sizeof *classes);
-    json_int_t *counts = memory_new(class_count, sizeof *counts);
-    for (int64_t i = 0; source->task->classes_of && i < index->sample_counts[SPLIT_TRAIN]; i++) {
-        int count = source->task->classes_of(index, &index->samples[SPLIT_TRAIN][i], classes);
-        for (int j = 0; j < count; j++)
-            counts[classes[j]]++;
-    }
     json_t *list = json_array();
-    for (size_t i = 0; i < class_count; i++)
-        json_array_append_new(list, json_integer(counts[i]));
-    free(counts);
-    free(classes);
+    for (int k = 0; k < source->index.dataset.class_count; k++)
+        json_array_append_new(list, json_integer(source->roster.counts[k]));
     return list;
 }
 

@@ -30,6 +30,12 @@ static size_t parcel_bytes(const Parcel *parcel)
     return bytes;
 }
 
+/* Moves a cut between two rows on, if it would part a pair. */
+static int64_t whole_pairs(const Sampler *sampler, const Deal *deal, int64_t cut)
+{
+    return cut > 0 && cut < deal->places.count && sampler_partner(sampler, deal, cut) < cut ? cut + 1 : cut;
+}
+
 static PendingBatch *pending_create(Feed *feed, int64_t position)
 {
     Deal deal = sampler_deal(&feed->sampler, position);
@@ -39,9 +45,12 @@ static PendingBatch *pending_create(Feed *feed, int64_t position)
     pending->position = position;
     pending->deal = deal;
     pending->parcel_count = pending->counts[PARCEL_UNREAD] = (int)count;
-    for (int64_t i = 0; i < count; i++)
-        pending->parcels[i] =
-            (Parcel){.pending = pending, .rows = span_part((Span){0, deal.places.count}, count, i)};
+    for (int64_t i = 0; i < count; i++) {
+        Span even = span_part((Span){0, deal.places.count}, count, i);
+        int64_t first = whole_pairs(&feed->sampler, &deal, even.first);
+        int64_t end = whole_pairs(&feed->sampler, &deal, even.first + even.count);
+        pending->parcels[i] = (Parcel){.pending = pending, .rows = {first, end - first}};
+    }
     return pending;
 }
 

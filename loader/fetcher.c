@@ -33,6 +33,7 @@ void fetcher_free(Fetcher *fetcher)
     decoder_destroy(fetcher->decoder);
     free(fetcher->scratch.memory);
     free(fetcher->derived.memory);
+    free(fetcher->spare.memory);
     free(fetcher->decoded);
 }
 

@@ -31,6 +31,7 @@ typedef struct {
     bool quiet;           /* its samples are loaded elsewhere too, so it draws no notices */
     Scratch scratch;      /* for the task */
     Scratch derived;      /* what the task has made of the latest file, unless that is cached */
+    Scratch spare;        /* for a row's partner that is not of its batch */
 
     FileRead own;
     Decoder *decoder;

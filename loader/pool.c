@@ -10,6 +10,7 @@
 #include "ipc/stage/notice.h"
 #include "ipc/stage/row.h"
 #include "loader/feed.h"
+#include "loader/mix.h"
 #include "loader/task.h"
 #include "loader/uploader.h"
 
@@ -166,11 +167,8 @@ static Status fill_parcel(Worker *worker, Parcel *parcel)
     worker->fetcher.ahead = parcel->reads;
     worker->fetcher.ahead_count = parcel->read_count;
     Row row = {pending->slot.batch, pending->slot.payload, parcel->rows.first};
-    for (; row.number < parcel->rows.first + parcel->rows.count; row.number++) {
-        bool bad = false;
-        TRY(row_fill(&worker->fetcher, sampler, sampler_draw(sampler, &pending->deal, row.number), row,
-                     &bad));
-        parcel->bad_samples += bad;
+    while (row.number < parcel->rows.first + parcel->rows.count) {
+        TRY(mix_fill(&worker->fetcher, sampler, &pending->deal, &row, &parcel->bad_samples));
         if (!worker->pool->progressed) /* a store each time would have the cores fight over its cache line */
             worker->pool->progressed = true;
     }

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/png.h"
+#include "loader/mix.h"
 #include "loader/task.h"
 
 enum {
@@ -75,15 +76,30 @@ static void measure(Preview *preview)
                              image.height * preview->zoom + 2 * GAP + preview->caption_lines * LETTER_HEIGHT};
 }
 
+/* Loads a place of the first epoch. `*shown` is its draw, or its partner's if more of that shows. */
+static Status load_place(Preview *preview, int place, Draw *shown)
+{
+    Sampler sampler = source_sampler(preview->fetcher.source, SPLIT_TRAIN, 0);
+    int64_t partner = sampler_partner(&sampler, &(Deal){0}, place);
+    Draw draws[2] = {sampler_draw(&sampler, &(Deal){0}, place), sampler_draw(&sampler, &(Deal){0}, partner)};
+    Row rows[2] = {preview->row, {preview->row.batch, preview->row.payload, 1}};
+    *shown = draws[0];
+    TRY(row_load(&preview->fetcher, &draws[0], rows[0]));
+    if (partner == place)
+        return STATUS_OK;
+    TRY(row_load(&preview->fetcher, &draws[1], rows[1]));
+    *shown = draws[mix_rows(sampler.settings, draws, rows) < 0.5];
+    return STATUS_OK;
+}
+
 static void draw_grid(Preview *preview, Image picture)
 {
     const Source *source = preview->fetcher.source;
-    Sampler sampler = source_sampler(source, SPLIT_TRAIN, 0);
     Extent tile = preview->tile;
     image_fill(picture, BACKGROUND);
     for (int place = 0, drawn = 0; place < MAX_TRIES && drawn < COLUMNS * ROWS; place++) {
-        Draw draw = sampler_draw(&sampler, &(Deal){0}, place);
-        if (row_load(&preview->fetcher, &draw, preview->row) != STATUS_OK)
+        Draw draw;
+        if (load_place(preview, place, &draw) != STATUS_OK)
             continue;
         Rect rect = {GAP + drawn % COLUMNS * tile.width, GAP + drawn / COLUMNS * tile.height,
                      tile.width - GAP, tile.height - GAP};
@@ -96,7 +112,8 @@ static void draw_grid(Preview *preview, Image picture)
 
 Status preview_save(Source *source, const char *path)
 {
-    Batch batch = batch_layout(source->settings, &source->index.dataset, SPLIT_TRAIN, 1);
+    Batch batch = batch_layout(source->settings, &source->index.dataset, SPLIT_TRAIN,
+                               1 + batch_mixes(source->settings));
     Preview preview = {
         .row = {.batch = &batch, .payload = memory_new(batch.bytes, 1)},
         .classes = memory_new((size_t)source->index.dataset.class_count, sizeof(int32_t)),

@@ -76,12 +76,32 @@ static int64_t any_sample(const Sampler *sampler, const Draw *draw, RandomPurpos
     return (int64_t)random_below(&random, (uint64_t)sampler->dataset->train_samples);
 }
 
+/* The classes take turns, and each goes through its samples in one shuffle after another. The turns are
+ * shuffled over the epoch. */
+static int64_t balanced_sample(const Sampler *sampler, const Draw *draw)
+{
+    const Roster *roster = sampler->roster;
+    int64_t places = batch_epoch_steps(sampler->settings, sampler->dataset) * sampler->settings->data.batch;
+    Random keys = {.key = epoch_key(sampler->settings, draw->epoch, RANDOM_ORDER)};
+    int64_t turn = sampler_permute(random_next(&keys), places, draw->place % places);
+    int64_t number = sampler_permute(random_next(&keys), roster->group_count, turn % roster->group_count);
+    RosterGroup group = roster->groups[number];
+    int64_t earlier = turn / roster->group_count;
+    uint64_t key =
+        random_at(random_at(random_next(&keys), (uint64_t)number), (uint64_t)(earlier / group.count));
+    return group.samples[sampler_permute(key, group.count, earlier % group.count)];
+}
+
 Draw sampler_draw(const Sampler *sampler, const Deal *deal, int64_t row)
 {
     int64_t place = deal->places.first + row;
     Draw draw = {.split = sampler->split, .sample = place, .epoch = deal->epoch, .place = place};
     if (sampler->split == SPLIT_VAL)
         return draw;
+    if (sampler->settings->data.balance) {
+        draw.sample = balanced_sample(sampler, &draw);
+        return draw;
+    }
     if (sampler->settings->data.samples_per_epoch > 0) {
         draw.sample = any_sample(sampler, &draw, RANDOM_ORDER, 0);
         return draw;
@@ -92,6 +112,18 @@ Draw sampler_draw(const Sampler *sampler, const Deal *deal, int64_t row)
         random_at(epoch_key(sampler->settings, draw.epoch, RANDOM_ORDER), (uint64_t)(place / count));
     draw.sample = sampler_permute(key, count, place % count);
     return draw;
+}
+
+bool sampler_pairs(const Sampler *sampler)
+{
+    return sampler->split == SPLIT_TRAIN && batch_mixes(sampler->settings);
+}
+
+int64_t sampler_partner(const Sampler *sampler, const Deal *deal, int64_t row)
+{
+    int64_t batch = sampler->settings->data.batch;
+    int64_t own = (deal->places.first + row) % batch;
+    return sampler_pairs(sampler) && (own ^ 1) < batch ? row + (own ^ 1) - own : row;
 }
 
 int64_t sampler_substitute(const Sampler *sampler, const Draw *draw, int attempt)

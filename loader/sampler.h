@@ -6,7 +6,7 @@
 #define LOADER_SAMPLER_H
 
 #include "base/random.h"
-#include "loader/index.h"
+#include "loader/roster.h"
 
 /* The batches of one ring. */
 typedef struct {
@@ -15,7 +15,8 @@ typedef struct {
     Split split;
     int rank;
     int ranks;
-    const Index *index; /* tells which validation samples belong together; NULL: none */
+    const Index *index;   /* tells which validation samples belong together; NULL: none */
+    const Roster *roster; /* listed, for data.balance */
 } Sampler;
 
 /* One batch: a run of places in an epoch, or in the validation data. */
@@ -35,6 +36,12 @@ typedef struct {
 
 Deal sampler_deal(const Sampler *sampler, int64_t position);
 Draw sampler_draw(const Sampler *sampler, const Deal *deal, int64_t row);
+
+/* Where samples are mixed, a step's rows are in pairs: its first two, its next two, and so on. */
+bool sampler_pairs(const Sampler *sampler);
+
+/* The row that a row is mixed with, which may lie just outside the deal; `row` itself if there is none. */
+int64_t sampler_partner(const Sampler *sampler, const Deal *deal, int64_t row);
 
 /* The sample that stands in for a bad training sample; `attempt` counts from 0. */
 int64_t sampler_substitute(const Sampler *sampler, const Draw *draw, int attempt);

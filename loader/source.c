@@ -13,7 +13,17 @@ Status source_open(const Brief *brief, Source *source)
     TRY(indexing_run(brief));
     TRY(index_open(brief->descriptors.index, &source->index));
     bad_samples_init(&source->bad, brief, &source->index);
-    return STATUS_OK;
+    source->roster = roster_count(&source->index, source->task->classes_of);
+    if (!brief->settings.data.balance)
+        return STATUS_OK;
+    roster_list(&source->roster, &source->index, source->task->classes_of);
+    if (source->roster.counts[source->index.dataset.class_count] < source->index.sample_counts[SPLIT_TRAIN] ||
+        source->roster.group_count == 0)
+        return STATUS_OK;
+    source_close(source);
+    return FAIL(STATUS_BAD_INPUT,
+                "data.balance: the samples in %s have no classes to balance; remove the key",
+                brief->settings.data.train);
 }
 
 /* Of the settings that may decide the scale at which an image is decoded, and of the task's own. An edit can
@@ -45,6 +55,7 @@ Status source_open_cache(Source *source)
 
 void source_close(Source *source)
 {
+    roster_free(&source->roster);
     bad_samples_free(&source->bad);
     cache_close(&source->cache);
     index_close(&source->index);
@@ -57,6 +68,6 @@ bool source_repeats(const Source *source)
 
 Sampler source_sampler(const Source *source, Split split, int rank)
 {
-    return (Sampler){source->settings,     &source->index.dataset, split, rank,
-                     source->brief->ranks, &source->index};
+    return (Sampler){source->settings,     &source->index.dataset, split,          rank,
+                     source->brief->ranks, &source->index,         &source->roster};
 }

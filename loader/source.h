@@ -13,6 +13,7 @@ typedef struct {
     const Settings *settings;
     const LoaderTask *task;
     Index index;
+    Roster roster;
     Cache cache; /* keyed by file */
     BadSamples bad;
     _Atomic bool has_lost_files;

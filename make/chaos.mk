@@ -18,6 +18,8 @@ ifdef CHAOS
 else
 	$(CHAOS_COMMAND) --count 500
 	$(CHAOS_COMMAND) --count 100 --ranks 2
+	$(CHAOS_COMMAND) --count 100 --whole-recipe
+	$(CHAOS_COMMAND) --count 60 --whole-recipe --ranks 2 --set data.batch=10
 	$(CHAOS_COMMAND) --count 30 --steps 60 --set 'model.arch="vit_tiny"' --set data.size=32 --set model.stochastic_depth=0.2
 	$(CHAOS_COMMAND) --count 100 --ranks 2 --network tests/formats/network-1/vit.safetensors
 	$(CHAOS_COMMAND) --count 50 --network tests/formats/network-1/every-step.safetensors
@@ -28,6 +30,7 @@ endif
 .PHONY: chaos-emulated
 chaos-emulated: all emulation $(FAULTS_LIBRARY) $(VENV_READY)
 	$(CHAOS_COMMAND) --count 60 --emulation
+	$(CHAOS_COMMAND) --count 30 --steps 100 --emulation --whole-recipe
 	MILLRACE_CUDA_METHODS=pairs,inverse_index,slices,tf32 \
 	    $(CHAOS_COMMAND) --count 40 --steps 100 --emulation --task contrast --set 'run.precision="tf32"'
 	MILLRACE_CUDA_METHODS=space_to_depth,split_batch,depthwise_slide,radix_select,tables \

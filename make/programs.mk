@@ -15,8 +15,9 @@ launch_LIBS := -lcurl -lcrypto -ljpeg
 loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lexpat -lcsv
 trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -lprotobuf-c -fopenmp
 
-# The colour loops are left to the compiler to vectorise.
-$(BUILD)/obj/loader/image/colour.o: FOLDER_FLAGS = -O3
+# The loops over pixels are left to the compiler to unroll and vectorise.
+$(call objects,$(addprefix loader/,erase.c image/colour.c image/focus.c image/levels.c image/warp.c)): \
+    FOLDER_FLAGS = -O3 -fno-trapping-math
 
 # Initial weights are drawn on all threads.
 $(BUILD)/obj/trainer/network/initial.o: FOLDER_FLAGS = -fopenmp

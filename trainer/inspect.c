@@ -95,9 +95,14 @@ Status mode_check(Rank *rank)
     json_t *memory = json_pack("{sI sI sI sI sI}", "state", (json_int_t)plan.state, "gradients",
                                (json_int_t)plan.gradients, "activations", (json_int_t)plan.activations,
                                "scratch", (json_int_t)plan.scratch, "total", (json_int_t)plan.total);
+    json_object_set_new(memory, "free",
+                        json_integer((json_int_t)rank->backend->table->free_bytes(rank->backend)));
     char *layers = learner_describe(rank->learner);
-    stage_send(control_message("result", "{so sI so}", "layers", control_string(layers), "parameters",
+    char *groups = learner_describe_groups(rank->learner);
+    stage_send(control_message("result", "{so so sI so}", "layers", control_string(layers), "groups",
+                               control_string(groups), "parameters",
                                (json_int_t)learner_state(rank->learner)->parameters, "memory", memory));
+    free(groups);
     free(layers);
     return STATUS_OK;
 }

@@ -72,13 +72,16 @@ Status learner_check_state(const Learner *learner, const void *block);
  * caller frees it. */
 char *learner_describe(const Learner *learner);
 
+/* Likewise: a table of the optimizer's groups, and of what is frozen. */
+char *learner_describe_groups(const Learner *learner);
+
 /* Likewise: fills the empty `listing` with the network or program as the compiler's pass of that name leaves
  * it. */
 Status learner_list(const Learner *learner, const char *pass, Text *listing);
 
 typedef struct {
-    double rates[OPTIMIZER_MAX_GROUPS]; /* [0] is optimizer.lr's, [1 + i] that of optimizer.groups[i] */
-    float votes[LEARNER_VOTES];         /* summed over the ranks on the step's own collective */
+    double rate_factor;         /* the schedule's, on the rate of every group */
+    float votes[LEARNER_VOTES]; /* summed over the ranks on the step's own collective */
 } StepOrder;
 
 typedef struct {
@@ -90,6 +93,9 @@ typedef struct {
     double forward_seconds;
     double backward_seconds;
 } StepReport;
+
+/* Between steps, with optimizer.head_epochs: whether those that follow leave all but the head as it is. */
+void learner_train_head_only(Learner *learner, bool head_only);
 
 /* Queues the forward and backward pass of micro-batch `index`, from 0 to data.accumulate - 1. `inputs` is the
  * batch's device tensors in device memory, needed until the compute stream has come this far. */

@@ -21,8 +21,9 @@ static Status queue_step(Training *training)
     Rank *rank = training->rank;
     Feed *feed = &training->feeds[SPLIT_TRAIN];
     int64_t step = ++training->queued_step;
-    StepOrder order = {0};
+    StepOrder order = {.rate_factor = schedule_rate_factor(&training->schedule, step)};
 
+    learner_train_head_only(rank->learner, step <= training->schedule.head_steps);
     for (int index = 0; index < rank->settings->data.accumulate; index++) {
         Input input;
         TRY(feed_next(feed, &input));
@@ -35,7 +36,6 @@ static Status queue_step(Training *training)
 
     training_take_orders(training);
     order.votes[VOTE_HALT] = training->orders.halt;
-    schedule_rates(&training->schedule, step, order.rates);
     return learner_update(rank->learner, &order);
 }
 
@@ -127,7 +127,9 @@ static Status close_step(Training *training)
     progress->closed_step = step;
     training->unsaved = true;
     training->just_closed = true;
-    return training->leads ? training_log(training, judged) : STATUS_OK;
+    if (training->leads)
+        TRY(training_log(training, judged));
+    return judged ? training_weigh_patience(training) : STATUS_OK;
 }
 
 /* Whether this step must be closed before the next is queued: something looks at the weights as they are

@@ -34,6 +34,7 @@ static void print_model(const Launch *launch)
     static const char *const PARTS[] = {"state", "gradients", "activations", "scratch"};
     const json_t *result = launch->trainer_result;
     output_line("%s", control_text(result, "layers"));
+    output_line("%s", control_text(result, "groups"));
     printf("Model    %s, %s parameters\n", settings_model_name(&launch->brief.settings),
            text_count(control_integer(result, "parameters")).text);
     const json_t *memory = json_object_get(result, "memory");

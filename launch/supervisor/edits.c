@@ -50,6 +50,7 @@ static Status consider(Edits *self, const Settings *edited, const SettingChange 
         settings_take(&edit->after, edited, change->key);
         edit->changes = true;
         edit->changes_results |= change->effect == EFFECT_RESULTS;
+        edit->shapes_batches |= change->shapes_batches;
         return STATUS_OK;
     }
     edit->leaves_pending = true;
@@ -121,6 +122,7 @@ static void put_in_force(Edits *self, const Settings *settings)
             edit->changes_results || settings->data.cache != self->settings->data.cache;
         self->segments->rings_stale |= edit->changes_results;
     }
+    self->segments->rings_stale |= edit->shapes_batches;
     *self->settings = *settings;
     edit->generation = self->stages->generation;
     if (edit->stage != OWNER_TRAINER)

@@ -14,6 +14,7 @@ typedef struct {
     int earlier_overrides; /* how many of the source's came before this restart's own */
     bool changes;          /* anything */
     bool changes_results;
+    bool shapes_batches;  /* though it is not for the loader */
     bool takes_overrides; /* that change anything */
     bool applied;         /* or refused; either way, only the new processes are awaited */
     bool leaves_pending;  /* the file also has edits for other stages */

@@ -96,10 +96,20 @@ static bool is_finished(const Resume *self)
     return first_step(self) >= control_integer(self->run->description, "total_steps");
 }
 
-bool resume_is_idle(const Resume *self)
+/* What keeps the run from taking another step, or NULL. */
+static const char *obstacle(const Resume *self)
 {
     int64_t stop_at = self->launch->brief.stop_at;
-    return self->checkpoint && (is_finished(self) || (stop_at > 0 && first_step(self) >= stop_at));
+    if (is_finished(self))
+        return "run.epochs or run.steps";
+    if (control_flag(self->run->description, "out_of_patience"))
+        return "validate.patience";
+    return stop_at > 0 && first_step(self) >= stop_at ? "--stop-at" : NULL;
+}
+
+bool resume_is_idle(const Resume *self)
+{
+    return self->checkpoint && obstacle(self);
 }
 
 static bool has_other_data(const Resume *self)
@@ -117,7 +127,7 @@ static Status refuse_if_in_vain(const Resume *self, const char *folder_name, con
                         "%s is %s, but %s came to step %" PRId64 " with %s, and no step is left to use it; "
                         "raise %s to train on, or start again with --fresh",
                         change->key, change->after, path_brief(folder_name), first_step(self), change->before,
-                        is_finished(self) ? "run.epochs or run.steps" : "--stop-at");
+                        obstacle(self));
 }
 
 Status resume_review(const Resume *self, const char *folder_name)

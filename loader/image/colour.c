@@ -1,8 +1,9 @@
-/* Colour adjustments in integer arithmetic, so that every instruction set gives the same bytes. The loops are
- * written for the compiler to vectorise. */
+/* Colour adjustments in integers or exactly rounded floats, so that every instruction set gives the same
+ * bytes. The loops are written for the compiler to vectorise. */
 #include "loader/image/colour.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "loader/vectorised.h"
 
@@ -50,6 +51,41 @@ VECTORISED static int sum_grey(const uint8_t *row, size_t width)
     return sum;
 }
 
+/* How far a channel lies below the brightest, from 0 to 1. `phase` is in sixths of a turn, and positive. */
+static inline float dimness(float phase)
+{
+    phase -= (float)(6 * (int)(phase / 6));
+    float ramp = MIN(phase, 4 - phase);
+    return MAX(MIN(ramp, 1), 0);
+}
+
+VECTORISED static void shift_hue(uint8_t *row, size_t width, float sixths)
+{
+    for (size_t x = 0; x < width; x++) {
+        uint8_t *pixel = row + x * IMAGE_CHANNELS;
+        int red = pixel[0];
+        int green = pixel[1];
+        int blue = pixel[2];
+        int most = MAX(red, MAX(green, blue));
+        int chroma = most - MIN(red, MIN(green, blue));
+        int along = most == green ? blue - red + 2 * chroma : red - green + 4 * chroma;
+        along = most == red ? green - blue : along;
+        float hue = (float)along / (float)MAX(chroma, 1) + sixths + 6;
+        for (int channel = 0; channel < IMAGE_CHANNELS; channel++)
+            pixel[channel] =
+                (uint8_t)(int)((float)most + 0.5F - (float)chroma * dimness(hue + (float)(5 - 2 * channel)));
+    }
+}
+
+VECTORISED static void exchange(uint8_t *restrict a, uint8_t *restrict b, size_t bytes, int factor)
+{
+    for (size_t i = 0; i < bytes; i++) {
+        int own = a[i];
+        a[i] = blend(own, b[i], factor);
+        b[i] = blend(b[i], own, factor);
+    }
+}
+
 static void blend_image(Image image, int level, int factor)
 {
     for (int y = 0; y < image.height; y++)
@@ -75,4 +111,17 @@ void colour_saturation(Image image, double factor)
     int fixed = fixed_factor(factor);
     for (int y = 0; y < image.height; y++)
         blend_with_own_grey(image_at(image, 0, y), (size_t)image.width, fixed);
+}
+
+void colour_hue(Image image, double turns)
+{
+    for (int y = 0; y < image.height; y++)
+        shift_hue(image_at(image, 0, y), (size_t)image.width, (float)(6 * turns));
+}
+
+void colour_exchange(Image a, Image b, double share)
+{
+    int fixed = fixed_factor(share);
+    for (int y = 0; y < a.height; y++)
+        exchange(image_at(a, 0, y), image_at(b, 0, y), (size_t)a.width * IMAGE_CHANNELS, fixed);
 }

@@ -1,8 +1,12 @@
 /* Walks each row of the target through the source in fixed point, so every machine gives the same bytes. */
 #include "loader/image/warp.h"
 
+#include <endian.h>
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
+
+#include "loader/vectorised.h"
 
 enum { PLACE_BITS = 24, WEIGHT_BITS = 10, WEIGHT_ONE = 1 << WEIGHT_BITS };
 
@@ -21,6 +25,15 @@ Affine affine_then(Affine first, Affine second)
         .yy = second.yx * first.xy + second.yy * first.yy,
         .y0 = second.yx * first.x0 + second.yy * first.y0 + second.y0,
     };
+}
+
+Affine affine_rotation(Image image, double degrees)
+{
+    double cosine = cos(degrees * M_PI / 180);
+    double sine = sin(degrees * M_PI / 180);
+    Affine from_centre = {1, 0, -image.width / 2.0, 0, 1, -image.height / 2.0};
+    return affine_then(from_centre,
+                       (Affine){cosine, -sine, image.width / 2.0, sine, cosine, image.height / 2.0});
 }
 
 static Place fixed(double x, double y)
@@ -71,6 +84,106 @@ void warp_image(Image source, Affine to_source, Image target)
             blend(source, place, image_at(target, x, y));
     }
 }
+
+/* ---- With a fill. A word holds up to four levels, each in 16 bits, and one product weighs them all. ---- */
+
+static const uint64_t LOW_BYTES = 0x00ff00ff00ff00ff;
+
+/* `weight`, that of b, runs to 256. */
+static inline uint64_t blend_levels(uint64_t a, uint64_t b, uint64_t weight)
+{
+    return ((a << 8) + (b - a) * weight + 0x0080008000800080) >> 8 & LOW_BYTES;
+}
+
+static inline uint64_t weight_at(int64_t place)
+{
+    return (((uint64_t)place >> (PLACE_BITS - 9) & 511) + 1) >> 1;
+}
+
+static inline uint64_t eight_bytes(const uint8_t *at)
+{
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return le64toh(word);
+}
+
+static inline void blend_quickly(Image source, Place place, uint8_t *out)
+{
+    const uint8_t *corner = image_at(source, (int)(place.x >> PLACE_BITS), (int)(place.y >> PLACE_BITS));
+    uint64_t top = eight_bytes(corner);
+    uint64_t bottom = eight_bytes(corner + source.stride);
+    /* The left pixel's red and blue and the right one's green, and then the other three. */
+    uint64_t even = blend_levels(top & LOW_BYTES, bottom & LOW_BYTES, weight_at(place.y));
+    uint64_t odd = blend_levels(top >> 8 & LOW_BYTES, bottom >> 8 & LOW_BYTES, weight_at(place.y));
+    uint64_t left = (uint32_t)even | odd << 48;
+    uint64_t right = (uint32_t)(odd >> 16) | even >> 32 << 48;
+    uint64_t levels = blend_levels(left, right, weight_at(place.x));
+    out[0] = (uint8_t)levels;
+    out[1] = (uint8_t)(levels >> 48);
+    out[2] = (uint8_t)(levels >> 16);
+}
+
+static inline uint16_t blend_level(uint16_t a, uint16_t b, uint16_t weight)
+{
+    return (uint16_t)(a * (256 - weight) + b * weight + 128) >> 8;
+}
+
+/* The same bytes for `count` pixels that lie side by side in the source too, and so have the same weights. */
+VECTORISED static void blend_run(Image source, Place place, int64_t count, uint8_t *restrict out)
+{
+    const uint8_t *restrict top =
+        image_at(source, (int)(place.x >> PLACE_BITS), (int)(place.y >> PLACE_BITS));
+    const uint8_t *restrict bottom = top + source.stride;
+    uint16_t right = (uint16_t)weight_at(place.x);
+    uint16_t down = (uint16_t)weight_at(place.y);
+    for (int64_t i = 0; i < count * IMAGE_CHANNELS; i++)
+        out[i] = (uint8_t)blend_level(blend_level(top[i], bottom[i], down),
+                                      blend_level(top[i + IMAGE_CHANNELS], bottom[i + IMAGE_CHANNELS], down),
+                                      right);
+}
+
+/* A copy with its outermost pixels repeated all round, and one more column for a word to reach into. */
+static Status copy_with_border(Image image, Scratch *scratch, Image *copy)
+{
+    TRY(image_reserve(scratch, (Extent){image.width + 3, image.height + 2}, copy));
+    for (int y = 0; y < copy->height; y++) {
+        int from = MAX(0, MIN(y - 1, image.height - 1));
+        memcpy(image_at(*copy, 0, y), image_at(image, 0, from), IMAGE_CHANNELS);
+        memcpy(image_at(*copy, 1, y), image_at(image, 0, from), (size_t)image.width * IMAGE_CHANNELS);
+        for (int x = image.width + 1; x < copy->width; x++)
+            memcpy(image_at(*copy, x, y), image_at(image, image.width - 1, from), IMAGE_CHANNELS);
+    }
+    return STATUS_OK;
+}
+
+Status warp_filled(Image image, Affine to_source, Colour fill, Scratch *scratch)
+{
+    Image source;
+    TRY(copy_with_border(image, scratch, &source));
+    Place step = fixed(to_source.xx, to_source.yx);
+    Place end = fixed(image.width, image.height);
+    Place border = fixed(0.5, 0.5); /* a pixel, less the half that leads from a corner to a centre */
+    bool keeps_rows = step.x == 1 << PLACE_BITS && step.y == 0;
+    for (int y = 0; y < image.height; y++) {
+        Place place = row_start(to_source, y, 0);
+        for (int64_t x = 0, done; x < image.width; x += done, place.x += done * step.x, place.y += step.y) {
+            uint8_t *out = image_at(image, (int)x, y);
+            Place within = {place.x + border.x, place.y + border.y};
+            done = 1;
+            if ((uint64_t)place.x >= (uint64_t)end.x || (uint64_t)place.y >= (uint64_t)end.y) {
+                memcpy(out, fill.rgb, IMAGE_CHANNELS);
+            } else if (keeps_rows) {
+                done = image.width - MAX(x, place.x >> PLACE_BITS);
+                blend_run(source, within, done, out);
+            } else {
+                blend_quickly(source, within, out);
+            }
+        }
+    }
+    return STATUS_OK;
+}
+
+/* ---- Masks ---- */
 
 void warp_mask(Image source, Affine to_source, Image target)
 {

@@ -19,7 +19,13 @@ Affine affine_then(Affine first, Affine second);
 /* `to_source` takes a place in the target to the one in the source that it shows. Bilinear. */
 void warp_image(Image source, Affine to_source, Image target);
 
-/* The same for images of one byte a pixel, by the nearest pixel. */
+/* The same in place, but with `fill` beyond the image, as in Pillow. Faster, and up to a level off. */
+Status warp_filled(Image image, Affine to_source, Colour fill, Scratch *scratch);
+
+/* What shows an image turned anticlockwise about its centre. */
+Affine affine_rotation(Image image, double degrees);
+
+/* As warp_image for images of one byte a pixel, by the nearest pixel. */
 void warp_mask(Image source, Affine to_source, Image target);
 
 #endif

@@ -9,6 +9,9 @@ static const SettingRow KEYS[] = {
     {AFTER("loss.kind", 1),
      OWN(loss.label_smoothing, NUMBER), BELOW_ONE, .fallback = "0", EDIT(TRAINER, RESULTS),
      .help = "The part of each target that is spread over all classes."},
+    {OWN(loss.class_weights, NUMBERS), POSITIVE, .word = "balanced", .fallback = "[]", EDIT(LAUNCH, RESULTS),
+     .elsewhere = "weight class_weight",
+     .help = "What each class counts for in training, in their order. \"balanced\" makes up for their sizes."},
 };
 
 static const TaskDefault DEFAULTS[] = {

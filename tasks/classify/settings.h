@@ -6,6 +6,7 @@
 
 typedef struct {
     double label_smoothing;
+    WeightList class_weights; /* none, one for each class, or the word "balanced" */
 } ClassifyLoss;
 
 typedef struct {

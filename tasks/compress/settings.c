@@ -7,7 +7,7 @@
 #define OWN(member, kind) TASK_KEY(compress, member, kind)
 
 static const SettingRow KEYS[] = {
-    {AFTER("model.stochastic_depth", 1),
+    {AFTER("model.recompute", 1),
      OWN(model.latents, INTEGER), FROM(1, 2048), .fallback = "192", EDIT(TRAINER, FIXED),
      .elsewhere = "M latent_channels",
      .help = "M, the channels of the latents that are coded."},

@@ -34,7 +34,7 @@ static const SettingRow KEYS[] = {
     {OWN(augment.rotation_axes, NUMBER), FROM(0, 1), .fallback = "0.33, 0.442, 0.228", EDIT(LOADER, RESULTS),
      .help = "The chances that a view is turned, by any angle, about x, about y and about z."},
 
-    {AFTER("model.stochastic_depth", 3),
+    {AFTER("model.recompute", 3),
      OWN(model.embedding, INTEGER), FROM(1, 4096), .fallback = "128", EDIT(TRAINER, FIXED),
      .elsewhere = "dim embedding_dim",
      .help = "The length of the projections that the loss compares."},

@@ -35,7 +35,7 @@ static const SettingRow KEYS[] = {
      .elsewhere = "multiscale multi_scale scales",
      .help = "Multi-scale training: each step takes one of these heights, and the width in proportion."},
 
-    {AFTER("model.stochastic_depth", 2),
+    {AFTER("model.recompute", 2),
      OWN(model.width_increase, INTEGER), FROM(0, 1024), .fallback = "0", EDIT(TRAINER, FIXED),
      .elsewhere = "increase_ch",
      .help = "Channels that each level of an hourglass has more than the one above."},

@@ -16,7 +16,7 @@ from harness import DEADLINE, EMULATION, Job, Run
 from monkey import Monkey, Tally
 from outcome import assert_no_crash, assert_same_outcome, assert_tensorboard_agrees
 from probe import read_proc, stage_pids
-from recipes import RECIPES
+from recipes import RECIPES, WHOLE_RECIPE
 
 # The periods share no factor, so that logging, validation and checkpoints meet in every combination.
 SETTINGS = {
@@ -38,6 +38,7 @@ def parse(words: list[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=500, help="the least number of disturbances")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--task", choices=RECIPES, default="classify")
+    parser.add_argument("--whole-recipe", action="store_true", help="classify with all of today's recipe")
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--steps", type=int, default=400, help="of each run")
     parser.add_argument("--emulation", action="store_true", help="use the CUDA emulation, over CUDA IPC")
@@ -49,6 +50,8 @@ def parse(words: list[str] | None = None) -> argparse.Namespace:
 def settings_of(options: argparse.Namespace, root: Path) -> dict:
     settings = SETTINGS | {"run.steps": options.steps, "run.ranks": options.ranks}
     settings |= RECIPES[options.task](root / "data")
+    if options.whole_recipe:
+        settings |= WHOLE_RECIPE
     if options.emulation:
         settings["run.device"] = "cuda"
     if options.network:
@@ -82,6 +85,7 @@ def disturb(options: argparse.Namespace, root: Path) -> None:
     reference = Run(root, "undisturbed", settings | {"run.stall_seconds": None})
     train_in_peace(reference, env)
     env |= faults.environment
+    last_step = reference.status()["step"]  # validate.patience may end a run early
 
     tally = Tally(["loader", *(f"trainer.{rank}" for rank in range(options.ranks)), "logger", "checkpointer"])
     dice = random.Random(options.seed)
@@ -94,7 +98,7 @@ def disturb(options: argparse.Namespace, root: Path) -> None:
         runs += 1
         run = Run(root, f"run-{runs}", settings)
         try:
-            Monkey(run, env, tally, dice).play(wants_more)
+            Monkey(run, env, tally, dice, last_step).play(wants_more)
         finally:
             run.kill()
         assert_no_crash(run)

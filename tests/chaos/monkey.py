@@ -61,8 +61,9 @@ class Tally:
 class Launch:
     """One `launch` of the run, from its start to its exit."""
 
-    def __init__(self, run: Run, env: dict, stages: list[str]):
+    def __init__(self, run: Run, env: dict, stages: list[str], last_step: int):
         self.run = run
+        self.last_step = last_step
         self.env = env
         self.stages = stages
         self.job = run.start(env=env)
@@ -83,7 +84,7 @@ class Launch:
     def phase(self) -> str:
         rows = {stage: self.board.read(stage) for stage in self.stages}
         leader = rows["trainer.0"]
-        finished = leader.step >= self.run.settings["run.steps"] and leader.phase in ("saving", "ending")
+        finished = leader.step >= self.last_step and leader.phase in ("saving", "ending")
         if self.ending or finished:
             return "shut-down"
         if not all(row.claimed and row.phase not in ("starting", "ending") for row in rows.values()):
@@ -146,8 +147,9 @@ class Monkey:
     launch: Launch  # the latest
     victims: list[int]  # the processes that `aim` found
 
-    def __init__(self, run: Run, env: dict, tally: Tally, dice: random.Random):
+    def __init__(self, run: Run, env: dict, tally: Tally, dice: random.Random, last_step: int):
         self.run = run
+        self.last_step = last_step
         self.env = env
         self.tally = tally
         self.dice = dice
@@ -157,7 +159,7 @@ class Monkey:
         """Launches the run again and again until it is complete, disturbing it while `wants_more()`."""
         while True:
             orphans = self.processes()
-            self.launch = Launch(self.run, self.env, self.tally.stages)
+            self.launch = Launch(self.run, self.env, self.tally.stages, self.last_step)
             self.note(f"launch, to {self.launch.job.log.name}")
             while wants_more() and not self.launch.over():
                 self.take_turn()

@@ -11,6 +11,33 @@ from videos import make_videos
 # Colours this close keep the score moving, so the best checkpoint changes often and is seldom the last.
 SIMILAR_CLASSES = {"a": (120, 124, 128), "b": (124, 128, 120), "c": (128, 120, 124)}
 
+# What a classifier may add to that. The size grows, and the rest of the network joins the head, within a run.
+WHOLE_RECIPE = {
+    "data.balance": True,
+    "data.interpolation": "bicubic",
+    "augment.train_size": [8, 24],
+    "augment.grow_epochs": 3,
+    "augment.policy": "rand",
+    "augment.rotation": 10,
+    "augment.hue": 0.02,
+    "augment.grey": 0.1,
+    "augment.blur": 0.2,
+    "augment.erase": 0.3,
+    "augment.erase_fill": "noise",
+    "augment.mixup": 0.8,
+    "augment.cutmix": 1,
+    "model.ema": 0.8,
+    "model.recompute": True,
+    "loss.class_weights": [1, 2, 1.5],
+    "loss.label_smoothing": 0.1,
+    "optimizer.kind": "adamw",
+    "optimizer.lr": 0.005,
+    "optimizer.layer_decay": 0.8,
+    "optimizer.decay_norm_bias": False,
+    "optimizer.head_epochs": 1.5,
+    "validate.patience": 12,
+}
+
 
 def classify(root: Path) -> dict:
     make_class_folders(root / "train", per_class=30, seed=1, classes=SIMILAR_CLASSES)

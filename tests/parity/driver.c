@@ -5,7 +5,7 @@
  * SAMPLES has a batch's tensors by their names, with the rows of one or more steps, and "classes" in its
  * metadata. Each rank writes FOLDER/STEP.RANK.safetensors for step 0, the start, and for each step after:
  *
- *     model.*, state.*       the state, and momentum.* and queue.* if it has them
+ *     model.*, state.*       the state, and momentum.*, queue.* and trained.* if it has them
  *     inferred, val/...      inference with that state on the first step's samples, and its scores
  *     trivial/val/...        the scores of the trivial baseline
  *     gradient.*, train/...  the step's gradients, times its loss scale, and its report
@@ -194,8 +194,11 @@ static Status load_batch(Driver *driver, Split split, Span rows, Batch *batch)
     memset(driver->payload, 0, batch->bytes);
     for (int i = 0; i < batch->tensor_count; i++) {
         const StoredTensor *stored = safetensors_find(&driver->samples, batch->tensors[i].name);
+        Span part = strcmp(batch->tensors[i].name, "class_weight") == 0
+                        ? (Span){0, driver->dataset.class_count}
+                        : rows;
         if (stored)
-            TRY(read_rows(driver, stored, rows, (char *)driver->payload + batch->tensors[i].offset));
+            TRY(read_rows(driver, stored, part, (char *)driver->payload + batch->tensors[i].offset));
     }
     return backend_copy_now(driver->backend, COPY_TO_DEVICE, driver->inputs, driver->payload,
                             batch->device_bytes);
@@ -231,6 +234,8 @@ static Status validate(Driver *driver)
 static Status queue_step(Driver *driver, int64_t step)
 {
     const Settings *settings = &driver->settings;
+    learner_train_head_only(driver->learner,
+                            (double)step <= settings->optimizer.head_epochs); /* a step each */
     for (int index = 0; index < settings->data.accumulate; index++) {
         Span rows = batch_share(settings, index, driver->context.rank, driver->context.ranks);
         rows.first += (step - 1) * settings->data.batch;
@@ -238,10 +243,7 @@ static Status queue_step(Driver *driver, int64_t step)
         TRY(load_batch(driver, SPLIT_TRAIN, rows, &batch));
         TRY(learner_accumulate(driver->learner, index, &batch, driver->inputs));
     }
-    StepOrder order = {.rates = {settings->optimizer.lr}, .votes = {(float)driver->context.rank + 1}};
-    for (int i = 0; i < settings->optimizer.group_count; i++)
-        order.rates[1 + i] =
-            settings->optimizer.groups[i].lr < 0 ? order.rates[0] : settings->optimizer.groups[i].lr;
+    StepOrder order = {.rate_factor = 1, .votes = {(float)driver->context.rank + 1}};
     return learner_update(driver->learner, &order);
 }
 
@@ -264,12 +266,13 @@ static Status train(Driver *driver, int64_t step)
         keep(driver, "output.", output_of(&inference, i, inference.outputs[i].name));
     size_t bytes = 0;
     const void *gradients = learner_gradients(driver->learner, &bytes);
-    return keep_block(driver, gradients, bytes, "model.", "gradient.");
+    return keep_block(driver, gradients, bytes, driver->settings.model.ema > 0 ? "trained." : "model.",
+                      "gradient.");
 }
 
 static Status run_steps(Driver *driver)
 {
-    static const char *const parts[] = {"model.", "state.", "momentum.", "queue."};
+    static const char *const parts[] = {"model.", "state.", "momentum.", "queue.", "trained."};
     const State *state = learner_state(driver->learner);
     const StoredTensor *images = safetensors_find(&driver->samples, "image");
     int64_t steps = images ? images->shape.dims[0] / driver->settings.data.batch : 0;

@@ -208,9 +208,11 @@ def two_way_loss(logits, targets, positive_temperature=4.0, negative_temperature
 def loss_of(case, logits, rows):
     settings = case.settings
     if settings["run.task"] == "classify":
-        labels = case.samples["label"][rows].long()
+        samples = case.samples
+        truth = samples["target"][rows].to(logits) if "target" in samples else samples["label"][rows].long()
+        weights = samples["class_weight"].to(logits) if "class_weight" in samples else None
         return functional.cross_entropy(
-            logits, labels, label_smoothing=settings.get("loss.label_smoothing", 0.0)
+            logits, truth, weights, label_smoothing=settings.get("loss.label_smoothing", 0.0)
         )
     targets = case.samples["target"][rows].to(logits.dtype)
     if settings["loss.kind"] == "bce":

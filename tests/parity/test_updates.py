@@ -32,11 +32,15 @@ def matches(name, patterns):
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def assert_updates(millrace, options, groups=(), clip_norm=0.0, freeze=()):
+def assert_updates(millrace, options, groups=(), clip_norm=0.0, freeze=(), head_steps=0):
     """PyTorch's optimizer is given Millrace's gradients, and must take the same steps."""
     case = new_case(steps=STEPS)
     settings = {f"optimizer.{key}": value for key, value in options.items()}
-    settings |= {"optimizer.clip_norm": clip_norm, "model.freeze": freeze}
+    settings |= {
+        "optimizer.clip_norm": clip_norm,
+        "model.freeze": freeze,
+        "optimizer.head_epochs": head_steps,
+    }
     run = millrace(case, settings | ({"optimizer.group": groups} if groups else {}))
 
     parameters = dict(copy.deepcopy(case.model).double().named_parameters())
@@ -52,7 +56,7 @@ def assert_updates(millrace, options, groups=(), clip_norm=0.0, freeze=()):
         results = run(step)
         assert results.gradients.keys() == trained.keys()
         for name, gradient in results.gradients.items():
-            trained[name].grad = gradient.double()
+            trained[name].grad = gradient.double() if step > head_steps or name.startswith("fc.") else None
         norm = torch.nn.utils.clip_grad_norm_(trained.values(), clip_norm or float("inf"))
         assert norm > clip_norm
         assert error(results["train/grad_norm"], norm) <= 1e-4
@@ -82,6 +86,11 @@ def test_a_parameter_belongs_to_the_first_group_that_matches(millrace, name):
 @pytest.mark.parametrize("name", ["momentum", "adam"])
 def test_clipping(millrace, name):
     assert_updates(millrace, OPTIMIZERS[name] | ({"lr": 1.0} if name == "momentum" else {}), clip_norm=0.3)
+
+
+@pytest.mark.parametrize("name", ["momentum", "adamw"])
+def test_the_rest_joins_the_head_as_if_it_had_been_frozen(millrace, name):
+    assert_updates(millrace, OPTIMIZERS[name], head_steps=2)
 
 
 def test_frozen_parameters_neither_move_nor_decay(millrace):

@@ -134,8 +134,8 @@ static void add_line(const LossParams *params, double *const v[], Line line, dou
     double negatives = 0;
     int64_t end = line.first + line.length * line.step;
     for (int64_t i = line.first; i < end; i += line.step) {
-        positives += targets[i] > 0 ? exp(-x[i] / tp) : 0;
-        negatives += targets[i] == 0 ? exp(x[i] / tn) : 0;
+        positives += targets[i] >= 0 ? targets[i] * exp(-x[i] / tp) : 0;
+        negatives += targets[i] >= 0 ? (1 - targets[i]) * exp(x[i] / tn) : 0;
     }
     double product = pow(positives, tp) * pow(negatives, tn);
     v[TWO_WAY_LOSS_LOSS][0] += weight * log1p(product);
@@ -143,7 +143,8 @@ static void add_line(const LossParams *params, double *const v[], Line line, dou
         if (targets[i] >= 0)
             v[TWO_WAY_LOSS_SLOPE][i] +=
                 weight * product / (1 + product) *
-                (targets[i] > 0 ? -exp(-x[i] / tp) / positives : exp(x[i] / tn) / negatives);
+                ((targets[i] < 1 ? (1 - targets[i]) * exp(x[i] / tn) / negatives : 0) -
+                 targets[i] * exp(-x[i] / tp) / positives);
 }
 
 static void add_mean_of_lines(const Call *call, double *const v[], int64_t lines, int64_t pitch, Line line)
@@ -181,6 +182,13 @@ void reference_step_control(const Call *call, double *const v[])
     double clipping = params->clip_norm > 0 ? fmin(1, params->clip_norm / (norm + 1e-6)) : 1;
 
     *v[STEP_CONTROL_UPDATES] += !skip;
+    double late_updates = *v[STEP_CONTROL_UPDATES];
+    if (v[STEP_CONTROL_HEAD_UPDATES]) {
+        *v[STEP_CONTROL_HEAD_UPDATES] += !skip && *v[STEP_CONTROL_HEAD_ONLY] != 0;
+        late_updates -= *v[STEP_CONTROL_HEAD_UPDATES];
+    }
+    for (int i = 0; i < 2; i++)
+        control[CONTROL_LATE_CORRECTION_1 + i] = 1 - pow(params->betas[i], fmax(1, late_updates));
     control[CONTROL_SKIP] = skip;
     control[CONTROL_GRADIENT_NORM] = norm;
     control[CONTROL_GRADIENT_FACTOR] = clipping / *scale;
@@ -203,15 +211,21 @@ static double sgd_direction(const OptimizerParams *params, double gradient, doub
     return params->nesterov ? gradient + params->momentum * *momentum : *momentum;
 }
 
+static const double *terms_of(double *const v[], int64_t i)
+{
+    return v[OPTIMIZE_TERMS] + (int)v[OPTIMIZE_GROUPS][i / OPTIMIZER_CHUNK] * GROUP_TERMS;
+}
+
 static double adam_direction(const OptimizerParams *params, double gradient, double *const v[], int64_t i)
 {
-    const double *control = v[OPTIMIZE_CONTROL];
+    const double *corrections =
+        v[OPTIMIZE_CONTROL] +
+        (terms_of(v, i)[GROUP_LATE] != 0 ? CONTROL_LATE_CORRECTION_1 : CONTROL_CORRECTION_1);
     double *mean = v[OPTIMIZE_SLOT_1] + i;
     double *square = v[OPTIMIZE_SLOT_2] + i;
     *mean = params->betas[0] * *mean + (1 - params->betas[0]) * gradient;
     *square = params->betas[1] * *square + (1 - params->betas[1]) * gradient * gradient;
-    return *mean / control[CONTROL_CORRECTION_1] /
-           (sqrt(*square / control[CONTROL_CORRECTION_2]) + params->epsilon);
+    return *mean / corrections[0] / (sqrt(*square / corrections[1]) + params->epsilon);
 }
 
 void reference_optimize(const Call *call, double *const v[])
@@ -220,8 +234,7 @@ void reference_optimize(const Call *call, double *const v[])
     if (v[OPTIMIZE_CONTROL][CONTROL_SKIP] != 0)
         return;
     for (int64_t i = 0; i < tensor_count(&call->operands[OPTIMIZE_WEIGHTS]); i++) {
-        int group = (int)v[OPTIMIZE_GROUPS][i / OPTIMIZER_CHUNK];
-        double decay = params->weight_decay[group] * v[OPTIMIZE_WEIGHTS][i];
+        double decay = terms_of(v, i)[GROUP_DECAY] * v[OPTIMIZE_WEIGHTS][i];
         double gradient = v[OPTIMIZE_GRADIENTS][i] * v[OPTIMIZE_CONTROL][CONTROL_GRADIENT_FACTOR];
         double direction = 0;
         if (params->kind == OPTIMIZER_SGD)
@@ -231,6 +244,8 @@ void reference_optimize(const Call *call, double *const v[])
             direction = adam_direction(params, gradient + decay, v, i);
         else
             direction = adam_direction(params, gradient, v, i) + decay;
-        v[OPTIMIZE_WEIGHTS][i] -= v[OPTIMIZE_RATES][group] * direction;
+        v[OPTIMIZE_WEIGHTS][i] -= terms_of(v, i)[GROUP_RATE] * direction;
+        if (v[OPTIMIZE_EMA])
+            v[OPTIMIZE_EMA][i] += (1 - params->ema_decay) * (v[OPTIMIZE_WEIGHTS][i] - v[OPTIMIZE_EMA][i]);
     }
 }

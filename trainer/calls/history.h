@@ -21,7 +21,7 @@ enum { ENQUEUE_X, ENQUEUE_UPDATES, ENQUEUE_SKIP, ENQUEUE_QUEUE };
 
 #ifdef PORTABLE_KERNELS
 
-#include "trainer/calls/elementary.h"
+#include "trainer/calls/optimizer_maths.h"
 
 PORTABLE int64_t average_items(const Call *call)
 {
@@ -30,9 +30,8 @@ PORTABLE int64_t average_items(const Call *call)
 
 PORTABLE void average_item(const Call *call, int64_t item)
 {
-    float momentum = call->params.value;
     float *y = operand_floats(call, AVERAGE_Y) + item;
-    float moved = multiply_add(momentum, *y, (1 - momentum) * operand_floats(call, AVERAGE_X)[item]);
+    float moved = update_average(*y, operand_floats(call, AVERAGE_X)[item], call->params.value);
     *y = *operand_floats(call, AVERAGE_SKIP) == 0 ? moved : *y;
 }
 

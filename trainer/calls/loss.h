@@ -21,7 +21,8 @@ enum { SOFTMAX_LOSS_LOGITS, SOFTMAX_LOSS_LABELS, SOFTMAX_LOSS_LOSS, SOFTMAX_LOSS
 enum { MASK_LOSS_LOGITS, MASK_LOSS_TRUTH, MASK_LOSS_LOSS, MASK_LOSS_SLOPE, MASK_LOSS_OVERLAP };
 
 /* The two-way multi-label loss (Kobayashi, CVPR 2023) of logits and fp32 targets [N, K], as loss [1]: the
- * mean over rows that have a positive, plus the same over columns. Negative targets take no part. */
+ * mean over rows that have a positive, plus the same over columns. A target t counts as t of a positive and 1
+ * - t of a negative, and one below 0 takes no part. */
 enum { TWO_WAY_LOSS_LOGITS, TWO_WAY_LOSS_TARGETS, TWO_WAY_LOSS_LOSS, TWO_WAY_LOSS_SLOPE };
 
 /* clang-format off */

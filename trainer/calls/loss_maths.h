@@ -62,6 +62,22 @@ typedef struct {
     bool counted;
 } TwoWayLine;
 
+/* The logarithms of what an element adds to the sum of the positives, and to that of the negatives. */
+PORTABLE float two_way_positive(LossParams params, float logit, float target)
+{
+    return -logit / params.positive_temperature + (target < 1 ? logf(target) : 0);
+}
+
+PORTABLE float two_way_negative(LossParams params, float logit, float target)
+{
+    return logit / params.negative_temperature + (target > 0 ? log1pf(-target) : 0);
+}
+
+PORTABLE float log_sum_part(LogSum total, float term, float scale)
+{
+    return scale * expf(term - total.greatest) / total.sum;
+}
+
 /* Reads `count` logits and targets, `stride` apart. */
 PORTABLE TwoWayLine two_way_line(LossParams params, const float *logits, const float *targets, int64_t count,
                                  int64_t stride)
@@ -69,9 +85,9 @@ PORTABLE TwoWayLine two_way_line(LossParams params, const float *logits, const f
     TwoWayLine line = {{-INFINITY, 0}, {-INFINITY, 0}, 0, 0, false};
     for (int64_t i = 0; i < count * stride; i += stride) {
         if (targets[i] > 0)
-            line.positives = log_sum_add(line.positives, -logits[i] / params.positive_temperature);
-        else if (targets[i] == 0)
-            line.negatives = log_sum_add(line.negatives, logits[i] / params.negative_temperature);
+            line.positives = log_sum_add(line.positives, two_way_positive(params, logits[i], targets[i]));
+        if (targets[i] >= 0 && targets[i] < 1)
+            line.negatives = log_sum_add(line.negatives, two_way_negative(params, logits[i], targets[i]));
     }
     line.counted = line.positives.sum != 0;
     if (line.counted && line.negatives.sum != 0) {
@@ -88,10 +104,12 @@ PORTABLE float two_way_slope(LossParams params, const TwoWayLine *line, float lo
 {
     if (target < 0 || line->steepness == 0)
         return 0;
-    LogSum side = target > 0 ? line->positives : line->negatives;
-    float term = target > 0 ? -logit / params.positive_temperature : logit / params.negative_temperature;
-    float slope = line->steepness * expf(term - side.greatest) / side.sum;
-    return target > 0 ? -slope : slope;
+    float slope = 0;
+    if (target > 0)
+        slope -= log_sum_part(line->positives, two_way_positive(params, logit, target), line->steepness);
+    if (target < 1)
+        slope += log_sum_part(line->negatives, two_way_negative(params, logit, target), line->steepness);
+    return slope;
 }
 
 #endif

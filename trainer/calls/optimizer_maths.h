@@ -13,15 +13,22 @@ typedef struct {
     float *loss_scale; /* NULL stands for 1 */
     int64_t *streak;
     float *control;
+    const float *head_only;
+    int64_t *head_updates; /* may be NULL */
 } StepState;
 
 static inline StepState step_state(const Call *call)
 {
     const Tensor *operands = call->operands;
     StepState state = {
-        (const float *)operands[STEP_CONTROL_SQUARES].data, (const float *)operands[STEP_CONTROL_LOSS].data,
-        (int64_t *)operands[STEP_CONTROL_UPDATES].data,     (float *)operands[STEP_CONTROL_LOSS_SCALE].data,
-        (int64_t *)operands[STEP_CONTROL_STREAK].data,      (float *)operands[STEP_CONTROL_CONTROL].data,
+        (const float *)operands[STEP_CONTROL_SQUARES].data,
+        (const float *)operands[STEP_CONTROL_LOSS].data,
+        (int64_t *)operands[STEP_CONTROL_UPDATES].data,
+        (float *)operands[STEP_CONTROL_LOSS_SCALE].data,
+        (int64_t *)operands[STEP_CONTROL_STREAK].data,
+        (float *)operands[STEP_CONTROL_CONTROL].data,
+        (const float *)operands[STEP_CONTROL_HEAD_ONLY].data,
+        (int64_t *)operands[STEP_CONTROL_HEAD_UPDATES].data,
     };
     return state;
 }
@@ -50,11 +57,18 @@ PORTABLE void step_control(const OptimizerParams *params, StepState state)
     float clip = params->clip_norm > 0 ? fminf(params->clip_norm / (norm + clip_epsilon), 1) : 1;
     if (!skip)
         *state.updates += 1;
+    if (!skip && state.head_updates && *state.head_only != 0)
+        *state.head_updates += 1;
+    /* While there have been none, any count will do that leaves nothing to be divided by 0. */
+    double late_updates =
+        fmax(1.0, (double)(*state.updates - (state.head_updates ? *state.head_updates : 0)));
     state.control[CONTROL_SKIP] = skip ? 1 : 0;
     state.control[CONTROL_GRADIENT_NORM] = norm;
     state.control[CONTROL_GRADIENT_FACTOR] = clip / scale;
     state.control[CONTROL_CORRECTION_1] = (float)(1 - pow(params->betas[0], (double)*state.updates));
     state.control[CONTROL_CORRECTION_2] = (float)(1 - pow(params->betas[1], (double)*state.updates));
+    state.control[CONTROL_LATE_CORRECTION_1] = (float)(1 - pow(params->betas[0], late_updates));
+    state.control[CONTROL_LATE_CORRECTION_2] = (float)(1 - pow(params->betas[1], late_updates));
     if (state.loss_scale && params->loss_scale_interval > 0)
         step_adapt_loss_scale(state, params->loss_scale_interval, skip);
 }
@@ -73,21 +87,25 @@ typedef struct {
     float epsilon;
 } Update;
 
-PORTABLE Update update_for_group(const OptimizerParams *params, const float *control, const float *rates,
+PORTABLE Update update_for_group(const OptimizerParams *params, const float *control, const float *terms,
                                  int group)
 {
     bool adam = params->kind != OPTIMIZER_SGD;
     bool decoupled = params->kind == OPTIMIZER_ADAMW;
+    float rate = terms[group * GROUP_TERMS + GROUP_RATE];
+    float decay = terms[group * GROUP_TERMS + GROUP_DECAY];
+    bool late = terms[group * GROUP_TERMS + GROUP_LATE] != 0;
     Update update;
     update.gradient_factor = control[CONTROL_GRADIENT_FACTOR];
-    update.coupled_decay = decoupled ? 0 : params->weight_decay[group];
-    update.shrink = decoupled ? 1 - rates[group] * params->weight_decay[group] : 1;
-    update.rate = adam ? rates[group] / control[CONTROL_CORRECTION_1] : rates[group];
+    update.coupled_decay = decoupled ? 0 : decay;
+    update.shrink = decoupled ? 1 - rate * decay : 1;
+    update.rate = adam ? rate / control[late ? CONTROL_LATE_CORRECTION_1 : CONTROL_CORRECTION_1] : rate;
     update.momentum = params->momentum;
     update.nesterov = params->nesterov;
     update.fresh_1 = (float)(1 - params->betas[0]);
     update.fresh_2 = (float)(1 - params->betas[1]);
-    update.inverse_root_correction_2 = adam ? 1 / sqrtf(control[CONTROL_CORRECTION_2]) : 1;
+    update.inverse_root_correction_2 =
+        adam ? 1 / sqrtf(control[late ? CONTROL_LATE_CORRECTION_2 : CONTROL_CORRECTION_2]) : 1;
     update.epsilon = params->epsilon;
     return update;
 }
@@ -95,6 +113,11 @@ PORTABLE Update update_for_group(const OptimizerParams *params, const float *con
 PORTABLE float update_gradient(Update update, float weight, float gradient)
 {
     return gradient * update.gradient_factor + update.coupled_decay * weight;
+}
+
+PORTABLE float update_average(float average, float weight, float decay)
+{
+    return multiply_add(decay, average, (1 - decay) * weight);
 }
 
 /* These three return the new weight. Slots start at zero. */

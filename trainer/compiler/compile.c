@@ -13,6 +13,7 @@ static const struct {
     {"pieces", pass_pieces},
     {"fold", pass_fold},
     {"patterns", pass_patterns},
+    {"recompute", pass_recompute},
 };
 
 static const struct {

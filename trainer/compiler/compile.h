@@ -8,8 +8,10 @@ typedef struct {
     DType precision;
     bool casts_weights; /* these two as in BackendTable */
     unsigned fusions;
-    bool adds;    /* gradients and meters are added to those of earlier micro-batches */
-    bool reduces; /* gradients are summed over the ranks */
+    bool adds;       /* gradients and meters are added to those of earlier micro-batches */
+    bool reduces;    /* gradients are summed over the ranks */
+    bool head_only;  /* the other parameters get gradients of 0 */
+    bool recomputes; /* as model.recompute */
     /* If `listing` is set, it gets what the pass of that name leaves. */
     const char *listed;
     Text *listing;

@@ -11,20 +11,23 @@ typedef struct {
     Value terms[2]; /* the last addition is put off until the sum is needed, where its reader may absorb it */
 } Gradient;
 
-static bool depends_on_training(const Node *node, const Gradient *gradients)
+static bool depends_on_training(const Node *node, const Gradient *gradients, bool head_only)
 {
-    if (node->operation == &variable_operation)
-        return node->attributes.variable->role == ROLE_TRAINED;
+    if (node->operation == &variable_operation) {
+        const Variable *variable = node->attributes.variable;
+        return variable->role == ROLE_TRAINED &&
+               !(head_only && node->network->source.variables->groups[variable->group].waits);
+    }
     for (int i = 0; i < NODE_OPERANDS; i++)
         if (node_reads(node, i) && gradients[node->operands[i]->number].wanted)
             return !node->operation->stops_gradient;
     return false;
 }
 
-static void mark_wanted(const Network *network, Gradient *gradients)
+static void mark_wanted(const Network *network, Gradient *gradients, bool head_only)
 {
     for (const Node *node = network->first; node; node = node->next) {
-        bool wanted = depends_on_training(node, gradients);
+        bool wanted = depends_on_training(node, gradients, head_only);
         for (int i = 0; i < NODE_OPERANDS; i++)
             if (node_makes(node, i))
                 gradients[node->operands[i]->number].wanted =
@@ -91,7 +94,7 @@ void pass_differentiate(Network *network, const CompileOptions *options)
     if (!network_trains(network))
         return;
     Gradient *gradients = memory_new(network->value_count, sizeof *gradients);
-    mark_wanted(network, gradients);
+    mark_wanted(network, gradients, options->head_only);
 
     Node *last_forward = network->last;
     network->part = PROGRAM_BACKWARD;

@@ -25,6 +25,9 @@ NetworkPass pass_fold;
 /* Merges additions and activations, and their gradients, into the products and norm layers beside them. */
 NetworkPass pass_patterns;
 
+/* For training: has the backward pass compute the values within each block again, and not keep them. */
+NetworkPass pass_recompute;
+
 /* Gives each value its strides, and each node its plain instructions. */
 Program *pass_layout(const Network *network, const CompileOptions *options);
 

@@ -43,11 +43,12 @@ __global__ void control_kernel(const __grid_constant__ OptimizerParams params, S
 struct Optimize {
     const float *gradients;
     const uint8_t *groups;
-    const float *rates;
+    const float *terms;
     const float *control;
     float *weights;
     float *slot_1;
     float *slot_2;
+    float *ema;
     OptimizerParams params;
 
     template <typename P> DEVICE void at(int64_t i) const
@@ -58,7 +59,8 @@ struct Optimize {
         Values<P> weight = load<P>(weights, i);
         Values<P> first = unpack(fetch_optional<P>(slot_1, i));
         Values<P> second = unpack(fetch_optional<P>(slot_2, i));
-        Update update = update_for_group(&params, control, rates, groups[i / OPTIMIZER_CHUNK]);
+        Values<P> average = unpack(fetch_optional<P>(ema, i));
+        Update update = update_for_group(&params, control, terms, groups[i / OPTIMIZER_CHUNK]);
         EACH (j, P::WIDTH) {
             if (params.kind != OPTIMIZER_SGD)
                 weight[j] = update_adam(update, weight[j], gradient[j], &first[j], &second[j]);
@@ -66,12 +68,15 @@ struct Optimize {
                 weight[j] = update_momentum(update, weight[j], gradient[j], &first[j]);
             else
                 weight[j] = update_sgd(update, weight[j], gradient[j]);
+            average[j] = update_average(average[j], weight[j], params.ema_decay);
         }
         store<P>(weights, i, weight);
         if (slot_1)
             store<P>(slot_1, i, first);
         if (slot_2)
             store<P>(slot_2, i, second);
+        if (ema)
+            store<P>(ema, i, average);
     }
 };
 
@@ -104,7 +109,8 @@ Status gpu_optimize(Backend *backend, const Job *job)
     return launch_each<Quad>(
         backend, tensor_count(&job->call.operands[OPTIMIZE_WEIGHTS]),
         Optimize{operand<float>(job, OPTIMIZE_GRADIENTS), operand<uint8_t>(job, OPTIMIZE_GROUPS),
-                 operand<float>(job, OPTIMIZE_RATES), operand<float>(job, OPTIMIZE_CONTROL),
+                 operand<float>(job, OPTIMIZE_TERMS), operand<float>(job, OPTIMIZE_CONTROL),
                  operand<float>(job, OPTIMIZE_WEIGHTS), operand<float>(job, OPTIMIZE_SLOT_1),
-                 operand<float>(job, OPTIMIZE_SLOT_2), job->call.params.optimizer});
+                 operand<float>(job, OPTIMIZE_SLOT_2), operand<float>(job, OPTIMIZE_EMA),
+                 job->call.params.optimizer});
 }

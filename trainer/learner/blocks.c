@@ -60,10 +60,11 @@ static Status fail_for_memory(const Learner *learner, size_t available)
         text_size(plan.gradients).text, text_size(plan.activations).text, text_size(plan.scratch).text,
         text_size(available).text);
     if (per_step == 0)
-        return FAIL(STATUS_BAD_INPUT,
-                    "%s; no data.accumulate would fit, so lower data.size or choose a smaller "
-                    "model.arch",
-                    error_message());
+        return FAIL(
+            STATUS_BAD_INPUT,
+            "%s; no data.accumulate would fit, so lower data.size, set model.recompute or choose a smaller "
+            "model.arch",
+            error_message());
     return FAIL(STATUS_BAD_INPUT, "%s; data.accumulate = %lld would fit", error_message(),
                 (long long)((context->settings->data.batch + per_step - 1) / per_step));
 }

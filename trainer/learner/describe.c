@@ -1,6 +1,7 @@
-/* What `launch check` shows of the first plan: its layers, and its listing after any pass. */
+/* What `launch check` shows of the first plan: its layers, its groups, and its listing after any pass. */
 #include "base/text.h"
 #include "trainer/learner/private.h"
+#include "trainer/network/groups.h"
 
 static void describe_layer(Text *table, const Layer *layer, int name_width)
 {
@@ -29,6 +30,13 @@ char *learner_describe(const Learner *learner)
     for (size_t i = 1; i < layers->count; i++)
         if (!layers->items[i].averaged)
             describe_layer(&table, &layers->items[i], name_width);
+    return text_take(&table);
+}
+
+char *learner_describe_groups(const Learner *learner)
+{
+    Text table = {0};
+    groups_describe(&learner->variables, learner->source.context.settings, &table);
     return text_take(&table);
 }
 

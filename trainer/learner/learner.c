@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/network_file.h"
 #include "trainer/learner/private.h"
+#include "trainer/network/depths.h"
 
 /* The most that fp16 could bear; the first few steps bring it down to what the network does. */
 static const float INITIAL_LOSS_SCALE = 65536;
@@ -18,6 +19,8 @@ static Status declare_entry(Learner *learner, Entry entry)
     Batch batch = batch_layout(context->settings, context->dataset, split, DECLARING_SAMPLES);
     Network *network = NULL;
     TRY(network_build(&learner->source, entry, &batch, &network));
+    if (entry == ENTRY_TRAIN)
+        depths_assign(network);
     network_destroy(network);
     return STATUS_OK;
 }
@@ -31,7 +34,7 @@ static State describe_state(const Variables *variables)
                    .float_bytes = variables_section_bytes(variables, ROLE_TRAINED, ROLE_BUFFER),
                    .adaptable = &variables->adaptable};
     for (size_t i = 0; i < variables->count; i++) {
-        tensors[i] = variables->items[i]->tensor;
+        tensors[i] = variable_stored(variables->items[i]);
         if (variable_is_parameter(variables->items[i]))
             state.parameters += shape_count(tensors[i].shape);
     }
@@ -63,7 +66,8 @@ Status learner_create(const LearnerOptions *options, Learner **learner)
     made->options =
         (CompileOptions){.precision = options->precision,
                          .casts_weights = options->backend->table->casts_weights,
-                         .fusions = options->backend->plain ? 0 : options->backend->table->fusions};
+                         .fusions = options->backend->plain ? 0 : options->backend->table->fusions,
+                         .recomputes = options->context.settings->model.recompute};
     Status status = declare(made);
     if (status != STATUS_OK) {
         learner_destroy(made);
@@ -145,7 +149,7 @@ Status learner_check_state(const Learner *learner, const void *block)
 Status learner_fetch_parameters(Learner *learner, StateView *view)
 {
     const State *state = &learner->state;
-    size_t bytes = variables_section_bytes(&learner->variables, ROLE_TRAINED, ROLE_FROZEN);
+    size_t bytes = variables_section_bytes(&learner->variables, ROLE_TRAINED, ROLE_EMA);
     *view = (StateView){state->tensors, state->tensor_count, malloc(bytes)};
     if (!view->block)
         return FAIL(STATUS_FAILED, "there is no memory for %zu bytes of weights", bytes);

@@ -14,6 +14,7 @@ Status variant_compile(const Learner *learner, const Variant *variant, CompileOp
     TRY(network_build(&learner->source, variant->entry, &variant->batch, &network));
     options.adds = variant->adds;
     options.reduces = variant->reduces;
+    options.head_only = variant->head_only;
     Status status = compile(network, &options, program);
     network_destroy(network);
     return status;
@@ -66,7 +67,8 @@ static bool plan_fits(const Plan *plan, const Variant *wanted)
 {
     const Variant *variant = &plan->variant;
     return plan->program && variant->entry == wanted->entry && variant->adds == wanted->adds &&
-           variant->reduces == wanted->reduces && same_layout(&variant->batch, &wanted->batch);
+           variant->reduces == wanted->reduces && variant->head_only == wanted->head_only &&
+           same_layout(&variant->batch, &wanted->batch);
 }
 
 static Status plan_make(Learner *learner, Plan *plan, const Variant *variant)
@@ -93,7 +95,8 @@ Status plan_find(Learner *learner, Entry entry, int index, const Batch *batch, P
 {
     const TaskContext *context = &learner->source.context;
     bool ends_step = entry == ENTRY_TRAIN && index == context->settings->data.accumulate - 1;
-    Variant variant = {entry, *batch, .adds = index > 0, .reduces = ends_step && context->ranks > 1};
+    Variant variant = {entry, *batch, .adds = index > 0, .reduces = ends_step && context->ranks > 1,
+                       .head_only = entry == ENTRY_TRAIN && learner->head_only};
 
     Plan *found = &learner->plans[ROUTINE_COUNT];
     for (Plan *other = found; other < learner->plans + PLAN_COUNT && !plan_fits(found, &variant); other++)

@@ -13,8 +13,9 @@
 typedef struct {
     Entry entry;
     Batch batch;
-    bool adds; /* these two as in CompileOptions */
+    bool adds; /* these three as in CompileOptions */
     bool reduces;
+    bool head_only;
 } Variant;
 
 /* A program that is ready to run. */
@@ -59,6 +60,7 @@ struct Learner {
     NetworkSource source;
     CompileOptions options; /* but for what a variant says */
     State state;
+    bool head_only;
 
     Plan plans[PLAN_COUNT]; /* the routines, then the cache */
     uint64_t plan_uses;

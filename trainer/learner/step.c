@@ -48,6 +48,11 @@ void step_slots_destroy(Learner *learner)
     free(learner->figures);
 }
 
+void learner_train_head_only(Learner *learner, bool head_only)
+{
+    learner->head_only = head_only;
+}
+
 Status learner_accumulate(Learner *learner, int index, const Batch *batch, const void *inputs)
 {
     Event **marks = learner->step_slots[learner->queued % STEP_SLOTS].marks + (size_t)index * MARK_COUNT;
@@ -63,18 +68,30 @@ Status learner_accumulate(Learner *learner, int index, const Batch *batch, const
     return DEVICE(learner, event_record, marks[MARK_BACKWARD], STREAM_COMPUTE);
 }
 
+/* A group that waits has gradients of 0, and with neither rate nor decay its slots stay at 0 too. */
+static void fill_terms(const Learner *learner, double rate_factor, StepFigures *figures)
+{
+    for (int i = 0; i < learner->variables.group_count; i++) {
+        const Group *group = &learner->variables.groups[i];
+        bool rests = group->waits && learner->head_only;
+        figures->terms[i][GROUP_RATE] = rests ? 0 : (float)(rate_factor * group->rate);
+        figures->terms[i][GROUP_DECAY] = rests ? 0 : (float)group->decay;
+        figures->terms[i][GROUP_LATE] = group->waits;
+    }
+    figures->head_only[0] = learner->head_only;
+}
+
 Status learner_update(Learner *learner, const StepOrder *order)
 {
     assert(learner->queued - learner->retired < LEARNER_MAX_QUEUED_STEPS);
     StepSlot *slot = &learner->step_slots[learner->queued++ % STEP_SLOTS];
     StepFigures *host = slot->figures;
     StepFigures *device = learner->blocks[REGION_STEP];
-    for (size_t group = 0; group < OPTIMIZER_MAX_GROUPS; group++)
-        host->rates[group] = (float)order->rates[group];
+    fill_terms(learner, order->rate_factor, host);
     memcpy(host->votes, order->votes, sizeof order->votes);
 
-    size_t order_bytes = offsetof(StepFigures, meters) - offsetof(StepFigures, rates);
-    Transfer send_order = {STREAM_COMPUTE, COPY_TO_DEVICE, device->rates, host->rates, order_bytes};
+    size_t order_bytes = offsetof(StepFigures, meters) - offsetof(StepFigures, terms);
+    Transfer send_order = {STREAM_COMPUTE, COPY_TO_DEVICE, device->terms, host->terms, order_bytes};
     Transfer fetch_report = {STREAM_COMPUTE, COPY_TO_HOST, host, device, sizeof *host};
     TRY(DEVICE(learner, transfer, &send_order));
     TRY(plan_run(learner, &learner->plans[ROUTINE_UPDATE], PROGRAM_FORWARD));

@@ -56,23 +56,30 @@ static View slot(Program *program, int index)
                           bytes);
 }
 
+/* The averages of ROLE_TRAINED or of ROLE_BUFFER; absent if there are none. */
+static View ema_of(Program *program, Role role)
+{
+    const Variables *variables = program->variables;
+    size_t bytes = variables_section_bytes(variables, role, role);
+    if (bytes == 0 || variables_section_bytes(variables, ROLE_EMA, ROLE_EMA) == 0)
+        return (View){0};
+    size_t offset =
+        variables->sections[ROLE_EMA] + (role == ROLE_BUFFER ? variables_trained_bytes(variables) : 0);
+    return program_floats(program, REGION_STATE, offset, bytes);
+}
+
 static OptimizerParams optimizer_params(const Learner *learner)
 {
     const OptimizerSettings *settings = &learner->source.context.settings->optimizer;
-    OptimizerParams params = {.kind = settings->kind,
-                              .momentum = (float)settings->momentum,
-                              .nesterov = settings->nesterov,
-                              .betas = {settings->betas[0], settings->betas[1]},
-                              .epsilon = (float)settings->eps,
-                              .clip_norm = (float)settings->clip_norm,
-                              .loss_scale_interval =
-                                  learner->options.precision == DTYPE_F16 ? LOSS_SCALE_INTERVAL : 0,
-                              .weight_decay = {(float)settings->weight_decay}};
-    for (int i = 0; i < settings->group_count; i++) {
-        double own = settings->groups[i].weight_decay;
-        params.weight_decay[1 + i] = (float)(own < 0 ? settings->weight_decay : own);
-    }
-    return params;
+    return (OptimizerParams){.kind = settings->kind,
+                             .momentum = (float)settings->momentum,
+                             .nesterov = settings->nesterov,
+                             .betas = {settings->betas[0], settings->betas[1]},
+                             .epsilon = (float)settings->eps,
+                             .clip_norm = (float)settings->clip_norm,
+                             .loss_scale_interval =
+                                 learner->options.precision == DTYPE_F16 ? LOSS_SCALE_INTERVAL : 0,
+                             .ema_decay = (float)learner->source.context.settings->model.ema};
 }
 
 /* Sends the votes, the meters and the first bucket as one, and waits for the other buckets too. */
@@ -85,10 +92,19 @@ static void finish_reduction(Program *program)
     EMIT(program, CALL_COLLECTIVE_WAIT, .params.collective.background = false);
 }
 
-/* What moves once with each update of the weights: their moving averages, and the queues. */
-static void follow_update(Program *program, View skip)
+/* What moves once with each update of the weights: their moving averages, those of the buffers, and the
+ * queues. */
+static void follow_update(Program *program, View skip, float ema_decay)
 {
     const Variables *variables = program->variables;
+    View ema = ema_of(program, ROLE_BUFFER);
+    if (view_present(&ema))
+        EMIT(program, CALL_AVERAGE, .params.value = ema_decay,
+             .operands = {[AVERAGE_X] =
+                              program_floats(program, REGION_STATE, variables->sections[ROLE_BUFFER],
+                                             variables_section_bytes(variables, ROLE_BUFFER, ROLE_BUFFER)),
+                          [AVERAGE_SKIP] = skip,
+                          [AVERAGE_Y] = ema});
     size_t bytes = variables_section_bytes(variables, ROLE_AVERAGE, ROLE_AVERAGE);
     if (bytes > 0)
         EMIT(program, CALL_AVERAGE, .params.value = variables->average_momentum,
@@ -117,6 +133,8 @@ static void build_update(const Learner *learner, Program *program)
     View control = FIGURE(program, control, CONTROL_COUNT);
     View skip = view_slice(control, 0, CONTROL_SKIP, 1);
     View squares = FIGURE(program, squares, 1);
+    View head_updates =
+        variables->head_updates ? program_variable(program, variables->head_updates) : (View){0};
     View groups = program_place(program, REGION_STEP, groups_offset(variables), DTYPE_U8,
                                 SHAPE((int64_t)chunk_count(bytes)));
 
@@ -130,16 +148,19 @@ static void build_update(const Learner *learner, Program *program)
                       [STEP_CONTROL_UPDATES] = program_variable(program, variables->updates),
                       [STEP_CONTROL_LOSS_SCALE] = loss_scale,
                       [STEP_CONTROL_STREAK] = program_variable(program, variables->streak),
-                      [STEP_CONTROL_CONTROL] = control});
+                      [STEP_CONTROL_CONTROL] = control,
+                      [STEP_CONTROL_HEAD_ONLY] = FIGURE(program, head_only, 1),
+                      [STEP_CONTROL_HEAD_UPDATES] = head_updates});
     EMIT(program, CALL_OPTIMIZE, .params.optimizer = params,
          .operands = {[OPTIMIZE_GRADIENTS] = gradients,
                       [OPTIMIZE_GROUPS] = groups,
-                      [OPTIMIZE_RATES] = FIGURE(program, rates, OPTIMIZER_MAX_GROUPS),
+                      [OPTIMIZE_TERMS] = FIGURE(program, terms, OPTIMIZER_MAX_GROUPS * GROUP_TERMS),
                       [OPTIMIZE_CONTROL] = control,
                       [OPTIMIZE_WEIGHTS] = program_floats(program, REGION_STATE, 0, bytes),
                       [OPTIMIZE_SLOT_1] = slot(program, 0),
-                      [OPTIMIZE_SLOT_2] = slot(program, 1)});
-    follow_update(program, skip);
+                      [OPTIMIZE_SLOT_2] = slot(program, 1),
+                      [OPTIMIZE_EMA] = ema_of(program, ROLE_TRAINED)});
+    follow_update(program, skip, params.ema_decay);
     if (buffer_bytes(variables) > 0)
         EMIT(
             program, CALL_COPY,
@@ -156,8 +177,12 @@ static void build_save_buffers(const Learner *learner, Program *program)
 
 static void build_share_buffers(const Learner *learner, Program *program)
 {
-    if (buffer_bytes(program->variables) > 0 && learner->source.context.ranks > 1)
-        EMIT(program, CALL_BROADCAST, .operands = {[BROADCAST_X] = buffers(program)});
+    if (buffer_bytes(program->variables) == 0 || learner->source.context.ranks == 1)
+        return;
+    EMIT(program, CALL_BROADCAST, .operands = {[BROADCAST_X] = buffers(program)});
+    View ema = ema_of(program, ROLE_BUFFER);
+    if (view_present(&ema))
+        EMIT(program, CALL_BROADCAST, .operands = {[BROADCAST_X] = ema});
 }
 
 Status routines_plan(Learner *learner)

@@ -86,8 +86,9 @@ void variables_initialize(const Variables *variables, uint64_t seed, void *block
     clear(block, variables->sections[ROLE_COUNT]);
     for (size_t i = 0; i < variables->count; i++) {
         const Variable *variable = variables->items[i];
+        const Variable *stored = variable->ema ? variable->ema : variable;
         if (variable->init.scale != 0)
-            initialize(variable, seed, (float *)((char *)block + variable->tensor.offset));
+            initialize(variable, seed, (float *)((char *)block + stored->tensor.offset));
         stage_beat();
     }
 }

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 #include "base/memory.h"
@@ -126,10 +127,19 @@ Value position_table(Scope layer, const char *name, Shape patches, int side, Ini
 {
     Adaptable *adaptable = &layer.network->source.variables->adaptable;
     memcpy(adaptable->positions, scope(layer, "%s", name).name, sizeof adaptable->positions);
-    adaptable->grid_height = patches.dims[2];
-    adaptable->grid_width = patches.dims[3];
+    const int64_t *size = network_settings(layer.network)->data.size;
+    int64_t height = adaptable->grid_height = MAX(1, size[0] / side);
+    int64_t width = adaptable->grid_width = MAX(1, size[1] / side);
+    int64_t channels = patches.dims[1];
     adaptable->patch = side;
-    return parameter(layer, name, SHAPE(1, 1 + patches.dims[2] * patches.dims[3], patches.dims[1]), init);
+    Value table = parameter(layer, name, SHAPE(1, 1 + height * width, channels), init);
+    if (patches.dims[2] == height && patches.dims[3] == width)
+        return table;
+    Value grid = reshape(slice(table, 1, 1, height * width), SHAPE(1, height, width, channels));
+    grid = channels_last(interpolate(channels_first(grid), patches, INTERPOLATE_LINEAR));
+    Value parts[] = {slice(table, 1, 0, 1), NULL};
+    parts[1] = reshape(grid, SHAPE(1, patches.dims[2] * patches.dims[3], channels));
+    return concat(parts, 2, 1);
 }
 
 void parameter_start(Scope layer, const char *name, Init init, int64_t count)

@@ -40,8 +40,9 @@ const Variable *scope_declare(Scope layer, const char *name, Variable wanted);
 
 Value parameter(Scope layer, const char *name, Shape shape, Init init);
 
-/* [1, 1 + H * W, C], for a class token and the patches [N, C, H, W] of `side` pixels. Pretrained weights for
- * another grid are resized to fit. */
+/* [1, 1 + H * W, C], for a class token and the patches [N, C, H, W] of `side` pixels. The parameter is for
+ * the grid of data.size: pretrained weights are resized to that, and it is resized bilinearly for images of
+ * another size. */
 Value position_table(Scope layer, const char *name, Shape patches, int side, Init init);
 
 /* Has the first `count` elements of a layer's parameter start otherwise, and the rest as 0. */

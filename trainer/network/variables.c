@@ -1,4 +1,4 @@
-/* Declares a network's variables, decides which are trained and how, and lays them out. */
+/* Declares a network's variables and the state that training adds to them, and lays them out. */
 #include "trainer/network/variables.h"
 
 #include <assert.h>
@@ -8,9 +8,14 @@
 
 #include "base/memory.h"
 #include "base/network_file.h"
+#include "base/text.h"
+#include "trainer/network/groups.h"
 
 /* So that parameters are aligned in a 16-bit copy of their whole section too. */
 enum { VARIABLE_ALIGNMENT = 2 * TENSOR_ALIGNMENT };
+
+/* Only listings show it; see variable_stored. */
+#define EMA_PREFIX "ema."
 
 static const char *const slot_names[][VARIABLES_MAX_SLOTS] = {
     [OPTIMIZER_SGD] = {"momentum"},
@@ -43,52 +48,14 @@ const Variable *variables_declare(Variables *variables, const Variable *variable
     return declared;
 }
 
-static const char *pytorch_name(const Variable *variable)
+bool variable_is_matrix(const Variable *variable)
 {
-    return variable->tensor.name + strlen(CHECKPOINT_MODEL_PREFIX);
+    return variable->tensor.shape.rank > 1 && fnmatch("*weight", variable->tensor.name, 0) == 0;
 }
 
-static bool matches(const char *pattern, const Variable *variable)
+bool variable_in_head(const Variables *variables, const Variable *variable)
 {
-    return variable_is_parameter(variable) && fnmatch(pattern, pytorch_name(variable), 0) == 0;
-}
-
-static bool matches_any(const NameList *patterns, const Variable *variable)
-{
-    for (int i = 0; i < patterns->count; i++)
-        if (matches(patterns->items[i], variable))
-            return true;
-    return false;
-}
-
-/* The name of the first parameter from `start` on that matches, going by `step`; NULL if there is none. */
-static const char *first_match(const Variables *variables, const char *pattern, size_t start, int step)
-{
-    for (size_t i = start; i < variables->count; i += (size_t)step)
-        if (matches(pattern, variables->items[i]))
-            return pytorch_name(variables->items[i]);
-    return NULL;
-}
-
-static Status check_patterns(const Variables *variables, const char *key, const NameList *patterns)
-{
-    size_t last = variables->count - 1;
-    for (int i = 0; i < patterns->count; i++)
-        if (!first_match(variables, patterns->items[i], 0, 1))
-            return FAIL(STATUS_BAD_INPUT,
-                        "%s: \"%s\" matches no parameter; they have names such as \"%s\", \"%s\" and \"%s\", "
-                        "and * stands for any text",
-                        key, patterns->items[i], first_match(variables, "*", 0, 1),
-                        first_match(variables, "*", last / 2, -1), first_match(variables, "*", last, -1));
-    return STATUS_OK;
-}
-
-static int group_of(const OptimizerSettings *optimizer, const Variable *variable)
-{
-    for (int i = 0; i < optimizer->group_count; i++)
-        if (matches_any(&optimizer->groups[i].match, variable))
-            return 1 + i;
-    return 0;
+    return adaptable_in_head(&variables->adaptable, variable_name(variable));
 }
 
 static void declare_slot(Variables *variables, const char *slot)
@@ -100,12 +67,38 @@ static void declare_slot(Variables *variables, const char *slot)
             continue;
         Variable twin = {
             .tensor = parameter->tensor, .role = ROLE_OPTIMIZER, .init = {INIT_CONSTANT, .scale = 0}};
-        if (snprintf(twin.tensor.name, STATE_NAME_BYTES, "optimizer.%s.%s", slot, pytorch_name(parameter)) >=
+        if (snprintf(twin.tensor.name, STATE_NAME_BYTES, "optimizer.%s.%s", slot, variable_name(parameter)) >=
             STATE_NAME_BYTES)
             assert(!"a parameter's name is too long");
         variables_declare(variables, &twin);
     }
     variables->slot_count++;
+}
+
+static void declare_emas(Variables *variables, Role role)
+{
+    for (size_t i = 0, count = variables->count; i < count; i++) {
+        Variable *followed = variables->items[i];
+        if (followed->role != role)
+            continue;
+        Variable ema = {.tensor = followed->tensor, .role = ROLE_EMA, .followed = followed};
+        const char *name = text_after(followed->tensor.name, CHECKPOINT_MODEL_PREFIX);
+        if (snprintf(ema.tensor.name, STATE_NAME_BYTES, EMA_PREFIX "%s",
+                     name ? name : followed->tensor.name) >= STATE_NAME_BYTES)
+            assert(!"a variable's name is too long");
+        followed->ema = variables_declare(variables, &ema);
+    }
+}
+
+StateTensor variable_stored(const Variable *variable)
+{
+    StateTensor tensor = variable->tensor;
+    if (variable->role == ROLE_EMA)
+        memcpy(tensor.name, variable->followed->tensor.name, sizeof tensor.name);
+    if (variable->ema)
+        snprintf(tensor.name, sizeof tensor.name, VARIABLES_TRAINED_PREFIX "%s",
+                 text_after(variable->ema->tensor.name, EMA_PREFIX));
+    return tensor;
 }
 
 static const Variable *declare_scalar(Variables *variables, const char *name, Role role, float value)
@@ -119,26 +112,18 @@ static const Variable *declare_scalar(Variables *variables, const char *name, Ro
 Status variables_prepare_training(Variables *variables, const Settings *settings, float loss_scale)
 {
     const OptimizerSettings *optimizer = &settings->optimizer;
-    TRY(check_patterns(variables, "model.freeze", &settings->model.freeze));
-    for (int i = 0; i < optimizer->group_count; i++)
-        TRY(check_patterns(variables, "optimizer.group", &optimizer->groups[i].match));
-
-    bool any_trained = false;
-    for (size_t i = 0; i < variables->count; i++) {
-        Variable *variable = variables->items[i];
-        if (matches_any(&settings->model.freeze, variable))
-            variable->role = ROLE_FROZEN;
-        variable->group = group_of(optimizer, variable);
-        any_trained |= variable->role == ROLE_TRAINED;
-    }
-    if (!any_trained)
-        return FAIL(STATUS_BAD_INPUT, "model.freeze: every parameter matches; leave some to be trained");
-
+    TRY(groups_assign(variables, settings));
     for (int i = 0; i < VARIABLES_MAX_SLOTS && slot_names[optimizer->kind][i]; i++)
         declare_slot(variables, slot_names[optimizer->kind][i]);
     variables->loss_scale = declare_scalar(variables, "loss_scale", ROLE_OPTIMIZER, loss_scale);
     variables->updates = declare_scalar(variables, "updates", ROLE_COUNTER, 0);
     variables->streak = declare_scalar(variables, "loss_scale_streak", ROLE_COUNTER, 0);
+    if (optimizer->head_epochs > 0)
+        variables->head_updates = declare_scalar(variables, "head_updates", ROLE_COUNTER, 0);
+    if (settings->model.ema > 0) {
+        declare_emas(variables, ROLE_TRAINED);
+        declare_emas(variables, ROLE_BUFFER);
+    }
     return STATUS_OK;
 }
 
@@ -160,6 +145,12 @@ static size_t arrange_averages(Variables *variables)
 
 void variables_start_averages(const Variables *variables, void *block)
 {
+    for (size_t i = 0; i < variables->count; i++) {
+        const Variable *variable = variables->items[i];
+        if (variable->ema)
+            memcpy((char *)block + variable->tensor.offset, (char *)block + variable->ema->tensor.offset,
+                   (size_t)shape_count(variable->tensor.shape) * sizeof(float));
+    }
     memcpy((char *)block + variables->sections[ROLE_AVERAGE], block,
            variables_section_bytes(variables, ROLE_AVERAGE, ROLE_AVERAGE));
 }

@@ -7,7 +7,8 @@
 enum { LOGITS, TRUTH, LOSS, SLOPE, SCORES };
 
 _Static_assert(SLOPE == (int)SOFTMAX_LOSS_SLOPE && SLOPE == (int)MASK_LOSS_SLOPE &&
-                   SLOPE == (int)TWO_WAY_LOSS_SLOPE && SLOPE == (int)CENTRE_LOSS_SLOPE,
+                   SLOPE == (int)TWO_WAY_LOSS_SLOPE && SLOPE == (int)CENTRE_LOSS_SLOPE &&
+                   SLOPE == (int)SOFT_LOSS_SLOPE,
                "the losses have their operands in one order");
 
 static void loss_shape(Node *node)
@@ -51,6 +52,20 @@ Value cross_entropy(Value logits, Value labels, LossParams params, Value *hits)
     Value loss = APPLY(network_of(logits), &softmax_operation, .operands = {logits, labels},
                        .attributes.call.loss = params, .shape = labels->shape);
     *hits = loss->node->operands[SOFTMAX_LOSS_HITS];
+    return layer_end(loss);
+}
+
+static const Operation soft_operation = {
+    "soft_cross_entropy", scored_loss_shape,      loss_gradient,
+    .wants_fp32 = true,   .call = CALL_SOFT_LOSS, .optional = OPERAND_BIT(SLOPE) | OPERAND_BIT(SCORES)};
+
+Value soft_cross_entropy(Value logits, Value targets, Value weights, LossParams params, Value *hits)
+{
+    begin_loss(logits, "cross-entropy");
+    Value loss = APPLY(network_of(logits), &soft_operation,
+                       .operands = {logits, targets, [SOFT_LOSS_WEIGHTS] = weights},
+                       .attributes.call.loss = params, .shape = SHAPE(value_samples(logits)));
+    *hits = loss->node->operands[SOFT_LOSS_HITS];
     return layer_end(loss);
 }
 

@@ -12,7 +12,7 @@
 /* One of the batch's device tensors; NULL if it has none of that name. */
 Value input(Network *network, const char *name);
 
-/* Each variable has one value in a network. */
+/* Each variable has one value in a network. For inference it is its average's, if model.ema keeps one. */
 Value variable_value(Network *network, const Variable *variable);
 
 /* In fp32, with all elements alike. They take no memory unless a call needs them. */
@@ -214,6 +214,8 @@ Value resample(Value x, Shape like, const ResamplingParams by_axis[SHAPE_MAX_RAN
 
 /* Of [N, K], by sample. `*hits` gets 1 for each sample that is classified correctly. */
 Value cross_entropy(Value logits, Value labels, LossParams params, Value *hits);
+/* The same for a share of each class. `weights` [K] may be NULL, and a hit counts as its class's share. */
+Value soft_cross_entropy(Value logits, Value targets, Value weights, LossParams params, Value *hits);
 Value binary_cross_entropy(Value logits, Value targets);
 Value two_way_loss(Value logits, Value targets, LossParams params);
 

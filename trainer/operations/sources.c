@@ -60,6 +60,8 @@ const Operation variable_operation = {"variable", stated_shape, variable_gradien
 
 Value variable_value(Network *network, const Variable *variable)
 {
+    if (variable->ema && !network_trains(network))
+        variable = variable->ema;
     for (const Node *node = network->first; node; node = node->next)
         if (node->operation == &variable_operation && node->attributes.variable == variable)
             return node->operands[RESULT];

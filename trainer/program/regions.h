@@ -20,10 +20,13 @@ typedef struct {
     Cell control;
     Cell squares;
     Cell loss_scale; /* that the step used */
-    Cell rates;
+    float terms[OPTIMIZER_MAX_GROUPS][GROUP_TERMS];
+    Cell head_only;
     Cell votes;
     Cell meters[TASK_MAX_METERS];
 } StepFigures;
+
+_Static_assert(sizeof(StepFigures) % sizeof(Cell) == 0, "every figure is aligned");
 
 /* Where in the step's region a parameter's gradient, or the arrivals of a queue, await the update. */
 static inline size_t step_offset_of(const Variables *variables, const Variable *variable)

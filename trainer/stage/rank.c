@@ -191,6 +191,7 @@ Status rank_start(Rank *rank)
     set_integer(description, "plan_bytes",
                 backend->table->host_memory ? (int64_t)learner_memory(rank->learner).total : 0);
     set_integer(description, "total_steps", schedule.total_steps);
+    json_object_set_new(description, "out_of_patience", json_boolean(rank->out_of_patience));
     set_integer(description, "epoch_steps", schedule.epoch_steps);
     TRY(stage_describe(description));
 

@@ -19,6 +19,7 @@ struct Rank {
     DType precision;
     bool cuda_ipc; /* the loader is offered device slots */
     Learner *learner;
+    bool out_of_patience; /* validate.patience has ended the run at the state that was restored */
 
     void *exchange; /* device memory for exchange_gather */
     size_t exchange_bytes;

@@ -15,6 +15,7 @@ Schedule schedule_of(const Settings *settings, const Dataset *dataset)
         .total_steps = settings->run.steps > 0 ? settings->run.steps : settings->run.epochs * epoch_steps,
         .warmup_steps =
             warmup_steps > 0 ? warmup_steps : llround(settings->schedule.warmup_epochs * (double)epoch_steps),
+        .head_steps = llround(settings->optimizer.head_epochs * (double)epoch_steps),
     };
 }
 
@@ -56,7 +57,7 @@ static double exponential(const Schedule *schedule, int64_t done)
     return pow(schedule->settings->schedule.gamma, (double)whole_epochs);
 }
 
-void schedule_rates(const Schedule *schedule, int64_t step, double rates[OPTIMIZER_MAX_GROUPS])
+double schedule_rate_factor(const Schedule *schedule, int64_t step)
 {
     static double (*const curves[])(const Schedule *, int64_t) = {
         [SCHEDULE_CONSTANT] = constant,
@@ -67,11 +68,7 @@ void schedule_rates(const Schedule *schedule, int64_t step, double rates[OPTIMIZ
     double factor = curves[schedule->settings->schedule.kind](schedule, step - 1);
     if (step < schedule->warmup_steps)
         factor *= (double)step / (double)schedule->warmup_steps;
-
-    const OptimizerSettings *optimizer = &schedule->settings->optimizer;
-    rates[0] = factor * optimizer->lr;
-    for (int i = 0; i < optimizer->group_count; i++)
-        rates[1 + i] = optimizer->groups[i].lr >= 0 ? factor * optimizer->groups[i].lr : rates[0];
+    return factor;
 }
 
 int64_t schedule_epoch(const Schedule *schedule, int64_t step)
@@ -105,6 +102,14 @@ bool schedule_validates(const Schedule *schedule, int64_t step)
     const ValidateSettings *settings = &schedule->settings->validate;
     return step == schedule->total_steps || every(step, settings->every_steps) ||
            every(step, settings->every_epochs * schedule->epoch_steps);
+}
+
+bool schedule_loses_patience(const Schedule *schedule, int64_t step, int64_t best_step)
+{
+    const ValidateSettings *settings = &schedule->settings->validate;
+    int64_t period = settings->every_steps + settings->every_epochs * schedule->epoch_steps; /* one is 0 */
+    return settings->patience > 0 && best_step > 0 && every(step, period) &&
+           step / period - best_step / period >= settings->patience;
 }
 
 bool schedule_checkpoints(const Schedule *schedule, int64_t step)

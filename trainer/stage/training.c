@@ -1,15 +1,43 @@
 /* A training rank's start and end, and rank 0's chores between steps: orders, logging and snapshots. */
 #include "trainer/stage/training.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "ipc/stage/channel.h"
 #include "ipc/stage/life.h"
+#include "ipc/stage/notice.h"
 #include "ipc/stage/row.h"
 #include "trainer/stage/best.h"
+#include "trainer/stage/exchange.h"
 #include "trainer/stage/restore.h"
+
+/* An average that ends with more than this of the first weights in it says little about the run. */
+static const double STALE_AVERAGE = 0.1;
+
+static bool is_out_of_patience(const Training *training)
+{
+    const Progress *progress = &training->progress;
+    return progress->closed_step == progress->step &&
+           schedule_loses_patience(&training->schedule, progress->step, progress->best_step);
+}
+
+static void notice_doubts(const Training *training)
+{
+    const Settings *settings = training->rank->settings;
+    int64_t steps = training->schedule.total_steps;
+    double left = pow(settings->model.ema, (double)steps);
+    if (left > STALE_AVERAGE)
+        stage_notice(
+            "after all %" PRId64 " steps, %.0f%% of the averaged weights will still be those that the run "
+            "began with; lower model.ema to about %.*f",
+            steps, 100 * left, (int)fmax(2, log10((double)steps)), fmax(0.5, 1 - 10 / (double)steps));
+    if (training->schedule.head_steps >= steps)
+        stage_notice("optimizer.head_epochs lasts for the whole run, so only the head is trained");
+}
 
 Status training_open(Training *training, Rank *rank)
 {
@@ -24,6 +52,7 @@ Status training_open(Training *training, Rank *rank)
     bool on_disk = false;
     TRY(best_resolve(rank, &training->best_tag));
     TRY(restore_state(rank, progress, &on_disk));
+    rank->out_of_patience = is_out_of_patience(training);
     TRY(rank_start(rank));
     TRY(restore_other_ranks(rank, progress));
 
@@ -32,6 +61,8 @@ Status training_open(Training *training, Rank *rank)
     training->queued_step = progress->step;
     training->snapshot_step = progress->step;
     training->last_step = stop_at > 0 && stop_at < total ? stop_at : total;
+    if (is_out_of_patience(training))
+        training->last_step = progress->step;
     training->unsaved = !on_disk;
 
     int64_t position = progress->step * rank->settings->data.accumulate;
@@ -41,6 +72,7 @@ Status training_open(Training *training, Rank *rank)
     if (training->leads) {
         TRY(saver_open(&training->saver, rank, training->best_tag));
         TRY(journal_open(&training->journal, rank, progress->closed_step + 1));
+        notice_doubts(training);
     }
     training->last_retired = clock_now();
     stage_ready(progress->step);
@@ -104,9 +136,8 @@ Status training_log(Training *training, bool judged)
     bool histograms = schedule_logs_histograms(schedule, step);
 
     if (logs) {
-        double rates[OPTIMIZER_MAX_GROUPS];
-        schedule_rates(schedule, step, rates);
-        journal_add_training(journal, progress, rates[0], &training->timings);
+        double rate = schedule_rate_factor(schedule, step) * schedule->settings->optimizer.lr;
+        journal_add_training(journal, progress, rate, &training->timings);
         progress->window = (Sums){0};
         training->timings = (Timings){.snapshot = training->timings.snapshot};
     }
@@ -121,6 +152,17 @@ Status training_log(Training *training, bool judged)
     /* Nothing may stay in the row, which no snapshot holds. */
     if (journal->row.bytes > 0)
         TRY(journal_publish(journal, step, schedule_epoch(schedule, step)));
+    return STATUS_OK;
+}
+
+Status training_weigh_patience(Training *training)
+{
+    Progress *progress = &training->progress;
+    if (training->rank->settings->validate.patience == 0)
+        return STATUS_OK;
+    TRY(exchange_follow(training->rank, &progress->best_step, sizeof progress->best_step));
+    if (is_out_of_patience(training))
+        training->last_step = progress->step;
     return STATUS_OK;
 }
 
@@ -216,7 +258,11 @@ Status training_end(Training *training)
     const Progress *progress = &training->progress;
     int64_t stop_at = training->rank->brief->stop_at;
     const char *reason = "halted";
-    if (progress->closed_step >= training->schedule.total_steps)
+    bool complete = progress->closed_step >= training->schedule.total_steps;
+    if (training->leads && !complete && is_out_of_patience(training))
+        stage_notice("%s has been no better since step %" PRId64 ", so validate.patience ends the run",
+                     training->best_tag, progress->best_step);
+    if (complete || is_out_of_patience(training))
         reason = "finished";
     else if (stop_at > 0 && progress->closed_step >= stop_at)
         reason = "stop_at";

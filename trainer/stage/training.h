@@ -49,6 +49,9 @@ void training_count_time(Training *training, const StepReport *report);
 /* Logs what is due at the step that has just been closed. If it is `judged`, it may become the best. */
 Status training_log(Training *training, bool judged);
 
+/* On all ranks, after a step that was judged: makes it the last if validate.patience has run out. */
+Status training_weigh_patience(Training *training);
+
 /* Whether a snapshot is wanted after `step`, for any reason but a best score. */
 bool training_wants_snapshot(const Training *training, int64_t step);
 

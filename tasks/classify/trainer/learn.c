@@ -30,7 +30,9 @@ static Status build(Network *network, const TaskContext *context)
         LossParams params = {.label_smoothing =
                                  (float)context->settings->tasks.classify.loss.label_smoothing};
         Value hits = NULL;
-        minimize(cross_entropy(logits, input(network, "label"), params, &hits));
+        Value targets = input(network, "target");
+        minimize(targets ? soft_cross_entropy(logits, targets, input(network, "class_weight"), params, &hits)
+                         : cross_entropy(logits, input(network, "label"), params, &hits));
         meter("top1", hits);
     }
     return STATUS_OK;

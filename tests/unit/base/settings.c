@@ -183,9 +183,9 @@ static void only_related_keys_are_offered(void **state)
         {"model.type=1", "mean \"arch\"?"},
     };
     static const char *const unrelated[] = {
-        "data.shuffle=1",    "model.num_classes=1", "optimizer.lr_decay=1", "augment.rotation=1",
-        "augment.mixup=1",   "model.path=1",        "log.name=1",           "loss.scale=1",
-        "run.resume=1",      "model.ema=1",         "data.mode=1",          "checkpoint.save_best_only=1",
+        "data.shuffle=1",    "model.num_classes=1", "optimizer.lr_decay=1", "augment.elastic=1",
+        "augment.jpeg=1",    "model.path=1",        "log.name=1",           "loss.scale=1",
+        "run.resume=1",      "model.swa=1",         "data.mode=1",          "checkpoint.save_best_only=1",
         "data.pin_memory=1", "model.head=1",        "run.device=gpu",       "optimizer.kind=rmsprop",
     };
     for (size_t i = 0; i < COUNT_OF(related); i++)

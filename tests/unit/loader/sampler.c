@@ -49,7 +49,7 @@ static void draw_step(const Dataset *dataset, int64_t step, int ranks, Draw *dra
     int64_t count = 0;
     for (int64_t part = 0; part < settings.data.accumulate; part++) {
         for (int rank = 0; rank < ranks; rank++) {
-            Sampler sampler = {&settings, dataset, SPLIT_TRAIN, rank, ranks, NULL};
+            Sampler sampler = {&settings, dataset, SPLIT_TRAIN, rank, ranks, NULL, NULL};
             Deal deal = sampler_deal(&sampler, step * settings.data.accumulate + part);
             for (int64_t row = 0; row < deal.places.count; row++)
                 draws[count++] = sampler_draw(&sampler, &deal, row);
@@ -129,7 +129,8 @@ static void validation_counts_each_sample_once(void **state)
     for (int ranks = 1; ranks <= 8; ranks++) {
         int64_t next = 0;
         for (int rank = 0; rank < ranks; rank++) {
-            Sampler sampler = {&settings, &(Dataset){.val_samples = SAMPLES}, SPLIT_VAL, rank, ranks, NULL};
+            Sampler sampler = {&settings, &(Dataset){.val_samples = SAMPLES}, SPLIT_VAL, rank, ranks, NULL,
+                               NULL};
             Deal deal = {0};
             int64_t position = 0;
             while (!deal.last) {

@@ -130,7 +130,7 @@ static StepReport step(double rate)
         make_batch(SPLIT_TRAIN, batch_share(&rig.settings, index, 0, 1).count);
         EXPECT_OK(learner_accumulate(rig.learner, index, &rig.batch, rig.payload));
     }
-    EXPECT_OK(learner_update(rig.learner, &(StepOrder){.rates = {rate}}));
+    EXPECT_OK(learner_update(rig.learner, &(StepOrder){.rate_factor = rate / rig.settings.optimizer.lr}));
     StepReport report;
     EXPECT_OK(learner_retire(rig.learner, &report));
     return report;

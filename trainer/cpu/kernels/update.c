@@ -72,6 +72,13 @@ static void update_chunk(const Call *call, Update update, int64_t offset)
         for (int64_t i = offset; i < end; i++)
             weights[i] = update_sgd(update, weights[i], gradients[i]);
     }
+    float *ema = call->operands[OPTIMIZE_EMA].data;
+    if (ema) {
+        float decay = call->params.optimizer.ema_decay;
+#pragma omp simd
+        for (int64_t i = offset; i < end; i++)
+            ema[i] = update_average(ema[i], weights[i], decay);
+    }
 }
 
 static void optimize_task(const void *context, int64_t task)
@@ -82,7 +89,7 @@ static void optimize_task(const void *context, int64_t task)
     for (int64_t offset = task * PARALLEL_GRAIN; offset < end;) {
         int group = groups[offset / OPTIMIZER_CHUNK];
         Update update = update_for_group(&call->params.optimizer, call->operands[OPTIMIZE_CONTROL].data,
-                                         call->operands[OPTIMIZE_RATES].data, group);
+                                         call->operands[OPTIMIZE_TERMS].data, group);
         for (; offset < end && groups[offset / OPTIMIZER_CHUNK] == group; offset += OPTIMIZER_CHUNK)
             update_chunk(call, update, offset);
     }

@@ -18,7 +18,7 @@ static double content_label(Random *random, const Size *size)
 static double content_target(Random *random, const Size *size)
 {
     (void)size;
-    static const double targets[] = {-1, 1, 1, 0, 0, 0, 0, 0};
+    static const double targets[] = {-1, 1, 1, 0.25, 0, 0, 0, 0};
     return targets[random_below(random, COUNT_OF(targets))];
 }
 

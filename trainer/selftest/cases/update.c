@@ -1,7 +1,7 @@
 /* Cases of the optimizer's step, and of the collectives before it on a single rank. */
 #include "trainer/selftest/cases.h"
 
-_Static_assert(CONTROL_COUNT == 5, "the axes below spell this out");
+_Static_assert(CONTROL_COUNT == 7 && GROUP_TERMS == 3, "the axes below spell this out");
 
 static const Size flat_sizes[] = {{.c = 67}, {.c = 1024}, {.c = 1}, {.c = 4099}, {.c = 150001}, {0}};
 static const Size one_size[] = {{.c = 1}, {0}};
@@ -65,6 +65,9 @@ static void arrange_situation(const Call *call, Random *random, int choice)
     element_set(&call->operands[STEP_CONTROL_UPDATES], 0, situation->updates);
     element_set(&call->operands[STEP_CONTROL_LOSS_SCALE], 0, situation->loss_scale);
     element_set(&call->operands[STEP_CONTROL_STREAK], 0, situation->streak);
+    element_set(&call->operands[STEP_CONTROL_HEAD_ONLY], 0, choice % 2);
+    if (tensor_present(&call->operands[STEP_CONTROL_HEAD_UPDATES]))
+        element_set(&call->operands[STEP_CONTROL_HEAD_UPDATES], 0, fmin(situation->updates, 3));
 }
 
 /* A skipped step has no use for its factors, nor a constant loss scale for its streak. */
@@ -94,10 +97,10 @@ static double content_group(Random *random, const Size *size)
 
 static bool choose_optimizer(Call *call, const Size *size, int choice)
 {
+    (void)size;
     OptimizerParams *params = &call->params.optimizer;
     *params = optimizers[choice % OPTIMIZERS];
-    for (int group = 0; group < size->k; group++)
-        params->weight_decay[group] = 0.02F * (float)group;
+    params->ema_decay = 0.75F;
     if (params->kind == OPTIMIZER_SGD)
         call->operands[OPTIMIZE_SLOT_2] = (Tensor){0};
     if (params->kind == OPTIMIZER_SGD && params->momentum == 0)
@@ -107,7 +110,11 @@ static bool choose_optimizer(Call *call, const Size *size, int choice)
 
 static void arrange_control(const Call *call, Random *random, int choice)
 {
-    (void)random;
+    const Tensor *terms = &call->operands[OPTIMIZE_TERMS];
+    for (int64_t group = 0; group < tensor_rows(terms); group++) {
+        element_set(terms, group * GROUP_TERMS + GROUP_DECAY, 0.02 * (double)(group % 16));
+        element_set(terms, group * GROUP_TERMS + GROUP_LATE, (double)random_below(random, 2));
+    }
     bool skip = choice / OPTIMIZERS == OPTIMIZER_TURNS - 1;
     element_set(&call->operands[OPTIMIZE_CONTROL], CONTROL_SKIP, skip);
     if (skip)
@@ -137,17 +144,20 @@ const Case update_cases[] = {
         [STEP_CONTROL_UPDATES] = {AS_I64, ""},
         [STEP_CONTROL_LOSS_SCALE] = {AS_F32, "", .against = AGAINST_NOTHING},
         [STEP_CONTROL_STREAK] = {AS_I64, ""},
-        [STEP_CONTROL_CONTROL] = {AS_F32, "5", .against = AGAINST_ITSELF}}},
+        [STEP_CONTROL_CONTROL] = {AS_F32, "7", .against = AGAINST_ITSELF},
+        [STEP_CONTROL_HEAD_ONLY] = {AS_F32, "1"},
+        [STEP_CONTROL_HEAD_UPDATES] = {AS_I64, "", .optional = true}}},
 
     {CALL_OPTIMIZE, arena_sizes, .choices = OPTIMIZERS * OPTIMIZER_TURNS, .choose = choose_optimizer,
      .arrange = arrange_control, .operands = {
         [OPTIMIZE_GRADIENTS] = {AS_F32, "c"},
         [OPTIMIZE_GROUPS] = {AS_U8, "n", content_group},
-        [OPTIMIZE_RATES] = {AS_F32, "k", content_positive},
-        [OPTIMIZE_CONTROL] = {AS_F32, "5", content_positive},
+        [OPTIMIZE_TERMS] = {AS_F32, "k3", content_positive},
+        [OPTIMIZE_CONTROL] = {AS_F32, "7", content_positive},
         [OPTIMIZE_WEIGHTS] = {AS_F32, "c"},
         [OPTIMIZE_SLOT_1] = {AS_F32, "c"},
-        [OPTIMIZE_SLOT_2] = {AS_F32, "c", content_positive}}},
+        [OPTIMIZE_SLOT_2] = {AS_F32, "c", content_positive},
+        [OPTIMIZE_EMA] = {AS_F32, "c", .optional = true}}},
 
     {CALL_ALL_REDUCE, flat_sizes, .choices = 2, .choose = choose_background, .operands = {
         [ALL_REDUCE_X] = {AS_F32, "c", .against = AGAINST_NOTHING}}},
