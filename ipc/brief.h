@@ -68,7 +68,7 @@ typedef struct {
     int64_t stop_at;           /* 0: the schedule's end */
     json_t *choices;           /* an object of strings: the choices made so far; may be NULL */
 
-    bool glance;     /* a check looks at a few samples only, as `launch init` has it do */
+    bool glance;     /* as for `launch init`: a check looks at a few samples, and a bench times one thing */
     char listed[32]; /* the compiler's pass whose listing a check wants; may be empty */
 
     char **inputs; /* files or folders */

@@ -26,6 +26,7 @@ static const struct {
     [OPTION_KEY] = {"--key", "FILE", "the nodes' shared key (default: ~/.config/millrace/key)"},
     [OPTION_CHECKPOINT] = {"--checkpoint", "best|last|FILE", "default: best if there is one, else last"},
     [OPTION_DATA] = {"--data", "PATH", "the data to use"},
+    [OPTION_SCRATCH] = {"--scratch", NULL, "start from no pretrained weights"},
     [OPTION_OUT] = {"--out", "PATH", "where to write"},
     [OPTION_GRAPH] = {"--graph", "PASS",
                       "only list the training step, as that pass of the compiler leaves it"},

@@ -278,8 +278,6 @@ void console_close(void)
         fclose(console.log);
     console.log = NULL;
     text_free(&console.unlogged);
-    json_decref(console.noticed);
-    console.noticed = NULL;
 }
 
 /* The child writes a status byte, then the message. */

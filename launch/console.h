@@ -27,7 +27,7 @@ void console_line(const char *format, ...) PRINTF_LIKE(1);
 void console_notice(const char *format, ...) PRINTF_LIKE(1);
 void console_notice_text(const char *text);
 
-/* The same, unless this text has been shown that way. */
+/* The same, unless this text has been shown that way, by any launch of this process. */
 void console_notice_once(const char *text);
 
 /* To the log alone. */

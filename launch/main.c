@@ -29,9 +29,11 @@ static const Command COMMANDS[] = {
          WITH(NODE_RANK) | WITH(COORDINATOR) | WITH(KEY),
      "Train, or continue from the newest good checkpoint",
      "Ctrl-C writes a checkpoint and ends the run; the same command continues it."},
-    {"init", command_init, "TASK DIR", 2, 2, WITH(SET) | WITH(DATA), "Write DIR/run.toml, fitted to the data",
+    {"init", command_init, "TASK DIR", 2, 2, WITH(SET) | WITH(DATA) | WITH(SCRATCH),
+     "Write DIR/run.toml, fitted to the data and the machine",
      "Without --data, a small data set is generated too. A few samples of the user's data are read "
-     "first,\nand nothing is written if they cannot be. Keys given with --set go into the file."},
+     "first,\nand nothing is written if they cannot be. A classifier gets pretrained weights and a recipe\n"
+     "for five minutes of this machine. Keys given with --set go into the file."},
     {"import", command_import, "SOURCE FILE", 2, 2,
      WITH(SET) | WITH(SIZE) | WITH(CLASSES) | WITH(FEATURES) | WITH(RANDOM),
      "Turn a PyTorch module into a file for model.network",

@@ -11,6 +11,7 @@
 #include "trainer/stage/restore.h"
 
 #define MEASURE_SECONDS 3.0
+#define GLANCE_SECONDS 1.0
 
 enum { WARMUP_STEPS = 2, LEAST_STEPS = 3, MOST_GROWTH = 10 };
 
@@ -19,6 +20,7 @@ typedef struct {
     Feed feed;
     Input input; /* the batch that the trainer repeats while it works alone */
     int queued;
+    double seconds; /* that a measurement should take */
 } Bench;
 
 /* One step's worth of work. The learning rate is 0, so that no weights diverge; the work is the same. */
@@ -75,9 +77,9 @@ static Status repeat(Bench *bench, Activity *activity, int64_t steps, double *se
 }
 
 /* A short stretch may have found every batch ready, so it is no guide to one much longer. */
-static int64_t next_stretch(int64_t steps, double seconds)
+static int64_t next_stretch(const Bench *bench, int64_t steps, double seconds)
 {
-    return (int64_t)((double)steps * fmin(MEASURE_SECONDS / seconds, MOST_GROWTH)) + 1;
+    return (int64_t)((double)steps * fmin(bench->seconds / seconds, MOST_GROWTH)) + 1;
 }
 
 /* Repeats the activity ever more often, until one stretch is long enough to trust. The ranks' clocks differ,
@@ -86,10 +88,10 @@ static Status measure(Bench *bench, Activity *activity, int64_t warmup_steps, js
 {
     double seconds = 0;
     TRY(repeat(bench, activity, warmup_steps, &seconds));
-    for (int64_t steps = LEAST_STEPS;; steps = next_stretch(steps, seconds)) {
+    for (int64_t steps = LEAST_STEPS;; steps = next_stretch(bench, steps, seconds)) {
         TRY(repeat(bench, activity, steps, &seconds));
         TRY(exchange_follow(bench->rank, &seconds, sizeof seconds));
-        if (seconds >= MEASURE_SECONDS / 2) {
+        if (seconds >= bench->seconds / 2) {
             double samples = (double)(steps * bench->rank->settings->data.batch);
             json_object_set_new(result, key, json_real(samples / seconds));
             return STATUS_OK;
@@ -107,6 +109,8 @@ static Status run_bench(Bench *bench, json_t *result)
     TRY(feed_open(&bench->feed, rank, SPLIT_TRAIN, 0));
     stage_ready(0);
 
+    if (rank->brief->glance)
+        return measure(bench, load_and_train, WARMUP_STEPS, result, "pipeline_samples_per_s");
     /* The loader's warm-up uses up what it had made in advance. */
     TRY(measure(bench, load_only, (int64_t)bench->feed.ring.slot_count * 2, result, "loader_samples_per_s"));
     TRY(measure(bench, load_and_train, WARMUP_STEPS, result, "pipeline_samples_per_s"));
@@ -116,7 +120,7 @@ static Status run_bench(Bench *bench, json_t *result)
 
 Status mode_bench(Rank *rank)
 {
-    Bench bench = {.rank = rank};
+    Bench bench = {.rank = rank, .seconds = rank->brief->glance ? GLANCE_SECONDS : MEASURE_SECONDS};
     json_t *result = control_message("result", "{}");
     Status status = run_bench(&bench, result);
     if (status == STATUS_OK && rank->context.rank == 0)

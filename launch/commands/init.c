@@ -1,4 +1,4 @@
-/* `launch init`: a short, commented run.toml that fits the data. */
+/* `launch init`: a short, commented run.toml that fits the data and the machine. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,127 +10,52 @@
 #include "base/setting_value.h"
 #include "launch/commands/commands.h"
 #include "launch/commands/output.h"
+#include "launch/console.h"
 #include "launch/task.h"
 
-enum { COMMENT_COLUMN = 28, FEW_SAMPLES = 1000 };
+enum { FEW_SAMPLES = 1000 };
 
 #define GENERATED_FOLDER "data"
 
-/* Written even at their defaults, being the first that people change. */
-static const char *const USUAL_KEYS[] = {"run.epochs",    "data.size",      "data.batch",  "model.arch",
-                                         "model.weights", "optimizer.kind", "optimizer.lr"};
-
 typedef struct {
     const InitTask *task;
-    char *folder;
-    char *file;
     bool generated;
     Survey survey;
-    Settings settings;
-    Text fitted; /* a line that starts "section.key = " for each key that was chosen */
+    Findings found;
+    Draft draft;
 } Init;
 
-static bool is_wanted(const Init *init, const SettingRow *row)
+static Status fit_to_survey(Init *init)
 {
-    char *line = string_format("\n%s = ", row->key);
-    bool wanted = strstr(init->fitted.data, line) != NULL;
-    free(line);
-    for (size_t i = 0; i < COUNT_OF(USUAL_KEYS); i++)
-        wanted |= strcmp(row->key, USUAL_KEYS[i]) == 0;
-    return wanted && schema_applies(row, init->settings.run.task) &&
-           !schema_yields_to_rival(row, &init->settings);
-}
-
-static void add_line(const Init *init, const SettingRow *row, Text *text)
-{
-    size_t start = text->length;
-    const char *name = schema_name(row);
-    if (row->type != SETTING_PATH) {
-        text_add(text, "%s = ", name);
-        setting_write(row, &init->settings, text);
-    } else {
-        /* Relative where that lets the folder be moved as a whole. */
-        const char *path = path_within(setting_word(row, &init->settings), init->folder);
-        text_add(text, "%s%s = ", path[0] ? "" : "# ", name);
-        setting_write_string(path[0] ? path : "FILE", text);
+    const Survey *survey = &init->survey;
+    Text toml = {0};
+    text_add(&toml, "run.task = '%s'\ndata.train = ", settings_task_name(init->draft.settings.run.task));
+    setting_write_string(survey->train, &toml);
+    if (survey->val) {
+        text_add(&toml, "\ndata.val = ");
+        setting_write_string(survey->val, &toml);
+    } else if (survey->samples >= init->task->least_to_hold_out) {
+        text_add(&toml, "\ndata.val_fraction = %s", survey->samples < FEW_SAMPLES ? "0.2" : "0.1");
     }
-    int width = (int)(text->length - start);
-    text_add(text, "%*s # %s\n", width < COMMENT_COLUMN ? COMMENT_COLUMN - width : 1, "", row->help);
-}
-
-static Status write_settings(const Init *init)
-{
-    Text text = {0};
-    text_add(&text, "# Settings of a Millrace run. docs/settings.md lists every key and its default.\n");
-    const SettingRow *previous = NULL;
-    for (const SettingRow *row = SCHEMA.rows; row < SCHEMA.rows + SCHEMA.count; row++) {
-        if (!is_wanted(init, row))
-            continue;
-        if (!schema_same_section(row, previous))
-            text_add(&text, "\n[%.*s]\n", schema_section_length(row), row->key);
-        previous = row;
-        add_line(init, row, &text);
-    }
-    Status status = folder_make(init->folder);
-    if (status == STATUS_OK)
-        status = file_create(init->file, text.data, text.length);
-    text_free(&text);
+    text_add(&toml, "\n%s", init->generated ? init->task->generated : "");
+    init->task->fit(survey, &toml);
+    json_object_clear(init->draft.lines);
+    Status status = draft_choose(&init->draft, "%s", toml.data);
+    text_free(&toml);
     return status;
 }
 
-static Status fit_settings(Init *init)
+static Status choose_settings(Init *init)
 {
-    const Survey *survey = &init->survey;
-    Text *fitted = &init->fitted;
-    text_add(fitted, "\nrun.task = '%s'\ndata.train = ", settings_task_name(init->settings.run.task));
-    setting_write_string(survey->train, fitted);
-    if (survey->val) {
-        text_add(fitted, "\ndata.val = ");
-        setting_write_string(survey->val, fitted);
-    } else if (survey->samples >= init->task->least_to_hold_out) {
-        text_add(fitted, "\ndata.val_fraction = %s", survey->samples < FEW_SAMPLES ? "0.2" : "0.1");
-    }
-    text_add(fitted, "\n%s", init->generated ? init->task->generated : "");
-    init->task->fit(survey, fitted);
-    return settings_parse(fitted->data, init->file, &init->settings);
-}
-
-static Status take_overrides(Init *init, const Arguments *arguments)
-{
-    TRY(settings_override(&init->settings, arguments->overrides, arguments->override_count));
-    for (int i = 0; i < arguments->override_count; i++)
-        text_add(&init->fitted, "\n%.*s = ", (int)strcspn(arguments->overrides[i], " ="),
-                 arguments->overrides[i]);
-    return STATUS_OK;
-}
-
-static Status choose_settings(Init *init, const Arguments *arguments)
-{
-    TRY(fit_settings(init));
-    TRY(take_overrides(init, arguments));
-    if (!init->task->look_again || !init->task->look_again(&init->settings, &init->survey))
+    const InitTask *task = init->task;
+    TRY(fit_to_survey(init));
+    if (task->look_again && task->look_again(&init->draft.settings, &init->survey))
+        TRY(fit_to_survey(init));
+    if (init->generated)
         return STATUS_OK;
-    text_free(&init->fitted);
-    TRY(fit_settings(init));
-    return take_overrides(init, arguments);
-}
-
-static Status try_data(Init *init, const Arguments *arguments, Launch *launch)
-{
-    launch->brief.settings = init->settings;
-    Status status = trial_run(launch);
-    if (status == STATUS_BAD_INPUT && strstr(error_message(), "data."))
-        error_set("%s\nNothing was written; init takes such a key as --set KEY=VALUE", error_message());
-    TRY(status);
-    DataSettings *data = &init->settings.data;
-    if (data->val_fraction == 0 || trial_can_hold_out(launch, data->val_fraction))
-        return STATUS_OK;
-    if (settings_overridden(arguments->overrides, arguments->override_count, "data.val_fraction"))
-        return FAIL(STATUS_BAD_INPUT,
-                    "data.val_fraction = %g leaves one side no samples; change it, or set data.val",
-                    data->val_fraction);
-    data->val_fraction = 0;
-    return STATUS_OK;
+    init->found.survey = &init->survey;
+    TRY(trial_run(&init->draft, &init->found));
+    return task->tailor ? task->tailor(&init->draft, &init->found) : machine_fit_memory(&init->draft);
 }
 
 static bool is_taken(const char *path)
@@ -147,12 +72,12 @@ static Status find_data(Init *init, const char *path)
     if (init->generated)
         TRY(init->task->generate(path));
     TRY(survey_data(init->task, path, &init->survey));
-    if (path_within(init->file, init->survey.train) != init->file)
+    if (path_within(init->draft.file, init->survey.train) != init->draft.file)
         return FAIL(
             STATUS_BAD_INPUT,
             "%s lies within the training data, where its runs would pass for samples; choose a folder "
             "outside it",
-            init->folder);
+            init->draft.folder);
     return STATUS_OK;
 }
 
@@ -169,10 +94,31 @@ static char *as_shell_word(const char *word)
     return text_take(&text);
 }
 
+static void report_recipe(const Init *init)
+{
+    const Settings *settings = &init->draft.settings;
+    const LaunchTask *task = launch_task(settings->run.task);
+    if (task->sample_size)
+        printf("  model:      %s on %d %s\n", settings_model_name(settings), (int)task->sample_size(settings),
+               task->sample_unit);
+    else
+        printf("  model:      %s at %d px\n", settings_model_name(settings), (int)settings->data.size[0]);
+    if (settings->model.weights[0] || !settings->model.network[0])
+        output_line("  weights:    %s%s",
+                    settings->model.weights[0] ? settings->model.weights : "from scratch",
+                    settings->model.freeze.count > 0 ? ", with frozen layers" : "");
+    if (settings->data.balance)
+        printf("  classes:    drawn equally, as the largest has %.1f times the samples of the smallest\n",
+               init->found.skew);
+    if (init->found.seconds > 0)
+        printf("  length:     %d epoch%s, about %s on this machine\n", (int)settings->run.epochs,
+               settings->run.epochs == 1 ? "" : "s", text_duration(init->found.seconds).text);
+}
+
 static void report(const Init *init)
 {
-    const Settings *settings = &init->settings;
-    const char *file = path_brief(init->file);
+    const Settings *settings = &init->draft.settings;
+    const char *file = path_brief(init->draft.file);
     output_line("Wrote %s%s\n  training:   %s", file,
                 init->generated ? " and a small generated data set" : "", path_brief(settings->data.train));
     if (settings->data.val[0])
@@ -181,50 +127,39 @@ static void report(const Init *init)
         printf("  validation: none, as there is too little to hold any out; set data.val\n");
     else
         printf("  validation: %.0f%% of the training data\n", 100 * settings->data.val_fraction);
-    const LaunchTask *task = launch_task(settings->run.task);
-    if (task->sample_size)
-        printf("  model:      %s on %d %s\n", settings_model_name(settings), (int)task->sample_size(settings),
-               task->sample_unit);
-    else
-        printf("  model:      %s at %d px\n", settings_model_name(settings), (int)settings->data.size[0]);
+    report_recipe(init);
     char *word = as_shell_word(file);
     output_line("Next: launch check %s, then launch %s", word, word);
     free(word);
 }
 
-static Status run_init(Init *init, const Arguments *arguments, const char *data, Launch *launch)
+static Status run_init(Init *init, const char *task, const char *data)
 {
-    TRY(setting_read_text(schema_find(SCHEMA, "run.task"), arguments->operands[0], &init->settings));
-    init->task = &launch_task(init->settings.run.task)->init;
-    if (file_exists(init->folder))
-        return FAIL(STATUS_BAD_INPUT, "%s is a file; name a folder", path_brief(init->folder));
-    if (is_taken(init->file))
-        return FAIL(STATUS_BAD_INPUT, "%s exists; edit it, or name another folder", path_brief(init->file));
+    Draft *draft = &init->draft;
+    TRY(setting_read_text(schema_find(SCHEMA, "run.task"), task, &draft->settings));
+    init->task = &launch_task(draft->settings.run.task)->init;
+    if (file_exists(draft->folder))
+        return FAIL(STATUS_BAD_INPUT, "%s is a file; name a folder", path_brief(draft->folder));
+    if (is_taken(draft->file))
+        return FAIL(STATUS_BAD_INPUT, "%s exists; edit it, or name another folder", path_brief(draft->file));
     TRY(find_data(init, data));
-    TRY(choose_settings(init, arguments));
-    if (!init->generated)
-        TRY(try_data(init, arguments, launch));
-    TRY(write_settings(init));
+    Status status = choose_settings(init);
+    console_close();
+    TRY(status);
+    TRY(draft_write(draft));
     report(init);
     return STATUS_OK;
 }
 
-static Status initialise(const Arguments *arguments, Launch *launch)
-{
-    const char *given = arguments->options[OPTION_DATA];
-    Init init = {.folder = path_absolute(arguments->operands[1], NULL), .generated = !given};
-    init.file = path_join(init.folder, "run.toml");
-    char *data = given ? path_absolute(given, NULL) : path_join(init.folder, GENERATED_FOLDER);
-    Status status = run_init(&init, arguments, data, launch);
-    free(data);
-    free(init.folder);
-    free(init.file);
-    survey_free(&init.survey);
-    text_free(&init.fitted);
-    return status;
-}
-
 Status command_init(const Arguments *arguments)
 {
-    return launch_perform(MODE_CHECK, initialise, arguments);
+    const char *given = arguments->options[OPTION_DATA];
+    Init init = {.generated = !given};
+    draft_open(&init.draft, arguments->operands[1], arguments);
+    char *data = given ? path_absolute(given, NULL) : path_join(init.draft.folder, GENERATED_FOLDER);
+    Status status = run_init(&init, arguments->operands[0], data);
+    free(data);
+    survey_free(&init.survey);
+    draft_close(&init.draft);
+    return status;
 }

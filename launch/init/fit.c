@@ -18,11 +18,16 @@ int fit_side(const Survey *survey, int most)
     return survey->short_side > 0 ? MIN(survey->short_side, most) : most;
 }
 
+bool fit_is_tiny(const Survey *survey)
+{
+    return survey->short_side > 0 && survey->short_side <= SMALL_IMAGE_SIDE;
+}
+
 void fit_image_network(const Survey *survey, const char *small_optimizer, Text *toml)
 {
     int side = survey->short_side;
-    if (side > 0 && side <= SMALL_IMAGE_SIDE) {
-        /* The usual stem would shrink these to nothing, and there is no margin to crop away. */
+    if (fit_is_tiny(survey)) {
+        /* There is no margin to crop away. */
         text_add(toml, "model.arch = 'resnet_small'\ndata.size = %d\ndata.crop_fraction = 1\n", side);
         text_add(toml, "augment.crop_area = [0.8, 1]\n%s", small_optimizer);
     } else if (side > 0) {

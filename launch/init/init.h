@@ -5,7 +5,7 @@
 #include "base/png.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "launch/supervisor/launch.h"
+#include "launch/init/draft.h"
 
 enum { INIT_MOST_PATTERNS = 16 };
 
@@ -17,6 +17,15 @@ typedef struct {
     int short_side;  /* of a typical image; 0: unknown */
     void *details;   /* what else the task's `look` has found; freed with the survey */
 } Survey;
+
+/* What the loader has made of the user's data, and what has followed from that. */
+typedef struct {
+    const Survey *survey;
+    int64_t train_samples;
+    int64_t val_samples;
+    double skew;    /* the largest class's samples over those of the smallest that has any */
+    double seconds; /* that the run should take here; 0: unknown */
+} Findings;
 
 typedef struct {
     const char *layouts; /* for messages */
@@ -34,6 +43,8 @@ typedef struct {
     Status (*generate)(const char *folder);
     /* Appends TOML lines for the keys whose defaults do not suit the data. */
     void (*fit)(const Survey *survey, Text *toml);
+    /* Goes on from there once the user's data has been read. NULL: machine_fit_memory. */
+    Status (*tailor)(Draft *draft, Findings *found);
     const char *generated; /* TOML lines: what else the generated data needs */
 } InitTask;
 
@@ -62,18 +73,31 @@ int64_t fit_batch(const Survey *survey);
 /* The images' short side, or `most` if that is less or the side is unknown. */
 int fit_side(const Survey *survey, int most);
 
+/* Whether the usual stems would shrink the images to nothing. */
+bool fit_is_tiny(const Survey *survey);
+
 /* Appends the size and the batch of a classifier. Tiny images get a small one, and `small_optimizer`'s lines.
  */
 void fit_image_network(const Survey *survey, const char *small_optimizer, Text *toml);
 
 /* ---- trial.c ---- */
 
-/* Has the loader list the data and load a few samples, under the launch's settings, which it changes. Fails
- * if the data cannot be read; what is merely doubtful draws notices. */
-Status trial_run(Launch *launch);
+/* Has the loader list the data and load a few samples. Fails if the data cannot be read; what is merely
+ * doubtful draws notices. Takes data.val_fraction back if it would leave one side no samples. */
+Status trial_run(Draft *draft, Findings *found);
 
-/* After that: whether this data.val_fraction leaves samples on both sides. */
-bool trial_can_hold_out(const Launch *launch, double fraction);
+/* ---- machine.c. A trainer that fails only draws a notice. ---- */
+
+/* Raises data.accumulate until a step fits the device's memory, which leaves the batch as it is. */
+Status machine_fit_memory(Draft *draft);
+
+/* Times a few steps. 0 if that fails. */
+Status machine_time(const Draft *draft, double *samples_per_s);
+
+/* ---- classifier.c ---- */
+
+/* Chooses a pretrained backbone if it may, how much of it to train, a size and a length. */
+Status classifier_tailor(Draft *draft, Findings *found);
 
 /* ---- Generated data ---- */
 

@@ -1,6 +1,9 @@
 /* A glance at the user's data by the loader itself, which alone knows what it can read. */
 #include "launch/init/init.h"
 
+#include <math.h>
+#include <string.h>
+
 #include "base/path.h"
 #include "ipc/control.h"
 #include "launch/console.h"
@@ -19,13 +22,8 @@ static void narrow_to_data(Settings *settings)
     settings->checkpoint.best[0] = '\0';
 }
 
-Status trial_run(Launch *launch)
+static Status report_flaws(const json_t *result)
 {
-    narrow_to_data(&launch->brief.settings);
-    launch->brief.glance = true;
-    TRY(supervisor_run(launch));
-
-    const json_t *result = launch->loader_result;
     const json_t *bad = json_object_get(result, "bad");
     if (json_array_size(bad) > 0) {
         const json_t *first = json_array_get(bad, 0);
@@ -42,9 +40,56 @@ Status trial_run(Launch *launch)
     return STATUS_OK;
 }
 
-bool trial_can_hold_out(const Launch *launch, double fraction)
+static Status check_holding_out(Draft *draft, const json_t *lots)
 {
-    const json_t *lots = json_object_get(launch->loader_result, "lots");
-    return json_number_value(json_object_get(lots, "least")) < fraction &&
-           fraction <= json_number_value(json_object_get(lots, "greatest"));
+    double fraction = draft->settings.data.val_fraction;
+    if (fraction == 0 || (json_number_value(json_object_get(lots, "least")) < fraction &&
+                          fraction <= json_number_value(json_object_get(lots, "greatest"))))
+        return STATUS_OK;
+    if (draft_is_given(draft, "data.val_fraction"))
+        return FAIL(STATUS_BAD_INPUT,
+                    "data.val_fraction = %g leaves one side no samples; change it, or set data.val",
+                    fraction);
+    return draft_choose(draft, "data.val_fraction = 0");
+}
+
+static double skew_of(const json_t *class_counts)
+{
+    double least = INFINITY;
+    double most = 0;
+    for (size_t i = 0; i < json_array_size(class_counts); i++) {
+        double count = json_number_value(json_array_get(class_counts, i));
+        least = count > 0 ? fmin(least, count) : least;
+        most = fmax(most, count);
+    }
+    return most / least;
+}
+
+static Status try_data(Launch *launch, Draft *draft, Findings *found)
+{
+    launch->brief.settings = draft->settings;
+    narrow_to_data(&launch->brief.settings);
+    launch->brief.glance = true;
+    Status status = supervisor_run(launch);
+    if (status == STATUS_OK)
+        status = report_flaws(launch->loader_result);
+    if (status == STATUS_BAD_INPUT && strstr(error_message(), "data."))
+        error_set("%s\nNothing was written; init takes such a key as --set KEY=VALUE", error_message());
+    TRY(status);
+    TRY(check_holding_out(draft, json_object_get(launch->loader_result, "lots")));
+
+    const Dataset *dataset = &launch->brief.dataset;
+    int64_t held_out = llround(draft->settings.data.val_fraction * (double)dataset->train_samples);
+    found->train_samples = dataset->train_samples - held_out;
+    found->val_samples = dataset->val_samples + held_out;
+    found->skew = skew_of(json_object_get(launch->loader_result, "class_counts"));
+    return STATUS_OK;
+}
+
+Status trial_run(Draft *draft, Findings *found)
+{
+    Launch *launch = launch_create(MODE_CHECK);
+    Status status = try_data(launch, draft, found);
+    launch_destroy(launch);
+    return status;
 }

@@ -12,8 +12,7 @@
 #include "base/path.h"
 #include "base/schema.h"
 
-Status launch_perform(Mode mode, Status (*command)(const Arguments *arguments, Launch *launch),
-                      const Arguments *arguments)
+Launch *launch_create(Mode mode)
 {
     Launch *launch = memory_new(1, sizeof *launch);
     brief_init(&launch->brief);
@@ -21,10 +20,11 @@ Status launch_perform(Mode mode, Status (*command)(const Arguments *arguments, L
     launch->brief.choices = json_object();
     launch->cluster.nodes = 1;
     launch->held_descriptor = -1;
-    launch->given_overrides = arguments->override_count;
+    return launch;
+}
 
-    Status status = command(arguments, launch);
-
+void launch_destroy(Launch *launch)
+{
     if (launch->held_descriptor >= 0)
         close(launch->held_descriptor);
     launch_keep_overrides(launch, 0);
@@ -35,6 +35,15 @@ Status launch_perform(Mode mode, Status (*command)(const Arguments *arguments, L
     json_decref(launch->loader_result);
     json_decref(launch->trainer_result);
     free(launch);
+}
+
+Status launch_perform(Mode mode, Status (*command)(const Arguments *arguments, Launch *launch),
+                      const Arguments *arguments)
+{
+    Launch *launch = launch_create(mode);
+    launch->given_overrides = arguments->override_count;
+    Status status = command(arguments, launch);
+    launch_destroy(launch);
     return status;
 }
 

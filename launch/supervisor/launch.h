@@ -26,7 +26,11 @@ typedef struct {
     json_t *trainer_result;
 } Launch;
 
-/* Gives `command` a launch on one node, without settings, and frees that afterwards. */
+/* A launch on one node, without settings. */
+Launch *launch_create(Mode mode);
+void launch_destroy(Launch *launch);
+
+/* Gives `command` such a launch, and frees that afterwards. */
 Status launch_perform(Mode mode, Status (*command)(const Arguments *arguments, Launch *launch),
                       const Arguments *arguments);
 

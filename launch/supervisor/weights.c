@@ -10,7 +10,7 @@
 #include "launch/hub/hub.h"
 #include "launch/supervisor/signals.h"
 
-/* Rank 0 gives the others their state, and a glance is at the data or the graph. */
+/* Rank 0 gives the others their state, and a glance is at the data, the graph or the speed. */
 static bool are_needed(const Launch *launch)
 {
     return !launch->brief.checkpoint[0] && !launch_follows(launch) && !launch->brief.glance;
@@ -21,8 +21,7 @@ static bool is_told_to_stop(void)
     return signals_pending_stop() != 0;
 }
 
-/* After a failure the signals stay held, so that the launch lives to report it. */
-static Status fetch(Launch *launch, const char *name)
+Status weights_fetch(Launch *launch, const char *name)
 {
     char *path = NULL;
     signals_hold();
@@ -45,7 +44,7 @@ Status weights_provide(Launch *launch)
 {
     const char *name = launch->brief.settings.model.weights;
     if (hub_is_named(name))
-        return are_needed(launch) ? fetch(launch, name) : STATUS_OK;
+        return are_needed(launch) ? weights_fetch(launch, name) : STATUS_OK;
     memcpy(launch->brief.weights, name, sizeof launch->brief.weights);
     return STATUS_OK;
 }

@@ -8,4 +8,8 @@
  * fetched if a rank of this node will read them. */
 Status weights_provide(Launch *launch);
 
+/* The same for an hf:// name, needed or not. After a failure the signals stay held, so that the launch lives
+ * to report it. */
+Status weights_fetch(Launch *launch, const char *name);
+
 #endif

@@ -46,7 +46,10 @@ class Handler(BaseHTTPRequestHandler):
 class Hub:
     """Tests change its fields to change its behaviour."""
 
-    def __init__(self, files: dict[str, bytes], tls: ssl.SSLContext | None = None):
+    def __init__(
+        self, files: dict[str, bytes], tls: ssl.SSLContext | None = None, repository: str = REPOSITORY
+    ):
+        self.repository = repository
         self.commits = {FIRST: files}
         self.references = {"main": FIRST}
         self.token: str | None = None  # what opens the gate, if there is one
@@ -83,12 +86,12 @@ class Hub:
     def serve_hub(self, handler: Handler, request: Request) -> None:
         self.requests.append(request)
         if request.path.startswith("/old/name/"):
-            return handler.answer(307, {"Location": request.path.replace("old/name", REPOSITORY)})
+            return handler.answer(307, {"Location": request.path.replace("old/name", self.repository)})
         owner, name, verb, revision, *file = map(
             unquote, request.path.removeprefix("/api/models").split("/")[1:]
         )
         commit = self.references.get(revision, revision)
-        if f"{owner}/{name}" != REPOSITORY:
+        if f"{owner}/{name}" != self.repository:
             return handler.answer(401, {"X-Error-Code": "RepoNotFound"})
         if self.token and request.authorization != f"Bearer {self.token}":
             return handler.answer(403 if request.authorization else 401, {"X-Error-Code": "GatedRepo"})

@@ -1,5 +1,6 @@
 """`launch init`: generated data that can be learned, and settings that fit the user's."""
 
+import os
 import tomllib
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from detection import coco_file
 from harness import launch, read_metrics, set_options
+from mock_hub import Hub
 from PIL import Image
 
 QUICK = set_options({"run.device": "cpu", "run.threads": 1, "model.width": 8})
@@ -28,7 +30,7 @@ def classes(folder: str, names: str = "ab", size: tuple = (150, 112)) -> dict:
 
 
 def init(tmp_path: Path, task: str, files: dict, data: str = "") -> dict:
-    launch("init", task, tmp_path, "--data", make(tmp_path / "d", files) / data)
+    launch("init", task, tmp_path, "--scratch", "--data", make(tmp_path / "d", files) / data)
     return tomllib.loads((tmp_path / "run.toml").read_text())
 
 
@@ -100,6 +102,72 @@ def test_the_images_decide_size_and_model(tmp_path, image, size, arch):
 def test_every_kind_of_image_that_trains_is_found(tmp_path, extension):
     found = init(tmp_path, "classify", {f"train/{name}/0.{extension}": (9, 9) for name in "ab"})
     assert found["data"]["train"] == "d/train"
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """The only hub that a launch of this test knows. init only fetches its file."""
+    for name in [name for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    hub = Hub({"model.safetensors": b"weights"}, repository="facebook/dinov2-small")
+    monkeypatch.setenv("HF_ENDPOINT", hub.url)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    yield hub
+    hub.close()
+
+
+def init_photos(tmp_path: Path, *words: str, sizes: tuple = (2, 2)) -> tuple[dict, str]:
+    files = {f"train/{label}/{n}.jpg": (90, 60) for label, count in enumerate(sizes) for n in range(count)}
+    done = launch("init", "classify", tmp_path, "--data", make(tmp_path / "d", files), *words)
+    text = (tmp_path / "run.toml").read_text()
+    assert max(len(line) for line in text.splitlines() if "#" in line) <= 100
+    return tomllib.loads(text), done.stdout + done.stderr
+
+
+@pytest.mark.heavy
+def test_photos_get_a_pretrained_backbone(tmp_path, hub):
+    settings, said = init_photos(tmp_path)
+    assert settings["model"]["weights"] == "hf://facebook/dinov2-small"
+    assert settings["data"]["size"] == 112 and "blocks.*" in settings["model"]["freeze"]
+    assert f"{settings['run']['epochs']} epochs, about" in said
+    assert list((tmp_path / "home").rglob("model.safetensors"))
+    launch("check", tmp_path / "run.toml", "--graph")
+
+
+@pytest.mark.parametrize("words", [["--scratch"], ["--set", "model.arch=resnet18"]])
+def test_the_hub_is_left_alone_if_the_user_says_so(tmp_path, hub, words):
+    settings, said = init_photos(tmp_path, *words, "--set", "run.epochs=2")
+    assert (settings["model"], settings["run"]["epochs"], hub.requests) == ({"arch": "resnet18"}, 2, [])
+    assert "from scratch" in said
+
+
+def test_the_users_own_weights_are_fine_tuned(tmp_path, hub):
+    settings, _ = init_photos(tmp_path, "--set", "model.weights=hf://some/where", "--set", "run.epochs=2")
+    assert (settings["optimizer"]["kind"], "freeze" in settings["model"], hub.requests) == (
+        "adamw",
+        False,
+        [],
+    )
+
+
+def test_a_hub_that_cannot_be_reached_is_named(tmp_path, hub):
+    hub.close()
+    settings, said = init_photos(tmp_path)
+    assert settings["model"] == {"arch": "resnet18"}
+    assert "cannot fetch hf://facebook/dinov2-small" in said and "starts from scratch" in said
+
+
+@pytest.mark.parametrize(("sizes", "balance"), [((3, 8), None), ((3, 9), True)])
+def test_skewed_classes_are_balanced(tmp_path, sizes, balance):
+    settings, _ = init_photos(tmp_path, "--scratch", "--set", "run.epochs=2", sizes=sizes)
+    assert settings["data"].get("balance") == balance
+
+
+def test_a_step_is_divided_until_it_fits_the_memory(tmp_path):
+    """It would take 700 GB at once."""
+    words = set_options({"data.batch": 32768, "data.size": 224, "run.epochs": 1, "run.device": "cpu"})
+    settings, _ = init_photos(tmp_path, "--scratch", *words)
+    assert settings["data"]["batch"] == 32768 and 1 < settings["data"]["accumulate"] <= 4096
 
 
 def test_the_file_trains_on_the_users_data(tmp_path, dataset):

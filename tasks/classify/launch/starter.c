@@ -4,6 +4,8 @@
 #include "launch/task.h"
 #include "tasks/classify/task.h"
 
+static const double SKEW_TO_BALANCE = 3;
+
 /* One shape in each picture, in class folders. */
 static Status shapes_in_folders(const char *folder)
 {
@@ -26,10 +28,18 @@ static void fit_classifier(const Survey *survey, Text *toml)
     fit_image_network(survey, "optimizer.lr = 0.05\n", toml);
 }
 
+static Status tailor(Draft *draft, Findings *found)
+{
+    if (found->skew >= SKEW_TO_BALANCE && !draft_is_given(draft, "loss.class_weights"))
+        TRY(draft_choose(draft, "data.balance = true"));
+    return classifier_tailor(draft, found);
+}
+
 const LaunchTask classify_launch = {
     .init = {.layouts = "a folder with a folder of images for each class, or a CSV of paths and labels",
              .patterns = {"train/", "training/", "*train*.csv", "*train*/", "*/train/", "./", "*.csv", "*/"},
              .generate = shapes_in_folders,
              .fit = fit_classifier,
+             .tailor = tailor,
              .generated = "run.epochs = 5\n"},
 };

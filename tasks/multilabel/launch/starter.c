@@ -60,5 +60,6 @@ const LaunchTask multilabel_launch = {
                           "annotations/instances*.json", "*.json"},
              .generate = shapes_in_tables,
              .fit = fit_tagger,
+             .tailor = classifier_tailor,
              .generated = "run.epochs = 5\n"},
 };
