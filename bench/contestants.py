@@ -146,14 +146,19 @@ class Match:
         shutil.rmtree(self.run, ignore_errors=True)
         return Process([self.bench.launch, self.recipe, *words], self.folder, self.run / "metrics.jsonl")
 
-    def ask(self, command: str, launch: Path | None = None) -> Record:
+    def ask(self, command: str, launch: Path | None = None, settings: Settings | None = None) -> Record:
         words: list[str | Path] = [launch or self.bench.launch, command, self.recipe, "--json"]
+        words += set_options(settings or {})
         answer: Record = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
         return answer
 
     def peer(self, mode: str, *words: Any, **variables: str) -> Process:
         command = [self.bench.python, ROOT / "bench/peer.py", mode, self.recipe, *words]
         return Process(command, self.folder, None, **variables)
+
+    def timm(self, mode: str, *words: Any) -> Record:
+        command = [self.bench.python, ROOT / "bench/timm_peer.py", mode, self.recipe, *words]
+        return Process(command, self.folder).finish()[-1]
 
     def peer_speed(self, mode: str, *words: Any) -> float:
         return float(self.peer(mode, *words).finish()[-1]["samples_per_s"])

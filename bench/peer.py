@@ -31,10 +31,24 @@ UNSUPPORTED = {
     "data.accumulate": 1,
     "data.samples_per_epoch": 0,
     "data.val_fraction": 0,
-    "augment.lighting": 0,
+    "data.balance": False,
+    "data.interpolation": "bilinear",
+    "augment.train_size": "auto",
+    "augment.policy": "none",
+    **{
+        f"augment.{key}": 0
+        for key in ("lighting", "hue", "grey", "blur", "rotation", "erase", "mixup", "cutmix")
+    },
+    "model.ema": 0,
     "model.freeze": [],
     "model.frozen_bn": False,
     "model.sync_bn": False,
+    "loss.class_weights": [],
+    "optimizer.decay_norm_bias": True,
+    "optimizer.layer_decay": 1,
+    "optimizer.head_epochs": 0,
+    "optimizer.merge_groups": False,
+    "validate.patience": 0,
 }
 
 
@@ -54,11 +68,14 @@ def read_recipe(path: Path, overrides: list[str]) -> Recipe:
             recipe[section][key] = text
     if "mean" not in recipe["data"]:
         raise SystemExit(f"{path} lacks the defaults; give the folder of a run that `launch` has started")
+    return recipe
+
+
+def refuse_unsupported(recipe: Recipe) -> None:
     for name, plain in UNSUPPORTED.items():
         section, key = name.split(".")
         if recipe[section].get(key, plain) != plain:
             raise SystemExit(f"the peer cannot follow {name} = {recipe[section][key]}")
-    return recipe
 
 
 def transform_of(recipe: Recipe, training: bool) -> Any:
@@ -298,6 +315,7 @@ def main() -> None:
     options = parser.parse_args()
 
     recipe = read_recipe(options.run, options.set)
+    refuse_unsupported(recipe)
     prepare_torch(recipe["run"]["seed"], options)
     modes[options.mode](recipe, options)
 

@@ -1,5 +1,6 @@
 """The benchmarks. Each prepares its match and returns measures; a measure's two sides are run in turn."""
 
+import itertools
 import os
 import signal
 import statistics
@@ -11,13 +12,41 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from contestants import Bench, Match, Process, Record, on_one_core
+from contestants import Bench, Match, Process, Record, Settings, on_one_core
 
 # A run that is cut short by the benchmark, and reports every step.
 ENDLESS = {"run.steps": 1_000_000, "log.every_steps": 1, "validate.every_steps": 1_000_000}
 WARM_UP_STEPS = 2
 TIMED_STEPS = 4
 TUNING_STEPS = 12
+
+# DeiT's, and what turns them off again.
+AUGMENTATIONS = {
+    "data.interpolation": "bicubic",
+    "augment.policy": "rand",
+    "augment.policy_magnitude": 27,
+    "augment.policy_chance": 0.5,
+    "augment.erase": 0.25,
+    "augment.erase_fill": "noise",
+    "augment.mixup": 0.8,
+    "augment.cutmix": 1,
+}
+PLAIN = {"augment.policy": "none", "augment.erase": 0, "augment.mixup": 0, "augment.cutmix": 0}
+FINE_TUNING = {
+    "run.epochs": 6,
+    "run.precision": "fp32",
+    "data.size": 64,
+    "augment.crop_area": [0.35, 1],
+    "model.weights": "hf://timm/resnet18.a1_in1k",
+    "model.ema": 0.95,
+    "loss.label_smoothing": 0.1,
+    "optimizer.kind": "adamw",
+    "optimizer.lr": 0.003,
+    "optimizer.weight_decay": 0.05,
+    "optimizer.decay_norm_bias": False,
+    "optimizer.layer_decay": 0.85,
+    "validate.every_epochs": 0,
+}
 
 
 @dataclass
@@ -207,10 +236,14 @@ def twin_step(task: str, bench: Bench) -> Iterator[Measure]:
         yield step_measure(match, f"examples/{task}.toml", precision, speed, ["--channels-first"])
 
 
-def loader(cache: str, bench: Bench) -> Iterator[Measure]:
+def loader_match(bench: Bench, settings: Settings) -> Match:
     """The model only has to be cheap, as it takes no part."""
-    data = {"data.train": bench.photos, "data.val": bench.photos, "data.size": 224, "data.cache": cache}
-    match = Match(bench, data | {"data.threads": 1, "model.arch": "resnet_small", "model.width": 2})
+    data = {"data.train": bench.photos, "data.val": bench.photos, "data.size": 224, "data.threads": 1}
+    return Match(bench, data | {"model.arch": "resnet_small", "model.width": 2} | settings)
+
+
+def loader(cache: str, bench: Bench) -> Iterator[Measure]:
+    match = loader_match(bench, {"data.cache": cache})
 
     def ours() -> list[float]:
         with on_one_core():
@@ -224,6 +257,63 @@ def loader(cache: str, bench: Bench) -> Iterator[Measure]:
     note = "" if cache == "off" else "torchvision.io decodes every time"
     line = Line(f"loader on one core, 224 px crops, {source} (samples/s)", higher_is_better=True)
     yield Measure([line], ours, peer, note)
+
+
+def augmenting_loader(bench: Bench) -> Iterator[Measure]:
+    match = loader_match(bench, AUGMENTATIONS | {"data.cache": "off"})
+
+    def ours() -> list[float]:
+        with on_one_core():
+            full, plain = (match.ask("bench", None, keys)["loader_samples_per_s"] for keys in ({}, PLAIN))
+        return [full, full / plain]
+
+    def peer() -> list[float]:
+        off = ["--set", "augment.policy_count=0", "--set", "augment.mix_chance=0"]
+        with on_one_core():
+            full, plain = (match.timm("loader", *words)["samples_per_s"] for words in ([], off))
+        return [full, full / plain]
+
+    titles = [
+        "loader on one core, 224 px, RandAugment, mixing and erasing (samples/s)",
+        "the same over its rate without those three",
+    ]
+    note = "timm, without the erasing and normalising that it leaves to a GPU; no cache"
+    yield Measure([Line(title, higher_is_better=True) for title in titles], ours, peer, note)
+
+
+def average(bench: Bench) -> Iterator[Measure]:
+    """The cost is far below a step's own noise, so it is taken from steps with next to no pixels."""
+    match = Match(bench, {"model.arch": "resnet50", "data.size": 128})
+    batch = int(bench.overrides.get("data.batch", 32))
+
+    def seconds(samples: int, settings: Settings) -> float:
+        speed = match.ask("bench", None, settings | {"data.batch": samples})["trainer_samples_per_s"]
+        return samples / float(speed)
+
+    def ours() -> list[float]:
+        averaged, plain = (seconds(2, {"data.size": 8, "model.ema": decay}) for decay in (0.999, 0))
+        return [100 * (averaged - plain) / seconds(batch, {})]
+
+    def peer() -> list[float]:
+        speed = match.step_speed(WARM_UP_STEPS, TIMED_STEPS, ["--precision", fast_precisions()[-1]])
+        return [100 * match.timm("average")["seconds"] * speed / batch]
+
+    yield Measure([Line("averaging, of a ResNet-50 step at 128 px (%)")], ours, peer, "timm's ModelEmaV3")
+
+
+def whole_recipe(bench: Bench) -> Iterator[Measure]:
+    match = Match(bench, AUGMENTATIONS | FINE_TUNING)
+    our_seeds, their_seeds = itertools.count(), itertools.count()
+
+    def scores(record: Record) -> list[float]:
+        return [record["val/top1"], record["val/loss"]]
+
+    yield Measure(
+        [Line("top-1 after the whole recipe, ResNet-18", higher_is_better=True), Line("its validation loss")],
+        lambda: scores(match.ours("--set", f"run.seed={next(our_seeds)}").finish()[-1]),
+        lambda: scores(match.timm("train", "--set", f"run.seed={next(their_seeds)}")),
+        "timm's pipeline; each round has another seed",
+    )
 
 
 def start_and_memory(bench: Bench) -> Iterator[Measure]:
@@ -260,5 +350,8 @@ ROWS: dict[str, Callable[[Bench], Iterator[Measure]]] = {
     "step-contrast": partial(twin_step, "contrast"),
     "loader": partial(loader, "off"),
     "loader-cached": partial(loader, "auto"),
+    "loader-recipe": augmenting_loader,
+    "average": average,
+    "recipe": whole_recipe,
     "start": start_and_memory,
 }
