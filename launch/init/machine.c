@@ -1,6 +1,9 @@
 /* Fits a draft to this machine, by having the trainer plan it and take a few steps. */
 #include "launch/init/init.h"
 
+#include <sys/param.h>
+
+#include "base/schema.h"
 #include "ipc/control.h"
 #include "launch/console.h"
 #include "launch/supervisor/supervisor.h"
@@ -41,8 +44,10 @@ Status machine_fit_memory(Draft *draft)
     json_decref(result);
 
     const DataSettings *data = &draft->settings.data;
+    int64_t most =
+        MIN(data->batch / LEAST_MICRO_BATCH, (int64_t)schema_find(SCHEMA, "data.accumulate")->range.most);
     int64_t passes = 1;
-    while (activations > passes * room && data->batch / (2 * passes * data->accumulate) >= LEAST_MICRO_BATCH)
+    while (activations > passes * room && 2 * passes * data->accumulate <= most)
         passes *= 2;
     if (activations > passes * room)
         console_notice("this machine has too little memory for this recipe; lower data.size, or set "

@@ -149,7 +149,8 @@ def is_surely_near(results, single):
 
 
 def assert_trains_alike(millrace, network, size, batch, overrides=None):
-    for tries_left in reversed(range(TRIES)):
+    misses = []
+    while True:
         case = network.case(size, batch)
         network.avoid_kinks(case)
         run = millrace(case, overrides)
@@ -162,9 +163,9 @@ def assert_trains_alike(millrace, network, size, batch, overrides=None):
         try:
             assert_step(results, exact, single)
             break
-        except AssertionError:
-            if not tries_left:
-                raise
+        except AssertionError as miss:
+            misses.append(str(miss))
+            assert len(misses) < TRIES, "\n".join(misses)
     return case, run
 
 
