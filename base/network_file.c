@@ -80,7 +80,7 @@ static bool is_in_run(const char *folder, json_t **description)
 
 Status network_file_find(const Settings *settings, const char *from, json_t **description)
 {
-    const char *path = settings->model.network;
+    const char *path = settings_network_file(settings);
     if (!file_exists(path) && (is_in_run(settings->run.dir, description) ||
                                (from && network_file_describe(from, description) == STATUS_OK)))
         return STATUS_OK;

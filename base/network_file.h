@@ -21,8 +21,8 @@ enum {
  * system's. */
 Status network_file_describe(const char *path, json_t **description);
 
-/* Of model.network. Once that file has gone, of the run's newest checkpoint or else of `from`, which may be
- * NULL. */
+/* Of the settings' network file. Once that file has gone, of the run's newest checkpoint or else of `from`,
+ * which may be NULL. */
 Status network_file_find(const Settings *settings, const char *from, json_t **description);
 
 /* Whether the two compute the same from the same tensors. */

@@ -17,7 +17,7 @@ typedef enum {
     SETTING_BYTES,   /* int64_t */
     SETTING_CHOICE,  /* an enum in the order of `choices` */
     SETTING_NAME,    /* char[]; one of `choices` if there are any */
-    SETTING_PATH,    /* char[PATH_MAX] */
+    SETTING_PATH,    /* char[PATH_MAX]; with `choices`, a bare word is one of them */
     SETTING_NUMBERS, /* NumberList or WeightList */
     SETTING_NAMES,   /* NameList or ClassList */
     SETTING_GROUPS,  /* OptimizerSettings.group_count and the groups after it */
@@ -55,6 +55,11 @@ typedef enum {
     FAMILY_CLASSIFIER = 1 << 2, /* it takes torchvision's crops and models */
     FAMILY_SCALE = 1 << 3,      /* it enlarges samples at random */
     FAMILY_STEM = 1 << 4,       /* the width of its model's stem can be set */
+    FAMILY_MASKS = 1 << 5,      /* its truth is in image files */
+    FAMILY_CLASS_LIST = 1 << 6, /* its data may know classes by number alone */
+    FAMILY_WEIGHTS = 1 << 7,    /* its loss can weigh the classes */
+    FAMILY_IMPORTS = 1 << 8,    /* a network file can be its whole model */
+    FAMILY_PYRAMID = 1 << 9,    /* it takes a backbone under a feature pyramid */
 } KeyFamily;
 
 enum { SCHEMA_MOST_DEFAULTS = TASK_COUNT + 2, SCHEMA_MOST_ROWS = 256 };

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/mask_label.h"
+
 static bool has_no_length(const Settings *settings)
 {
     return settings->run.epochs == 0 && settings->run.steps == 0;
@@ -69,6 +71,29 @@ static bool redesigns_network(const Settings *settings)
     return model->network[0] && (model->dropout >= 0 || model->stochastic_depth >= 0);
 }
 
+static bool pyramid_misplaced(const Settings *settings)
+{
+    return settings_has_pyramid(settings) && !(schema_task(settings->run.task)->families & FAMILY_PYRAMID);
+}
+
+static bool backbone_lacks_pyramid(const Settings *settings)
+{
+    return !settings_has_pyramid(settings) &&
+           strcmp(settings->model.backbone, schema_find(SCHEMA, "model.backbone")->fallback) != 0;
+}
+
+static bool pyramid_lacks_backbone(const Settings *settings)
+{
+    return settings_has_pyramid(settings) && !settings->model.backbone[0];
+}
+
+static bool ignores_no_label(const Settings *settings)
+{
+    const char *label = settings->data.ignore_label;
+    return mask_label_parse(label) == MASK_NO_LABEL && strcasecmp(label, IGNORE_AUTO) != 0 &&
+           strcasecmp(label, IGNORE_NONE) != 0;
+}
+
 static bool lacks_milestones(const Settings *settings)
 {
     return settings->schedule.kind == SCHEDULE_MULTISTEP && settings->schedule.milestones.count == 0;
@@ -128,6 +153,16 @@ static const SettingRule RULES[] = {
      "a network file has its own dropout and stochastic depth; leave those keys out, and import it with the "
      "rates that you want, such as --set drop_path_rate=0.1",
      .turn = 8},
+    {pyramid_misplaced, "model.arch", "this task takes no feature pyramid; choose another model.arch",
+     .turn = 2},
+    {backbone_lacks_pyramid, "model.backbone", "model.backbone needs model.arch = \"" ARCH_PYRAMID "\"",
+     .turn = 8},
+    {pyramid_lacks_backbone, "model.backbone",
+     "model.backbone is empty; name an architecture or a network file", .turn = 8},
+    {ignores_no_label, "data.ignore_label",
+     "data.ignore_label must be \"auto\", \"none\", an index or a grey from 0 to 255, or a colour such as "
+     "\"#3c1098\"",
+     .turn = 8},
     {lacks_milestones, "schedule.kind",
      "the multistep schedule needs the epochs at which the rate falls, such as "
      "schedule.milestones = [30, 60]",
@@ -145,7 +180,8 @@ bool schema_misplaces_model(const Settings *settings, TaskKind task)
     bool is_own = false;
     for (const char *const *model = schema_task(task)->models; *model; model++)
         is_own |= strcmp(*model, settings->model.arch) == 0;
-    return is_own != (settings->run.task == task);
+    bool takes_pyramid = schema_task(task)->families & FAMILY_PYRAMID && settings_has_pyramid(settings);
+    return settings->run.task == task ? !is_own && !takes_pyramid : is_own;
 }
 
 /* The one to report, of `rule` and the `worst` so far, which may be NULL. */

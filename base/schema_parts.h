@@ -47,7 +47,8 @@ extern const Schema SHARED_SCHEMA;
 
 const TaskSchema *schema_task(TaskKind kind);
 
-/* For the rule of a task whose models are the only ones that it takes, and serve no other. */
+/* For the rule of a task whose models serve no other, and which takes no other model but perhaps a pyramid.
+ */
 bool schema_misplaces_model(const Settings *settings, TaskKind task);
 
 /* ---- For writing rows ---- */

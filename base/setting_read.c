@@ -218,6 +218,8 @@ static Status read_path(const SettingRow *row, const TomlValue *value, char *fie
     TRY(read_string(row, value, field, row->bytes));
     if (!field[0])
         return STATUS_OK;
+    if (row->choices && !strpbrk(field, "/."))
+        return read_name(row, value, field);
     /* A web address is most likely that of a repository's page, and earns the message with the right form. */
     if (row->on_hub && (hub_is_named(field) || text_after(field, "https://")))
         return check_hub_name(row, field);

@@ -200,6 +200,7 @@ void setting_describe(const SettingRow *row, Text *text)
             const char *separator = choice[1] ? ", " : " or ";
             text_add(text, "%s\"%s\"", choice > row->choices ? separator : "", *choice);
         }
+        text_add(text, "%s", row->type == SETTING_PATH ? ", or a path" : "");
     } else if (phrases[row->type]) {
         text_add(text, "%s", phrases[row->type]);
     } else {

@@ -93,6 +93,22 @@ const char *settings_model_name(const Settings *settings)
     return settings->model.network[0] ? path_name(settings->model.network) : settings->model.arch;
 }
 
+bool settings_has_pyramid(const Settings *settings)
+{
+    return strcmp(settings->model.arch, ARCH_PYRAMID) == 0;
+}
+
+const char *settings_network_file(const Settings *settings)
+{
+    const ModelSettings *model = &settings->model;
+    return settings_has_pyramid(settings) && model->backbone[0] == '/' ? model->backbone : model->network;
+}
+
+const char *settings_network_key(const Settings *settings)
+{
+    return settings_has_pyramid(settings) ? "model.backbone" : "model.network";
+}
+
 bool settings_loss_is(const Settings *settings, const char *name)
 {
     return strcmp(setting_word(schema_find(SCHEMA, "loss.kind"), settings), name) == 0;

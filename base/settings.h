@@ -34,6 +34,7 @@ typedef enum {
     BACKGROUND_GREY,
     BACKGROUND_WHITE
 } Background;
+typedef enum { MASK_FRAME_AUTO, MASK_FRAME_STORED } MaskFrame;
 typedef enum { POLICY_NONE, POLICY_RAND, POLICY_TRIVIAL } Policy;
 typedef enum { ERASE_WITH_MEAN, ERASE_WITH_NOISE } EraseFill;
 typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW } OptimizerKind;
@@ -60,6 +61,13 @@ typedef struct {
 
 enum { CACHE_AUTO = -1 };
 
+/* What data.ignore_label may be other than a label. */
+#define IGNORE_AUTO "auto"
+#define IGNORE_NONE "none"
+
+/* The model.arch that is built on model.backbone. */
+#define ARCH_PYRAMID "fpn"
+
 typedef struct {
     char train[PATH_MAX];
     char val[PATH_MAX];    /* empty: none */
@@ -70,6 +78,10 @@ typedef struct {
     ResizeFilter interpolation;
     double pixel_range[2]; /* the values of black and white; zeros: the format's own */
     Background background;
+    char masks[SETTINGS_NAME_BYTES];        /* the name of their folder; empty: by convention */
+    char ignore_label[SETTINGS_NAME_BYTES]; /* a label as in mask_label.h, or a word */
+    MaskFrame mask_frame;
+    int64_t mask_threshold; /* 0: as 1 */
     int64_t batch;
     int64_t accumulate;
     int64_t samples_per_epoch; /* 0: each sample once; otherwise drawn with replacement */
@@ -81,6 +93,8 @@ typedef struct {
     ReaderKind reader;
     double mean[3]; /* of RGB in [0, 1] */
     double std[3];
+    ClassList classes;         /* empty: those of the data */
+    char class_file[PATH_MAX]; /* empty: the one near the data, if there is one */
 } DataSettings;
 
 typedef struct {
@@ -115,7 +129,8 @@ typedef struct {
 typedef struct {
     char arch[SETTINGS_NAME_BYTES]; /* one of these two is empty */
     char network[PATH_MAX];
-    char weights[PATH_MAX]; /* empty: initialise afresh */
+    char backbone[PATH_MAX]; /* of ARCH_PYRAMID: an architecture, or the absolute path of a network file */
+    char weights[PATH_MAX];  /* empty: initialise afresh */
     bool sync_bn;
     bool frozen_bn;  /* norm layers use their stored statistics in training too */
     NameList freeze; /* fnmatch patterns of parameters that are not trained */
@@ -129,7 +144,8 @@ typedef struct {
 } ModelSettings;
 
 typedef struct {
-    int kind; /* among the losses of all tasks; ask settings_loss_is */
+    int kind;                 /* among the losses of all tasks; ask settings_loss_is */
+    WeightList class_weights; /* none, one for each class, or the word "balanced" */
 } LossSettings;
 
 /* One [[optimizer.group]]. */
@@ -205,11 +221,11 @@ typedef struct {
     const char *path;
     const char *const *overrides;
     int override_count;
-    const char *from; /* a checkpoint that may stand in for model.network; may be NULL */
+    const char *from; /* a checkpoint that may stand in for a network file; may be NULL */
 } SettingsSource;
 
 /* Reads and validates. Paths come out absolute: those in the file are relative to the file, those in
- * overrides to the current folder. Whether they exist is not checked, but model.network is read for the
+ * overrides to the current folder. Whether they exist is not checked, but a network file is read for the
  * defaults that it gives. */
 Status settings_load(const SettingsSource *source, Settings *settings);
 
@@ -256,6 +272,10 @@ void settings_take(Settings *settings, const Settings *from, const char *key);
 const char *settings_task_name(TaskKind task);
 /* model.arch, or the name of the network file. */
 const char *settings_model_name(const Settings *settings);
+bool settings_has_pyramid(const Settings *settings);
+/* The file that model.network or model.backbone names, or ""; and which of the two keys that is. */
+const char *settings_network_file(const Settings *settings);
+const char *settings_network_key(const Settings *settings);
 bool settings_loss_is(const Settings *settings, const char *name);
 
 #endif

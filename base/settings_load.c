@@ -225,8 +225,8 @@ static Status take_published(Load *load, const SettingRow *row, const json_t *pr
     Status status = value ? setting_read_text(row, value, load->settings) : STATUS_OK;
     free(value);
     if (status != STATUS_OK)
-        return FAIL(status, "%s gives a wrong default: %s; set that key", load->settings->model.network,
-                    error_message());
+        return FAIL(status, "%s gives a wrong default: %s; set that key",
+                    settings_network_file(load->settings), error_message());
     return STATUS_OK;
 }
 
@@ -235,16 +235,17 @@ static Status fill_from_network(Load *load, const char *from)
 {
     static const char *const KEYS[] = {"data.size", "data.mean", "data.std", "data.crop_fraction",
                                        "data.interpolation"};
-    const SettingRow *network = schema_find(SCHEMA, "model.network");
+    TaskKind task = load->settings->run.task;
+    const SettingRow *network = schema_find(SCHEMA, settings_network_key(load->settings));
     int origin = *origin_of(load, network);
-    if (origin == FROM_DEFAULT || setting_is_clear(network, load->settings) ||
-        !schema_applies(network, load->settings->run.task))
+    if (origin == FROM_DEFAULT || !settings_network_file(load->settings)[0] || !schema_applies(network, task))
         return STATUS_OK;
     json_t *description = NULL;
     Status status = STATUS_OK;
-    for (size_t i = 0; i < COUNT_OF(KEYS) && status == STATUS_OK; i++) {
+    /* A backbone's size is that of its classifier, which says nothing of what a pyramid needs. */
+    for (size_t i = settings_has_pyramid(load->settings); i < COUNT_OF(KEYS) && status == STATUS_OK; i++) {
         const SettingRow *row = schema_find(SCHEMA, KEYS[i]);
-        if (is_settled(load, row))
+        if (is_settled(load, row) || !schema_applies(row, task))
             continue;
         if (!description)
             status = network_file_find(load->settings, from, &description);
@@ -253,7 +254,7 @@ static Status fill_from_network(Load *load, const char *from)
     }
     json_decref(description);
     return blame(load, origin, network->key,
-                 status == STATUS_OK ? status : FAIL(status, "model.network: %s", error_message()));
+                 status == STATUS_OK ? status : FAIL(status, "%s: %s", network->key, error_message()));
 }
 
 static Status fill_run_folder(Load *load)

@@ -8,6 +8,7 @@
 #include "tasks/detect/settings.h"
 #include "tasks/multilabel/settings.h"
 #include "tasks/segment/settings.h"
+#include "tasks/semantic/settings.h"
 
 /* In the order in which run.task offers them. */
 typedef enum {
@@ -17,6 +18,7 @@ typedef enum {
     TASK_COMPRESS,
     TASK_SEGMENT,
     TASK_CONTRAST,
+    TASK_SEMANTIC,
     TASK_COUNT
 } TaskKind;
 
@@ -28,6 +30,7 @@ typedef struct {
     CompressSettings compress;
     SegmentSettings segment;
     ContrastSettings contrast;
+    SemanticSettings semantic;
 } TaskSettings;
 
 #endif

@@ -23,6 +23,9 @@ enum { LISTED_MISMATCHES = 12, MOST_POSITIONS = 1 << 16 };
 static const char *const PREFIXES[] = {"",           CHECKPOINT_MODEL_PREFIX, "module.",
                                        "_orig_mod.", "module._orig_mod.",     "_orig_mod.module."};
 
+/* How the names in a backbone's classifier start. */
+static const char *const CLASSIFIERS[] = {"fc.", "head.", "heads.", "classifier.", "conv_head.", "fc_norm."};
+
 typedef struct {
     Safetensors file;
     StateView state;
@@ -31,14 +34,16 @@ typedef struct {
     const char *prefix;
     bool *used; /* by stored tensor */
     bool head_kept;
+    bool backbone_only; /* the model has an addition, and the file none of it */
     Text mismatches;
     int mismatch_count;
 } Loading;
 
-/* A tensor's name in PyTorch, or NULL if it is not part of the model. */
+/* A tensor's name in PyTorch, or NULL if it is not part of the model, or not one that the file is to give. */
 static const char *model_name(const Loading *loading, size_t index)
 {
-    return text_after(loading->state.tensors[index].name, CHECKPOINT_MODEL_PREFIX);
+    const char *name = text_after(loading->state.tensors[index].name, CHECKPOINT_MODEL_PREFIX);
+    return name && loading->backbone_only && adaptable_in_addition(loading->adaptable, name) ? NULL : name;
 }
 
 static bool is_within(const char *name, const char *module)
@@ -53,6 +58,11 @@ bool adaptable_in_head(const Adaptable *adaptable, const char *name)
         if (is_within(name, adaptable->heads[i]))
             return true;
     return false;
+}
+
+bool adaptable_in_addition(const Adaptable *adaptable, const char *name)
+{
+    return is_within(name, adaptable->addition);
 }
 
 static bool in_head(const Loading *loading, const char *name)
@@ -125,6 +135,16 @@ static void choose_names(Loading *loading)
             }
         }
     }
+}
+
+static bool lacks_addition(const Loading *loading)
+{
+    for (size_t i = 0; i < loading->state.tensor_count; i++) {
+        const char *name = model_name(loading, i);
+        if (name && adaptable_in_addition(loading->adaptable, name) && find_parts(loading, name).count > 0)
+            return false;
+    }
+    return loading->adaptable->addition[0] != '\0';
 }
 
 /* data.size of the run that a checkpoint or an export comes from. Zeros if the file does not say. */
@@ -208,6 +228,8 @@ static bool may_be_left(const Loading *loading, const char *name)
         if (text_after(name, *spare))
             return true;
     bool of_head = false;
+    for (size_t i = 0; loading->backbone_only && i < COUNT_OF(CLASSIFIERS); i++)
+        of_head |= text_after(name, CLASSIFIERS[i]) != NULL;
     for (int i = 0; i < loading->adaptable->head_count; i++) {
         char *head = string_format("%s.", loading->adaptable->heads[i]);
         of_head |= text_after(name, dialect_translate(loading->dialect, head).items[0]) != NULL;
@@ -232,10 +254,12 @@ static Status compare(Loading *loading)
     if (loading->mismatch_count > LISTED_MISMATCHES)
         text_add(&loading->mismatches, "\n  and %d more", loading->mismatch_count - LISTED_MISMATCHES);
     if (loading->mismatch_count > 0)
-        return FAIL(
-            STATUS_BAD_INPUT,
-            "the weights in %s do not fit the model; set model.arch or model.network to what they are for:%s",
-            loading->file.path, loading->mismatches.data);
+        return FAIL(STATUS_BAD_INPUT,
+                    "the weights in %s do not fit the model; set %s to what they are for:%s",
+                    loading->file.path,
+                    loading->adaptable->addition[0] ? "model.backbone and model.width"
+                                                    : "model.arch or model.network",
+                    loading->mismatches.data);
     return STATUS_OK;
 }
 
@@ -285,6 +309,7 @@ static Status load(Loading *loading)
     if (checkpoint_claimed_by(&loading->file))
         TRY(safetensors_verify(&loading->file));
     choose_names(loading);
+    loading->head_kept = loading->backbone_only = lacks_addition(loading);
     loading->used = memory_new(loading->file.count + 1, sizeof *loading->used);
     TRY(compare(loading));
     for (size_t i = 0; i < loading->state.tensor_count; i++) {

@@ -109,21 +109,22 @@ def set_options(settings: Settings) -> list[str]:
 
 
 class Match:
-    """A task's example with some settings changed, for both sides to run."""
+    """An example with some settings changed, for both sides to run."""
 
-    def __init__(self, bench: Bench, settings: Settings, task: str = "classify") -> None:
+    def __init__(self, bench: Bench, settings: Settings, example: str = "classify") -> None:
         self.bench = bench
-        self.task = task
+        self.example = example
         self.folder = Path(tempfile.mkdtemp(dir=bench.work))
         self.run = self.folder / "run"
         self.checkpoint = self.folder / "peer.pt"
         self.recipe = self.folder / "recipe.toml"
 
         # One step makes Millrace write out the settings in force, from which both sides then work.
-        data = self.find_data(task)
+        file = ROOT / f"examples/{example}.toml"
+        data = self.find_data(tomllib.loads(file.read_text())["run"]["task"])
         everything = {"run.device": "cpu", "run.dir": self.run} | data | settings | bench.overrides
         launch = bench.beside or bench.launch  # an older build knows fewer keys
-        words = [launch, ROOT / f"examples/{task}.toml", *set_options(everything), "--stop-at", 1]
+        words = [launch, file, *set_options(everything), "--stop-at", 1]
         Process(words, self.folder, self.run / "metrics.jsonl").finish()
         shutil.copy(self.run / "run.toml", self.recipe)
 
@@ -164,11 +165,18 @@ class Match:
         return float(self.peer(mode, *words).finish()[-1]["samples_per_s"])
 
     def step_speed(self, warm_up: int, steps: int, words: list[Any]) -> float:
-        """Of the training step in PyTorch: torchvision's model for classify, and else the task's twin."""
+        """Of the training step in PyTorch: torchvision's model for classify, and else the example's twin."""
         words = ["--warm-up", warm_up, "--steps", steps, *words]
-        if self.task == "classify":
+        if self.example == "classify":
             return self.peer_speed("step", *words)
-        command = [self.bench.python, ROOT / "bench/twin_step.py", self.recipe, *words]
+        command = [
+            self.bench.python,
+            ROOT / "bench/twin_step.py",
+            self.recipe,
+            "--twin",
+            self.example,
+            *words,
+        ]
         script = Process([*command, "--classes", self.count_classes()], self.folder)
         return float(script.finish()[-1]["samples_per_s"])
 

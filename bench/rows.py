@@ -229,11 +229,11 @@ def step(arch: str, bench: Bench) -> Iterator[Measure]:
         yield step_measure(match, f"{arch}, 128 px", precision, speed, [])
 
 
-def twin_step(task: str, bench: Bench) -> Iterator[Measure]:
+def twin_step(example: str, bench: Bench) -> Iterator[Measure]:
     for precision in fast_precisions():
-        match = Match(bench, {"run.precision": precision}, task)
+        match = Match(bench, {"run.precision": precision, "model.weights": ""}, example)
         speed = partial(match.step_speed, WARM_UP_STEPS, TUNING_STEPS)
-        yield step_measure(match, f"examples/{task}.toml", precision, speed, ["--channels-first"])
+        yield step_measure(match, f"examples/{example}.toml", precision, speed, ["--channels-first"])
 
 
 def loader_match(bench: Bench, settings: Settings) -> Match:
@@ -345,6 +345,8 @@ ROWS: dict[str, Callable[[Bench], Iterator[Measure]]] = {
     "step-resnet50": partial(step, "resnet50"),
     "step-mobilenet": partial(step, "mobilenet_v2"),
     "step-detect": partial(twin_step, "detect"),
+    "step-detect-fpn": partial(twin_step, "detect-fpn"),
+    "step-semantic": partial(twin_step, "semantic"),
     "step-compress": partial(twin_step, "compress"),
     "step-segment": partial(twin_step, "segment"),
     "step-contrast": partial(twin_step, "contrast"),

@@ -15,6 +15,7 @@ LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipe", type=Path, help="the run.toml in a run folder")
+    parser.add_argument("--twin", required=True, help="the name of the example")
     parser.add_argument("--classes", type=int, default=0)
     parser.add_argument("--channels-first", action="store_true", help="leave filters in the default layout")
     add_timing_options(parser)
@@ -22,7 +23,7 @@ def main() -> None:
 
     recipe = tomllib.loads(options.recipe.read_text())
     prepare_torch(recipe["run"]["seed"], options)
-    twins = importlib.import_module(f"twins.{recipe['run']['task']}")
+    twins = importlib.import_module(f"twins.{options.twin.replace('-', '_')}")
     model = twins.Twin(recipe, options.classes).to(options.device)
     for parameter in [] if options.channels_first else model.parameters():
         parameter.data = parameter.data.to(memory_format=LAYOUTS.get(parameter.dim(), torch.preserve_format))

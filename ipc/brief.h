@@ -64,7 +64,7 @@ typedef struct {
     char checkpoint[PATH_MAX]; /* to start from if there is no snapshot; empty: from the beginning */
     bool forget_best;          /* that checkpoint's best score belongs to another folder or metric */
     char weights[PATH_MAX];    /* the local file that model.weights stands for; may be empty */
-    json_t *network;           /* the description of model.network (base/network_file.h), or NULL */
+    json_t *network;           /* that of an imported network (base/network_file.h), or NULL */
     int64_t stop_at;           /* 0: the schedule's end */
     json_t *choices;           /* an object of strings: the choices made so far; may be NULL */
 

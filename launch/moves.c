@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/hub_name.h"
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/schema.h"
@@ -64,7 +63,7 @@ void moves_follow(Settings *stored, const char *folder, const Settings *current)
 {
     for (const SettingRow *row = SCHEMA.rows; row < SCHEMA.rows + SCHEMA.count; row++) {
         char *path = (char *)stored + row->offset;
-        if (row->type != SETTING_PATH || !path[0] || hub_is_named(path) || path == stored->run.dir)
+        if (row->type != SETTING_PATH || path[0] != '/' || path == stored->run.dir)
             continue;
         char *moved = moved_with_run(path, stored->run.dir, folder);
         const char *chosen = choose(path, moved, current ? (const char *)current + row->offset : "");

@@ -100,11 +100,11 @@ static json_t *list_faults(Check *check, bool *too_many)
     return list;
 }
 
-static json_t *count_classes(const Source *source)
+static json_t *count_classes(const Source *source, const int64_t *reviewed)
 {
     json_t *list = json_array();
     for (int k = 0; k < source->index.dataset.class_count; k++)
-        json_array_append_new(list, json_integer(source->roster.counts[k]));
+        json_array_append_new(list, json_integer(source->roster.counts[k] + reviewed[k]));
     return list;
 }
 
@@ -132,17 +132,21 @@ Status check_data(Source *source, json_t **result)
     bool too_many = false;
     json_t *bad = list_faults(&check, &too_many);
     free(check.faults);
+    int64_t *reviewed = memory_new((size_t)source->index.dataset.class_count + 1, sizeof *reviewed);
     if (status == STATUS_OK)
-        status = source->brief->glance ? review_sample(source, NULL) : review_everything(source);
+        status = source->brief->glance ? review_sample(source, NULL) : review_everything(source, reviewed);
+    json_t *class_counts = count_classes(source, reviewed);
+    free(reviewed);
     if (status == STATUS_INTERRUPTED) {
         json_decref(bad);
+        json_decref(class_counts);
         return status;
     }
     json_t *refusal = control_string(status == STATUS_OK ? "" : error_message());
     json_int_t decoded = check.total - (json_int_t)json_array_size(bad);
     *result = json_pack("{sI so sb sI so so so}", "decoded", decoded, "bad", bad, "too_many_bad", too_many,
-                        "unread", (json_int_t)check.unread, "refusal", refusal, "class_counts",
-                        count_classes(source), "picture", control_string(picture));
+                        "unread", (json_int_t)check.unread, "refusal", refusal, "class_counts", class_counts,
+                        "picture", control_string(picture));
     if (source->brief->glance)
         json_object_set_new(*result, "lots", span_lots(&source->index));
     return STATUS_OK;

@@ -57,21 +57,32 @@ static Status hold_out(Catalog *catalog)
     return STATUS_OK;
 }
 
+/* Empty if there is none. */
+static const char *validation_path(const Settings *settings)
+{
+    const DataSettings *data = &settings->data;
+    const LoaderTask *task = loader_task(settings->run.task);
+    bool is_within = !data->val[0] && data->val_fraction <= 0 && task->holds_validation &&
+                     task->holds_validation(data->train);
+    return is_within ? data->train : data->val;
+}
+
 static Status list_training(Catalog *catalog)
 {
     const DataSettings *data = &catalog->settings->data;
     TRY(list_split(catalog, SPLIT_TRAIN, data->train));
-    if (data->val[0])
-        return list_split(catalog, SPLIT_VAL, data->val);
+    const char *val = validation_path(catalog->settings);
+    if (val[0])
+        return list_split(catalog, SPLIT_VAL, val);
     return data->val_fraction > 0 ? hold_out(catalog) : STATUS_OK;
 }
 
 static Status list_validation(Catalog *catalog)
 {
-    const DataSettings *data = &catalog->settings->data;
-    if (data->val[0])
-        return list_split(catalog, SPLIT_VAL, data->val);
-    if (data->val_fraction <= 0)
+    const char *val = validation_path(catalog->settings);
+    if (val[0])
+        return list_split(catalog, SPLIT_VAL, val);
+    if (catalog->settings->data.val_fraction <= 0)
         return FAIL(STATUS_BAD_INPUT, "this run has no validation data; name some with --data");
     TRY(list_training(catalog));
     catalog->samples[SPLIT_TRAIN].count = 0;

@@ -15,3 +15,14 @@ void task_fill_label(const Index *index, const IndexSample *sample, Row row)
     if (!sample || task_single_class(index, sample, label) == 0)
         *label = -1;
 }
+
+Status task_check_class_weights(const Catalog *catalog, const char *path)
+{
+    int weights = catalog->settings->loss.class_weights.count;
+    if (weights <= 0 || weights == catalog->classes.count)
+        return STATUS_OK;
+    return FAIL(STATUS_BAD_INPUT,
+                "loss.class_weights has %d numbers, and %s has %d classes; give one for each, in the order "
+                "that `launch check` lists them",
+                weights, path, catalog->classes.count);
+}

@@ -28,6 +28,9 @@ struct LoaderTask {
 
     /* ---- The rest may be NULL ---- */
 
+    /* Whether what data.train names has validation data too, which `list` gives if no other is named. */
+    bool (*holds_validation)(const char *path);
+
     /* For a task whose listed samples are too long to load: adds the parts of one, the split's `number`th,
      * with catalog_add_part. They stay on one side of data.val_fraction, and are validated in order by one
      * rank. */
@@ -62,5 +65,8 @@ const LoaderTask *loader_task(TaskKind kind);
  * "label". With no `sample`, or no class, that is -1. */
 int task_single_class(const Index *index, const IndexSample *sample, int32_t *classes);
 void task_fill_label(const Index *index, const IndexSample *sample, Row row);
+
+/* For the `list` of a task that takes loss.class_weights: fails unless they fit the classes in `path`. */
+Status task_check_class_weights(const Catalog *catalog, const char *path);
 
 #endif

@@ -23,6 +23,8 @@ else
 	$(CHAOS_COMMAND) --count 30 --steps 60 --set 'model.arch="vit_tiny"' --set data.size=32 --set model.stochastic_depth=0.2
 	$(CHAOS_COMMAND) --count 100 --ranks 2 --network tests/formats/network-1/vit.safetensors
 	$(CHAOS_COMMAND) --count 50 --network tests/formats/network-1/every-step.safetensors
+	$(CHAOS_COMMAND) --count 60 --steps 150 --task detect-fpn --ranks 2
+	$(CHAOS_COMMAND) --count 60 --steps 150 --task semantic --ranks 2
 	$(if $(filter 1,$(CUDA)),@$(MAKE) --no-print-directory chaos-emulated)
 endif
 

@@ -12,7 +12,7 @@ checkpointer_FOLDERS := checkpointer
 
 COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lutf8proc -lstdc++ -ldl -lm
 launch_LIBS := -lcurl -lcrypto -ljpeg
-loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lexpat -lcsv
+loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lexpat -lcsv -lyaml
 trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -lprotobuf-c -fopenmp
 
 # The loops over pixels are left to the compiler to unroll and vectorise.

@@ -18,6 +18,8 @@ ranks       45   a training on two NCCL ranks
 attention   60   a vision transformer, stopped and continued, bit for bit
 multilabel  45   a short multilabel training
 detect      45   a short detection training, at several sizes
+pyramid     45   a short detection training on a feature pyramid
+semantic    45   a short semantic training, validated in tiles
 compress    60   a short compress training in TF32, and a file decoded on the CPU
 segment     45   a short segment training, with 3D convolutions
 contrast    60   a short contrast training in TF32
@@ -171,6 +173,15 @@ check_segment() {
 
 check_detect() {
     train_on_images detect boxes --set augment.sizes=48,64,80 && learned boxes val/map50 0.7
+}
+
+check_pyramid() {
+    train detect pyramid --set model.arch=fpn --set model.backbone=resnet_small --set augment.mosaic=0.5 &&
+        learned pyramid val/coco_map50 0.7
+}
+
+check_semantic() {
+    train_on_images semantic pixels --set model.backbone=resnet_small && learned pixels val/miou 0.6
 }
 
 check_contrast() {

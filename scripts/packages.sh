@@ -31,6 +31,7 @@ c++             g++                     program:${CXX%% *}      a C++ compiler
 -lwebpdemux     libwebp-dev             header:webp/demux.h     libwebpdemux
 -lxxhash        libxxhash-dev           header:xxhash.h         xxHash
 -lyajl          libyajl-dev             header:yajl/yajl_parse.h YAJL
+-lyaml          libyaml-dev             header:yaml.h           LibYAML
 -lz             zlib1g-dev              header:zlib.h           zlib
 -lzmq           libzmq3-dev             header:zmq.h            ZeroMQ
 protoc-c        protobuf-c-compiler     program:protoc-c        protobuf-c's compiler

@@ -61,7 +61,7 @@ const State *learner_state(const Learner *learner);
 /* Writes the state of a new run to `block`, host memory of the state's size. It depends on the seed alone. */
 void learner_initial_state(const Learner *learner, void *block);
 
-/* The same, and then with the tensors of model.network and of the file `weights`, which may be "". Sets
+/* The same, and then with the tensors of the network file and of the file `weights`, which may be "". Sets
  * `*head_is_new` if there is such a file and none has a head that fits. */
 Status learner_starting_state(const Learner *learner, const char *weights, void *block, bool *head_is_new);
 

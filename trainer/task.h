@@ -24,7 +24,7 @@ typedef struct {
     const Dataset *dataset;
     int rank;
     int ranks;
-    const json_t *network; /* the description of model.network (base/network_file.h), or NULL */
+    const json_t *network; /* the description of an imported network (base/network_file.h), or NULL */
 } TaskContext;
 
 /* A batch and what inference made of it, all in host memory. */
@@ -64,6 +64,8 @@ typedef struct Predictor Predictor;
 
 typedef struct Task {
     const char *best_tag; /* the default of checkpoint.best */
+    /* Another for these settings, or NULL. It may be NULL itself. */
+    const char *(*choose_best_tag)(const Settings *settings);
     /* The step's meters, logged as train/NAME and epoch/NAME. The first is "loss"; NULL ends the list. */
     const char *meters[TASK_MAX_METERS];
     /* Whether these settings have one of those. NULL: they have all. */

@@ -89,7 +89,7 @@ static Status prepare(const Arguments *arguments, Launch *launch)
 
 /* ---- eval ---- */
 
-static Status choose_validation_data(const Arguments *arguments, Settings *settings)
+static void choose_validation_data(const Arguments *arguments, Settings *settings)
 {
     if (arguments->options[OPTION_DATA]) {
         char *path = path_absolute(arguments->options[OPTION_DATA], NULL);
@@ -97,9 +97,6 @@ static Status choose_validation_data(const Arguments *arguments, Settings *setti
         settings->data.val_fraction = 0;
         free(path);
     }
-    if (!settings->data.val[0] && settings->data.val_fraction == 0)
-        return FAIL(STATUS_BAD_INPUT, "this run has no validation data; name some with --data");
-    return STATUS_OK;
 }
 
 /* Turns {"val_class/SCORE/CLASS": n} into {SCORE: {CLASS: n}}. */
@@ -171,7 +168,7 @@ static void print_scores_as_json(const Launch *launch, json_t *by_class)
 static Status evaluate(const Arguments *arguments, Launch *launch)
 {
     TRY(prepare(arguments, launch));
-    TRY(choose_validation_data(arguments, &launch->brief.settings));
+    choose_validation_data(arguments, &launch->brief.settings);
     TRY(supervisor_run(launch));
     json_t *by_class = group_by_score(json_object_get(launch->trainer_result, "details"));
     if (arguments->options[OPTION_JSON])

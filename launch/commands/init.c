@@ -103,7 +103,7 @@ static void report_recipe(const Init *init)
                task->sample_unit);
     else
         printf("  model:      %s at %d px\n", settings_model_name(settings), (int)settings->data.size[0]);
-    if (settings->model.weights[0] || !settings->model.network[0])
+    if (settings->model.weights[0] || !settings_network_file(settings)[0])
         output_line("  weights:    %s%s",
                     settings->model.weights[0] ? settings->model.weights : "from scratch",
                     settings->model.freeze.count > 0 ? ", with frozen layers" : "");

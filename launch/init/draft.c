@@ -55,6 +55,15 @@ Status draft_choose(Draft *draft, const char *format, ...)
     return settle(draft);
 }
 
+void draft_forget(Draft *draft, const char *start)
+{
+    const char *key;
+    json_t *line;
+    void *next;
+    json_object_foreach_safe(draft->lines, next, key, line) if (text_after(key, start))
+        json_object_del(draft->lines, key);
+}
+
 bool draft_is_given(const Draft *draft, const char *key)
 {
     return settings_overridden(draft->arguments->overrides, draft->arguments->override_count, key);

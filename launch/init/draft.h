@@ -22,6 +22,9 @@ void draft_close(Draft *draft);
 /* Takes lines of the form "section.key = value", each in place of any earlier one for its key. */
 Status draft_choose(Draft *draft, const char *format, ...) PRINTF_LIKE(2);
 
+/* Takes back the lines whose keys start so, as of the next choice. */
+void draft_forget(Draft *draft, const char *start);
+
 /* Whether the user has set the key. */
 bool draft_is_given(const Draft *draft, const char *key);
 

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "launch/init/draft.h"
 
-enum { INIT_MOST_PATTERNS = 16 };
+enum { INIT_MOST_PATTERNS = 24 };
 
 /* What was found at the path that the user gave. */
 typedef struct {
@@ -93,6 +93,26 @@ Status machine_fit_memory(Draft *draft);
 
 /* Times a few steps. 0 if that fails. */
 Status machine_time(const Draft *draft, double *samples_per_s);
+
+/* ---- pretrained.c ---- */
+
+/* Fetches the weights, unless the user has asked for --scratch or chosen a network, or the images are tiny.
+ * If the hub cannot be reached, that draws a notice. */
+Status pretrained_fetch(const Draft *draft, const Findings *found, const char *weights, bool *fetched);
+
+/* ---- pyramid.c ---- */
+
+enum { PYRAMID_GRAIN = 32 }; /* of sizes */
+
+typedef struct {
+    const char *lines; /* the task's own */
+    int least_size;
+    int most_size;
+    void (*write_size)(int size, Text *toml);
+} PyramidRecipe;
+
+/* Chooses a pyramid on a pretrained backbone if it may, and then a size and a length. */
+Status pyramid_tailor(Draft *draft, Findings *found, const PyramidRecipe *recipe);
 
 /* ---- classifier.c ---- */
 

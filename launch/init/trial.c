@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "base/setting_value.h"
 #include "ipc/control.h"
 #include "launch/console.h"
 #include "launch/supervisor/supervisor.h"
@@ -53,6 +54,17 @@ static Status check_holding_out(Draft *draft, const json_t *lots)
     return draft_choose(draft, "data.val_fraction = 0");
 }
 
+/* For training data that names its own validation data. */
+static Status validate_within(Draft *draft)
+{
+    Text line = {0};
+    setting_write_string(draft->settings.data.train, &line);
+    draft_forget(draft, "data.val_fraction");
+    Status status = draft_choose(draft, "data.val = %s", line.data);
+    text_free(&line);
+    return status;
+}
+
 static double skew_of(const json_t *class_counts)
 {
     double least = INFINITY;
@@ -76,9 +88,12 @@ static Status try_data(Launch *launch, Draft *draft, Findings *found)
     if (status == STATUS_BAD_INPUT && strstr(error_message(), "data."))
         error_set("%s\nNothing was written; init takes such a key as --set KEY=VALUE", error_message());
     TRY(status);
+    const Dataset *dataset = &launch->brief.dataset;
+    if (dataset->val_samples > 0 && !draft->settings.data.val[0] &&
+        !draft_is_given(draft, "data.val_fraction"))
+        TRY(validate_within(draft));
     TRY(check_holding_out(draft, json_object_get(launch->loader_result, "lots")));
 
-    const Dataset *dataset = &launch->brief.dataset;
     int64_t held_out = llround(draft->settings.data.val_fraction * (double)dataset->train_samples);
     found->train_samples = dataset->train_samples - held_out;
     found->val_samples = dataset->val_samples + held_out;

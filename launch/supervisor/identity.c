@@ -13,9 +13,9 @@
 /* The data is compared by its index and the network by its graphs, so they may lie elsewhere. */
 bool identity_is_local(const char *key)
 {
-    static const char *const KEYS[] = {"run.dir",     "data.train",    "data.val",
-                                       "data.images", "data.threads",  "data.cache",
-                                       "data.reader", "model.weights", "model.network"};
+    static const char *const KEYS[] = {"run.dir",         "data.train",   "data.val",   "data.images",
+                                       "data.class_file", "data.threads", "data.cache", "data.reader",
+                                       "model.weights",   "model.network"};
     for (size_t i = 0; i < COUNT_OF(KEYS); i++)
         if (strcmp(key, KEYS[i]) == 0)
             return true;
@@ -82,7 +82,8 @@ Status identity_compare(const Launch *launch, const json_t *identity)
     TRY(compare_settings(launch, control_text(identity, "settings")));
     if (launch->brief.network &&
         !network_file_same(launch->brief.network, json_object_get(identity, "network")))
-        return FAIL(STATUS_BAD_INPUT, "its model.network is another network than node 0's");
+        return FAIL(STATUS_BAD_INPUT, "its %s is another network than node 0's",
+                    settings_network_key(&launch->brief.settings));
     Count ours[IDENTITY_COUNTS];
     list_counts(launch, ours);
     for (size_t i = 0; i < COUNT_OF(ours); i++) {

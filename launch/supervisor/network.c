@@ -23,7 +23,7 @@ static Status check_unchanged(const Launch *launch, const char *path)
 static Status provide(Launch *launch)
 {
     Brief *brief = &launch->brief;
-    const char *path = brief->settings.model.network;
+    const char *path = settings_network_file(&brief->settings);
     if (!brief->checkpoint[0])
         return network_file_find(&brief->settings, launch->from, &brief->network);
     TRY(network_file_describe(brief->checkpoint, &brief->network));
@@ -32,8 +32,7 @@ static Status provide(Launch *launch)
 
 Status network_provide(Launch *launch)
 {
-    Status status = launch->brief.settings.model.network[0] ? provide(launch) : STATUS_OK;
-    return status == STATUS_BAD_INPUT
-               ? FAIL_SETTING(launch, "model.network", "model.network: %s", error_message())
-               : status;
+    const char *key = settings_network_key(&launch->brief.settings);
+    Status status = settings_network_file(&launch->brief.settings)[0] ? provide(launch) : STATUS_OK;
+    return status == STATUS_BAD_INPUT ? FAIL_SETTING(launch, key, "%s: %s", key, error_message()) : status;
 }

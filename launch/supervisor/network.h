@@ -1,4 +1,4 @@
-/* The description of model.network, for the brief. */
+/* The description of the imported network, for the brief. */
 #ifndef LAUNCH_SUPERVISOR_NETWORK_H
 #define LAUNCH_SUPERVISOR_NETWORK_H
 

@@ -80,6 +80,11 @@ void catalog_set_root(Catalog *catalog, const char *root)
     catalog->root = store(catalog, root, strlen(root) + 1);
 }
 
+const char *catalog_root(const Catalog *catalog)
+{
+    return catalog->heap.data + catalog->root;
+}
+
 void sample_list_add(SampleList *list, IndexSample sample)
 {
     list->items = memory_grow(list->items, &list->capacity, list->count + 1, sizeof sample);
@@ -97,14 +102,31 @@ void catalog_add(Catalog *catalog, const char *name, const void *annotation, siz
     catalog_add_file(catalog, name);
 }
 
+static IndexSample *latest_sample(Catalog *catalog)
+{
+    SampleList *samples = &catalog->samples[catalog->split];
+    return &samples->items[samples->count - 1];
+}
+
+void catalog_add_like(Catalog *catalog, const char *name, IndexSample earlier)
+{
+    catalog_add(catalog, name, NULL, 0);
+    latest_sample(catalog)->annotation = earlier.annotation;
+    latest_sample(catalog)->annotation_bytes = earlier.annotation_bytes;
+}
+
+void catalog_unhash(Catalog *catalog, size_t bytes)
+{
+    latest_sample(catalog)->annotation_bytes -= (uint32_t)bytes;
+}
+
 void catalog_add_file(Catalog *catalog, const char *name)
 {
     catalog->files =
         memory_grow(catalog->files, &catalog->file_capacity, catalog->file_count + 1, sizeof(IndexFile));
     catalog->files[catalog->file_count++] =
         (IndexFile){catalog->root, store(catalog, name, strlen(name) + 1)};
-    SampleList *samples = &catalog->samples[catalog->split];
-    samples->items[samples->count - 1].file_count++;
+    latest_sample(catalog)->file_count++;
 }
 
 void catalog_add_part(Catalog *catalog, const IndexSample *whole, const void *annotation,

@@ -36,8 +36,18 @@ void catalog_fix_classes(Catalog *catalog);
 /* The folder that the names from here on are relative to. */
 void catalog_set_root(Catalog *catalog, const char *root);
 
+/* Valid until the next addition. */
+const char *catalog_root(const Catalog *catalog);
+
 /* Adds a sample with its first file. */
 void catalog_add(Catalog *catalog, const char *name, const void *annotation, size_t annotation_bytes);
+
+/* The same, with the annotation of an earlier sample, which is not stored again. */
+void catalog_add_like(Catalog *catalog, const char *name, IndexSample earlier);
+
+/* Leaves the end of the latest annotation out of the index's hash, for facts that no weight depends on. The
+ * bytes can still be read. */
+void catalog_unhash(Catalog *catalog, size_t bytes);
 
 /* Adds a further file to the latest sample. */
 void catalog_add_file(Catalog *catalog, const char *name);

@@ -38,6 +38,34 @@ bool folders_has_file(const char *root, const char *name)
     return exists;
 }
 
+static bool is_part_of_data_set(const char *folder)
+{
+    static const char *const words[] = {"train", "val",   "test", "image",
+                                        "img",   "label", "mask", "segmentation"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strcasestr(path_name(folder), words[i]))
+            return true;
+    return false;
+}
+
+char *folders_find_near(const char *path, const char *const *names)
+{
+    enum { MOST_CLIMBS = 3 };
+    char *folder = folder_exists(path) ? string_copy(path) : path_folder(path);
+    char *found = NULL;
+    for (int climbs = 0;; climbs++) {
+        for (const char *const *name = names; *name && !found; name++)
+            found = folders_has_file(folder, *name) ? path_join(folder, *name) : NULL;
+        if (found || climbs == MOST_CLIMBS || !is_part_of_data_set(folder))
+            break;
+        char *above = path_folder(folder);
+        free(folder);
+        folder = above;
+    }
+    free(folder);
+    return found;
+}
+
 static bool starts_as_an_image(const char *path)
 {
     uint8_t start[DECODER_SIGNATURE_BYTES];

@@ -6,6 +6,11 @@
 
 bool folders_has_file(const char *root, const char *name);
 
+/* The first of the `names`, which end with NULL, that lies with the data at `path`: in its folder, or up to
+ * three above for as long as those are named like parts of a data set. NULL if there is none. The caller
+ * frees it. */
+char *folders_find_near(const char *path, const char *const *names);
+
 /* Each folder in `root` is a class, with its images at any depth. The annotation is the class, an int32_t. */
 Status folders_list_classes(Catalog *catalog, const char *root);
 

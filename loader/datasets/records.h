@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-enum { RECORD_MAX_FIELDS = 7, RECORDS_MAX_NESTING = 100 };
+enum { RECORD_MAX_FIELDS = 8, RECORDS_MAX_NESTING = 100 };
 
 typedef struct {
     /* As text, with a whole number written without a fraction, and the items of an array parted by spaces.

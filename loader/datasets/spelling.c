@@ -39,6 +39,14 @@ void spelling_use_slashes(char *path)
         *at = '/';
 }
 
+void spelling_use_spaces(char *text)
+{
+    while ((text = strstr(text, "\u00a0"))) {
+        *text++ = ' ';
+        memmove(text, text + 1, strlen(text));
+    }
+}
+
 void spelling_trim_end(char *text, const char *characters)
 {
     for (size_t end = strlen(text); end > 0 && strchr(characters, text[end - 1]);)

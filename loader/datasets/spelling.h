@@ -17,6 +17,9 @@ char *spelling_of(const char *name, Spelling spelling);
 /* In place: turns backslashes into slashes. */
 void spelling_use_slashes(char *path);
 
+/* In place: turns no-break spaces, which come with text from a web page, into plain ones. */
+void spelling_use_spaces(char *text);
+
 /* In place: cuts any of `characters` off the end. */
 void spelling_trim_end(char *text, const char *characters);
 

@@ -122,7 +122,7 @@ void decoder_turn(Decoder *decoder, Orientation orientation, ImageInfo *info)
     info->extent = orientation_extent(orientation, decoder->decoding.extent);
 }
 
-static Status open_as(Decoder *decoder, const uint8_t *data, size_t bytes, bool as_labels, ImageInfo *info)
+static Status open_as(Decoder *decoder, const uint8_t *data, size_t bytes, Reading reading, ImageInfo *info)
 {
     if (bytes == 0)
         return FAIL(STATUS_DAMAGED, "the file is empty");
@@ -131,9 +131,9 @@ static Status open_as(Decoder *decoder, const uint8_t *data, size_t bytes, bool 
         return FAIL(STATUS_DAMAGED, "it is not a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM image");
 
     Decoding *decoding = &decoder->decoding;
-    *decoding = (Decoding){.data = data, .bytes = bytes, .as_labels = as_labels, .room = decoding->room};
+    *decoding = (Decoding){.data = data, .bytes = bytes, .reading = reading, .room = decoding->room};
     Toning unscaled = {.range = {0, UINT8_MAX}, .gauging = decoder->toning.gauging};
-    decoding->tone.toning = as_labels ? unscaled : decoder->toning;
+    decoding->tone.toning = reading == READING_PICTURE ? decoder->toning : unscaled;
     decoder->format = format;
     TRY(format->decode ? format->decode(decoding) : jpeg_reader_open(decoder->jpeg, decoding));
     decoder_turn(decoder, decoding->orientation, info);
@@ -143,14 +143,15 @@ static Status open_as(Decoder *decoder, const uint8_t *data, size_t bytes, bool 
 
 Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info)
 {
-    return open_as(decoder, data, bytes, false, info);
+    return open_as(decoder, data, bytes, READING_PICTURE, info);
 }
 
 Status decoder_open_labels(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info,
                            bool *indexed)
 {
-    TRY(open_as(decoder, data, bytes, true, info));
-    *indexed = decoder->decoding.indexed;
+    TRY(open_as(decoder, data, bytes, indexed ? READING_INDICES : READING_COLOURS, info));
+    if (indexed)
+        *indexed = decoder->decoding.indexed;
     return STATUS_OK;
 }
 
@@ -178,7 +179,7 @@ Status decoder_read(Decoder *decoder, int shrink, Rect rect, Image *image)
     else
         TRY(jpeg_reader_read(decoder->jpeg, decoding, shrink, stored));
 
-    if (!decoding->as_labels)
+    if (decoding->reading == READING_PICTURE)
         tone_finish(&decoding->tone, decoding->image);
     *image = decoding->image;
     if (!orientation_is_upright(decoding->orientation)) {

@@ -43,7 +43,8 @@ Extent decoder_measure(const uint8_t *data, size_t bytes);
 Status decoder_open(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info);
 
 /* The same for a mask. Where a PNG has a palette of colours (`*indexed`) or 16 bits of grey, each channel of
- * a pixel is then its label, with 254 for those above 255. Other deep samples are clipped to 255. */
+ * a pixel is then its label, with 254 for those above 255. Other deep samples are clipped to 255. If
+ * `indexed` is NULL, a palette gives its colours. */
 Status decoder_open_labels(Decoder *decoder, const uint8_t *data, size_t bytes, ImageInfo *info,
                            bool *indexed);
 

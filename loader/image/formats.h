@@ -5,12 +5,15 @@
 #include "loader/image/decoder.h"
 #include "loader/image/orientation.h"
 
+/* The last two are for masks, as in decoder_open_labels. */
+typedef enum { READING_PICTURE, READING_INDICES, READING_COLOURS } Reading;
+
 /* A file on its way to pixels, which are as stored: decoder.c turns them. */
 typedef struct {
     const uint8_t *data;
     size_t bytes;
     bool measuring; /* decoding is to stop, as STATUS_INTERRUPTED, once the extent is known */
-    bool as_labels; /* these two as in decoder_open_labels */
+    Reading reading;
     bool indexed;
     Tone tone;
     Extent extent;

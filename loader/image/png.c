@@ -83,9 +83,9 @@ static bool has_coloured_palette(png_structp png, png_infop info)
 /* The bytes of each label, if the samples are to be read as they are; otherwise 0. */
 static int label_bytes(png_structp png, png_infop info, Decoding *decoding)
 {
-    if (!decoding->as_labels)
+    if (decoding->reading == READING_PICTURE)
         return 0;
-    decoding->indexed = has_coloured_palette(png, info);
+    decoding->indexed = decoding->reading == READING_INDICES && has_coloured_palette(png, info);
     bool is_deep_grey =
         png_get_color_type(png, info) == PNG_COLOR_TYPE_GRAY && png_get_bit_depth(png, info) == 16;
     return decoding->indexed ? 1 : is_deep_grey ? 2 : 0;

@@ -52,6 +52,14 @@ void review_note(Review *review, const Rule *rule, int64_t file, bool holds)
     review_note_values(review, rule, file, holds, 0, 0);
 }
 
+void review_note_class(Review *review, int class_number)
+{
+    pthread_mutex_lock(&review->lock);
+    if (review->class_counts)
+        review->class_counts[class_number]++;
+    pthread_mutex_unlock(&review->lock);
+}
+
 bool review_same_annotation(const Index *index, const IndexSample *a, const IndexSample *b)
 {
     return a->annotation_bytes == b->annotation_bytes &&
@@ -126,9 +134,10 @@ static int by_gravity(const void *left, const void *right)
 }
 
 /* Leaves only the tallies. */
-static Status review_split(Review *review, Source *source, Split split, int64_t most)
+static Status review_split(Review *review, Source *source, Split split, int64_t most, int64_t *class_counts)
 {
     *review = (Review){.source = source, .split = split, .lock = PTHREAD_MUTEX_INITIALIZER};
+    review->class_counts = class_counts;
     int64_t total = list_subjects(review, 0);
     review->count = MIN(total, most);
     review->sampled = total > most;
@@ -241,19 +250,19 @@ static void describe_first_doubt(const Review *review, Text *text)
             describe(review, &review->tallies[i], text);
 }
 
-static Status review_data(Source *source, int64_t most, Text *doubt)
+static Status review_data(Source *source, int64_t most, Text *doubt, int64_t *class_counts)
 {
     Review training;
     Review validation;
-    TRY(review_split(&training, source, SPLIT_TRAIN, most));
+    TRY(review_split(&training, source, SPLIT_TRAIN, most, class_counts));
     if (refuses(&training) && training.sampled)
-        TRY(review_split(&training, source, SPLIT_TRAIN, SUBJECTS_TO_REFUSE));
+        TRY(review_split(&training, source, SPLIT_TRAIN, SUBJECTS_TO_REFUSE, NULL));
     if (refuses(&training))
         return refuse(&training);
     tell_doubts(&training, NULL);
     if (doubt)
         describe_first_doubt(&training, doubt);
-    TRY(review_split(&validation, source, SPLIT_VAL, most));
+    TRY(review_split(&validation, source, SPLIT_VAL, most, NULL));
     tell_doubts(&validation, &training);
     return STATUS_OK;
 }
@@ -261,12 +270,12 @@ static Status review_data(Source *source, int64_t most, Text *doubt)
 Status review_sample(Source *source, Text *doubt)
 {
     stage_set_wait(WAIT_DISK);
-    Status status = review_data(source, FEW_SUBJECTS, doubt);
+    Status status = review_data(source, FEW_SUBJECTS, doubt, NULL);
     stage_set_wait(WAIT_NONE);
     return status;
 }
 
-Status review_everything(Source *source)
+Status review_everything(Source *source, int64_t *class_counts)
 {
-    return review_data(source, INT64_MAX, NULL);
+    return review_data(source, INT64_MAX, NULL, class_counts);
 }

@@ -13,6 +13,7 @@
  * training data is added to `doubt`, unless that is NULL. */
 Status review_sample(Source *source, Text *doubt);
 
-Status review_everything(Source *source);
+/* It adds to the count of each class the training samples in whose files it has found it. */
+Status review_everything(Source *source, int64_t *class_counts);
 
 #endif

@@ -56,6 +56,7 @@ typedef struct {
     pthread_mutex_t lock;
     Tally tallies[REVIEW_MAX_RULES];
     int tally_count;
+    int64_t *class_counts; /* NULL unless they are wanted */
 } Review;
 
 typedef struct Reviewer {
@@ -71,6 +72,9 @@ typedef struct Reviewer {
 
 void review_note(Review *review, const Rule *rule, int64_t file, bool holds);
 void review_note_values(Review *review, const Rule *rule, int64_t file, bool holds, double low, double high);
+
+/* For a task whose classes show only in its files: one more sample has this one. */
+void review_note_class(Review *review, int class_number);
 
 /* The rule holds for subjects that have the look of another, or `across_labels` of one that is annotated
  * otherwise. */

@@ -9,7 +9,7 @@
 static void lay_out(const Layout *layout)
 {
     int classes = layout->dataset->class_count;
-    bool weighs = layout->training && layout->settings->tasks.classify.loss.class_weights.count != 0;
+    bool weighs = layout->training && layout->settings->loss.class_weights.count != 0;
     layout_images(layout);
     layout_on_device(layout, "label", DTYPE_I32, SHAPE(layout->samples));
     if (weighs || (layout->training && batch_mixes(layout->settings)))

@@ -9,9 +9,6 @@ static const SettingRow KEYS[] = {
     {AFTER("loss.kind", 1),
      OWN(loss.label_smoothing, NUMBER), BELOW_ONE, .fallback = "0", EDIT(TRAINER, RESULTS),
      .help = "The part of each target that is spread over all classes."},
-    {OWN(loss.class_weights, NUMBERS), POSITIVE, .word = "balanced", .fallback = "[]", EDIT(LAUNCH, RESULTS),
-     .elsewhere = "weight class_weight",
-     .help = "What each class counts for in training, in their order. \"balanced\" makes up for their sizes."},
 };
 
 static const TaskDefault DEFAULTS[] = {
@@ -37,7 +34,7 @@ static const SettingRule RULES[] = {
 
 const TaskSchema classify_schema = {
     .name = "classify",
-    .families = FAMILY_IMAGES | FAMILY_MEAN_STD | FAMILY_CLASSIFIER,
+    .families = FAMILY_IMAGES | FAMILY_MEAN_STD | FAMILY_CLASSIFIER | FAMILY_IMPORTS | FAMILY_WEIGHTS,
     .losses = WORDS("cross_entropy"),
     .keys = {KEYS, COUNT_OF(KEYS)},
     .defaults = DEFAULTS,

@@ -2,11 +2,8 @@
 #ifndef TASKS_CLASSIFY_SETTINGS_H
 #define TASKS_CLASSIFY_SETTINGS_H
 
-#include "base/setting_lists.h"
-
 typedef struct {
     double label_smoothing;
-    WeightList class_weights; /* none, one for each class, or the word "balanced" */
 } ClassifyLoss;
 
 typedef struct {

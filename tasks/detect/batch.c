@@ -1,10 +1,18 @@
 /* The batches of detect: N images of H x W, and in the terms of boxes.h
  *
- *   scene   u8  [N, SCENE_MOST_BYTES], host
- *   target  f32 [N, H / 4, W / 4, classes + 4]   unless the data set is `unlabelled`
- *   census  f32 [N, CENSUS_COLUMNS]              the same
- *   ids     u8  [N, classes + 1, BOXES_ID_BYTES], host   if it is: COCO's, of each class and of the image
- *   view    u8  [N, side, side, 3], host         the same, with boxes.pictures: the image, not stretched */
+ *   scene     u8  [N, SCENE_MOST_BYTES], host
+ *
+ * If the data set is labelled:
+ *
+ *   labelled  u8  [N, LABELLED_MOST_BYTES], host       in validation: the scene unclipped, and its facts
+ *   truth     f32 [N, BOXES_MOST, LISTED_COLUMNS]      for fpn
+ *   target    f32 [N, H / 4, W / 4, classes + 4]       for hourglass
+ *   census    f32 [N, CENSUS_COLUMNS]                  the same
+ *
+ * And if not:
+ *
+ *   ids       u8  [N, classes + 1, BOXES_ID_BYTES], host   COCO's, of each class and of the image
+ *   view      u8  [N, side, side, 3], host                 with boxes.pictures: the image, not stretched */
 #include <math.h>
 
 #include "ipc/layout.h"
@@ -23,6 +31,12 @@ static void lay_out(const Layout *layout)
             layout_on_host(layout, "view", DTYPE_U8, SHAPE(samples, BOXES_VIEW_SIDE, BOXES_VIEW_SIDE, 3));
         return;
     }
+    if (!layout->training)
+        layout_on_host(layout, "labelled", DTYPE_U8, SHAPE(samples, LABELLED_MOST_BYTES));
+    if (settings_has_pyramid(layout->settings)) {
+        layout_on_device(layout, "truth", DTYPE_F32, SHAPE(samples, BOXES_MOST, LISTED_COLUMNS));
+        return;
+    }
     layout_on_device(layout, "target", DTYPE_F32,
                      SHAPE(samples, layout->size.height / BOXES_STRIDE, layout->size.width / BOXES_STRIDE,
                            classes + CELL_BOX_CHANNELS));
@@ -33,7 +47,7 @@ static void lay_out(const Layout *layout)
 static int training_sizes(const Settings *settings, BatchSize sizes[BATCH_MAX_SIZES])
 {
     const NumberList *heights = &settings->tasks.detect.augment.sizes;
-    int64_t grain = hourglass_grain(&settings->tasks.detect.model);
+    int64_t grain = boxes_grain(settings);
     for (int i = 0; i < heights->count; i++) {
         double width = heights->items[i] * (double)settings->data.size[1] / (double)settings->data.size[0];
         sizes[i] = (BatchSize){(int64_t)heights->items[i], grain * llround(fmax(1, width / (double)grain))};

@@ -5,6 +5,7 @@
 #include "base/setting_lists.h"
 
 /* Each of these is in the order of its key's choices. */
+typedef enum { IMAGE_STRETCHED, IMAGE_LETTERBOXED } ImageFit;
 typedef enum { BOX_FRAME_AUTO, BOX_FRAME_UPRIGHT, BOX_FRAME_STORED } BoxFrame;
 typedef enum { BOX_UNIT_AUTO, BOX_UNIT_PIXELS, BOX_UNIT_FRACTIONS, BOX_UNIT_PERCENT } BoxUnit;
 typedef enum { BOX_FORMAT_AUTO, BOX_FORMAT_XYWH, BOX_FORMAT_XYXY, BOX_FORMAT_CXCYWH } BoxFormat;
@@ -23,7 +24,7 @@ typedef enum { NMS_HARD, NMS_SOFT, NMS_NONE } NmsKind;
 
 /* From a detector's maps to boxes. */
 typedef struct {
-    int64_t peaks; /* of each stack */
+    int64_t peaks; /* of each stack; fpn: the boxes that NMS may leave */
     double min_score;
     NmsKind nms;
     bool nms_across_classes;
@@ -34,7 +35,7 @@ typedef struct {
 } BoxSettings;
 
 typedef struct {
-    ClassList classes; /* each a name, or several to merge parted by bars; empty: those of the data */
+    ImageFit fit;
     bool keep_unannotated;
     BoxFrame box_frame;
     BoxUnit box_unit;
@@ -43,9 +44,12 @@ typedef struct {
 } DetectData;
 
 typedef struct {
-    double shift;     /* at most, as a fraction of each side */
-    double crop;      /* the same, cut from each edge */
-    NumberList sizes; /* heights, of which each step draws one; empty: data.size */
+    double shift;         /* at most, as a fraction of each side */
+    double crop;          /* the same, cut from each edge */
+    NumberList sizes;     /* heights, of which each step draws one; empty: data.size */
+    double least_visible; /* of a box's area */
+    double mosaic;        /* a chance */
+    double mosaic_until;  /* a part of the run */
 } DetectAugment;
 
 typedef struct {
@@ -66,6 +70,8 @@ typedef struct {
     double heat_weight;
     double offset_weight;
     double size_weight;
+    double score_weight;
+    double box_weight;
 } DetectLoss;
 
 typedef struct {
@@ -75,11 +81,5 @@ typedef struct {
     DetectLoss loss;
     BoxSettings boxes;
 } DetectSettings;
-
-/* What the sides of the network's input are multiples of: its stem halves them twice. */
-static inline int64_t hourglass_grain(const DetectModel *model)
-{
-    return INT64_C(4) << model->depth;
-}
 
 #endif

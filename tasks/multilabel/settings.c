@@ -39,7 +39,7 @@ static const SettingRule RULES[] = {
 
 const TaskSchema multilabel_schema = {
     .name = "multilabel",
-    .families = FAMILY_IMAGES | FAMILY_MEAN_STD | FAMILY_CLASSIFIER,
+    .families = FAMILY_IMAGES | FAMILY_MEAN_STD | FAMILY_CLASSIFIER | FAMILY_IMPORTS,
     .losses = WORDS("two_way", "bce"),
     .keys = {KEYS, COUNT_OF(KEYS)},
     .defaults = DEFAULTS,

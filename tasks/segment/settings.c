@@ -1,8 +1,8 @@
 /* The keys, defaults and checks of segment. */
 #include <string.h>
 
+#include "base/mask_label.h"
 #include "base/schema_parts.h"
-#include "tasks/segment/labels.h"
 #include "tasks/segment/task.h"
 
 /* clang-format off */
@@ -15,23 +15,15 @@ static const SettingRow KEYS[] = {
      .help = "Frames in a clip."},
     {OWN(data.clip_overlap, INTEGER), FROM(0, CLIP_MAX_FRAMES - 1), .fallback = "3", EDIT(LAUNCH, NONE),
      .help = "Frames that each clip shares with the next, in validation and prediction."},
-    {OWN(data.masks, NAME), EDIT(LAUNCH, NONE), .elsewhere = "annotations",
-     .help = "The name of the folder of masks, beside JPEGImages. If not given, the layout's usual one."},
-    {OWN(data.guidance, NAME), EDIT(LAUNCH, FIXED),
-     .help = "The name of another such folder, whose masks the network sees beside the frames."},
-    {OWN(data.ignore_label, INTEGER), FROM(1, 255), .automatic = true, .fallback = "auto",
-     EDIT(LAUNCH, RESULTS), .elsewhere = "ignore_index void",
-     .help = "The label of pixels that do not count. \"auto\" is 255 in palette masks, and none in grey ones."},
-    {OWN(data.mask_frame, CHOICE), CHOICES("auto", "stored"), .fallback = "auto", EDIT(LAUNCH, RESULTS),
-     .help = "\"stored\" if masks were drawn with EXIF orientation ignored. \"auto\" tells only by proportions."},
+
+    {AFTER("data.mask_threshold", 1),
+     OWN(data.guidance, NAME), EDIT(LAUNCH, FIXED),
+     .help = "The name of another folder of masks, which the network sees beside the frames."},
     {OWN(data.mask_background, NAME), .numerals = true, EDIT(LAUNCH, RESULTS),
      .help = "The label of the masks' background: an index, a grey or a colour such as \"#3c1098\". If not given, 0."},
     {OWN(data.mask_objects, NAMES), .numerals = true, .fallback = "[]", EDIT(LAUNCH, RESULTS),
      .elsewhere = "foreground",
      .help = "The labels that make the foreground, or \"all\". If not given, all, with a notice if there are several."},
-    {OWN(data.mask_threshold, INTEGER), FROM(1, 255), .automatic = true, .fallback = "auto",
-     EDIT(LAUNCH, RESULTS),
-     .help = "A value that is less than this from a label counts as that label. \"auto\" is 1, and refuses noisy masks."},
 
     {AFTER("augment.flip_vertical", 1),
      OWN(augment.frame_span, INTEGER), FROM(1, 10000), .fallback = "12", EDIT(LOADER, RESULTS),
@@ -65,6 +57,7 @@ static const TaskDefault DEFAULTS[] = {
 };
 
 static const TaskRemark REMARKS[] = {
+    {"data.ignore_label", "for segment, 255 in palette masks and none in grey ones"},
     {"model.arch", "csn for segment"},
     {"model.width", "csn_small: those within the blocks of its first stage."},
     {"model.blocks", "csn_small"},
@@ -114,7 +107,7 @@ static const SettingRule RULES[] = {
 
 const TaskSchema segment_schema = {
     .name = "segment",
-    .families = FAMILY_IMAGES | FAMILY_MEAN_STD | FAMILY_STEM,
+    .families = FAMILY_IMAGES | FAMILY_MEAN_STD | FAMILY_STEM | FAMILY_MASKS,
     .models = WORDS("csn50", "csn152", "csn_small"),
     .keys = {KEYS, COUNT_OF(KEYS)},
     .defaults = DEFAULTS,

@@ -6,18 +6,14 @@
 
 enum { CLIP_MAX_FRAMES = 64 };
 
-typedef enum { MASK_FRAME_AUTO, MASK_FRAME_STORED } MaskFrame;
+#define MASK_ALL "all" /* in data.mask_objects */
 
 typedef struct {
     int64_t frames; /* of a clip */
     int64_t clip_overlap;
-    char masks[SETTINGS_NAME_BYTES];    /* a folder beside that of the frames; empty: by convention */
-    char guidance[SETTINGS_NAME_BYTES]; /* the same; empty: none */
-    int64_t ignore_label;               /* 0: index 255 of a palette */
-    MaskFrame mask_frame;
-    char mask_background[SETTINGS_NAME_BYTES]; /* a label as in labels.h; empty: 0 */
+    char guidance[SETTINGS_NAME_BYTES];        /* a folder beside that of the frames; empty: none */
+    char mask_background[SETTINGS_NAME_BYTES]; /* a label as in base/mask_label.h; empty: 0 */
     NameList mask_objects;                     /* labels; empty or MASK_ALL: all others */
-    int64_t mask_threshold;                    /* 0: as 1 */
 } SegmentData;
 
 typedef struct {

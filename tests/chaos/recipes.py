@@ -4,8 +4,9 @@ which go over the harness's tiny ones (None removes one). It should use all the 
 from pathlib import Path
 
 import numpy as np
-from detection import make_detection_data
+from detection import TINY_PYRAMID, make_detection_data
 from harness import make_class_folders
+from masks import make_masks
 from videos import make_videos
 
 # Colours this close keep the score moving, so the best checkpoint changes often and is seldom the last.
@@ -79,6 +80,20 @@ def detect(root: Path) -> dict:
     }
 
 
+def detect_fpn(root: Path) -> dict:
+    more = {"data.size": 32, "augment.sizes": [32, 64], "augment.mosaic": 0.6, "augment.mosaic_until": 0.5}
+    settings = make_detection_data(root) | TINY_PYRAMID | more | {"data.accumulate": 2, "data.threads": 2}
+    (root / "JPEGImages" / "train003.jpg").write_text("no image")
+    return settings
+
+
+def semantic(root: Path) -> dict:
+    more = {"data.short_side": 40, "data.accumulate": 2, "data.threads": 2, "augment.brightness": 0.1}
+    settings = make_masks(root) | more | {"loss.dice_weight": 1, "loss.class_weights": "balanced"}
+    (root / "train" / "masks" / "003.png").write_text("no mask")
+    return settings
+
+
 def compress(root: Path) -> dict:
     make_class_folders(root / "train", per_class=4, seed=1)
     make_class_folders(root / "val", per_class=1, seed=2)
@@ -142,6 +157,8 @@ RECIPES = {
     "classify": classify,
     "multilabel": multilabel,
     "detect": detect,
+    "detect-fpn": detect_fpn,
+    "semantic": semantic,
     "compress": compress,
     "segment": segment,
     "contrast": contrast,

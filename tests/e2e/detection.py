@@ -19,6 +19,15 @@ TINY_DETECTOR = {
     "optimizer.lr": 0.01,
     "augment.scale": [0.8, 1.2],
 }
+# Over those.
+TINY_PYRAMID = {
+    "data.size": 64,
+    "model.arch": "fpn",
+    "model.backbone": "resnet_small",
+    "model.stem_width": None,
+    "model.depth": None,
+    "augment.mosaic": 0.3,
+}
 
 
 def element(name: str, *children) -> str:

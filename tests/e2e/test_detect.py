@@ -219,7 +219,7 @@ def test_init_finds_the_usual_layouts(data, tmp_path, files, train, val):
             data.add(name, image=Image.new("RGB", (400, 300)))
         else:
             data.write(name, contents[name.rpartition(".")[2]])
-    launch("init", "detect", tmp_path / "project", "--data", data.root)
+    launch("init", "detect", tmp_path / "project", "--data", data.root, "--scratch")
     found = tomllib.loads((tmp_path / "project/run.toml").read_text())["data"]
     assert found["train"] == str(data.root / train)
     assert found.get("val") == (val and str(data.root / val))

@@ -134,6 +134,44 @@ def test_photos_get_a_pretrained_backbone(tmp_path, hub):
     launch("check", tmp_path / "run.toml", "--graph")
 
 
+def start_pyramid(tmp_path: Path, task: str, files: dict, *words: str) -> dict:
+    launch("init", task, tmp_path, "--data", make(tmp_path / "d", files), *words)
+    launch("check", tmp_path / "run.toml", "--graph")
+    return tomllib.loads((tmp_path / "run.toml").read_text())
+
+
+@pytest.mark.heavy
+def test_a_yolo_export_gets_a_pretrained_pyramid_and_its_own_validation(tmp_path, hub):
+    hub.repository = "timm/resnet18.a1_in1k"
+    files = {"data.yaml": "train: ../train/images\nval: ../valid/images\nnames: [cat]\n"}
+    for split in ("train", "valid"):
+        files |= {f"{split}/images/a.jpg": (90, 60), f"{split}/labels/a.txt": "0 0.5 0.5 0.4 0.4"}
+    settings = start_pyramid(tmp_path, "detect", files)
+    assert (
+        settings["data"]["train"] == settings["data"]["val"] == "d/data.yaml"
+        and settings["data"]["size"] == 256
+    )
+    assert settings["model"] == {
+        "arch": "fpn",
+        "backbone": "resnet18",
+        "weights": f"hf://{hub.repository}",
+        "width": 64,
+    }
+
+
+@pytest.mark.parametrize(
+    ("layout", "train"), [("SPLIT/KIND/a.png", "d/train"), ("KIND/SPLIT/a.png", "d/images/train")]
+)
+def test_masks_are_found_with_their_validation(tmp_path, layout, train):
+    for split in ("train", "val"):
+        for kind in ("images", "masks"):
+            path = tmp_path / "d" / layout.replace("SPLIT", split).replace("KIND", kind)
+            path.parent.mkdir(parents=True)
+            Image.linear_gradient("L").point(lambda value: 255 * (value > 99)).save(path)
+    data = start_pyramid(tmp_path, "semantic", {}, "--scratch")["data"]
+    assert (data["train"], data["val"]) == (train, train.replace("train", "val"))
+
+
 @pytest.mark.parametrize("words", [["--scratch"], ["--set", "model.arch=resnet18"]])
 def test_the_hub_is_left_alone_if_the_user_says_so(tmp_path, hub, words):
     settings, said = init_photos(tmp_path, *words, "--set", "run.epochs=2")

@@ -185,7 +185,7 @@ def test_a_mask_of_another_shape_is_a_bad_sample(data):
     make_video(data.root, "v", range(20))
     save(Image.new("L", (42, 42)), data.root / "Annotations/v/00000.png")
     data.batches("train", 5, **SEGMENT)
-    assert "00000.png" in data.messages and "the mask is 42 x 42 and its frame 60 x 42" in data.messages
+    assert "00000.png" in data.messages and "the mask is 42 x 42 and its image 60 x 42" in data.messages
 
 
 @pytest.mark.parametrize("drawn_on", ["upright", "stored", "tagged"])

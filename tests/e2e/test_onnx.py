@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from detection import make_detection_data
+from detection import TINY_PYRAMID, make_detection_data
 from harness import (
     BUILD,
     CLASSES,
@@ -27,9 +27,12 @@ from harness import (
     set_options,
 )
 from loader_driver import exif_of, photo
+from masks import make_masks
 from PIL import Image
 
-CLASSIFYING, DETECTING = re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)
+CLASSIFYING, DETECTING, SEGMENTING = re.findall(
+    r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL
+)
 TOLERANCE = 1e-3
 HALFWAY = FORMATS / "halfway-1"
 # So that an image of the input's size reaches the network as it is.
@@ -272,7 +275,33 @@ def test_its_variants_do_too(scenes, tmp_path, variant):
     assert_detects_as_predict(run, scenes[0], tmp_path, {})
 
 
-def test_the_manuals_example_detects_as_predict_does(detector, scenes, tmp_path, monkeypatch, capsys):
+@pytest.fixture(scope="module")
+def pyramid(tmp_path_factory, scenes) -> Run:
+    more = {"data.size": [64, 96], "run.steps": 30}
+    run = Run(tmp_path_factory.mktemp("pyramid"), "run", scenes[1] | TINY_PYRAMID | more)
+    run.train()
+    return run
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"boxes.nms_across_classes": "true"},
+        {"boxes.nms": "soft"},
+        {"boxes.nms": "none"},
+        {"boxes.min_score": 1},
+    ],
+    ids=str,
+)
+def test_a_pyramid_gives_what_predict_does(pyramid, scenes, tmp_path, settings):
+    assert_detects_as_predict(pyramid, scenes[0], tmp_path, settings)
+
+
+@pytest.mark.parametrize("kind", ["detector", "pyramid"])
+def test_the_manuals_example_detects_as_predict_does(request, kind, scenes, tmp_path, monkeypatch, capsys):
+    detector = request.getfixturevalue(kind)
+    capsys.readouterr()
     words = ("--set", "boxes.peaks=1")
     detector.command("export", tmp_path / "model.onnx", *words)
     (tmp_path / "photos").mkdir()
@@ -287,6 +316,24 @@ def test_the_manuals_example_detects_as_predict_does(detector, scenes, tmp_path,
         assert len(theirs)
         np.testing.assert_allclose(ours[:, :2], theirs[:, :2], atol=TOLERANCE)
         np.testing.assert_allclose(ours[:, 2:], theirs[:, 2:], atol=TOLERANCE * max(Image.open(path).size))
+
+
+# ---- Semantic segmentation ----
+
+
+@pytest.mark.parametrize("short_side", [0, 40])
+def test_the_manuals_example_segments_as_predict_does(tmp_path, monkeypatch, short_side):
+    more = {"data.size": [32, 24], "data.short_side": short_side, "data.val": None}
+    run = Run(tmp_path, "run", make_masks(tmp_path / "data") | more)
+    run.train()
+    model = export(run.folder, tmp_path)
+    assert model.get_outputs()[0].shape[1:] == [4, 32, 24]
+    photos = shutil.copytree(tmp_path / "data/val/images", tmp_path / "photos")
+    run.command("predict", photos, "--out", tmp_path / "out")
+    for path in photos.iterdir():
+        ours = run_example(SEGMENTING, path, monkeypatch)["mask"]
+        theirs = np.array(Image.open(tmp_path / f"out/masks/{path.stem}.png"))
+        assert (ours == theirs).mean() > 0.998 and len(np.unique(theirs)) > 1
 
 
 # ---- Operations that no model has ----

@@ -261,7 +261,8 @@ static Status train(Driver *driver, int64_t step)
 
     Inference inference = {0};
     TRY(learner_outputs(driver->learner, &inference));
-    keep(driver, "", output_of(&inference, 0, "logits"));
+    if (inference.output_count > 0)
+        keep(driver, "", output_of(&inference, 0, "logits"));
     for (int i = 0; i < inference.output_count; i++)
         keep(driver, "output.", output_of(&inference, i, inference.outputs[i].name));
     size_t bytes = 0;
@@ -424,8 +425,8 @@ static Status read_order(Driver *driver, char **argv)
 {
     TRY(settings_load(&(SettingsSource){.path = argv[1]}, &driver->settings));
     TRY(safetensors_open(argv[2], &driver->samples));
-    if (driver->settings.model.network[0])
-        TRY(network_file_describe(driver->settings.model.network, &driver->network));
+    if (settings_network_file(&driver->settings)[0])
+        TRY(network_file_describe(settings_network_file(&driver->settings), &driver->network));
     read_strides(&driver->samples);
     driver->folder = argv[3];
     Dataset *dataset = &driver->dataset;

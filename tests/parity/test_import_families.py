@@ -48,6 +48,8 @@ SIDES = {
     "dm_nfnet_f0": 192,
     **dict.fromkeys(["swinv2_tiny_window8_256", "maxvit_pico_rw_256", "fastvit_t8", "mobilevit_xxs"], 256),
 }
+# Its four large max pools have a tie within rounding in nearly every batch of three.
+BATCHES = {"inception_v3": 2}
 
 
 class UNet(nn.Module):
@@ -128,7 +130,7 @@ MAKERS = {
 def test_a_family(millrace, tmp_path, family):
     library, name = family.split(":")
     size = (SIDES.get(name, 224),) * 2
-    assert_alike(millrace, imported(MAKERS[library](name), size, tmp_path), size)
+    assert_alike(millrace, imported(MAKERS[library](name), size, tmp_path), size, BATCHES.get(name, 3))
 
 
 # ---- Models drawn at random ----

@@ -117,7 +117,7 @@ __global__ void __launch_bounds__(THREADS)
         operation.template at<P>(first);
         return;
     }
-    for (int64_t i = first; i < count; i++)
+    for (int64_t i = first; P::WIDTH > 1 && i < count; i++)
         operation.template at<Single<P>>(i);
 }
 

@@ -1,7 +1,6 @@
 /* Walks a network file's graph for training or for inference, and hands its outputs to a task. */
 #include "trainer/imported/imported.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -19,7 +18,12 @@ enum { FIXED_INPUTS = 4 }; /* so many can be read without counting */
 
 static const char *file_name(const Network *network)
 {
-    return path_name(network_settings(network)->model.network);
+    return path_name(settings_network_file(network_settings(network)));
+}
+
+static const char *file_key(const Network *network)
+{
+    return settings_network_key(network_settings(network));
 }
 
 /* ---- Steps ---- */
@@ -153,7 +157,7 @@ static Status assemble(const ModelOrder *order, Gift wanted, DenseMaps *outputs)
     Assembly self = {network, order, description, .step = description, .subject = "the description"};
     Gift gift = (Gift)read_choice(&self, "gives", GIFT_NAMES);
     if (gift != wanted && !assembly_failed(&self))
-        return FAIL(STATUS_BAD_INPUT, "model.network: %s gives %s, and this task needs %s; import %s",
+        return FAIL(STATUS_BAD_INPUT, "%s: %s gives %s, and this task needs %s; import %s", file_key(network),
                     file_name(network), GIFT_WORDS[gift], GIFT_WORDS[wanted],
                     wanted == GIVES_FEATURES ? "it with --features"
                     : gift == GIVES_FEATURES ? "it without --features"
@@ -168,7 +172,7 @@ static Status assemble(const ModelOrder *order, Gift wanted, DenseMaps *outputs)
     collect_outputs(&self, json_object_get(graph, "outputs"), wanted == GIVES_LOGITS ? 2 : 4, outputs);
     free(self.results);
     if (network_status(network) != STATUS_OK)
-        return FAIL(network->status, "model.network: in %s, %s", file_name(network), error_message());
+        return FAIL(network->status, "%s: in %s, %s", file_key(network), file_name(network), error_message());
     return STATUS_OK;
 }
 
@@ -194,11 +198,7 @@ Status imported_logits(const ModelOrder *order, Value *logits)
 Status imported_map(const ModelOrder *order, int stride, Value *map)
 {
     TRY(assemble_for_classes(order, GIVES_MAP, map));
-    Shape like = (*map)->shape;
-    for (int axis = FIRST_SPATIAL_AXIS; axis < like.rank; axis++)
-        like.dims[axis] = divide_up(order->image->shape.dims[axis], stride);
-    if (!shape_equal(like, (*map)->shape))
-        *map = interpolate(*map, like, INTERPOLATE_LINEAR);
+    *map = model_fit_map(order, *map, stride);
     return STATUS_OK;
 }
 
@@ -207,10 +207,8 @@ Status imported_features(const ModelOrder *order, Features *features)
     DenseMaps maps = {0};
     TRY(assemble(order, GIVES_FEATURES, &maps));
     double height = (double)order->image->shape.dims[FIRST_SPATIAL_AXIS];
-    for (int i = 0; i < maps.count; i++) {
-        long level = lround(log2(height / (double)maps.items[i]->shape.dims[FIRST_SPATIAL_AXIS]));
-        if (level >= 0 && level < MODEL_LEVELS)
-            features->levels[level] = narrow(maps.items[i]);
-    }
+    for (int i = 0; i < maps.count && maps.items[i]; i++)
+        features_note(features, height / (double)maps.items[i]->shape.dims[FIRST_SPATIAL_AXIS],
+                      narrow(maps.items[i]));
     return STATUS_OK;
 }

@@ -250,7 +250,7 @@ static Value statistic(Assembly *self, const char *key, DType type)
     bool is_updated = json_object_get(self->step, "batches") != NULL;
     if (variable && is_updated && variable->role != (type == DTYPE_F32 ? ROLE_BUFFER : ROLE_BUFFER_COUNT))
         assembly_fail(self, "\"%s\" must name a buffer", key);
-    return assembly_failed(self) ? NULL : state_value(self, variable);
+    return !variable || assembly_failed(self) ? NULL : state_value(self, variable);
 }
 
 static Value step_batch_norm(Assembly *self)

@@ -126,14 +126,16 @@ static Status blame(const char *key, Status status)
 
 Status learner_starting_state(const Learner *learner, const char *weights, void *block, bool *head_is_new)
 {
-    const char *network = learner->source.context.settings->model.network;
+    const Settings *settings = learner->source.context.settings;
+    const char *network = settings_network_file(settings);
     const Adaptable *adaptable = &learner->variables.adaptable;
     StateView state = {learner->state.tensors, learner->state.tensor_count, block};
     bool network_lacks_head = true;
     bool weights_lack_head = true;
     learner_initial_state(learner, block);
     if (network[0])
-        TRY(blame("model.network", network_file_load(network, state, adaptable, &network_lacks_head)));
+        TRY(blame(settings_network_key(settings),
+                  network_file_load(network, state, adaptable, &network_lacks_head)));
     if (weights[0])
         TRY(blame("model.weights", weights_read(weights, state, adaptable, &weights_lack_head)));
     *head_is_new = (network[0] || weights[0]) && network_lacks_head && weights_lack_head;

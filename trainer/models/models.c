@@ -1,9 +1,12 @@
 /* Finds the model that the settings name, and holds it to the contract that a task asks for. */
 #include "trainer/models/models.h"
 
+#include <math.h>
+
 #include "base/memory.h"
 #include "base/models.h"
 #include "trainer/imported/imported.h"
+#include "trainer/models/pyramid.h"
 
 #define DECLARE_MODEL(name) extern const Model name##_model;
 #define LIST_MODEL(name) &name##_model,
@@ -26,7 +29,8 @@ static const Model *find_among(const Model *const *models, const char *name)
 
 static Status find_model(const Network *network, const Model **model)
 {
-    const char *arch = network_settings(network)->model.arch;
+    const Settings *settings = network_settings(network);
+    const char *arch = settings_has_pyramid(settings) ? settings->model.backbone : settings->model.arch;
     *model = find_among(network->source.task->models, arch);
     if (!*model)
         *model = find_among(shared_models, arch);
@@ -38,19 +42,11 @@ static Status find_model(const Network *network, const Model **model)
     return STATUS_BAD_INPUT;
 }
 
-/* MODEL_LEVELS if there is none. */
-static int level_of(int stride)
+Value features_note(Features *features, double stride, Value x)
 {
-    int level = 0;
-    while (level < MODEL_LEVELS && 1 << level != stride)
-        level++;
-    return level;
-}
-
-Value features_note(Features *features, int stride, Value x)
-{
-    if (level_of(stride) < MODEL_LEVELS)
-        features->levels[level_of(stride)] = x;
+    long level = lround(log2(stride));
+    if (level >= 0 && level < MODEL_LEVELS)
+        features->levels[level] = x;
     return x;
 }
 
@@ -98,24 +94,44 @@ static Status find_features(const ModelOrder *order, Features *features)
     return STATUS_OK;
 }
 
+static bool has_pyramid(const ModelOrder *order)
+{
+    return settings_has_pyramid(network_settings(network_of(order->image)));
+}
+
 Status model_features(const ModelOrder *order, const int *strides, int count, Value *maps)
 {
+    const Settings *settings = network_settings(network_of(order->image));
     Features features = {0};
     TRY(find_features(order, &features));
+    if (has_pyramid(order))
+        TRY(pyramid_mix(order, strides[0], &features));
     for (int i = 0; i < count; i++) {
-        int level = level_of(strides[i]);
-        maps[i] = level < MODEL_LEVELS ? features.levels[level] : NULL;
+        maps[i] = features.levels[features_level(strides[i])];
         if (!maps[i])
             return FAIL(STATUS_BAD_INPUT, "model.%s: %s has no features at stride %d; choose another model",
-                        is_imported(order) ? "network" : "arch",
-                        settings_model_name(network_settings(network_of(order->image))), strides[i]);
+                        is_imported(order) ? "network" : "arch", settings_model_name(settings), strides[i]);
     }
     return STATUS_OK;
 }
 
+Value model_fit_map(const ModelOrder *order, Value map, int stride)
+{
+    Shape like = map->shape;
+    for (int axis = FIRST_SPATIAL_AXIS; axis < like.rank; axis++)
+        like.dims[axis] = divide_up(order->image->shape.dims[axis], stride);
+    return shape_equal(like, map->shape) ? map : interpolate(map, like, INTERPOLATE_LINEAR);
+}
+
 Status model_maps(const ModelOrder *order, int stride, DenseMaps *maps)
 {
-    *maps = (DenseMaps){.count = is_imported(order)};
+    *maps = (DenseMaps){.count = is_imported(order) || has_pyramid(order)};
+    if (has_pyramid(order)) {
+        Value finest = NULL;
+        TRY(model_features(order, &(int){PYRAMID_MAP_STRIDE}, 1, &finest));
+        maps->items[0] = model_fit_map(order, pyramid_map(order, finest), stride);
+        return STATUS_OK;
+    }
     if (is_imported(order))
         return imported_map(order, stride, &maps->items[0]);
     const Model *model = NULL;

@@ -32,7 +32,8 @@ typedef struct {
 /* [N, outputs] */
 Status model_logits(const ModelOrder *order, Value *logits);
 
-/* A map for each stride, and none of the parameters of the model's head. */
+/* A map for each stride, which are powers of two from the finest on. It takes none of the parameters of the
+ * model's head. */
 Status model_features(const ModelOrder *order, const int *strides, int count, Value *maps);
 
 Status model_maps(const ModelOrder *order, int stride, DenseMaps *maps);
@@ -54,9 +55,18 @@ struct Model {
 /* Those of base/models.h in turn; NULL after the last. */
 const Model *model_at(size_t index);
 
-/* Makes x the features at that stride, in place of any earlier ones, and yields it. A stride that is no
- * power of two is no level. */
-Value features_note(Features *features, int stride, Value x);
+/* Makes x the features at the level that is nearest to its stride, in place of any earlier ones, and yields
+ * it. */
+Value features_note(Features *features, double stride, Value x);
+
+/* Of a power of two. */
+static inline int features_level(int stride)
+{
+    return __builtin_ctz((unsigned)stride);
+}
+
+/* Resizes the map to that stride of the image, if it has another. */
+Value model_fit_map(const ModelOrder *order, Value map, int stride);
 
 /* A setting that is negative leaves the choice to the architecture. */
 static inline double model_rate(double setting, double own)

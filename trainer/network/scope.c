@@ -52,6 +52,11 @@ void scope_mark_head(Scope head)
         memcpy(adaptable->heads[adaptable->head_count++], head.name, sizeof head.name);
 }
 
+void scope_mark_addition(Scope addition)
+{
+    memcpy(addition.network->source.variables->adaptable.addition, addition.name, sizeof addition.name);
+}
+
 uint32_t scope_salt(Scope layer)
 {
     return XXH32(layer.name, strlen(layer.name), 0);

@@ -26,6 +26,9 @@ Scope scope(Scope parent, const char *format, ...) PRINTF_LIKE(2);
 /* Marks the scope as one whose size follows the classes, so that pretrained weights need not fit it. */
 void scope_mark_head(Scope head);
 
+/* Marks it as all that is built on a backbone, whose weights may then come alone. */
+void scope_mark_addition(Scope addition);
+
 /* Sets the random draws of one layer apart from those of the others. */
 uint32_t scope_salt(Scope layer);
 

@@ -55,7 +55,8 @@ bool variable_is_matrix(const Variable *variable)
 
 bool variable_in_head(const Variables *variables, const Variable *variable)
 {
-    return adaptable_in_head(&variables->adaptable, variable_name(variable));
+    return adaptable_in_head(&variables->adaptable, variable_name(variable)) ||
+           adaptable_in_addition(&variables->adaptable, variable_name(variable));
 }
 
 static void declare_slot(Variables *variables, const char *slot)
@@ -186,7 +187,7 @@ Status variables_check_indices(const Variables *variables, const void *block)
         const int32_t *places = (const int32_t *)((const char *)block + variable->tensor.offset);
         for (int64_t at = shape_count(variable->tensor.shape); at-- > 0;)
             if (places[at] < 0 || places[at] > variable->most_index)
-                return FAIL(STATUS_BAD_INPUT, "model.network: the index %s is damaged; " NETWORK_REMEDY,
+                return FAIL(STATUS_BAD_INPUT, "the imported network's index %s is damaged; " NETWORK_REMEDY,
                             variable->tensor.name);
     }
     return STATUS_OK;

@@ -144,7 +144,8 @@ static inline const char *variable_name(const Variable *variable)
  * positions. */
 bool variable_is_matrix(const Variable *variable);
 
-/* Whether a parameter is one of a layer whose size follows the classes. */
+/* Whether a parameter is one of a layer whose size follows the classes, or of all that is added to a
+ * backbone. */
 bool variable_in_head(const Variables *variables, const Variable *variable);
 
 #endif

@@ -145,7 +145,7 @@ static Status export_checkpoint(const Checkpoint *checkpoint, int argc, char **a
                         ? FAIL(STATUS_BAD_INPUT, "%s names no classes", checkpoint_path(checkpoint))
                         : STATUS_OK;
     json_t *network = NULL;
-    if (status == STATUS_OK && settings.model.network[0])
+    if (status == STATUS_OK && settings_network_file(&settings)[0])
         status = network_file_describe(checkpoint_path(checkpoint), &network);
     if (status == STATUS_OK)
         status = onnx_export(task, &(TaskContext){&settings, &dataset, .ranks = 1, .network = network},

@@ -10,6 +10,10 @@ bool task_has_sample(const Inference *inference, int64_t row);
 /* Adds the detail "val_class/SCORE/CLASS". */
 void task_add_class_score(MetricRow *row, const char *score, const char *class_name, double value);
 
+/* The stem of an input's path, with a number if an earlier one had it too. `taken` is an object that starts
+ * empty, and keeps the latest number of each. The caller frees it. */
+char *outputs_claim_name(json_t *taken, const char *path);
+
 /* ---- ranking.c ---- */
 
 /* The mean, over the positives, of the precision down to their score. Equal scores count as one threshold,

@@ -35,7 +35,8 @@ Status best_resolve(const Rank *rank, const char **tag)
     bool validates = rank->context.dataset->val_samples > 0;
     *tag = rank->settings->checkpoint.best;
     if (!**tag) {
-        *tag = validates ? rank->task->best_tag : "train/loss";
+        const char *chosen = rank->task->choose_best_tag ? rank->task->choose_best_tag(rank->settings) : NULL;
+        *tag = !validates ? "train/loss" : chosen ? chosen : rank->task->best_tag;
         return STATUS_OK;
     }
     /* Scoring nothing yields the tags. */

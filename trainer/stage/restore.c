@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/path.h"
 #include "ipc/snapshot.h"
 #include "ipc/stage/life.h"
 #include "ipc/stage/notice.h"
@@ -54,10 +55,11 @@ static Status from_seed(const Rank *rank, void *block)
     bool head_is_new = false;
     TRY(learner_starting_state(rank->learner, rank->brief->weights, block, &head_is_new));
     const ModelSettings *model = &rank->settings->model;
-    if (head_is_new)
+    const Adaptable *adaptable = learner_state(rank->learner)->adaptable;
+    if (head_is_new && !adaptable->addition[0]) /* on a backbone, a new head goes without saying */
         stage_notice("%s has no \"%s\" for %d classes, so that layer starts afresh",
-                     model->weights[0] ? model->weights : settings_model_name(rank->settings),
-                     learner_state(rank->learner)->adaptable->heads[0], rank->context.dataset->class_count);
+                     model->weights[0] ? model->weights : path_name(settings_network_file(rank->settings)),
+                     adaptable->heads[0], rank->context.dataset->class_count);
     return STATUS_OK;
 }
 

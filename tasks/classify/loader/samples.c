@@ -15,14 +15,7 @@ static Status list(Catalog *catalog, const char *path)
     if (catalog->classes.count == 1)
         return FAIL(STATUS_BAD_INPUT, "%s has only the class \"%s\"; a classifier needs at least two", path,
                     catalog->classes.items[0]);
-    int weights = catalog->settings->tasks.classify.loss.class_weights.count;
-    if (weights > 0 && (size_t)weights != (size_t)catalog->classes.count)
-        return FAIL(
-            STATUS_BAD_INPUT,
-            "loss.class_weights has %d numbers, and %s has %d classes; give one for each, in the order "
-            "that `launch check` lists them",
-            weights, path, (int)catalog->classes.count);
-    return STATUS_OK;
+    return task_check_class_weights(catalog, path);
 }
 
 static Status load(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row)
@@ -46,7 +39,7 @@ static double frequency(const Source *source, int class)
 
 static double given_weight(const Source *source, int class)
 {
-    const WeightList *weights = &source->settings->tasks.classify.loss.class_weights;
+    const WeightList *weights = &source->settings->loss.class_weights;
     if (weights->count != LIST_IS_WORD)
         return weights->items[class];
     return frequency(source, class) > 0 ? 1 / frequency(source, class) : 0;

@@ -73,15 +73,33 @@ static void fit_detector(const Survey *survey, Text *toml)
     text_add(toml, "data.batch = %d\n", (int)MIN(DETECTOR_BATCH, fit_batch(survey)));
 }
 
+static void write_size(int size, Text *toml)
+{
+    text_add(toml, "data.size = %d\n", size);
+}
+
+static Status tailor(Draft *draft, Findings *found)
+{
+    static const PyramidRecipe recipe = {"data.batch = 8\n"
+                                         "augment.scale = [0.7, 1.3]\n"
+                                         "augment.mosaic = 0.5\n"
+                                         "augment.mosaic_until = 0.7\n",
+                                         .least_size = 256, .most_size = 640, write_size};
+    return pyramid_tailor(draft, found, &recipe);
+}
+
 const LaunchTask detect_launch = {
-    .init =
-        {.layouts =
-             "a Pascal VOC folder or list, a folder of images with their XML files, or a COCO instances JSON",
-         .patterns = {"ImageSets/Main/train.txt", "ImageSets/Main/trainval.txt", "*/ImageSets/Main/train.txt",
-                      "*/ImageSets/Main/trainval.txt", "annotations/instances_train*.json",
-                      "annotations/*train*.json", "*train*.json", "train/*.json", "train/**.xml",
-                      "*/train/**.xml", "**.xml", "annotations/*.json", "*.json"},
-         .generate = shapes_with_boxes,
-         .fit = fit_detector,
-         .generated = "run.epochs = 8\naugment.scale = [0.8, 1.2]\n"},
+    .init = {.layouts = "a YOLO data.yaml or folder, a Pascal VOC folder or list, a folder of images with "
+                        "their XML files, or a "
+                        "COCO instances JSON",
+             .patterns = {"ImageSets/Main/train.txt", "ImageSets/Main/trainval.txt",
+                          "*/ImageSets/Main/train.txt", "*/ImageSets/Main/trainval.txt",
+                          "annotations/instances_train*.json", "annotations/*train*.json", "*train*.json",
+                          "train/*.json", "train/**.xml", "*/train/**.xml", "**.xml", "annotations/*.json",
+                          "*.json", "data.y*ml", "dataset.y*ml", "*.y*ml", "train/images/", "images/train/",
+                          "images/"},
+             .generate = shapes_with_boxes,
+             .fit = fit_detector,
+             .tailor = tailor,
+             .generated = "run.epochs = 8\naugment.scale = [0.8, 1.2]\n"},
 };

@@ -11,7 +11,16 @@
 #include "tasks/detect/loader/scenes.h"
 
 /* The fields of an annotation, in the order in which they are asked for. */
-enum { FIELD_IMAGE, FIELD_CATEGORY, FIELD_BOX, FIELD_CROWD, FIELD_IGNORE, FIELD_CVAT_TURN, FIELD_TURN };
+enum {
+    FIELD_IMAGE,
+    FIELD_CATEGORY,
+    FIELD_BOX,
+    FIELD_CROWD,
+    FIELD_IGNORE,
+    FIELD_CVAT_TURN,
+    FIELD_TURN,
+    FIELD_AREA
+};
 
 typedef struct {
     BoxFormat format;
@@ -32,18 +41,6 @@ static bool is_set(const char *flag)
     return flag && strcmp(flag, "0") != 0;
 }
 
-static Box box_of(const float n[4], BoxFormat format)
-{
-    switch (format) {
-    case BOX_FORMAT_XYXY:
-        return (Box){{n[0], n[1]}, {n[2], n[3]}};
-    case BOX_FORMAT_CXCYWH:
-        return scenes_box_around(n[0], n[1], n[2], n[3]);
-    default:
-        return (Box){{n[0], n[1]}, {n[0] + n[2], n[1] + n[3]}};
-    }
-}
-
 /* An annotation with no box counts as an empty one. */
 static Status take_sighting(void *context, const Record *record)
 {
@@ -57,7 +54,7 @@ static Status take_sighting(void *context, const Record *record)
                         "\"bbox\" holds \"%.60s\"; write [left, top, width, height] in pixels",
                         record->fields[FIELD_BOX]);
     Object object = {
-        .box = box_of(numbers, gathered->format),
+        .box = scenes_box_of(numbers, gathered->format),
         .class_number = coco_use(&coco->categories, record->fields[FIELD_CATEGORY], record->line),
         .kind = is_set(record->fields[FIELD_CROWD])    ? OBJECT_CROWD
                 : is_set(record->fields[FIELD_IGNORE]) ? OBJECT_DIFFICULT
@@ -65,9 +62,36 @@ static Status take_sighting(void *context, const Record *record)
     };
     const char *turn = record->fields[record->fields[FIELD_CVAT_TURN] ? FIELD_CVAT_TURN : FIELD_TURN];
     Sighting sighting = {coco_use(&coco->images, record->fields[FIELD_IMAGE], record->line), object,
-                         scenes_parse_angle(turn)};
+                         .degrees = scenes_parse_angle(turn)};
+    const char *area = record->fields[FIELD_AREA];
+    sighting.has_area = area && coordinates_parse_number(&area, &sighting.area);
     sightings_add(&gathered->sightings, sighting, coco->path, record->line);
     return STATUS_OK;
+}
+
+/* As Python sorts them: numbers by value, and text by its characters. */
+static int by_id(const void *left, const void *right, void *context)
+{
+    const CocoRegister *images = context;
+    int32_t a = (*(Shot *const *)left)->image;
+    int32_t b = (*(Shot *const *)right)->image;
+    if (images->entries[a].numeric_id != images->entries[b].numeric_id)
+        return images->entries[a].numeric_id ? -1 : 1;
+    double gap = images->entries[a].numeric_id
+                     ? strtod(images->ids.items[a], NULL) - strtod(images->ids.items[b], NULL)
+                     : 0;
+    return gap < 0 ? -1 : gap > 0 ? 1 : strcmp(images->ids.items[a], images->ids.items[b]);
+}
+
+static void rank_by_id(const CocoRegister *images, Shot *shots, size_t count)
+{
+    Shot **sorted = memory_new(count, sizeof(Shot *));
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = &shots[i];
+    qsort_r(sorted, count, sizeof(Shot *), by_id, (void *)images);
+    for (size_t i = 0; i < count; i++)
+        sorted[i]->rank = (int32_t)i;
+    free(sorted);
 }
 
 /* The images that were found, in the file's order, each under the number of its id. The caller frees them. */
@@ -79,11 +103,11 @@ static Shot *list_shots(const Coco *coco, size_t *count)
     for (int i = 0; i < coco->images.defined; i++) {
         const CocoEntry *image = images[i];
         if (coco->mentions[i].found)
-            shots[(*count)++] = (Shot){(int32_t)(image - coco->images.entries),
-                                       coco->mentions[i].found,
-                                       {image->frame[0], image->frame[1]}};
+            shots[(*count)++] = (Shot){(int32_t)(image - coco->images.entries), coco->mentions[i].found,
+                                       .frame = {image->frame[0], image->frame[1]}};
     }
     free(images);
+    rank_by_id(&coco->images, shots, *count);
     return shots;
 }
 
@@ -91,7 +115,7 @@ static Status read_scenes(Coco *coco, Catalog *catalog)
 {
     static const RecordSection annotations = {
         "annotations",
-        {"image_id", "category_id", "bbox", "iscrowd", "ignore", "attributes.rotation", "rotation"},
+        {"image_id", "category_id", "bbox", "iscrowd", "ignore", "attributes.rotation", "rotation", "area"},
         2,
         take_sighting};
     TRY(coco_read(coco, &annotations));

@@ -1,6 +1,8 @@
 /* Applies the boxes' unit, their flags and the image's EXIF orientation. */
 #include "tasks/detect/loader/labelling.h"
 
+#include "tasks/detect/loader/scenes.h"
+
 static bool is_framed_as(const Scene *scene, Extent extent)
 {
     return scene->frame[0] == extent.width && scene->frame[1] == extent.height;
@@ -28,9 +30,16 @@ static Box turn_upright(Box box, Orientation orientation, Extent stored)
     return turned;
 }
 
-bool labelling_is_relative(const DetectData *data)
+static BoxUnit unit_of(const DetectData *data, const Scene *labelled)
 {
-    return data->box_unit == BOX_UNIT_FRACTIONS || data->box_unit == BOX_UNIT_PERCENT;
+    if (data->box_unit != BOX_UNIT_AUTO)
+        return data->box_unit;
+    return labelled->frame[0] == SCENES_IN_FRACTIONS ? BOX_UNIT_FRACTIONS : BOX_UNIT_PIXELS;
+}
+
+bool labelling_is_relative(const DetectData *data, const Scene *labelled)
+{
+    return unit_of(data, labelled) != BOX_UNIT_PIXELS;
 }
 
 static Box scale_to_pixels(Box box, BoxUnit unit, Extent extent)
@@ -48,8 +57,8 @@ void labelling_read(const DetectData *data, const Scene *labelled, ImageSize siz
     *scene = (Scene){{size.full.width, size.full.height}, labelled->count};
     for (int32_t i = 0; i < scene->count; i++) {
         Object object = labelled->objects[i];
-        if (labelling_is_relative(data))
-            object.box = scale_to_pixels(object.box, data->box_unit, turns ? stored : size.full);
+        if (labelling_is_relative(data, labelled))
+            object.box = scale_to_pixels(object.box, unit_of(data, labelled), turns ? stored : size.full);
         if (turns)
             object.box = turn_upright(object.box, size.orientation, stored);
         if (data->box_flags == BOX_FLAGS_IGNORE)

@@ -9,7 +9,7 @@
 void labelling_read(const DetectData *data, const Scene *labelled, ImageSize size, Scene *scene);
 
 /* Whether coordinates are parts of the image's sides, so that its stated size does not matter. */
-bool labelling_is_relative(const DetectData *data);
+bool labelling_is_relative(const DetectData *data, const Scene *labelled);
 bool labelling_states_other_size(const Scene *labelled, ImageSize size);
 
 #endif

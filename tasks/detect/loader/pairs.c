@@ -384,7 +384,7 @@ static Status pair_list(Search *search, const char *list)
     return status;
 }
 
-static Status search_for_pairs(Search *search, const DataSettings *data, const char *path)
+static Status match_files(Search *search, const DataSettings *data, const char *path)
 {
     bool is_list = !folder_exists(path);
     if (is_list && (is_xml_name(path) || path_is_image(path)))
@@ -396,23 +396,42 @@ static Status search_for_pairs(Search *search, const DataSettings *data, const c
     TRY(status);
     search->pairs->root = string_copy(search->shelves[SIDE_IMAGES].root);
     index_images(search);
-    TRY(match_annotations(search));
-    return is_list ? pair_list(search, path) : pair_folder(search);
+    return match_annotations(search);
+}
+
+static void search_free(Search *search)
+{
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        free(search->shelves[side].root);
+        names_free(&search->shelves[side].files);
+    }
+    names_free(&search->keys);
+    free(search->matches);
+    free(search->annotations);
 }
 
 Status pairs_find(const DataSettings *data, const char *path, Pairs *pairs)
 {
     *pairs = (Pairs){0};
     Search search = {.pairs = pairs};
-    Status status = search_for_pairs(&search, data, path);
-    for (Side side = 0; side < SIDE_COUNT; side++) {
-        free(search.shelves[side].root);
-        names_free(&search.shelves[side].files);
-    }
-    names_free(&search.keys);
-    free(search.matches);
-    free(search.annotations);
+    Status status = match_files(&search, data, path);
+    if (status == STATUS_OK)
+        status = folder_exists(path) ? pair_folder(&search) : pair_list(&search, path);
+    search_free(&search);
     return status;
+}
+
+bool pairs_exist(const DataSettings *data, const char *path)
+{
+    Pairs pairs = {0};
+    Search search = {.pairs = &pairs};
+    match_files(&search, data, path);
+    bool exist = false;
+    for (int image = 0; search.annotations && image < search.shelves[SIDE_IMAGES].files.count; image++)
+        exist |= search.annotations[image].file != NONE;
+    search_free(&search);
+    pairs_free(&pairs);
+    return exist;
 }
 
 void pairs_free(Pairs *pairs)

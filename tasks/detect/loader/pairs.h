@@ -25,4 +25,7 @@ typedef struct {
 Status pairs_find(const DataSettings *data, const char *path, Pairs *pairs);
 void pairs_free(Pairs *pairs);
 
+/* Whether any image there has an XML file. It draws no notice. */
+bool pairs_exist(const DataSettings *data, const char *path);
+
 #endif

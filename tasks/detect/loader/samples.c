@@ -14,25 +14,37 @@
 #include "tasks/detect/loader/centres.h"
 #include "tasks/detect/loader/coco_scenes.h"
 #include "tasks/detect/loader/labelling.h"
-#include "tasks/detect/loader/placement.h"
+#include "tasks/detect/loader/mosaic.h"
+#include "tasks/detect/loader/pairs.h"
 #include "tasks/detect/loader/review.h"
 #include "tasks/detect/loader/voc.h"
+#include "tasks/detect/loader/yolo.h"
+#include "tasks/detect/loader/yolo_sets.h"
 #include "tasks/detect/task.h"
+
+enum { LETTERBOX_GREY = 114 };
 
 static bool is_file_of(const char *path, const char *extension)
 {
     return file_exists(path) && strcasecmp(path_extension(path), extension) == 0;
 }
 
+/* Data that has both kinds of label, as a converter leaves it, is read as Pascal VOC. */
 static Status list(Catalog *catalog, const char *path)
 {
-    return is_file_of(path, ".json") ? coco_list_scenes(catalog, path) : voc_list_scenes(catalog, path);
+    if (is_file_of(path, ".json"))
+        return coco_list_scenes(catalog, path);
+    bool is_yolo =
+        yolo_sets_is_named(path) || (yolo_recognises(path) && !pairs_exist(&catalog->settings->data, path));
+    return is_yolo ? yolo_list_scenes(catalog, path) : voc_list_scenes(catalog, path);
 }
 
 static Status list_input(Catalog *catalog, const char *path)
 {
     if (is_file_of(path, ".json"))
         return coco_list_inputs(catalog, path);
+    if (yolo_sets_is_named(path))
+        return yolo_list_images(catalog, path);
     return is_file_of(path, ".txt") ? voc_list_images(catalog, path) : folders_list_images(catalog, path);
 }
 
@@ -67,18 +79,41 @@ static void report_doubt(const Fetcher *fetcher, const char *doubt)
 static void take_scene(const Fetcher *fetcher, const Scene *labelled, ImageSize size, Scene *scene)
 {
     labelling_read(&fetcher->source->settings->tasks.detect.data, labelled, size, scene);
-    placement_move(placement_plain(), scene, size.full);
+    placement_move(placement_plain(), scene, size.full, 0);
     if (labelling_states_other_size(labelled, size) &&
-        !labelling_is_relative(&fetcher->source->settings->tasks.detect.data))
+        !labelling_is_relative(&fetcher->source->settings->tasks.detect.data, labelled))
         report_doubt(fetcher, "is not of the size that its annotation states, and its boxes are not scaled");
     else if (scene->count < labelled->count)
         report_doubt(fetcher, "has boxes that lie outside it, which are left out");
 }
 
+/* COCO's scores take the boxes as they were drawn. */
+static void keep_labelled(const Source *source, const Scene *labelled, ImageSize size, Scene *kept)
+{
+    const DetectData *data = &source->settings->tasks.detect.data;
+    labelling_read(data, labelled, size, kept);
+    SceneFacts *facts = memcpy(scene_facts(kept), scene_facts(labelled), scene_facts_bytes(labelled));
+    for (int32_t i = 0; i < kept->count && labelling_is_relative(data, labelled); i++)
+        facts->areas[i] = -1;
+}
+
 /* ---- Rows ---- */
 
+static void list_truth(float (*truth)[LISTED_COLUMNS], const Scene *scene)
+{
+    memset(truth, 0, BOXES_MOST * sizeof *truth);
+    for (int32_t i = 0; i < scene->count; i++) {
+        memcpy(truth[i], &scene->objects[i].box, sizeof(Box));
+        truth[i][LISTED_CLASS] = (float)scene->objects[i].class_number;
+        truth[i][LISTED_ROLE] = scene->objects[i].kind == OBJECT_CROWD ? LISTED_CROWD : LISTED_OBJECT;
+    }
+}
+
+/* The scene's frame is the network's input. */
 static void fill_target(const Source *source, Row row, const Scene *scene)
 {
+    if (row_data(row, "truth"))
+        list_truth(row_data(row, "truth"), scene);
     float *census = row_data(row, "census");
     if (!census)
         return;
@@ -128,31 +163,98 @@ static Status describe_input(Fetcher *fetcher, const IndexSample *sample, Extent
     return view ? fill_view(fetcher, sample->first_file, scene, view) : STATUS_OK;
 }
 
-static Status load(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row)
+static Status open_whole(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, ImageSize *size,
+                         Image *image)
+{
+    TRY(fetcher_open_image(fetcher, sample->first_file, draw->split, placement_shrink_limit, size));
+    return read_whole(fetcher, *size, image);
+}
+
+/* `moved` gets the objects in the frame of the network's input. */
+static Status paint_single(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row,
+                           Scene *moved)
 {
     const Source *source = fetcher->source;
-    const AugmentSettings *augment = &source->settings->augment;
-    bool augmented = augment_applies(source->settings, draw->split);
-    uint64_t key = draw_key(source->settings, draw, RANDOM_AUGMENT);
-    Placement placement = augmented ? placement_draw(source->settings, key) : placement_plain();
-
+    const Settings *settings = source->settings;
+    bool augmented = augment_applies(settings, draw->split);
+    Image out = row_image(row);
+    Extent input = {out.width, out.height};
     ImageSize size;
     Image image;
-    Image out = row_image(row);
-    TRY(fetcher_open_image(fetcher, sample->first_file, draw->split, placement_shrink_limit, &size));
-    TRY(read_whole(fetcher, size, &image));
+    TRY(open_whole(fetcher, draw, sample, &size, &image));
+    Placement placement = placement_fit(settings, size.full, input);
+    if (augmented)
+        placement = placement_draw(settings, draw_key(settings, draw, RANDOM_AUGMENT), placement);
     TRY(placement_paint(placement, image, out, &fetcher->scratch));
     if (source->index.dataset.unlabelled)
         return describe_input(fetcher, sample, size.full, row);
-    if (augmented)
-        augment_jitter_colour(augment, out, key);
 
-    Scene *scene = row_data(row, "scene");
-    take_scene(fetcher, index_annotation(&source->index, sample), size, scene);
-    if (draw->split == SPLIT_TRAIN)
-        placement_move(placement, scene, (Extent){out.width, out.height});
-    fill_target(source, row, scene);
+    const Scene *labelled = index_annotation(&source->index, sample);
+    take_scene(fetcher, labelled, size, moved);
+    if (draw->split == SPLIT_VAL) {
+        memcpy(row_data(row, "scene"), moved, scene_bytes(moved));
+        keep_labelled(source, labelled, size, row_data(row, "labelled"));
+    }
+    placement_move(placement, moved, input, augmented ? settings->tasks.detect.augment.least_visible : 0);
     return STATUS_OK;
+}
+
+/* Another sample that is bad leaves its quarter empty, and is reported when its own turn comes. */
+static Status paint_mosaic(Fetcher *fetcher, const Draw *draw, const IndexSample *const *samples, Row row,
+                           Scene *moved)
+{
+    const Source *source = fetcher->source;
+    const Settings *settings = source->settings;
+    uint64_t key = draw_key(settings, draw, RANDOM_AUGMENT);
+    Image out = row_image(row);
+    Extent input = {out.width, out.height};
+    *moved = (Scene){.frame = {out.width, out.height}};
+    for (int quarter = 0; quarter < MOSAIC_QUARTERS; quarter++) {
+        ImageSize size;
+        Image image;
+        Status status = open_whole(fetcher, draw, samples[quarter], &size, &image);
+        if (status == STATUS_DAMAGED && samples[quarter] != draw_sample(&source->index, draw))
+            continue;
+        TRY(status);
+        Rect part = placement_quarter(key, quarter, input);
+        Placement placement =
+            placement_draw_quarter(settings, key, quarter, placement_fit(settings, size.full, input), input);
+        TRY(placement_paint(placement, image, image_part(out, part), &fetcher->scratch));
+        TRY(scratch_reserve(&fetcher->scratch, SCENE_MOST_BYTES));
+        Scene *own = fetcher->scratch.memory;
+        take_scene(fetcher, index_annotation(&source->index, samples[quarter]), size, own);
+        placement_move(placement, own, (Extent){part.width, part.height},
+                       settings->tasks.detect.augment.least_visible);
+        mosaic_add_objects(moved, own, part);
+    }
+    return STATUS_OK;
+}
+
+static Status load(Fetcher *fetcher, const Draw *draw, const IndexSample *sample, Row row)
+{
+    const Source *source = fetcher->source;
+    const Settings *settings = source->settings;
+    /* In validation the row's own scene stays in the frame of the image. */
+    TRY(scratch_reserve(&fetcher->derived, SCENE_MOST_BYTES));
+    Scene *moved = draw->split == SPLIT_TRAIN ? row_data(row, "scene") : fetcher->derived.memory;
+    image_fill(row_image(row), settings->tasks.detect.data.fit == IMAGE_LETTERBOXED ? LETTERBOX_GREY : 0);
+    const IndexSample *samples[MOSAIC_QUARTERS];
+    TRY(mosaic_choose(source, draw, samples) ? paint_mosaic(fetcher, draw, samples, row, moved)
+                                             : paint_single(fetcher, draw, sample, row, moved));
+    if (augment_applies(settings, draw->split))
+        augment_jitter_colour(&settings->augment, row_image(row), draw_key(settings, draw, RANDOM_AUGMENT));
+    if (!source->index.dataset.unlabelled)
+        fill_target(source, row, moved);
+    return STATUS_OK;
+}
+
+static int choose_files(const Source *source, const Draw *draw, const IndexSample *sample, int64_t *files)
+{
+    const IndexSample *samples[MOSAIC_QUARTERS] = {sample};
+    int count = mosaic_choose(source, draw, samples) ? MOSAIC_QUARTERS : 1;
+    for (int i = 0; i < count; i++)
+        files[i] = samples[i]->first_file;
+    return count;
 }
 
 static void leave_out(const Source *source, Row row)
@@ -184,6 +286,8 @@ static uint64_t cache_fingerprint(const Settings *settings)
 const LoaderTask detect_loader = {
     .list = list,
     .list_input = list_input,
+    .holds_validation = yolo_holds_validation,
+    .choose_files = choose_files,
     .cache_fingerprint = cache_fingerprint,
     .load = load,
     .leave_out = leave_out,

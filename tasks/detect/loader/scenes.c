@@ -22,6 +22,18 @@ Box scenes_box_around(float x, float y, float width, float height)
     return (Box){{x - width / 2, y - height / 2}, {x + width / 2, y + height / 2}};
 }
 
+Box scenes_box_of(const float numbers[4], BoxFormat format)
+{
+    switch (format) {
+    case BOX_FORMAT_XYXY:
+        return (Box){{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
+    case BOX_FORMAT_CXCYWH:
+        return scenes_box_around(numbers[0], numbers[1], numbers[2], numbers[3]);
+    default:
+        return (Box){{numbers[0], numbers[1]}, {numbers[0] + numbers[2], numbers[1] + numbers[3]}};
+    }
+}
+
 static Box enclose_turned(Box box, float degrees)
 {
     double along = fabs(cos(degrees * M_PI / HALF_TURN));
@@ -108,7 +120,7 @@ static Status class_of_entry(Catalog *catalog, const char *entry, int32_t *numbe
 
 Status scenes_list_classes(Catalog *catalog)
 {
-    const ClassList *listed = &catalog->settings->tasks.detect.data.classes;
+    const ClassList *listed = &catalog->settings->data.classes;
     for (int entry = 0; entry < listed->count && !catalog->classes_fixed; entry++) {
         const char *rest = listed->items[entry];
         Status status = class_of_entry(catalog, rest, &(int32_t){0});
@@ -122,7 +134,7 @@ Status scenes_list_classes(Catalog *catalog)
 
 Status scenes_class(Catalog *catalog, const char *name, int32_t *number)
 {
-    const ClassList *listed = &catalog->settings->tasks.detect.data.classes;
+    const ClassList *listed = &catalog->settings->data.classes;
     if (listed->count == 0)
         return catalog_class(catalog, name, number);
     int entry = find_entry(listed, name, SPELLING_COMPOSED);
@@ -177,29 +189,40 @@ static Status report(const Sightings *sightings, int64_t kept, int64_t unlisted,
     return STATUS_OK;
 }
 
+static void add_scene(Catalog *catalog, const Shot *shot, Scene *scene, const float *areas)
+{
+    scene_facts(scene)->rank = shot->rank;
+    memcpy(scene_facts(scene)->areas, areas, (size_t)scene->count * sizeof *areas);
+    catalog_add(catalog, shot->name, scene, scene_bytes(scene) + scene_facts_bytes(scene));
+    catalog_unhash(catalog, scene_facts_bytes(scene));
+}
+
 Status scenes_to_samples(const Sightings *sightings, const int32_t *classes, const Shot *shots, size_t count,
                          const char *source, Catalog *catalog)
 {
     Chains chains = chain_by_image(sightings, shots, count);
-    Scene *scene = memory_new(1, SCENE_MOST_BYTES);
+    Scene *scene = memory_new(1, LABELLED_MOST_BYTES);
+    float areas[BOXES_MOST];
     int64_t kept = 0;
     int64_t unlisted = 0;
     Status status = STATUS_OK;
     for (const Shot *shot = shots; shot < shots + count && status == STATUS_OK; shot++) {
         *scene = (Scene){.frame = {shot->frame[0], shot->frame[1]}};
         for (size_t link = chains.first[shot->image]; link > 0; link = chains.next[link - 1]) {
-            Object object = sightings->items[link - 1].object;
-            object.class_number = classes[object.class_number];
-            if (object.class_number == SCENES_UNLISTED)
+            Sighting seen = sightings->items[link - 1];
+            seen.object.class_number = classes[seen.object.class_number];
+            if (seen.object.class_number == SCENES_UNLISTED) {
                 unlisted++;
-            else if (scene->count < BOXES_MOST)
-                scene->objects[scene->count++] = object;
-            else
+            } else if (scene->count < BOXES_MOST) {
+                areas[scene->count] = seen.has_area ? seen.area : -1;
+                scene->objects[scene->count++] = seen.object;
+            } else {
                 status = FAIL(STATUS_BAD_INPUT, "%s gives %s over the limit of %d boxes; cut it into tiles",
                               source, shot->name, BOXES_MOST);
+            }
         }
         kept += scene->count;
-        catalog_add(catalog, shot->name, scene, scene_bytes(scene));
+        add_scene(catalog, shot, scene, areas);
     }
     free(scene);
     free(chains.first);

@@ -211,7 +211,7 @@ static Status report_unpaired(const DetectData *data, const Pairs *pairs, const 
     if (bare == pairs->count)
         return FAIL(STATUS_BAD_INPUT,
                     "%s has no image with an XML file of the same name; keep those beside the images or in a "
-                    "folder such as Annotations, or name a COCO JSON file",
+                    "folder such as Annotations, or name a COCO JSON file or YOLO's data.yaml",
                     path);
     if (first && !data->keep_unannotated)
         stage_notice(

@@ -1,4 +1,4 @@
-/* Peaks of heat become boxes, of which NMS keeps one for each object. onnx.c must do the same. */
+/* The best cells become boxes, of which NMS keeps one for each object. onnx.c must do the same. */
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -18,6 +18,12 @@ Maps maps_of_row(const TaskContext *context, const float *data, Shape shape, int
 const Scene *scene_of_row(const Batch *batch, const void *payload, int64_t row)
 {
     return (const Scene *)((const char *)batch_data(batch, payload, "scene") + row * SCENE_MOST_BYTES);
+}
+
+Box window_of(const Settings *settings, const Batch *batch, const Scene *scene)
+{
+    const int64_t *dims = batch_find(batch, "image")->shape.dims;
+    return boxes_window(settings, scene->frame, (const int32_t[]){(int32_t)dims[2], (int32_t)dims[1]});
 }
 
 double box_area(Box box, double border)
@@ -68,7 +74,7 @@ static bool tops_neighbours(const Maps *maps, int stack, Peak peak)
 
 /* `peaks` has room for twice as many as are wanted. Each time that it fills, the better half sets a bar that
  * most later cells fail at once. */
-static size_t find_peaks(const Maps *maps, int stack, Peak *peaks, size_t wanted)
+static size_t find_peaks(const Maps *maps, int stack, bool among_neighbours, Peak *peaks, size_t wanted)
 {
     size_t count = 0;
     float bar = -INFINITY;
@@ -77,7 +83,7 @@ static size_t find_peaks(const Maps *maps, int stack, Peak *peaks, size_t wanted
         const float *logits = maps_at(maps, stack, peak.cell[0], peak.cell[1]);
         for (; peak.class_number < maps->classes; peak.class_number++) {
             peak.logit = logits[peak.class_number];
-            if (peak.logit > bar && tops_neighbours(maps, stack, peak))
+            if (peak.logit > bar && (!among_neighbours || tops_neighbours(maps, stack, peak)))
                 peaks[count++] = peak;
             if (count == 2 * wanted) {
                 qsort(peaks, count, sizeof *peaks, hotter_first);
@@ -90,23 +96,35 @@ static size_t find_peaks(const Maps *maps, int stack, Peak *peaks, size_t wanted
     return MIN(count, wanted);
 }
 
-/* Clipped to the frame, which also makes it finite. */
-static Box box_at(const Maps *maps, int stack, Peak peak, bool normalized, const int32_t frame[2])
+/* In the input's pixels and clipped to them, which also makes it finite. */
+static Box box_at(const Settings *settings, const Maps *maps, int stack, Peak peak)
 {
-    const float *values = maps_at(maps, stack, peak.cell[0], peak.cell[1]) + maps->classes;
+    double corners[2][2];
+    detector_of(settings)->locate(settings, maps, stack, peak.cell, corners);
     Box box;
     for (int axis = 0; axis < 2; axis++) {
-        double offset = values[CELL_OFFSET_X + axis];
-        double size = values[CELL_WIDTH + axis];
-        if (normalized) {
-            offset = (double)sigmoid((float)offset) * BOXES_STRIDE;
-            size = (double)sigmoid((float)size) * maps->sides[axis];
-        }
-        double scale = (double)frame[axis] / maps->sides[axis];
-        box.low[axis] = (float)fmin(frame[axis], fmax(0, (peak.cell[axis] + offset - size / 2) * scale));
-        box.high[axis] = (float)fmin(frame[axis], fmax(0, (peak.cell[axis] + offset + size / 2) * scale));
+        double side = (double)settings->data.size[1 - axis];
+        box.low[axis] = (float)(side * fmin(1, fmax(0, corners[0][axis])));
+        box.high[axis] = (float)(side * fmin(1, fmax(0, corners[1][axis])));
     }
     return box;
+}
+
+/* From the window to the frame that it shows. What lies wholly in a letterbox's padding goes. */
+static void leave_input(Box window, const int32_t frame[2], Detections *found)
+{
+    int32_t kept = 0;
+    for (int32_t i = 0; i < found->count; i++) {
+        Box *box = &found->items[i].box;
+        for (int axis = 0; axis < 2; axis++) {
+            double scale = (double)frame[axis] / (window.high[axis] - window.low[axis]);
+            box->low[axis] = (float)fmin(frame[axis], fmax(0, (box->low[axis] - window.low[axis]) * scale));
+            box->high[axis] = (float)fmin(frame[axis], fmax(0, (box->high[axis] - window.low[axis]) * scale));
+        }
+        if (box_area(*box, 0) > 0)
+            found->items[kept++] = found->items[i];
+    }
+    found->count = kept;
 }
 
 /* ---- Non-maximum suppression ---- */
@@ -124,7 +142,7 @@ static float score_beside(const BoxSettings *settings, Detection other, Detectio
 }
 
 /* Soft NMS changes the order, so the best of the rest is sought anew each time. */
-static void suppress(const BoxSettings *settings, Detections *found)
+static void suppress(const BoxSettings *settings, size_t most, Detections *found)
 {
     Detection *items = found->items;
     for (int32_t kept = 0; kept < found->count; kept++) {
@@ -132,7 +150,7 @@ static void suppress(const BoxSettings *settings, Detections *found)
         for (int32_t i = kept + 1; i < found->count; i++)
             best = items[i].score > items[best].score ? i : best;
         Detection better = items[best];
-        if (better.score < settings->min_score) {
+        if (better.score < settings->min_score || (size_t)kept == most) {
             found->count = kept;
             return;
         }
@@ -148,19 +166,21 @@ Detections detections_find(const TaskContext *context, const Inference *inferenc
     const Settings *settings = context->settings;
     const Scene *scene = scene_of_row(inference->batch, inference->payload, row);
     Maps maps = maps_of_row(context, inference->outputs[0].data, inference->outputs[0].shape, row);
-    size_t wanted = (size_t)settings->tasks.detect.boxes.peaks;
+    bool takes_peaks = detector_of(settings)->takes_peaks;
+    size_t kept = (size_t)settings->tasks.detect.boxes.peaks;
+    size_t wanted = takes_peaks ? kept : PYRAMID_SURPLUS * kept;
     Peak *peaks = memory_new(2 * wanted, sizeof *peaks);
     Detections found = {.items = memory_new(wanted * (size_t)maps.stacks, sizeof(Detection))};
     for (int stack = 0; stack < maps.stacks; stack++) {
-        size_t count = find_peaks(&maps, stack, peaks, wanted);
+        size_t count = find_peaks(&maps, stack, takes_peaks, peaks, wanted);
         for (const Peak *peak = peaks; peak < peaks + count; peak++) {
-            Box box =
-                box_at(&maps, stack, *peak, settings->tasks.detect.model.normalized_boxes, scene->frame);
+            Box box = box_at(settings, &maps, stack, *peak);
             if (box_area(box, 0) > 0)
                 found.items[found.count++] = (Detection){box, peak->class_number, sigmoid(peak->logit)};
         }
     }
     free(peaks);
-    suppress(&settings->tasks.detect.boxes, &found);
+    suppress(&settings->tasks.detect.boxes, kept * (size_t)maps.stacks, &found);
+    leave_input(window_of(settings, inference->batch, scene), scene->frame, &found);
     return found;
 }

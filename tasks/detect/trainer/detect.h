@@ -3,7 +3,7 @@
 #define TASKS_DETECT_TRAINER_DETECT_H
 
 #include "tasks/detect/boxes.h"
-#include "trainer/task.h"
+#include "trainer/network/network.h"
 
 typedef struct {
     Box box;
@@ -18,7 +18,7 @@ typedef struct {
 } Detections;
 
 /* One sample's maps, laid out as in tasks/detect/boxes.h, with those of all stacks side by side in each cell.
- */
+ * A pyramid's cells are one row. */
 typedef struct {
     const float *cells;
     int sides[2]; /* columns, rows */
@@ -33,11 +33,49 @@ static inline const float *maps_at(const Maps *maps, int stack, int x, int y)
            (cell * (size_t)maps->stacks + (size_t)stack) * (size_t)(maps->classes + CELL_BOX_CHANNELS);
 }
 
+/* ---- What differs between the two kinds of detector ---- */
+
+enum { DETECTOR_MOST_TERMS = 3 };
+
+typedef struct {
+    const char *meter; /* and "val/METER" */
+    size_t weight;     /* its place in DetectLoss */
+    bool needs_objects;
+} Term;
+
+typedef struct {
+    Term terms[DETECTOR_MOST_TERMS]; /* of the loss */
+    int term_count;
+    /* Gives the output "maps", [N, rows, columns, channels]. If the data is labelled, it also makes each
+     * sample's terms and count of what is to be found, all fp32 [N, 1]. In training, the terms are over the
+     * mean of that count on all ranks. */
+    Status (*build)(Network *network, const TaskContext *context, Value *terms, Value *count);
+    /* Of one stack's maps: the box at a place, in fractions of the input and unclipped. */
+    void (*locate)(const Settings *settings, const Maps *maps, int stack, const int cell[2],
+                   double corners[2][2]);
+    /* If so, only a peak among its neighbours is a candidate. Otherwise the best PYRAMID_SURPLUS times
+     * boxes.peaks are, of which NMS keeps boxes.peaks. */
+    bool takes_peaks;
+} Detector;
+
+enum { PYRAMID_SURPLUS = 10 };
+
+extern const Detector centre_detector;  /* centre_net.c */
+extern const Detector pyramid_detector; /* pyramid_head.c */
+
+static inline const Detector *detector_of(const Settings *settings)
+{
+    return settings_has_pyramid(settings) ? &pyramid_detector : &centre_detector;
+}
+
 /* ---- decode.c ---- */
 
 /* A row of a tensor [N, rows, columns, channels]. */
 Maps maps_of_row(const TaskContext *context, const float *data, Shape shape, int64_t row);
 const Scene *scene_of_row(const Batch *batch, const void *payload, int64_t row);
+
+/* The part of the batch's images that the scene's frame takes. */
+Box window_of(const Settings *settings, const Batch *batch, const Scene *scene);
 
 /* With `border` added to each side's length. */
 double box_area(Box box, double border);
@@ -58,6 +96,7 @@ void detections_finish_onnx(const TaskContext *context, OnnxGraph *graph, const 
 /* An image's truth and what was found in it. */
 typedef struct {
     const Scene *scene;
+    const Scene *labelled; /* unclipped, and with its facts */
     Detections found;
 } Finding;
 
@@ -65,19 +104,29 @@ typedef struct {
 void precision_by_class(const Finding *findings, size_t count, double least_overlap, double *precisions,
                         int classes);
 
+/* ---- coco.c ---- */
+
+/* A detection's left, top, width and height as results.json has them. */
+void coco_round(Box box, double bbox[4]);
+
+/* Adds the twelve figures of pycocotools, and the best F1 with the score that gives it. Given `names`, it
+ * also adds each class's precision. */
+void coco_add_scores(const Finding *findings, size_t count, int classes, char *const *names, MetricRow *row);
+
 /* ---- panels.c ---- */
 
 enum { PANELS_SAMPLES = 3 }; /* in a picture; those of one step must fit half the metric ring */
 
-/* Draws a validation row's four panels at `pixels`: true and found boxes, then true and predicted heat. */
+/* Draws a validation row's panels at `pixels`: true and found boxes, and for an hourglass then true and
+ * predicted heat. */
 size_t panels_bytes(const TaskContext *context);
 void panels_draw(const TaskContext *context, const Inference *inference, int64_t row, Detections found,
                  uint8_t *pixels);
 
-/* Adds val/boxes and val/heat, with a column for each sample. */
+/* Adds val/boxes and any val/heat, with a column for each sample. */
 void panels_add(const TaskContext *context, const uint8_t *const *samples, int count, MetricRow *row);
 
-/* A task's `show`: boxes and true heat. */
+/* A task's `show`: boxes and any true heat. */
 void panels_show_batch(const TaskContext *context, const Batch *batch, const void *payload, MetricRow *row);
 
 /* ---- results.c: a task's predictor ---- */

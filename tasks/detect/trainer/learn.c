@@ -1,10 +1,11 @@
-/* Boxes around objects: CenterNet's losses over all stacks, and mean average precision.
+/* Boxes around objects: a detector's loss, and mean average precision.
  *
- * A record is a Summary, then the sample's Scene, its detections and, for the first few samples, their
- * panels. */
+ * A record is a Summary, then the sample's Scene, the same as it was labelled, its detections and, for the
+ * first few samples, their panels. */
 #include "tasks/detect/trainer/detect.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -12,65 +13,42 @@
 #include "tasks/detect/trainer/hourglass.h"
 #include "trainer/outputs/outputs.h"
 
-enum { TERM_HEAT, TERM_OFFSET, TERM_SIZE, TERM_COUNT };
 enum { OUTPUT_MAPS, OUTPUT_TERMS };
 
-static const struct {
-    const char *meter;
-    const char *tag;
-} TERMS[TERM_COUNT] = {
-    {"heat_loss", "val/heat_loss"}, {"offset_loss", "val/offset_loss"}, {"size_loss", "val/size_loss"}};
-
-static double term_weight(const TaskContext *context, int term)
+static double term_weight(const TaskContext *context, const Term *term)
 {
-    const DetectLoss *loss = &context->settings->tasks.detect.loss;
-    return (const double[TERM_COUNT]){loss->heat_weight, loss->offset_weight, loss->size_weight}[term];
+    return *(const double *)((const char *)&context->settings->tasks.detect.loss + term->weight);
 }
 
-/* Each sample's terms, fp32 [N, 1], summed over the maps. */
-static void build_terms(const TaskContext *context, const DenseMaps *maps, Value census,
-                        Value terms[TERM_COUNT])
+static bool has_meter(const Settings *settings, const char *name)
 {
-    const Settings *settings = context->settings;
-    int classes = context->dataset->class_count;
-    CentreParams params = {classes, (int)settings->tasks.detect.loss.focal_alpha,
-                           (int)settings->tasks.detect.loss.focal_beta,
-                           settings->tasks.detect.model.normalized_boxes};
-    Value targets = channels_first(input(network_of(maps->items[0]), "target"));
-    Value sums = NULL;
-    for (int i = 0; i < maps->count; i++) {
-        Value own = sum_from(centre_loss(maps->items[i], targets, census, params), 2, 1);
-        sums = sums ? add(sums, own) : own;
-    }
-    const int edges[TERM_COUNT + 1] = {0, classes + CELL_OFFSET_X, classes + CELL_WIDTH,
-                                       classes + CELL_BOX_CHANNELS};
-    for (int term = 0; term < TERM_COUNT; term++) {
-        Value channels = slice(sums, 1, edges[term], edges[term + 1] - edges[term]);
-        terms[term] = sum_to(channels, SHAPE(value_samples(targets), 1), 1);
-    }
+    const Detector *detector = detector_of(settings);
+    bool has = strcmp(name, "loss") == 0;
+    for (int i = 0; i < detector->term_count; i++)
+        has |= strcmp(name, detector->terms[i].meter) == 0;
+    return has;
+}
+
+static const char *choose_best_tag(const Settings *settings)
+{
+    return settings_has_pyramid(settings) ? "val/coco_map" : NULL;
 }
 
 static Status build(Network *network, const TaskContext *context)
 {
-    ModelOrder order = {input_image(network), .outputs = context->dataset->class_count + CELL_BOX_CHANNELS};
-    DenseMaps maps;
-    TRY(model_maps(&order, BOXES_STRIDE, &maps));
-    output("maps", channels_last(concat(maps.items, maps.count, 1)));
+    const Detector *detector = detector_of(context->settings);
+    Value terms[DETECTOR_MOST_TERMS + 1];
+    TRY(detector->build(network, context, terms, &terms[detector->term_count]));
     if (context->dataset->unlabelled)
         return STATUS_OK;
-
-    /* Validation divides by the count of centres later, when it knows them all. */
-    Value terms[TERM_COUNT];
-    Value census = sum_over_ranks(sum_by_channel(input(network, "census")));
-    build_terms(context, &maps, network_trains(network) ? census : NULL, terms);
     if (!network_trains(network)) {
-        output("terms", concat(terms, TERM_COUNT, 1));
+        output("terms", concat(terms, detector->term_count + 1, 1));
         return STATUS_OK;
     }
     Value loss = NULL;
-    for (int term = 0; term < TERM_COUNT; term++) {
-        meter(TERMS[term].meter, terms[term]);
-        Value weighted = scaled(terms[term], term_weight(context, term));
+    for (int i = 0; i < detector->term_count; i++) {
+        meter(detector->terms[i].meter, terms[i]);
+        Value weighted = scaled(terms[i], term_weight(context, &detector->terms[i]));
         loss = loss ? add(loss, weighted) : weighted;
     }
     minimize(loss);
@@ -80,28 +58,35 @@ static Status build(Network *network, const TaskContext *context)
 /* ---- Validation ---- */
 
 typedef struct {
-    float terms[TERM_COUNT];
-    float centres;
+    float terms[DETECTOR_MOST_TERMS + 1]; /* and after them their count */
     int32_t detections;
     int32_t has_panels;
 } Summary;
 
+static size_t labelled_bytes(const Scene *labelled)
+{
+    return scene_bytes(labelled) + scene_facts_bytes(labelled);
+}
+
 static void record(const TaskContext *context, const Inference *inference, Records *records)
 {
     const int64_t *samples = batch_data(inference->batch, inference->payload, "sample");
-    const float *census = batch_data(inference->batch, inference->payload, "census");
+    const char *labelled_rows = batch_data(inference->batch, inference->payload, "labelled");
+    int64_t columns = inference->outputs[OUTPUT_TERMS].shape.dims[1];
     for (int64_t row = 0; row < inference->batch->samples; row++) {
         if (!task_has_sample(inference, row))
             continue;
         const Scene *scene = scene_of_row(inference->batch, inference->payload, row);
+        const Scene *labelled = (const Scene *)(labelled_rows + row * LABELLED_MOST_BYTES);
         Detections found = detections_find(context, inference, row);
         size_t found_bytes = (size_t)found.count * sizeof(Detection);
-        Summary summary = {.centres = census[row * CENSUS_COLUMNS + CENSUS_CENTRES],
-                           .detections = found.count,
+        Summary summary = {.detections = found.count,
                            .has_panels = context->settings->log.images && samples[row] < PANELS_SAMPLES};
-        memcpy(summary.terms, inference->outputs[OUTPUT_TERMS].data + row * TERM_COUNT, sizeof summary.terms);
+        memcpy(summary.terms, inference->outputs[OUTPUT_TERMS].data + row * columns,
+               (size_t)columns * sizeof(float));
         memcpy(records_append(records, sizeof summary), &summary, sizeof summary);
         memcpy(records_append(records, scene_bytes(scene)), scene, scene_bytes(scene));
+        memcpy(records_append(records, labelled_bytes(labelled)), labelled, labelled_bytes(labelled));
         memcpy(records_append(records, found_bytes), found.items, found_bytes);
         if (summary.has_panels)
             panels_draw(context, inference, row, found, records_append(records, panels_bytes(context)));
@@ -113,8 +98,7 @@ static void record(const TaskContext *context, const Inference *inference, Recor
 typedef struct {
     Finding *findings;
     size_t count;
-    double terms[TERM_COUNT];
-    double centres;
+    double terms[DETECTOR_MOST_TERMS + 1];
     const uint8_t *panels[PANELS_SAMPLES];
     int panel_count;
 } Survey;
@@ -126,17 +110,17 @@ static Survey survey_of(const TaskContext *context, const Records *records)
     for (size_t at = 0; at < records->bytes;) {
         const Summary *summary = (const Summary *)(records->data + at);
         const Scene *scene = (const Scene *)(summary + 1);
-        at += sizeof *summary + scene_bytes(scene);
+        const Scene *labelled = (const Scene *)(scene->objects + scene->count);
+        at += sizeof *summary + scene_bytes(scene) + labelled_bytes(labelled);
         survey.findings = memory_grow(survey.findings, &capacity, survey.count + 1, sizeof(Finding));
         survey.findings[survey.count++] =
-            (Finding){scene, {(Detection *)(records->data + at), summary->detections}};
+            (Finding){scene, labelled, {(Detection *)(records->data + at), summary->detections}};
         at += (size_t)summary->detections * sizeof(Detection);
         if (summary->has_panels && survey.panel_count < PANELS_SAMPLES)
             survey.panels[survey.panel_count++] = records->data + at;
         at += summary->has_panels ? panels_bytes(context) : 0;
-        for (int term = 0; term < TERM_COUNT; term++)
+        for (size_t term = 0; term < COUNT_OF(survey.terms); term++)
             survey.terms[term] += summary->terms[term];
-        survey.centres += summary->centres;
     }
     return survey;
 }
@@ -165,22 +149,30 @@ static void add_precisions(const Survey *survey, int classes, char *const *names
 {
     metric_row_scalar(row, "val/map50", mean_precision(survey, classes, 0.5, names, row));
     metric_row_scalar(row, "val/map75", mean_precision(survey, classes, 0.75, NULL, row));
+    coco_add_scores(survey->findings, survey->count, classes, names, row);
+}
+
+static void add_losses(const TaskContext *context, const Survey *survey, MetricRow *row)
+{
+    const Detector *detector = detector_of(context->settings);
+    double sought = survey->terms[detector->term_count];
+    double loss = survey->count > 0 ? 0 : NAN;
+    for (int i = 0; i < detector->term_count; i++)
+        loss += term_weight(context, &detector->terms[i]) * (survey->terms[i] / fmax(1, sought));
+    metric_row_scalar(row, "val/loss", loss);
+    for (int i = 0; i < detector->term_count; i++) {
+        char tag[METRIC_TAG_BYTES];
+        snprintf(tag, sizeof tag, "val/%s", detector->terms[i].meter);
+        bool has_truth = detector->terms[i].needs_objects ? sought > 0 : survey->count > 0;
+        metric_row_scalar(row, tag, has_truth ? survey->terms[i] / fmax(1, sought) : NAN);
+    }
 }
 
 static void score(const TaskContext *context, const Records *records, MetricRow *row)
 {
     Survey survey = survey_of(context, records);
     add_precisions(&survey, context->dataset->class_count, context->dataset->classes, row);
-    double loss = survey.count > 0 ? 0 : NAN;
-    for (int term = 0; term < TERM_COUNT; term++) {
-        survey.terms[term] /= fmax(1, survey.centres);
-        loss += term_weight(context, term) * survey.terms[term];
-    }
-    metric_row_scalar(row, "val/loss", loss);
-    for (int term = 0; term < TERM_COUNT; term++) {
-        bool has_truth = term == TERM_HEAT ? survey.count > 0 : survey.centres > 0;
-        metric_row_scalar(row, TERMS[term].tag, has_truth ? survey.terms[term] : NAN);
-    }
+    add_losses(context, &survey, row);
     metric_row_scalar(row, "val/samples", (double)survey.count);
     panels_add(context, survey.panels, survey.panel_count, row);
     free(survey.findings);
@@ -232,7 +224,9 @@ static void score_trivial(const TaskContext *context, const Records *records, Me
 
 const Task detect_task = {
     .best_tag = "val/map50",
-    .meters = {"loss", "heat_loss", "offset_loss", "size_loss"},
+    .choose_best_tag = choose_best_tag,
+    .meters = {"loss", "heat_loss", "offset_loss", "size_loss", "score_loss", "box_loss"},
+    .has_meter = has_meter,
     .build = build,
     .models = (const Model *const[]){&hourglass_model, NULL},
     .record = record,

@@ -1,10 +1,13 @@
 /* What decode.c does, in ONNX's operators and for a whole batch at once.
  *
- * Shapes cannot depend on what is found, so each image keeps a place for every peak of every stack, and a box
- * that is dropped gets a negative score. */
+ * Shapes cannot depend on what is found, so each image keeps a place for every candidate, and a box that is
+ * dropped gets a negative score. Boxes are clipped to the input, as nothing here knows of a letterbox's
+ * padding. */
 #include <math.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/memory.h"
 #include "tasks/detect/trainer/detect.h"
 #include "trainer/onnx/export.h"
 
@@ -16,8 +19,10 @@ typedef struct {
     int64_t rows;
     int64_t columns;
     int64_t classes;
-    int64_t peaks;  /* of one stack */
-    int64_t places; /* of all */
+    bool takes_peaks; /* as in Detector */
+    int64_t peaks;    /* the candidates of one stack */
+    int64_t places;   /* of all */
+    int64_t kept;
 } Decoder;
 
 /* Each of [N, places], and the corners with a last axis of x and y. */
@@ -77,33 +82,39 @@ static Wire drop_unless(OnnxGraph *graph, Wire kept, Wire scores)
 static Wire find_peaks(const Decoder *decoder, Wire heat, Wire *places)
 {
     OnnxGraph *graph = decoder->graph;
-    Wire planes = ONNX(graph, "Transpose", {heat}, {ONNX_INTS("perm", SHAPE(0, 3, 1, 2))});
-    Wire nearby = ONNX(graph, "MaxPool", {planes},
-                       {ONNX_INTS("kernel_shape", SHAPE(3, 3)), ONNX_INTS("pads", SHAPE(1, 1, 1, 1))});
-    Wire tops = ONNX(graph, "GreaterOrEqual", {planes, nearby});
-    Wire peaks = ONNX(graph, "Where", {tops, planes, onnx_number(graph, -INFINITY)});
-    peaks = ONNX(graph, "Transpose", {peaks}, {ONNX_INTS("perm", SHAPE(0, 2, 3, 1))});
-    return ONNX(graph, "TopK", {ONNX(graph, "Flatten", {peaks}), onnx_list(graph, SHAPE(decoder->peaks))},
+    if (decoder->takes_peaks) {
+        Wire planes = ONNX(graph, "Transpose", {heat}, {ONNX_INTS("perm", SHAPE(0, 3, 1, 2))});
+        Wire nearby = ONNX(graph, "MaxPool", {planes},
+                           {ONNX_INTS("kernel_shape", SHAPE(3, 3)), ONNX_INTS("pads", SHAPE(1, 1, 1, 1))});
+        Wire tops = ONNX(graph, "GreaterOrEqual", {planes, nearby});
+        Wire peaks = ONNX(graph, "Where", {tops, planes, onnx_number(graph, -INFINITY)});
+        heat = ONNX(graph, "Transpose", {peaks}, {ONNX_INTS("perm", SHAPE(0, 2, 3, 1))});
+    }
+    return ONNX(graph, "TopK", {ONNX(graph, "Flatten", {heat}), onnx_list(graph, SHAPE(decoder->peaks))},
                 .second = places);
 }
 
-/* From cells to the input's pixels, and clipped to those. */
-static Wire in_pixels(const Decoder *decoder, Wire corner)
+static Wire clipped(const Decoder *decoder, Wire corner)
 {
-    OnnxGraph *graph = decoder->graph;
-    Wire within =
-        ONNX(graph, "Min", {ONNX(graph, "Relu", {corner}), pair(graph, decoder->columns, decoder->rows)});
-    return ONNX(graph, "Mul", {within, onnx_number(graph, BOXES_STRIDE)});
+    const int64_t *size = decoder->settings->data.size;
+    return ONNX(decoder->graph, "Min",
+                {ONNX(decoder->graph, "Relu", {corner}), pair(decoder->graph, size[1], size[0])});
 }
 
-/* `values` is [N, rows, columns, CELL_BOX_CHANNELS], and `cells` counts by row and column. */
-static Found boxes_at(const Decoder *decoder, Wire values, Wire cells)
+/* In the input's pixels. */
+static Found boxes_around(const Decoder *decoder, Wire centre, Wire size, Wire stride)
 {
     OnnxGraph *graph = decoder->graph;
-    Shape by_cell = SHAPE(-1, decoder->rows * decoder->columns, CELL_BOX_CHANNELS);
-    values = pick(graph, ONNX(graph, "Reshape", {values, onnx_list(graph, by_cell)}), cells);
-    Wire offset = part(graph, values, CELL_OFFSET_X, 2);
-    Wire size = part(graph, values, CELL_WIDTH, 2);
+    Wire reach = ONNX(graph, "Mul", {size, onnx_number(graph, 0.5)});
+    return (Found){.low = clipped(decoder, ONNX(graph, "Mul", {ONNX(graph, "Sub", {centre, reach}), stride})),
+                   .high =
+                       clipped(decoder, ONNX(graph, "Mul", {ONNX(graph, "Add", {centre, reach}), stride}))};
+}
+
+/* `cells` [N, count] counts by row and column, and the other two are those cells' own. */
+static Found hourglass_boxes(const Decoder *decoder, Wire cells, Wire offset, Wire size)
+{
+    OnnxGraph *graph = decoder->graph;
     if (decoder->settings->tasks.detect.model.normalized_boxes) {
         offset = ONNX(graph, "Mul", {ONNX(graph, "Sigmoid", {offset}), onnx_number(graph, BOXES_STRIDE)});
         size = ONNX(graph, "Mul",
@@ -113,9 +124,38 @@ static Found boxes_at(const Decoder *decoder, Wire values, Wire cells)
     Wire columns = onnx_integer(graph, decoder->columns);
     cell = join(graph, ONNX(graph, "Mod", {cell, columns}), ONNX(graph, "Div", {cell, columns}), -1);
     Wire centre = ONNX(graph, "Add", {ONNX(graph, "Cast", {cell}, {ONNX_INT("to", ONNX_FLOAT)}), offset});
-    Wire reach = ONNX(graph, "Mul", {size, onnx_number(graph, 0.5)});
-    return (Found){.low = in_pixels(decoder, ONNX(graph, "Sub", {centre, reach})),
-                   .high = in_pixels(decoder, ONNX(graph, "Add", {centre, reach}))};
+    return boxes_around(decoder, centre, size, onnx_number(graph, BOXES_STRIDE));
+}
+
+/* The same for a pyramid, with a table of each cell's centre in strides, and its stride. */
+static Found pyramid_boxes(const Decoder *decoder, Wire cells, Wire offset, Wire size)
+{
+    OnnxGraph *graph = decoder->graph;
+    Spot *table = memory_new((size_t)decoder->columns, sizeof *table);
+    for (int cell = 0; cell < decoder->columns; cell++) {
+        table[cell] = spot_of_cell(cell_grid_of(decoder->settings->data.size), cell);
+        table[cell].x /= table[cell].width;
+        table[cell].y /= table[cell].height;
+    }
+    Wire spots =
+        ONNX(graph, "Gather", {onnx_constant(graph, ONNX_FLOAT, SHAPE(decoder->columns, 4), table), cells});
+    free(table);
+    size = ONNX(graph, "Exp", {ONNX(graph, "Min", {size, onnx_number(graph, ASSIGN_MOST_LOGARITHM)})});
+    size = ONNX(graph, "Mul", {size, onnx_number(graph, ASSIGN_USUAL_SIDE)});
+    return boxes_around(decoder, ONNX(graph, "Add", {part(graph, spots, 0, 2), offset}), size,
+                        part(graph, spots, 2, 2));
+}
+
+/* `values` is [N, rows, columns, CELL_BOX_CHANNELS]. */
+static Found boxes_at(const Decoder *decoder, Wire values, Wire cells)
+{
+    OnnxGraph *graph = decoder->graph;
+    Shape by_cell = SHAPE(-1, decoder->rows * decoder->columns, CELL_BOX_CHANNELS);
+    values = pick(graph, ONNX(graph, "Reshape", {values, onnx_list(graph, by_cell)}), cells);
+    Wire offset = part(graph, values, CELL_OFFSET_X, 2);
+    Wire size = part(graph, values, CELL_WIDTH, 2);
+    return (settings_has_pyramid(decoder->settings) ? pyramid_boxes : hourglass_boxes)(decoder, cells, offset,
+                                                                                       size);
 }
 
 static Found find_in_stack(const Decoder *decoder, Wire maps, int64_t stack)
@@ -156,7 +196,7 @@ static Wire suppress_hard(const Decoder *decoder, Found found)
     }
     Wire kept =
         ONNX(graph, "NonMaxSuppression",
-             {join(graph, found.low, found.high, -1), by_class, onnx_list(graph, SHAPE(decoder->places)),
+             {join(graph, found.low, found.high, -1), by_class, onnx_list(graph, SHAPE(decoder->kept)),
               onnx_number(graph, settings->nms_iou), onnx_number(graph, DROPPED / 2.0)});
     kept = ONNX(graph, "Gather", {kept, onnx_list(graph, SHAPE(0, 2))}, {ONNX_INT("axis", 1)});
     Wire none = ONNX(graph, "Expand", {onnx_number(graph, DROPPED), ONNX(graph, "Shape", {found.scores})});
@@ -202,7 +242,7 @@ static Wire suppress_softly(const Decoder *decoder, Found found)
     onnx_output(turn, "waiting_after", waiting, ONNX_BOOL, shape);
 
     Wire all = ONNX(graph, "GreaterOrEqual", {found.scores, onnx_number(graph, 0)});
-    return ONNX(graph, "Loop", {onnx_integer(graph, decoder->places), WIRE_ABSENT, found.scores, all},
+    return ONNX(graph, "Loop", {onnx_integer(graph, decoder->kept), WIRE_ABSENT, found.scores, all},
                 {ONNX_BODY("body", turn)}, .second = &(Wire){NULL});
 }
 
@@ -215,14 +255,14 @@ static void hand_out(const Decoder *decoder, Found found)
     Wire zero = onnx_number(graph, 0);
     Wire order = NULL;
     Wire scores =
-        ONNX(graph, "TopK", {found.scores, onnx_list(graph, SHAPE(decoder->places))}, .second = &order);
+        ONNX(graph, "TopK", {found.scores, onnx_list(graph, SHAPE(decoder->kept))}, .second = &order);
     Wire least = onnx_number(graph, decoder->settings->tasks.detect.boxes.min_score);
     Wire kept = ONNX(graph, "GreaterOrEqual", {scores, least});
     Wire boxes = pick(graph, join(graph, found.low, found.high, -1), order);
     Wire labels = pick(graph, found.labels, order);
-    Shape shape = SHAPE(ONNX_SAMPLES, decoder->places);
+    Shape shape = SHAPE(ONNX_SAMPLES, decoder->kept);
     onnx_output(graph, "boxes", ONNX(graph, "Where", {with_axis(graph, kept, -1), boxes, zero}), ONNX_FLOAT,
-                SHAPE(ONNX_SAMPLES, decoder->places, CORNERS));
+                SHAPE(ONNX_SAMPLES, decoder->kept, CORNERS));
     onnx_output(graph, "scores", ONNX(graph, "Where", {kept, scores, zero}), ONNX_FLOAT, shape);
     onnx_output(graph, "labels", ONNX(graph, "Where", {kept, labels, onnx_integer(graph, -1)}), ONNX_INT64,
                 shape);
@@ -232,12 +272,19 @@ void detections_finish_onnx(const TaskContext *context, OnnxGraph *graph, const 
 {
     const BoxSettings *settings = &context->settings->tasks.detect.boxes;
     const OnnxResult *maps = &results[0];
-    Decoder decoder = {graph, context->settings, .rows = maps->shape.dims[1], .columns = maps->shape.dims[2],
-                       .classes = context->dataset->class_count};
+    Decoder decoder = {graph,
+                       context->settings,
+                       .rows = maps->shape.dims[1],
+                       .columns = maps->shape.dims[2],
+                       .classes = context->dataset->class_count,
+                       .takes_peaks = detector_of(context->settings)->takes_peaks};
     int64_t stacks = maps->shape.dims[3] / (decoder.classes + CELL_BOX_CHANNELS);
-    decoder.peaks = MIN(settings->peaks, decoder.rows * decoder.columns * decoder.classes);
+    decoder.peaks = MIN(settings->peaks * (decoder.takes_peaks ? 1 : PYRAMID_SURPLUS),
+                        decoder.rows * decoder.columns * decoder.classes);
     decoder.places = stacks * decoder.peaks;
-    onnx_note(graph, "fit", "stretch");
+    decoder.kept = MIN(stacks * settings->peaks, decoder.places);
+    onnx_note(graph, "fit",
+              context->settings->tasks.detect.data.fit == IMAGE_LETTERBOXED ? "letterbox" : "stretch");
     onnx_enter_layer(graph, "decode");
 
     Found found = find_in_stack(&decoder, maps->wire, 0);

@@ -24,10 +24,15 @@ static Canvas panel_at(const TaskContext *context, const uint8_t *pixels, int pa
     return canvas;
 }
 
+static int panel_count(const TaskContext *context)
+{
+    return settings_has_pyramid(context->settings) ? PANEL_TRUE_HEAT : PANEL_COUNT;
+}
+
 size_t panels_bytes(const TaskContext *context)
 {
     Canvas panel = panel_at(context, NULL, 0);
-    return round_up(PANEL_COUNT * (size_t)panel.height * panel.stride, sizeof(float));
+    return round_up((size_t)panel_count(context) * (size_t)panel.height * panel.stride, sizeof(float));
 }
 
 static void paint_input(Canvas panel, const Batch *batch, const void *payload, int64_t row)
@@ -63,6 +68,17 @@ static void blend_heat(Canvas panel, Maps maps, bool logits)
     free(colours);
 }
 
+/* The part of a panel that shows the scene's frame. */
+static Canvas frame_in(const TaskContext *context, const Batch *batch, const Scene *scene, Canvas panel)
+{
+    const int64_t *dims = batch_find(batch, "image")->shape.dims;
+    Box window = window_of(context->settings, batch, scene);
+    int left = (int)window.low[0] * panel.width / (int)dims[2];
+    int top = (int)window.low[1] * panel.height / (int)dims[1];
+    return (Canvas){canvas_at(panel, left, top), panel.width - 2 * left, panel.height - 2 * top,
+                    panel.stride};
+}
+
 /* Draws the boxes that score enough, the best last. To leave the image in sight, only the best of each class
  * is named. */
 static void draw_boxes(const TaskContext *context, Canvas panel, const Scene *scene, Detections boxes)
@@ -80,47 +96,52 @@ static void draw_boxes(const TaskContext *context, Canvas panel, const Scene *sc
     }
 }
 
-static void draw_truth(const TaskContext *context, const Batch *batch, const void *payload, int64_t row,
-                       const Canvas panels[2])
+static void draw_true_boxes(const TaskContext *context, const Batch *batch, const void *payload, int64_t row,
+                            Canvas panel)
 {
     const Scene *scene = scene_of_row(batch, payload, row);
     Detections boxes = {memory_new((size_t)scene->count, sizeof(Detection)), scene->count};
     for (int32_t i = 0; i < scene->count; i++)
         boxes.items[i] = (Detection){scene->objects[i].box, scene->objects[i].class_number, 1};
-    draw_boxes(context, panels[0], scene, boxes);
+    draw_boxes(context, frame_in(context, batch, scene, panel), scene, boxes);
     free(boxes.items);
+}
+
+static void draw_true_heat(const TaskContext *context, const Batch *batch, const void *payload, int64_t row,
+                           Canvas panel)
+{
     Shape shape = batch_find(batch, "target")->shape;
-    blend_heat(panels[1], maps_of_row(context, batch_data(batch, payload, "target"), shape, row), false);
+    blend_heat(panel, maps_of_row(context, batch_data(batch, payload, "target"), shape, row), false);
 }
 
 void panels_draw(const TaskContext *context, const Inference *inference, int64_t row, Detections found,
                  uint8_t *pixels)
 {
-    Canvas panels[PANEL_COUNT];
-    for (int panel = 0; panel < PANEL_COUNT; panel++) {
-        panels[panel] = panel_at(context, pixels, panel);
-        paint_input(panels[panel], inference->batch, inference->payload, row);
-    }
-    draw_truth(context, inference->batch, inference->payload, row,
-               (Canvas[]){panels[PANEL_TRUE_BOXES], panels[PANEL_TRUE_HEAT]});
-    draw_boxes(context, panels[PANEL_FOUND_BOXES], scene_of_row(inference->batch, inference->payload, row),
+    const Batch *batch = inference->batch;
+    const Scene *scene = scene_of_row(batch, inference->payload, row);
+    for (int panel = 0; panel < panel_count(context); panel++)
+        paint_input(panel_at(context, pixels, panel), batch, inference->payload, row);
+    draw_true_boxes(context, batch, inference->payload, row, panel_at(context, pixels, PANEL_TRUE_BOXES));
+    draw_boxes(context, frame_in(context, batch, scene, panel_at(context, pixels, PANEL_FOUND_BOXES)), scene,
                found);
-    blend_heat(panels[PANEL_PREDICTED_HEAT],
+    if (panel_count(context) < PANEL_COUNT)
+        return;
+    draw_true_heat(context, batch, inference->payload, row, panel_at(context, pixels, PANEL_TRUE_HEAT));
+    blend_heat(panel_at(context, pixels, PANEL_PREDICTED_HEAT),
                maps_of_row(context, inference->outputs[0].data, inference->outputs[0].shape, row), true);
 }
 
-/* Two rows of panels. */
-static Mosaic mosaic_for(const TaskContext *context, int columns)
+static Mosaic mosaic_for(const TaskContext *context, int rows, int columns)
 {
     Canvas panel = panel_at(context, NULL, 0);
-    return mosaic_new(2, columns, panel.height, panel.width);
+    return mosaic_new(rows, columns, panel.height, panel.width);
 }
 
 void panels_add(const TaskContext *context, const uint8_t *const *samples, int count, MetricRow *row)
 {
     static const char *const tags[] = {[PANEL_TRUE_BOXES] = "val/boxes", [PANEL_TRUE_HEAT] = "val/heat"};
-    for (int top = 0; count > 0 && top < PANEL_COUNT; top += 2) {
-        Mosaic mosaic = mosaic_for(context, count);
+    for (int top = 0; count > 0 && top < panel_count(context); top += 2) {
+        Mosaic mosaic = mosaic_for(context, 2, count);
         for (int i = 0; i < 2 * count; i++) {
             Canvas from = panel_at(context, samples[i / 2], top + i % 2);
             for (int y = 0; y < from.height; y++)
@@ -134,12 +155,14 @@ void panels_add(const TaskContext *context, const uint8_t *const *samples, int c
 void panels_show_batch(const TaskContext *context, const Batch *batch, const void *payload, MetricRow *row)
 {
     int count = (int)MIN(batch->samples, PANELS_SAMPLES);
-    Mosaic mosaic = mosaic_for(context, count);
+    int rows = panel_count(context) / 2;
+    Mosaic mosaic = mosaic_for(context, rows, count);
     for (int i = 0; i < count; i++) {
-        const Canvas panels[] = {mosaic_tile(mosaic, 0, i), mosaic_tile(mosaic, 1, i)};
-        paint_input(panels[0], batch, payload, i);
-        paint_input(panels[1], batch, payload, i);
-        draw_truth(context, batch, payload, i, panels);
+        for (int line = 0; line < rows; line++)
+            paint_input(mosaic_tile(mosaic, line, i), batch, payload, i);
+        draw_true_boxes(context, batch, payload, i, mosaic_tile(mosaic, 0, i));
+        if (rows > 1)
+            draw_true_heat(context, batch, payload, i, mosaic_tile(mosaic, 1, i));
     }
     mosaic_add(mosaic, "train/samples", row);
 }

@@ -1,5 +1,5 @@
-/* What `launch predict` writes: boxes/NAME.txt and pictures/NAME.png for each image, and at the end
- * results.json. */
+/* What `launch predict` writes: boxes/NAME.txt, yolo/labels/NAME.txt and pictures/NAME.png for each image,
+ * and at the end results.json. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,15 +11,16 @@
 #include "tasks/detect/trainer/detect.h"
 #include "trainer/outputs/outputs.h"
 
-enum { MOST_ID_DIGITS = 18, MOST_STEM_BYTES = 200, JSON_DIGITS = 8 };
+enum { MOST_ID_DIGITS = 18, JSON_DIGITS = 8 };
 
 struct Predictor {
     const TaskContext *context;
     char *boxes_folder;
+    char *labels_folder; /* not the plain "labels", where the truth may lie */
     char *pictures_folder;
     FileWriter json;
     int64_t entries;
-    json_t *names; /* each stem that has been given out, with the latest number that was added to it */
+    json_t *names; /* for outputs_claim_name */
 };
 
 /* One image. */
@@ -34,18 +35,37 @@ typedef struct {
 static void predictor_free(Predictor *predictor)
 {
     free(predictor->boxes_folder);
+    free(predictor->labels_folder);
     free(predictor->pictures_folder);
     json_decref(predictor->names);
     free(predictor);
 }
 
+static Status begin_labels(const Predictor *predictor)
+{
+    TRY(folder_make(predictor->labels_folder));
+    Text names = {0};
+    for (int k = 0; k < predictor->context->dataset->class_count; k++) {
+        char *name = text_printable(predictor->context->dataset->classes[k]);
+        text_add(&names, "%s\n", name);
+        free(name);
+    }
+    char *path = path_absolute("../classes.txt", predictor->labels_folder);
+    Status status = file_write(path, names.data, names.length);
+    free(path);
+    text_free(&names);
+    return status;
+}
+
 Status results_open(const TaskContext *context, const char *folder, Predictor **predictor)
 {
     Predictor *made = memory_new(1, sizeof *made);
-    *made = (Predictor){context, path_join(folder, "boxes"), path_join(folder, "pictures"),
-                        .names = json_object()};
+    *made = (Predictor){context, path_join(folder, "boxes"), path_join(folder, "yolo/labels"),
+                        path_join(folder, "pictures"), .names = json_object()};
     char *path = path_join(folder, "results.json");
     Status status = folder_make(made->boxes_folder);
+    if (status == STATUS_OK)
+        status = begin_labels(made);
     if (status == STATUS_OK && context->settings->tasks.detect.boxes.pictures)
         status = folder_make(made->pictures_folder);
     if (status == STATUS_OK)
@@ -57,23 +77,14 @@ Status results_open(const TaskContext *context, const char *folder, Predictor **
     return status;
 }
 
-/* The image's stem, with a number if an earlier one had it too. The caller frees it. */
-static char *claim_name(Predictor *predictor, const char *path)
+/* Empties `text`. */
+static Status save_lines(Text *text, const char *folder, const Result *result)
 {
-    char *stem = path_stem(path);
-    int length = (int)strnlen(stem, MOST_STEM_BYTES);
-    while (length > 1 && text_continues_character(stem[length]))
-        length--;
-    char *name = string_format("%.*s", length, stem);
-    json_t *latest = json_object_get(predictor->names, name);
-    while (json_object_get(predictor->names, name)) {
-        json_integer_set(latest, json_integer_value(latest) + 1);
-        free(name);
-        name = string_format("%.*s-%lld", length, stem, json_integer_value(latest));
-    }
-    json_object_set_new_nocheck(predictor->names, name, json_integer(1));
-    free(stem);
-    return name;
+    char *path = string_format("%s/%s.txt", folder, result->name);
+    Status status = file_write(path, text->data, text->length);
+    free(path);
+    text_free(text);
+    return status;
 }
 
 static Status write_text(const Predictor *predictor, const Result *result)
@@ -87,11 +98,24 @@ static Status write_text(const Predictor *predictor, const Result *result)
         text_add(&text, " %.6g %.4f %.4f %.4f %.4f\n", found->score, box->low[0], box->low[1], box->high[0],
                  box->high[1]);
     }
-    char *path = string_format("%s/%s.txt", predictor->boxes_folder, result->name);
-    Status status = file_write(path, text.data, text.length);
-    free(path);
-    text_free(&text);
-    return status;
+    return save_lines(&text, predictor->boxes_folder, result);
+}
+
+/* They have no score, and so only the boxes that are sure enough to be drawn. */
+static Status write_labels(const Predictor *predictor, const Result *result)
+{
+    Text text = {0};
+    double width = result->scene->frame[0];
+    double height = result->scene->frame[1];
+    for (const Detection *found = result->found.items; found < result->found.items + result->found.count;
+         found++) {
+        const Box *box = &found->box;
+        if (found->score >= predictor->context->settings->tasks.detect.boxes.picture_score)
+            text_add(&text, "%d %.6f %.6f %.6f %.6f\n", found->class_number,
+                     (box->low[0] + box->high[0]) / (2 * width), (box->low[1] + box->high[1]) / (2 * height),
+                     (box->high[0] - box->low[0]) / width, (box->high[1] - box->low[1]) / height);
+    }
+    return save_lines(&text, predictor->labels_folder, result);
 }
 
 /* That of a class, or after those the image's. */
@@ -117,11 +141,6 @@ static char *image_id(const Result *result, int classes)
     return text;
 }
 
-static double hundredths(float pixels)
-{
-    return round(100.0 * pixels) / 100;
-}
-
 /* The ids are copied as text, since a number among them may have any length. */
 static Status append_json(Predictor *predictor, const Result *result)
 {
@@ -135,12 +154,11 @@ static Status append_json(Predictor *predictor, const Result *result)
                  image, category);
         if (!category[0])
             text_add(&text, "%d", found->class_number + 1);
-        const Box *box = &found->box;
-        json_t *rest =
-            json_pack("{s[ffff] sf so ss}", "bbox", hundredths(box->low[0]), hundredths(box->low[1]),
-                      hundredths(box->high[0] - box->low[0]), hundredths(box->high[1] - box->low[1]), "score",
-                      found->score, "file_name", control_string(result->path), "category_name",
-                      dataset->classes[found->class_number]);
+        double bbox[4];
+        coco_round(found->box, bbox);
+        json_t *rest = json_pack("{s[ffff] sf so ss}", "bbox", bbox[0], bbox[1], bbox[2], bbox[3], "score",
+                                 found->score, "file_name", control_string(result->path), "category_name",
+                                 dataset->classes[found->class_number]);
         char *fields = json_dumps(rest, JSON_EMBED | JSON_REAL_PRECISION(JSON_DIGITS));
         text_add(&text, ", %s}", fields);
         free(fields);
@@ -183,6 +201,7 @@ static Status write_picture(const Predictor *predictor, const Result *result, co
 static Status write_result(Predictor *predictor, const Result *result, const uint8_t *view)
 {
     TRY(write_text(predictor, result));
+    TRY(write_labels(predictor, result));
     TRY(append_json(predictor, result));
     return view ? write_picture(predictor, result, view) : STATUS_OK;
 }
@@ -197,7 +216,7 @@ Status results_add(Predictor *predictor, const Inference *inference)
         if (!task_has_sample(inference, row))
             continue;
         Result result = {.path = paths + row * PATH_MAX,
-                         .name = claim_name(predictor, paths + row * PATH_MAX),
+                         .name = outputs_claim_name(predictor->names, paths + row * PATH_MAX),
                          .ids = ids + row * (predictor->context->dataset->class_count + 1) * BOXES_ID_BYTES,
                          .scene = scene_of_row(batch, inference->payload, row),
                          .found = detections_find(predictor->context, inference, row)};

@@ -1,35 +1,21 @@
-/* Decodes masks, turns them to fit their images, and caches them. */
+/* Tells objects from background in masks, and caches them. */
 #include "tasks/segment/loader/masks.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-/* Up to the rounding of a resize. */
-static bool same_proportions(Extent a, Extent b)
+static MaskLegend legend_for(const Settings *settings, bool indexed)
 {
-    int64_t difference = llabs((int64_t)a.width * b.height - (int64_t)a.height * b.width);
-    return difference <= MAX(MAX(a.width, a.height), MAX(b.width, b.height));
-}
-
-/* A mask with no orientation of its own was drawn either on the upright image or on its pixels as stored.
- * Where the proportions do not tell which, the settings do. */
-static bool lies_as_stored(const Settings *settings, const ImageInfo *mask, ImageSize image)
-{
-    if (!orientation_is_upright(mask->orientation) || orientation_is_upright(image.orientation))
-        return false;
-    bool fits_stored = same_proportions(orientation_extent(image.orientation, mask->extent), image.full);
-    return fits_stored && (!same_proportions(mask->extent, image.full) ||
-                           settings->tasks.segment.data.mask_frame == MASK_FRAME_STORED);
-}
-
-static MaskLegend legend_for(const SegmentData *data, bool indexed)
-{
-    int64_t ignored = data->ignore_label ? data->ignore_label : indexed ? UINT8_MAX : 0;
+    const SegmentData *data = &settings->tasks.segment.data;
+    MaskLabel given = mask_label_parse(settings->data.ignore_label);
+    bool ignores_white = indexed && strcasecmp(settings->data.ignore_label, IGNORE_NONE) != 0;
     MaskLegend legend = {.background = MAX(0, mask_label_parse(data->mask_background)),
-                         .ignored = ignored ? (MaskLabel)ignored * MASK_GREY_STEP : MASK_NO_LABEL,
+                         .ignored = given > 0       ? given
+                                    : ignores_white ? MASK_WHITE
+                                                    : MASK_NO_LABEL,
                          /* Neighbouring indices are not alike. */
-                         .threshold = indexed ? 1 : (int)MAX(1, data->mask_threshold)};
+                         .threshold = indexed ? 1 : (int)MAX(1, settings->data.mask_threshold)};
     if (legend.ignored == legend.background)
         legend.ignored = MASK_NO_LABEL;
     for (int i = 0; i < data->mask_objects.count && strcmp(data->mask_objects.items[i], MASK_ALL) != 0; i++) {
@@ -39,14 +25,6 @@ static MaskLegend legend_for(const SegmentData *data, bool indexed)
             legend.ignored = MASK_NO_LABEL;
     }
     return legend;
-}
-
-int mask_label_distance(MaskLabel a, MaskLabel b)
-{
-    int distance = 0;
-    for (int channel = 0; channel < IMAGE_CHANNELS; channel++, a >>= CHAR_BIT, b >>= CHAR_BIT)
-        distance = MAX(distance, abs((a & UINT8_MAX) - (b & UINT8_MAX)));
-    return distance;
 }
 
 MaskValue mask_legend_value(const MaskLegend *legend, MaskLabel label)
@@ -92,17 +70,9 @@ static void take_labels(Image labels, const MaskLegend *legend, Mask *mask)
 
 Status mask_decode(Fetcher *fetcher, int64_t file, ImageSize image, MaskFile *decoded)
 {
-    ImageInfo info;
-    const FileRead *read = NULL;
-    TRY(fetcher_read_file(fetcher, file, &read));
-    TRY(decoder_open_labels(fetcher->decoder, read->data, read->bytes, &info, &decoded->indexed));
-    decoded->legend = legend_for(&fetcher->source->settings->tasks.segment.data, decoded->indexed);
-    if (lies_as_stored(fetcher->source->settings, &info, image))
-        decoder_turn(fetcher->decoder, image.orientation, &info);
-    if (!same_proportions(info.extent, image.full))
-        return FAIL(STATUS_DAMAGED, "the mask is %d x %d and its frame %d x %d", info.extent.width,
-                    info.extent.height, image.full.width, image.full.height);
-    return decoder_read(fetcher->decoder, 1, rect_whole(info.extent), &decoded->labels);
+    TRY(mask_file_read(fetcher, file, image, &decoded->labels, &decoded->indexed));
+    decoded->legend = legend_for(fetcher->source->settings, decoded->indexed);
+    return STATUS_OK;
 }
 
 Status mask_open(Fetcher *fetcher, int64_t file, ImageSize image, const Mask **mask)

@@ -3,8 +3,7 @@
 #define TASKS_SEGMENT_LOADER_MASKS_H
 
 #include "base/mask.h"
-#include "loader/fetcher.h"
-#include "tasks/segment/labels.h"
+#include "loader/mask_file.h"
 
 typedef struct {
     Extent extent;
@@ -21,8 +20,6 @@ typedef struct {
     int threshold;
 } MaskLegend;
 
-/* The most that two labels differ by in a channel. */
-int mask_label_distance(MaskLabel a, MaskLabel b);
 MaskValue mask_legend_value(const MaskLegend *legend, MaskLabel label);
 
 /* A mask's file, before its labels are given a meaning. */

@@ -199,13 +199,13 @@ static void note_mask(Review *review, Subject *subject, const MaskFile *mask, Ga
     review_note_values(review, &BACKDROP, file, census.has_backdrop || full, census.rim, census.rim);
     review_note(review, &VOIDED, file,
                 mask->indexed && empty && census.values[MASK_IGNORED] > 0 &&
-                    mask->legend.ignored == UINT8_MAX * MASK_GREY_STEP);
+                    mask->legend.ignored == MASK_WHITE);
     int64_t pixels = (int64_t)mask->labels.width * mask->labels.height;
     review_note(review, &IN_ALPHA, file,
                 census.label_count == 0 && gauge.clear_pixels > 0 && gauge.clear_pixels < pixels);
 
     /* Noise and soft edges come of a mask in black and white; without white, small values are labels. */
-    bool is_unsettled = review->source->settings->tasks.segment.data.mask_threshold == 0;
+    bool is_unsettled = review->source->settings->data.mask_threshold == 0;
     bool in_doubt = is_unsettled && !mask->indexed && census.has_bright;
     bool speckled = in_doubt && census.specks >= FEWEST_SPECKS && census.specks * SPECK_PART >= census.faint;
     bool soft = in_doubt && !speckled && census.grey_count > SOFT_GREYS;

@@ -160,7 +160,7 @@ static Status find_frames_of_folder(Listing *listing, const char *path)
 static Status find_truth(Listing *listing)
 {
     static const char *const usual[] = {"Annotations_unsupervised", "SegmentationClass", "Annotations"};
-    const char *given = listing->catalog->settings->tasks.segment.data.masks;
+    const char *given = listing->catalog->settings->data.masks;
     const char *frames = listing->trees[TRACK_IMAGE].folder;
     char **masks = &listing->trees[TRACK_TRUTH].folder;
     for (size_t i = 0; i < COUNT_OF(usual) && !*masks; i++)

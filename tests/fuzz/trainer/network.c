@@ -59,12 +59,13 @@ static void apply(json_t *description, const Edit *edit)
 {
     static Place places[MOST_PLACES];
     size_t count = list_places(description, places, 0);
+    REQUIRE(count > 0);
+    uint64_t shifted = (uint64_t)edit->number << edit->shift % 64;
     Place to = places[edit->place % count % MOST_PLACES];
     Place from = places[edit->source % count % MOST_PLACES];
-    json_t *value = edit->kind % 4 > 0
-                        ? json_integer((json_int_t)((uint64_t)edit->number << edit->shift % 64))
-                        : json_deep_copy(from.key ? json_object_get(from.parent, from.key)
-                                                  : json_array_get(from.parent, from.index));
+    json_t *value = edit->kind % 4 > 0 ? json_integer((json_int_t)shifted)
+                                       : json_deep_copy(from.key ? json_object_get(from.parent, from.key)
+                                                                 : json_array_get(from.parent, from.index));
     if (to.key)
         json_object_set_new(to.parent, to.key, value);
     else

@@ -484,6 +484,8 @@ static void no_value_is_overwritten_before_it_is_read(void **state)
         }
     }
     static const char *const others[][2] = {{"hourglass", "run.task = 'detect'"},
+                                            {"fpn", "run.task = 'detect'"},
+                                            {"fpn", "run.task = 'semantic'\nloss.dice_weight = 1"},
                                             {"csn50", "run.task = 'segment'"},
                                             {"hyperprior", "run.task = 'compress'"},
                                             {"pointnet2_unet", "run.task = 'contrast'"}};

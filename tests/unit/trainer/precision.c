@@ -17,7 +17,7 @@ static double precision_of(const Object *objects, int32_t object_count, const Bo
     Scene *scene = memory_new(1, SCENE_MOST_BYTES);
     scene->count = object_count;
     memcpy(scene->objects, objects, (size_t)object_count * sizeof *objects);
-    Finding finding = {scene, {memory_new((size_t)box_count, sizeof(Detection)), box_count}};
+    Finding finding = {scene, .found = {memory_new((size_t)box_count, sizeof(Detection)), box_count}};
     for (int32_t i = 0; i < box_count; i++)
         finding.found.items[i] = (Detection){boxes[i], 0, 1 / (float)(i + 1)};
     double precisions[2];

@@ -1,9 +1,11 @@
 /* The labels of masks, as the settings write them. */
-#include "tasks/segment/labels.h"
+#include "base/mask_label.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { COLOUR_DIGITS = 6 };
 
@@ -21,9 +23,17 @@ MaskLabel mask_label_parse(const char *text)
 ShortText mask_label_text(MaskLabel label)
 {
     ShortText written;
-    if (label % MASK_GREY_STEP == 0)
+    if (mask_label_is_grey(label))
         snprintf(written.text, sizeof written.text, "%d", label / MASK_GREY_STEP);
     else
         snprintf(written.text, sizeof written.text, "\"#%06x\"", (unsigned)label);
     return written;
+}
+
+int mask_label_distance(MaskLabel a, MaskLabel b)
+{
+    int distance = 0;
+    for (int channel = 0; channel < 3; channel++, a >>= CHAR_BIT, b >>= CHAR_BIT)
+        distance = MAX(distance, abs((a & UINT8_MAX) - (b & UINT8_MAX)));
+    return distance;
 }
