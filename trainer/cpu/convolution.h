@@ -14,12 +14,14 @@ typedef struct {
     int groups;
 } Convolution;
 
-/* `kind` tells which one is written. w is fp32, and x and y are too unless the method says otherwise. */
+/* `kind` tells which one is written. w is fp32, and x and y are too unless the method takes bf16. */
 typedef struct {
     void *x;
     float *w;
     void *y;
     void *scratch;
+    bool x_is_bf16;
+    bool y_is_bf16;
 } ConvolutionData;
 
 /* Whether it has no depth to speak of. */

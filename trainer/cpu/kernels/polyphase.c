@@ -93,7 +93,7 @@ void polyphase_convolve(const Convolution *conv, const ConvolutionData *data, Sc
         if (parts[i].gathers)
             regroup(&parts[i]);
     Convolution inner = over_blocks(conv);
-    winograd_convolve(&inner, &(ConvolutionData){parts[0].blocks, parts[1].blocks, data->y, NULL}, scratch);
+    winograd_convolve(&inner, &(ConvolutionData){parts[0].blocks, parts[1].blocks, .y = data->y}, scratch);
     for (size_t i = 0; scratch->memory && i < COUNT_OF(parts); i++)
         if (!parts[i].gathers)
             regroup(&parts[i]);

@@ -1,6 +1,6 @@
 /* Convolutions and matrix products: what happens around the multiplications.
  *
- * Operands are widened to fp32 unless oneDNN has a fast kernel for their type. One last pass adds the bias
+ * Operands are widened to fp32 unless the method takes their type. One last pass adds the bias
  * and the residual, activates and rounds. */
 #include <stdatomic.h>
 
@@ -102,7 +102,15 @@ typedef struct {
     Finish finish;
 } Staging;
 
-static Staging stage(const Call *call, bool widen, Scratch *scratch)
+typedef enum { WIDEN_NONE, WIDEN_ALL_BUT_BF16_IMAGES, WIDEN_ALL } Widening;
+
+/* Winograd's transforms widen and round as they go, which saves a pass over memory for each image. */
+static Widening widening_for(Convolver *convolver)
+{
+    return convolver == winograd_convolve ? WIDEN_ALL_BUT_BF16_IMAGES : WIDEN_ALL;
+}
+
+static Staging stage(const Call *call, Widening widening, Scratch *scratch)
 {
     int result = directions[call->kind].result;
     Staging staging = {.finish.y = *operand_in_role(call, result)};
@@ -117,6 +125,8 @@ static Staging stage(const Call *call, bool widen, Scratch *scratch)
     }
     for (int role = 0; role < ROLES; role++) {
         const Tensor *operand = operand_in_role(call, role);
+        bool widen = widening == WIDEN_ALL ||
+                     (widening != WIDEN_NONE && (role == ROLE_W || operand->type != DTYPE_BF16));
         if (role == ROLE_W && role == result && call->params.conv.accumulate)
             staging.tensors[role] = scratch_like(scratch, operand);
         else if (widen || (role == result && !finish_adds_nothing(&staging.finish)))
@@ -134,15 +144,19 @@ static ConvolutionData load(const Call *call, const Staging *staging, Scratch *s
     for (int role = 0; role < ROLES; role++)
         if (role != directions[call->kind].result)
             tensor_convert(operand_in_role(call, role), &staging->tensors[role]);
-    return (ConvolutionData){staging->tensors[ROLE_X].data, staging->tensors[ROLE_W].data,
-                             staging->tensors[ROLE_Y].data, scratch_take(scratch, 0)};
+    return (ConvolutionData){staging->tensors[ROLE_X].data,
+                             staging->tensors[ROLE_W].data,
+                             staging->tensors[ROLE_Y].data,
+                             scratch_take(scratch, 0),
+                             staging->tensors[ROLE_X].type == DTYPE_BF16,
+                             staging->tensors[ROLE_Y].type == DTYPE_BF16};
 }
 
 size_t measure_convolver(Convolver *convolver, const Call *call)
 {
     Convolution conv = convolution_of(call);
     Scratch scratch = {0};
-    stage(call, true, &scratch);
+    stage(call, widening_for(convolver), &scratch);
     convolver(&conv, &(ConvolutionData){0}, &scratch);
     return scratch.used;
 }
@@ -151,7 +165,7 @@ Status run_convolver(Convolver *convolver, const Job *job)
 {
     Convolution conv = convolution_of(&job->call);
     Scratch scratch = {job->scratch, 0};
-    Staging staging = stage(&job->call, true, &scratch);
+    Staging staging = stage(&job->call, widening_for(convolver), &scratch);
     ConvolutionData data = load(&job->call, &staging, &scratch);
     convolver(&conv, &data, &scratch);
     finish_run(&staging.finish);
@@ -181,11 +195,11 @@ bool bf16_library_takes(const Call *call)
     return call_precision(call) == DTYPE_BF16 && !convolution_is_deep_depthwise(&conv) && !winograd_wins;
 }
 
-static Status plan_with_library(Library *library, Job *job, bool widen)
+static Status plan_with_library(Library *library, Job *job, Widening widening)
 {
     Convolution conv = convolution_of(&job->call);
     Scratch scratch = {0};
-    Staging staging = stage(&job->call, widen, &scratch);
+    Staging staging = stage(&job->call, widening, &scratch);
     job->plan = library_plan(library, &conv, staging.tensors[ROLE_X].type, staging.tensors[ROLE_Y].type);
     if (job->plan)
         job->scratch_bytes = scratch.used + library_scratch_bytes(job->plan);
@@ -194,18 +208,18 @@ static Status plan_with_library(Library *library, Job *job, bool widen)
 
 Status prepare_library_conv(Library *library, Job *job)
 {
-    return plan_with_library(library, job, true);
+    return plan_with_library(library, job, WIDEN_ALL);
 }
 
 Status prepare_bf16_library_conv(Library *library, Job *job)
 {
-    return plan_with_library(library, job, false);
+    return plan_with_library(library, job, WIDEN_NONE);
 }
 
 Status run_library_conv(const Job *job)
 {
     Scratch scratch = {job->scratch, 0};
-    Staging staging = stage(&job->call, library_wants_fp32(job->plan), &scratch);
+    Staging staging = stage(&job->call, library_wants_fp32(job->plan) ? WIDEN_ALL : WIDEN_NONE, &scratch);
     ConvolutionData data = load(&job->call, &staging, &scratch);
     TRY(library_convolve(job->plan, &data));
     finish_run(&staging.finish);

@@ -105,7 +105,8 @@ INLINE void transform_line(Transform transform, int tile, const Vector *in, Vect
 
 /* A square of pixels or taps. Those outside `rows` and `columns` are read as 0, and not written. */
 typedef struct {
-    float *values;
+    void *values;
+    bool is_bf16;
     int64_t corner; /* may lie before `values` */
     int64_t row_stride;
     int64_t column_stride;
@@ -132,6 +133,22 @@ INLINE bool within(Reach reach, int i)
     return i >= reach.first && i < reach.end;
 }
 
+INLINE Vector patch_load(Patch patch, int i, int j)
+{
+    int64_t at = patch.corner + i * patch.row_stride + j * patch.column_stride;
+    return patch.is_bf16 ? vector_load_bf16((const uint16_t *)patch.values + at)
+                         : vector_load((const float *)patch.values + at);
+}
+
+INLINE void patch_store(Patch patch, int i, int j, Vector value)
+{
+    int64_t at = patch.corner + i * patch.row_stride + j * patch.column_stride;
+    if (patch.is_bf16)
+        vector_store_bf16((uint16_t *)patch.values + at, value);
+    else
+        vector_store((float *)patch.values + at, value);
+}
+
 INLINE void to_points(Transform transform, int tile, bool whole, Patch patch, float *points, int64_t stride)
 {
     const int side = patch_side(transform, tile);
@@ -141,10 +158,8 @@ INLINE void to_points(Transform transform, int tile, bool whole, Patch patch, fl
     Vector out[MAX_SIDE];
     FOR_UNROLLED (int i = 0; i < side; i++) {
         FOR_UNROLLED (int j = 0; j < side; j++)
-            in[j] = whole || (within(patch.rows, i) && within(patch.columns, j))
-                        ? vector_load(patch.values +
-                                      (patch.corner + i * patch.row_stride + j * patch.column_stride))
-                        : (Vector){0};
+            in[j] = whole || (within(patch.rows, i) && within(patch.columns, j)) ? patch_load(patch, i, j)
+                                                                                 : (Vector){0};
         transform_line(transform, tile, in, half[i]);
     }
     FOR_UNROLLED (int j = 0; j < across; j++) {
@@ -174,8 +189,7 @@ INLINE void from_points(Transform transform, int tile, bool whole, Patch patch, 
         transform_line(transform, tile, in, out);
         FOR_UNROLLED (int j = 0; j < side; j++)
             if (whole || (within(patch.rows, i) && within(patch.columns, j)))
-                vector_store(patch.values + (patch.corner + i * patch.row_stride + j * patch.column_stride),
-                             out[j]);
+                patch_store(patch, i, j, out[j]);
     }
 }
 
@@ -204,6 +218,7 @@ INLINE void tiles_loop(Transform transform, int tile, const Tiling *tiling, int6
         int top = place.at[AXIS_HEIGHT] * tile - margin;
         int left = place.at[AXIS_WIDTH] * tile - margin;
         Patch patch = {.values = pixels.values,
+                       .is_bf16 = pixels.is_bf16,
                        .corner = (((int64_t)place.sample * tiling->height + top) * tiling->width + left) *
                                  pixels.stride,
                        .row_stride = tiling->width * pixels.stride,
@@ -224,8 +239,10 @@ void transform_tiles(Transform transform, const Tiling *tiling, int64_t first, i
     for (int row = 0; row < spectrum.rows; row += tiles, first += tiling->down * tiling->across)
         FOR_UNROLLED (int kind = TRANSFORM_INPUT; kind <= TRANSFORM_OUTPUT_GRADIENT; kind++)
             FOR_UNROLLED (int tile = SMALL_TILE; tile <= LARGE_TILE; tile++)
-                if (kind == (int)transform && tile == tiling->side)
-                    tiles_loop(kind, tile, tiling, first, pixels, spectrum, (Reach){row, row + tiles});
+                FOR_UNROLLED (int narrow = 0; narrow <= 1; narrow++)
+                    if (kind == (int)transform && tile == tiling->side && narrow == pixels.is_bf16)
+                        tiles_loop(kind, tile, tiling, first, (Pixels){pixels.values, pixels.stride, narrow},
+                                   spectrum, (Reach){row, row + tiles});
 }
 
 void transform_filters(Transform transform, const Tiling *tiling, Filters filters, Spectrum spectrum,

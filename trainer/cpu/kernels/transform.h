@@ -50,9 +50,18 @@ typedef enum {
 
 /* Some channels of a channels-last tensor, starting at the first of them. */
 typedef struct {
-    float *values;
+    void *values;
     int64_t stride; /* between pixels */
+    bool is_bf16;
 } Pixels;
+
+/* Those that start so many elements later. */
+static inline Pixels pixels_from(Pixels pixels, int64_t offset)
+{
+    pixels.values =
+        (char *)pixels.values + offset * (int64_t)(pixels.is_bf16 ? sizeof(uint16_t) : sizeof(float));
+    return pixels;
+}
 
 /* One of the first three transforms, with a row of the spectrum for each tile from `first` on. The rows are
  * shared evenly among `planes` successive images, which each give the tiles at the same places. */

@@ -45,11 +45,25 @@ INLINE Vector vector_load(const float *from)
     return *(const UnalignedVector *)from;
 }
 
+typedef uint16_t VectorHalves __attribute__((vector_size(sizeof(Vector) / 2), aligned(sizeof(uint16_t))));
+typedef uint32_t VectorWords __attribute__((vector_size(sizeof(Vector))));
+
 INLINE Vector vector_load_bf16(const uint16_t *from)
 {
-    typedef uint16_t Halves __attribute__((vector_size(sizeof(Vector) / 2), aligned(sizeof(uint16_t))));
-    typedef uint32_t Words __attribute__((vector_size(sizeof(Vector))));
-    return (Vector)(__builtin_convertvector(*(const Halves *)from, Words) << 16);
+#if defined(__AVX512F__)
+    return (Vector)((VectorWords)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from)) << 16);
+#else
+    return (Vector)(__builtin_convertvector(*(const VectorHalves *)from, VectorWords) << 16);
+#endif
+}
+
+/* It rounds as float_to_bf16 does. */
+INLINE void vector_store_bf16(uint16_t *to, Vector value)
+{
+    VectorWords bits = (VectorWords)value;
+    VectorWords rounded = (bits + 0x7fffU + (bits >> 16 & 1)) >> 16;
+    VectorWords is_nan = (VectorWords)((bits & 0x7fffffffU) > 0x7f800000U);
+    *(VectorHalves *)to = __builtin_convertvector((rounded & ~is_nan) | (0x7fc0U & is_nan), VectorHalves);
 }
 
 INLINE void vector_store(float *to, Vector value)

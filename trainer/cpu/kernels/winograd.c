@@ -55,15 +55,26 @@ static bool images_are_smaller(const Convolution *conv, const Tiling *tiling)
 }
 
 /* The lines of the images that those tiles lie on. */
-static Prefetch region_of_tiles(const Tiling *tiling, Part tiles, const float *images, int channels)
+static Prefetch region_of_tiles(const Tiling *tiling, Part tiles, Pixels images)
 {
     int64_t lines[2];
     for (int i = 0; i < 2; i++) {
         int64_t strip = divide_up(lesser(tiles.first + i * tiles.count, tiling->count), tiling->across);
         lines[i] = strip / tiling->down * tiling->height + strip % tiling->down * tiling->side;
     }
-    int64_t line_size = (int64_t)tiling->width * channels;
-    return (Prefetch){images + lines[0] * line_size, (lines[1] - lines[0]) * line_size};
+    int64_t line_size = (int64_t)tiling->width * images.stride;
+    return (Prefetch){pixels_from(images, lines[0] * line_size).values,
+                      (lines[1] - lines[0]) * line_size / (images.is_bf16 ? 2 : 1)};
+}
+
+static Pixels x_of(const Convolution *conv, const ConvolutionData *data)
+{
+    return (Pixels){data->x, conv->x.channels, data->x_is_bf16};
+}
+
+static Pixels y_of(const Convolution *conv, const ConvolutionData *data)
+{
+    return (Pixels){data->y, conv->y.channels, data->y_is_bf16};
 }
 
 /* ---- Stacks: the planes that a filter's layers join. For a flat filter, the batch is one plane. ---- */
@@ -119,15 +130,15 @@ static Meeting meeting_of(const Stacks *stacks, int rows, int turn)
 typedef struct {
     const Tiling *tiling;
     Transform transform;
-    float *images;
+    Pixels images;
     int channels;
     int block;
     float *values;
 } Ahead;
 
-static Ahead ahead_plan(const Tiling *tiling, Transform transform, float *images, int channels, int block,
-                        Scratch *scratch)
+static Ahead ahead_plan(const Tiling *tiling, Transform transform, Pixels images, int block, Scratch *scratch)
 {
+    int channels = (int)images.stride;
     float *values =
         scratch_take(scratch, divide_up(channels, block) * spectrum_size(tiling, tiling->count, block));
     return (Ahead){tiling, transform, images, channels, block, values};
@@ -143,8 +154,7 @@ static Spectrum ahead_block(const Ahead *ahead, int64_t index)
 static void ahead_task(const void *context, int64_t index)
 {
     const Ahead *ahead = context;
-    transform_tiles(ahead->transform, ahead->tiling, 0, 1,
-                    (Pixels){ahead->images + index * ahead->block, ahead->channels},
+    transform_tiles(ahead->transform, ahead->tiling, 0, 1, pixels_from(ahead->images, index * ahead->block),
                     ahead_block(ahead, index));
 }
 
@@ -159,8 +169,8 @@ typedef struct {
     Tiling tiling;
     Stacks stacks;
     bool forward;
-    float *in;
-    float *out;
+    Pixels in;
+    Pixels out;
     float *w;
     int depth;      /* channels of `in` */
     int columns;    /* channels of `out` */
@@ -244,16 +254,16 @@ static void tiles_task(const void *context, int64_t task)
     int planes = work->stacks.planes;
     Part tiles = step_tiles(&work->stacks, task);
     Spectrum in = {per_thread_own(work->own_factor), planes * tiles.count, work->depth};
-    transform_tiles(TRANSFORM_INPUT, &work->tiling, tiles.first, planes, (Pixels){work->in, work->depth}, in);
+    transform_tiles(TRANSFORM_INPUT, &work->tiling, tiles.first, planes, work->in, in);
     Part next = {tiles.first + tiles.count, tiles.count};
-    Prefetch upcoming[PREFETCHES] = {region_of_tiles(&work->tiling, tiles, work->out, work->columns),
-                                     region_of_tiles(&work->tiling, next, work->in, work->depth)};
+    Prefetch upcoming[PREFETCHES] = {region_of_tiles(&work->tiling, tiles, work->out),
+                                     region_of_tiles(&work->tiling, next, work->in)};
     for (int index = 0; index * work->block < work->columns; index++) {
         Spectrum filters = filter_block(work, index);
         Spectrum out = {per_thread_own(work->own_product), in.rows, filters.columns};
         multiply_points(work, in, filters, out, false, upcoming);
         transform_tiles(TRANSFORM_OUTPUT, &work->tiling, tiles.first, planes,
-                        (Pixels){work->out + index * work->block, work->columns}, out);
+                        pixels_from(work->out, index * work->block), out);
     }
 }
 
@@ -274,8 +284,7 @@ static void columns_task(const void *context, int64_t task)
         layer_to_points(work, 0, index * work->images.block, columns.first, filters);
         multiply_points(work, in, filters, out, index > 0, upcoming);
     }
-    transform_tiles(TRANSFORM_OUTPUT, &work->tiling, 0, 1, (Pixels){work->out + columns.first, work->columns},
-                    out);
+    transform_tiles(TRANSFORM_OUTPUT, &work->tiling, 0, 1, pixels_from(work->out, columns.first), out);
 }
 
 static void run_by_tiles(Work *work, Scratch *scratch)
@@ -297,7 +306,7 @@ static void run_by_tiles(Work *work, Scratch *scratch)
 static void run_by_columns(Work *work, Scratch *scratch)
 {
     work->block = NARROW_BLOCK;
-    work->images = ahead_plan(&work->tiling, TRANSFORM_INPUT, work->in, work->depth, CHANNEL_BLOCK, scratch);
+    work->images = ahead_plan(&work->tiling, TRANSFORM_INPUT, work->in, CHANNEL_BLOCK, scratch);
     work->own_factor =
         scratch_per_thread(scratch, spectrum_size(&work->tiling, work->images.block, work->block));
     work->own_product =
@@ -313,8 +322,8 @@ static void pass_run(const Convolution *conv, const ConvolutionData *data, Scrat
     bool forward = conv->kind == CALL_CONV;
     Work work = {.tiling = tiling_of(&conv->x),
                  .forward = forward,
-                 .in = forward ? data->x : data->y,
-                 .out = forward ? data->y : data->x,
+                 .in = forward ? x_of(conv, data) : y_of(conv, data),
+                 .out = forward ? y_of(conv, data) : x_of(conv, data),
                  .w = data->w,
                  .depth = forward ? conv->x.channels : conv->y.channels,
                  .columns = forward ? conv->y.channels : conv->x.channels};
@@ -346,7 +355,7 @@ static Spectrum spectrum_for(const Ahead *source, int64_t index, Part tiles, int
     Part channels = part_of(source->channels, source->block, index);
     Spectrum spectrum = {per_thread_own(room), planes * tiles.count, channels.count};
     transform_tiles(source->transform, source->tiling, tiles.first, planes,
-                    (Pixels){source->images + channels.first, source->channels}, spectrum);
+                    pixels_from(source->images, channels.first), spectrum);
     return spectrum;
 }
 
@@ -392,9 +401,8 @@ static void gradient_task(const void *context, int64_t task)
     for (int step = 0; step < slice.count; step++) {
         Part tiles = step_tiles(stacks, slice.first + step);
         Part next = {tiles.first + tiles.count, tiles.count};
-        Prefetch upcoming[PREFETCHES] = {
-            region_of_tiles(&gradient->tiling, next, gradient->dy.images, gradient->dy.channels),
-            region_of_tiles(&gradient->tiling, next, gradient->x.images, gradient->x.channels)};
+        Prefetch upcoming[PREFETCHES] = {region_of_tiles(&gradient->tiling, next, gradient->dy.images),
+                                         region_of_tiles(&gradient->tiling, next, gradient->x.images)};
         correlate_points(gradient,
                          spectrum_for(&gradient->dy, dy_index, tiles, stacks->planes, gradient->own_dy),
                          spectrum_for(&gradient->x, x_index, tiles, stacks->planes, gradient->own_x), sums,
@@ -419,12 +427,12 @@ static void gradient_run(const Convolution *conv, const ConvolutionData *data, S
     int rows = stacks->planes * stacks->step;
     gradient.slice_steps = slice_size(stacks->steps, divide_up(SLICE_TILES, rows), MAX_SLICES);
     if (ahead) {
-        gradient.dy =
-            ahead_plan(tiling, TRANSFORM_OUTPUT_GRADIENT, data->y, conv->y.channels, FILTER_BLOCK, scratch);
-        gradient.x = ahead_plan(tiling, TRANSFORM_INPUT, data->x, conv->x.channels, NARROW_BLOCK, scratch);
+        gradient.dy = ahead_plan(tiling, TRANSFORM_OUTPUT_GRADIENT, y_of(conv, data), FILTER_BLOCK, scratch);
+        gradient.x = ahead_plan(tiling, TRANSFORM_INPUT, x_of(conv, data), NARROW_BLOCK, scratch);
     } else {
-        gradient.dy = (Ahead){tiling, TRANSFORM_OUTPUT_GRADIENT, data->y, conv->y.channels, WIDE_BLOCK, NULL};
-        gradient.x = (Ahead){tiling, TRANSFORM_INPUT, data->x, conv->x.channels, WIDE_BLOCK, NULL};
+        gradient.dy =
+            (Ahead){tiling, TRANSFORM_OUTPUT_GRADIENT, y_of(conv, data), conv->y.channels, WIDE_BLOCK, NULL};
+        gradient.x = (Ahead){tiling, TRANSFORM_INPUT, x_of(conv, data), conv->x.channels, WIDE_BLOCK, NULL};
         gradient.own_dy = scratch_per_thread(scratch, spectrum_size(tiling, rows, gradient.dy.block));
         gradient.own_x = scratch_per_thread(scratch, spectrum_size(tiling, rows, gradient.x.block));
     }
