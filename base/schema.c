@@ -246,12 +246,12 @@ static const SettingRow ROWS[] = {
      .elsewhere = "grad_checkpointing gradient_checkpointing activation_checkpointing",
      .help = "Save memory by computing each block again in the backward pass."},
 
-    {KEY(loss.kind, CHOICE), .family = FAMILY_CLASSIFIER, EDIT(TRAINER, RESULTS),
-     .elsewhere = "loss criterion type name",
-     .help = "{}.", .joiner = "; "},
     {KEY(loss.class_weights, NUMBERS), POSITIVE, .word = "balanced", .family = FAMILY_WEIGHTS, .fallback = "[]",
      EDIT(LAUNCH, RESULTS), .elsewhere = "weight class_weight",
      .help = "What each class counts for in training, in their order. \"balanced\" makes up for their sizes."},
+    {KEY(loss.kind, CHOICE), .family = FAMILY_CLASSIFIER, EDIT(TRAINER, RESULTS),
+     .elsewhere = "loss criterion type name",
+     .help = "{}.", .joiner = "; "},
 
     {KEY(optimizer.kind, CHOICE), CHOICES("sgd", "adam", "adamw"), .fallback = "sgd", EDIT(TRAINER, FIXED),
      .elsewhere = "optimizer type name",

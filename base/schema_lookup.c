@@ -59,7 +59,8 @@ static bool holds(const SettingDefault *condition, const Settings *settings)
 const char *schema_default(const SettingRow *row, const Settings *settings)
 {
     const char *value = row->fallback;
-    for (size_t i = 0; i < COUNT_OF(row->when) && row->when[i].key; i++) {
+    bool applies = schema_applies(row, settings->run.task);
+    for (size_t i = 0; applies && i < COUNT_OF(row->when) && row->when[i].key; i++) {
         if (holds(&row->when[i], settings))
             value = row->when[i].value;
     }

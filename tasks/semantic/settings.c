@@ -16,7 +16,7 @@ static const SettingRow KEYS[] = {
      OWN(data.mask_suffix, NAME), EDIT(LAUNCH, NONE), .elsewhere = "seg_map_suffix",
      .help = "What a mask's name adds to its image's. If not given, nothing or a usual one such as \"_mask\"."},
 
-    {AFTER("loss.class_weights", 1),
+    {AFTER("loss.kind", 7),
      OWN(loss.cross_entropy_weight, NUMBER), FROM(0, 1000), .fallback = "1", EDIT(TRAINER, RESULTS),
      .elsewhere = "ce_weight",
      .help = "The factor on the pixels' mean cross-entropy."},

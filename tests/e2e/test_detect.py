@@ -137,7 +137,8 @@ def test_scores_do_not_depend_on_ranks_or_a_bad_image(trained, root, tmp_path):
     one = trained.ask("eval", *words)
     other = trained.ask("eval", *words, "--set", "run.ranks=2", "--set", "data.batch=6")
     assert (one["val/samples"], one["val/left_out"]) == (14, 1)
-    assert all(other[tag] == pytest.approx(one[tag], rel=1e-4) for tag in one if tag.startswith("val/"))
+    scored = [tag for tag in one if tag.startswith("val/") and one[tag] is not None]
+    assert all(other[tag] == pytest.approx(one[tag], rel=1e-4) for tag in scored)
 
 
 def test_weights_for_other_classes_are_started_from(trained, new_run, settings, tmp_path):

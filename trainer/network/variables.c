@@ -187,7 +187,8 @@ Status variables_check_indices(const Variables *variables, const void *block)
         const int32_t *places = (const int32_t *)((const char *)block + variable->tensor.offset);
         for (int64_t at = shape_count(variable->tensor.shape); at-- > 0;)
             if (places[at] < 0 || places[at] > variable->most_index)
-                return FAIL(STATUS_BAD_INPUT, "the imported network's index %s is damaged; " NETWORK_REMEDY,
+                return FAIL(STATUS_BAD_INPUT,
+                            "model.network or model.backbone: the index %s is damaged; " NETWORK_REMEDY,
                             variable->tensor.name);
     }
     return STATUS_OK;

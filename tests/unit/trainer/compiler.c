@@ -463,7 +463,9 @@ static void act_out(Program *program)
         EACH (program)
             if (batch == 0 || call->part != PROGRAM_PREPARE)
                 act_out_call(intact, call);
-        assert_true(is_intact(intact, program->inputs) && is_intact(intact, program->outputs[0].view.buffer));
+        assert_true(is_intact(intact, program->inputs));
+        for (int i = 0; i < program->output_count; i++)
+            assert_true(is_intact(intact, program->outputs[i].view.buffer));
     }
     free(intact);
     program_destroy(program);
