@@ -39,6 +39,8 @@ static Status fit_to_survey(Init *init)
     }
     text_add(&toml, "\n%s", init->generated ? init->task->generated : "");
     init->task->fit(survey, &toml);
+    if (draft_is_given(&init->draft, "model.backbone"))
+        text_add(&toml, "model.arch = '" ARCH_PYRAMID "'\n");
     json_object_clear(init->draft.lines);
     Status status = draft_choose(&init->draft, "%s", toml.data);
     text_free(&toml);

@@ -8,10 +8,10 @@
 
 static bool wants_backbone(const Draft *draft, const Findings *found)
 {
-    static const char *const OWN_NETWORK[] = {"model.arch",      "model.weights",  "model.network",
-                                              "model.freeze",    "model.backbone", "model.depth",
-                                              "model.stem_width"};
-    bool wanted = !draft->arguments->options[OPTION_SCRATCH];
+    static const char *const OWN_NETWORK[] = {"model.weights",  "model.network", "model.freeze",
+                                              "model.backbone", "model.depth",   "model.stem_width"};
+    bool has_own_arch = draft_is_given(draft, "model.arch") && !settings_has_pyramid(&draft->settings);
+    bool wanted = !draft->arguments->options[OPTION_SCRATCH] && !has_own_arch;
     for (size_t i = 0; i < COUNT_OF(OWN_NETWORK); i++)
         wanted &= !draft_is_given(draft, OWN_NETWORK[i]);
     return wanted && !fit_is_tiny(found->survey);

@@ -1,5 +1,5 @@
-/* The recipe of a feature pyramid on a pretrained ResNet-18: the largest size at which this machine can train
- * it for long enough. */
+/* The recipe of a feature pyramid on a pretrained ResNet-18, or on the user's backbone: the largest size at
+ * which this machine can train it for long enough. */
 #include <sys/param.h>
 
 #include "launch/init/init.h"
@@ -8,8 +8,6 @@
 #define BACKBONE "hf://timm/resnet18.a1_in1k"
 
 static const Regime ON_BACKBONE = {"model.arch = '" ARCH_PYRAMID "'\n"
-                                   "model.backbone = 'resnet18'\n"
-                                   "model.weights = '" BACKBONE "'\n"
                                    "model.width = 64\n"
                                    "augment.brightness = 0.2\n"
                                    "augment.saturation = 0.2\n"
@@ -38,10 +36,12 @@ Status pyramid_tailor(Draft *draft, Findings *found, const PyramidRecipe *recipe
 {
     bool pretrained = false;
     TRY(pretrained_fetch(draft, found, BACKBONE, &pretrained));
-    if (!pretrained)
+    if (!pretrained && !draft_is_given(draft, "model.backbone"))
         return machine_fit_memory(draft);
     draft_forget(draft, "model.");
     TRY(draft_choose(draft, "%s%sdata.size = %d", ON_BACKBONE.lines, recipe->lines, recipe->least_size));
+    if (pretrained)
+        TRY(draft_choose(draft, "model.backbone = 'resnet18'\nmodel.weights = '" BACKBONE "'"));
     TRY(choose_size(draft, recipe, recipe->least_size));
     double pixels_per_s = 0;
     TRY(machine_time(draft, &pixels_per_s));

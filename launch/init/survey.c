@@ -103,7 +103,8 @@ static bool goes_with(const InitTask *task, const char *train, const char *val)
 {
     if (folder_exists(train))
         return task->plain_folders ? folder_exists(val)
-                                   : shared_folders(val, train) > 0 || holds_nearby(task, val, "*.xml");
+                                   : shared_folders(val, train) > 0 || holds_nearby(task, val, "*.xml") ||
+                                         holds_nearby(task, val, "*.txt");
     return file_exists(val) && count_separators(val) == count_separators(train);
 }
 

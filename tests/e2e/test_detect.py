@@ -195,6 +195,7 @@ def test_init_makes_data_that_is_learned(tmp_path):
 
 
 VOC_LISTS = ("VOC/ImageSets/Main/trainval.txt", "VOC/ImageSets/Main/test.txt")
+YOLO_PARTS, SPLITS = [("images", "jpg"), ("labels", "txt")], ["train", "val"]
 COCO_FILES = ("annotations/instances_train.json", "annotations/instances_val.json")
 
 
@@ -210,10 +211,19 @@ COCO_FILES = ("annotations/instances_train.json", "annotations/instances_val.jso
             "labels/val",
         ),
         (["xml/a.xml", "img/a.jpg"], "", None),
+        (
+            [f"{kind}/{split}/a.{end}" for kind, end in YOLO_PARTS for split in SPLITS],
+            "labels/train",
+            "labels/val",
+        ),
+        ([f"{split}/{kind}/a.{end}" for kind, end in YOLO_PARTS for split in SPLITS], "train", "val"),
     ],
 )
 def test_init_finds_the_usual_layouts(data, tmp_path, files, train, val):
-    contents = {"txt": "a", "xml": voc_file(voc_object("cat", (9, 9, 300, 200)))}
+    contents = {
+        "txt": "a" if train in VOC_LISTS else "0 0.5 0.5 0.4 0.4",
+        "xml": voc_file(voc_object("cat", (9, 9, 300, 200))),
+    }
     contents["json"] = coco_file({"a.jpg": {"bbox": [9, 9, 291, 191]}})
     for name in files:
         if name.endswith("jpg"):

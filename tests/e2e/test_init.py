@@ -159,6 +159,14 @@ def test_a_yolo_export_gets_a_pretrained_pyramid_and_its_own_validation(tmp_path
     }
 
 
+def test_a_backbone_of_the_users_own_gets_a_pyramid(tmp_path, hub):
+    files = {"images/a.jpg": (90, 60), "labels/a.txt": "0 0.5 0.5 0.4 0.4"}
+    settings = start_pyramid(
+        tmp_path, "detect", files, *set_options({"model.backbone": "mobilenet_v2", "data.size": 64})
+    )
+    assert (settings["model"], hub.requests) == ({"arch": "fpn", "backbone": "mobilenet_v2", "width": 64}, [])
+
+
 @pytest.mark.parametrize(
     ("layout", "train"), [("SPLIT/KIND/a.png", "d/train"), ("KIND/SPLIT/a.png", "d/images/train")]
 )
