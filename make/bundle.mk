@@ -28,10 +28,9 @@ gpu-check-bundle:
 	@$(PACKAGES) install $(BUILD_NEEDS) patchelf python
 	@$(MAKE) $(PARALLEL) all $(CHECK_DRIVERS) $(VENV_READY) $(filter emulation,$(DRY_RUN))
 	@scripts/bundle.sh $(BUILD) $(BUILD)/$(CHECK_BUNDLE) $(PRODUCTS) $(CHECK_DRIVERS)
-	@cp --parents pyproject.toml bench/*.py bench/twins/*.py tests/e2e/harness.py tests/parity/*.py python/millrace/*.py python/millrace/*/*.py \
-	    $(BUILD)/$(CHECK_BUNDLE)
+	@cp --parents pyproject.toml bench/*.py bench/twins/*.py $(patsubst %,tests/e2e/%.py,harness detection loader_driver masks) \
+	    tests/parity/*.py python/millrace/*.py python/millrace/*/*.py $(BUILD)/$(CHECK_BUNDLE)
 	@cp scripts/gpu-check.sh $(BUILD)/$(CHECK_BUNDLE)/gpu-check
-	@mkdir $(BUILD)/$(CHECK_BUNDLE)/python
 	@cp -r $(addprefix $(VENV)/lib/python*/site-packages/,$(PYTEST_PARTS)) $(BUILD)/$(CHECK_BUNDLE)/python
 	$(call pack,$(CHECK_BUNDLE))
 

@@ -55,7 +55,12 @@ def settings_of(options: argparse.Namespace, root: Path) -> dict:
     if options.emulation:
         settings["run.device"] = "cuda"
     if options.network:
-        settings |= {"model.arch": None, "model.network": options.network.resolve(), "data.size": None}
+        settings |= {
+            "model.arch": None,
+            "model.network": options.network.resolve(),
+            "data.size": None,
+            "model.dropout": None,
+        }
     for key, _, value in (word.partition("=") for word in options.set):
         settings[key] = tomllib.loads(f"value = {value}")["value"]
     return settings

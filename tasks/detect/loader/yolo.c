@@ -82,9 +82,10 @@ static Status gather_list(Yolo *yolo, const char *list)
     char *data = path_join(folder, "data");
     Mentions mentions = {.lacks_data = !folder_exists(data)};
     Status status = lines_read(list, take_mention, &mentions);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK && mentions.count > 0)
         status = finder_find(yolo->catalog, list, mentions.items, mentions.count);
-    for (Mention *mention = mentions.items; mention < mentions.items + mentions.count; mention++) {
+    for (size_t i = 0; i < mentions.count; i++) {
+        Mention *mention = &mentions.items[i];
         char *image = mention->found ? path_absolute(mention->found, catalog_root(yolo->catalog)) : NULL;
         if (image)
             names_add(&yolo->images, image);

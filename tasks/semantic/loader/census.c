@@ -145,7 +145,8 @@ bool census_is_black_and_white(const Census *census)
     double all = 0;
     double black = 0;
     double white = 0;
-    for (const LabelCount *item = census->items; item < census->items + census->count; item++) {
+    for (size_t i = 0; i < census->count; i++) {
+        const LabelCount *item = &census->items[i];
         /* An area of any other shade or colour is a class. */
         bool is_black = mask_label_distance(item->label, 0) < NEAR;
         bool is_white = mask_label_distance(item->label, MASK_WHITE) < NEAR;
