@@ -39,6 +39,9 @@ WHOLE_RECIPE = {
     "validate.patience": 12,
 }
 
+# The coarsest map of a tiny pyramid has one cell, so each pass of each rank needs two samples.
+DIVIDED = {"data.batch": 13, "data.accumulate": 2, "data.threads": 2}
+
 
 def classify(root: Path) -> dict:
     make_class_folders(root / "train", per_class=30, seed=1, classes=SIMILAR_CLASSES)
@@ -82,13 +85,13 @@ def detect(root: Path) -> dict:
 
 def detect_fpn(root: Path) -> dict:
     more = {"data.size": 32, "augment.sizes": [32, 64], "augment.mosaic": 0.6, "augment.mosaic_until": 0.5}
-    settings = make_detection_data(root) | TINY_PYRAMID | more | {"data.accumulate": 2, "data.threads": 2}
+    settings = make_detection_data(root) | TINY_PYRAMID | more | DIVIDED
     (root / "JPEGImages" / "train003.jpg").write_text("no image")
     return settings
 
 
 def semantic(root: Path) -> dict:
-    more = {"data.short_side": 40, "data.accumulate": 2, "data.threads": 2, "augment.brightness": 0.1}
+    more = {"data.short_side": 40, "augment.brightness": 0.1} | DIVIDED
     settings = make_masks(root) | more | {"loss.dice_weight": 1, "loss.class_weights": "balanced"}
     (root / "train" / "masks" / "003.png").write_text("no mask")
     return settings
