@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,16 +22,30 @@ enum { FIRST_READ_BYTES = 4096, COPY_BYTES = 1 << 20 };
 #define TEMPORARY_PREFIX ".millrace-"
 #define TEMPORARY_SUFFIX ".tmp"
 
+static _Thread_local const FileOverlay *current_overlay;
+
+void file_set_overlay(const FileOverlay *overlay)
+{
+    current_overlay = overlay;
+}
+
+static bool is_covered(const char *path)
+{
+    return current_overlay && current_overlay->covers(path);
+}
+
 bool file_exists(const char *path)
 {
     struct stat facts;
-    return stat(path, &facts) == 0 && !S_ISDIR(facts.st_mode);
+    return is_covered(path) ? current_overlay->is_file(path)
+                            : stat(path, &facts) == 0 && !S_ISDIR(facts.st_mode);
 }
 
 bool folder_exists(const char *path)
 {
     struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+    return is_covered(path) ? current_overlay->is_folder(path)
+                            : stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
 bool folder_holds(const char *folder, const char *name)
@@ -57,12 +72,40 @@ static Status read_failure(int number, const char *path)
     return wrong_path ? STATUS_BAD_INPUT : STATUS_FAILED;
 }
 
+/* A file of the overlay's has no descriptor of its own, so this is one of a copy in memory. */
+static Status open_copy(const char *path, int *descriptor)
+{
+    char *data = NULL;
+    size_t bytes = 0;
+    TRY(current_overlay->read(path, UINT32_MAX, &data, &bytes));
+    *descriptor = memfd_create("copy", MFD_CLOEXEC);
+    Status status = *descriptor < 0 ? read_failure(errno, path)
+                                    : file_write_at(*descriptor, data, bytes, 0, "a copy in memory");
+    if (status != STATUS_OK && *descriptor >= 0) {
+        close(*descriptor);
+        *descriptor = -1;
+    }
+    free(data);
+    return status;
+}
+
 Status file_open(const char *path, int *descriptor)
 {
+    if (is_covered(path))
+        return open_copy(path, descriptor);
     if (folder_exists(path))
         return read_failure(EISDIR, path);
     *descriptor = open(path, O_RDONLY | O_CLOEXEC);
     return *descriptor < 0 ? read_failure(errno, path) : STATUS_OK;
+}
+
+FILE *file_open_stream(const char *path)
+{
+    int descriptor = -1;
+    FILE *stream = file_open(path, &descriptor) == STATUS_OK ? fdopen(descriptor, "r") : NULL;
+    if (!stream && descriptor >= 0)
+        close(descriptor);
+    return stream;
 }
 
 /* Pipes and the files in /proc report no size, so the size is only a first guess. */
@@ -95,6 +138,8 @@ static Status read_to_end(int descriptor, const char *path, size_t limit, Text *
 
 Status file_read(const char *path, size_t limit, char **data, size_t *bytes)
 {
+    if (is_covered(path))
+        return current_overlay->read(path, limit, data, bytes ? bytes : &(size_t){0});
     int descriptor = -1;
     TRY(file_open(path, &descriptor));
     Text contents = {0};
@@ -304,16 +349,15 @@ static int compare_names(const void *a, const void *b)
 Status folder_list(const char *path, FolderListing *listing)
 {
     *listing = (FolderListing){0};
+    if (is_covered(path))
+        return current_overlay->list(path, listing);
     DIR *folder = opendir(path);
     if (!folder)
         return read_failure(errno, path);
-    size_t capacity = 0;
     const struct dirent *entry = NULL;
     for (errno = 0; (entry = readdir(folder)); errno = 0) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        listing->names = memory_grow(listing->names, &capacity, listing->count + 1, sizeof(char *));
-        listing->names[listing->count++] = string_copy(entry->d_name);
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            folder_listing_add(listing, string_copy(entry->d_name));
     }
     int number = errno;
     closedir(folder);
@@ -324,6 +368,12 @@ Status folder_list(const char *path, FolderListing *listing)
     if (listing->count > 0)
         qsort(listing->names, listing->count, sizeof(char *), compare_names);
     return STATUS_OK;
+}
+
+void folder_listing_add(FolderListing *listing, char *name)
+{
+    listing->names = memory_grow(listing->names, &listing->capacity, listing->count + 1, sizeof(char *));
+    listing->names[listing->count++] = name;
 }
 
 void folder_listing_free(FolderListing *listing)

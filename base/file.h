@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -23,6 +24,9 @@ bool file_is_same(const char *a, const char *b);
 
 /* Opens for reading. */
 Status file_open(const char *path, int *descriptor);
+
+/* The same as a stream, or NULL. */
+FILE *file_open_stream(const char *path);
 
 /* Reads all of a file of at most `limit` bytes, and adds a NUL. The caller frees `*data`. `bytes` may be
  * NULL. */
@@ -70,11 +74,27 @@ Status folder_sync(const char *path);
 typedef struct {
     char **names;
     size_t count;
+    size_t capacity;
 } FolderListing;
 
 /* Every name but "." and "..", in byte order. */
 Status folder_list(const char *path, FolderListing *listing);
+void folder_listing_add(FolderListing *listing, char *name); /* takes `name` over */
 void folder_listing_free(FolderListing *listing);
+
+/* Files that the kernel does not know of, such as those in an archive. While a thread has an overlay, that
+ * answers for the paths which it covers in file_exists, folder_exists, folder_holds, file_open, file_read and
+ * folder_list. */
+typedef struct {
+    bool (*covers)(const char *path);
+    bool (*is_file)(const char *path);
+    bool (*is_folder)(const char *path);
+    Status (*read)(const char *path, size_t limit, char **data, size_t *bytes);
+    Status (*list)(const char *path, FolderListing *listing);
+} FileOverlay;
+
+/* NULL takes it away. */
+void file_set_overlay(const FileOverlay *overlay);
 
 /* Removes what killed FileWriters left behind. Nobody may be writing in the folder. */
 void folder_sweep(const char *path);

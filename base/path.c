@@ -14,6 +14,47 @@
 
 enum { PASSWORD_ENTRY_BYTES = 16384 };
 
+#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+size_t path_origin(const char *path)
+{
+    static const char *const schemes[] = {"s3://", "https://", "http://"};
+    for (size_t i = 0; path[0] != '/' && i < COUNT_OF(schemes); i++) {
+        const char *host = text_after(path, schemes[i]);
+        if (host)
+            return (size_t)(host - path) + strcspn(host, "/");
+    }
+    return 0;
+}
+
+bool path_is_remote(const char *path)
+{
+    return path_origin(path) > 0;
+}
+
+Status path_check_remote(const char *path)
+{
+    int scheme = (int)strspn(path, LETTERS_AND_DIGITS);
+    const char *host = scheme > 0 ? text_after(path + scheme, "://") : NULL;
+    if (!host)
+        return STATUS_OK;
+    if (!path_is_remote(path))
+        return FAIL(
+            STATUS_BAD_INPUT,
+            "%.*s:// cannot be read; use https://, or s3:// with the store's address in AWS_ENDPOINT_URL",
+            scheme, path);
+    bool is_bucket = path[0] == 's';
+    size_t plain = strspn(host, is_bucket ? LETTERS_AND_DIGITS "._-" : LETTERS_AND_DIGITS "._-:[]");
+    if (plain == 0 || host + plain != path + path_origin(path) || (!is_bucket && strchr(host, '?')))
+        return FAIL(
+            STATUS_BAD_INPUT,
+            "an address is stored with the run, and so must be plain %s, with no password or query; %s",
+            is_bucket ? "s3://BUCKET/KEY" : "https://HOST/PATH",
+            is_bucket ? "put the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+                      : "put a password in ~/.netrc");
+    return STATUS_OK;
+}
+
 char *path_join(const char *folder, const char *name)
 {
     size_t length = strlen(folder);
@@ -61,11 +102,13 @@ static bool can_step_up(const char *path)
 /* Destroys `path`, which is absolute. */
 static char *normalise(char *path)
 {
+    size_t origin = path_origin(path);
     Text result = {0};
+    text_add_bytes(&result, path, origin);
     char *rest = NULL;
-    for (const char *part = strtok_r(path, "/", &rest); part; part = strtok_r(NULL, "/", &rest)) {
+    for (const char *part = strtok_r(path + origin, "/", &rest); part; part = strtok_r(NULL, "/", &rest)) {
         bool up = strcmp(part, "..") == 0;
-        if (strcmp(part, ".") == 0 || (up && result.length == 0))
+        if (strcmp(part, ".") == 0 || (up && result.length == origin))
             continue;
         if (up && can_step_up(result.data))
             text_truncate(&result, (size_t)(path_name(result.data) - result.data) - 1);
@@ -77,14 +120,20 @@ static char *normalise(char *path)
     return text_take(&result);
 }
 
+/* As path_join, where `name` may be remote. */
+static char *seen_from(const char *folder, const char *name)
+{
+    return path_join(path_is_remote(name) ? "" : folder, name);
+}
+
 char *path_absolute(const char *path, const char *base)
 {
     /* If the current folder has been deleted, this still finds its neighbours. */
     char buffer[PATH_MAX];
     const char *current = getcwd(buffer, sizeof buffer) ? buffer : "/proc/self/cwd";
-    char *folder = path_join(current, base ? base : ".");
+    char *folder = seen_from(current, base ? base : ".");
     char *expanded = expand_home(path);
-    char *joined = path_join(folder, expanded);
+    char *joined = seen_from(folder, expanded);
     char *result = normalise(joined);
     free(folder);
     free(expanded);
@@ -101,6 +150,8 @@ char *path_folder(const char *path)
         length--;
     while (length > 1 && path[length - 1] == '/')
         length--;
+    if (length < path_origin(path))
+        length = path_origin(path);
     return length ? string_format("%.*s", (int)length, path) : string_copy(".");
 }
 

@@ -3,6 +3,17 @@
 #define BASE_PATH_H
 
 #include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+/* The length of the "s3://bucket" or "https://host" that a remote path starts with; 0 for a local one. It is
+ * to such a path what "/" is to a local one. */
+size_t path_origin(const char *path);
+bool path_is_remote(const char *path);
+
+/* Refuses an address of another kind, and one that may hold a secret, which the message does not repeat. */
+Status path_check_remote(const char *path);
 
 /* `name` within `folder`, or `name` itself if it is absolute. */
 char *path_join(const char *folder, const char *name);

@@ -2,6 +2,7 @@
 #include "base/run_folder.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,8 +21,7 @@ char *run_folder_step_path(const char *folder, int64_t step)
     return string_format("%s/" RUN_CHECKPOINTS "/" STEP_NAME, folder, step);
 }
 
-/* -1 unless the name is exactly one that we would write. */
-static int64_t step_of(const char *name)
+int64_t run_folder_step_of(const char *name)
 {
     const char *digits = text_after(name, STEP_PREFIX);
     if (!digits)
@@ -39,6 +39,11 @@ static int compare_steps(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+void run_folder_sort_steps(int64_t *steps, size_t count)
+{
+    qsort(steps, count, sizeof *steps, compare_steps);
+}
+
 Status run_folder_steps(const char *folder, int64_t **steps, size_t *count)
 {
     *steps = NULL;
@@ -52,13 +57,18 @@ Status run_folder_steps(const char *folder, int64_t **steps, size_t *count)
 
     *steps = memory_new(listing.count, sizeof **steps);
     for (size_t i = 0; i < listing.count; i++) {
-        int64_t step = step_of(listing.names[i]);
+        int64_t step = run_folder_step_of(listing.names[i]);
         if (step >= 0)
             (*steps)[(*count)++] = step;
     }
     folder_listing_free(&listing);
-    qsort(*steps, *count, sizeof **steps, compare_steps);
+    run_folder_sort_steps(*steps, *count);
     return STATUS_OK;
+}
+
+bool run_folder_is_events(const char *name)
+{
+    return fnmatch(RUN_EVENTS_PREFIX "*" RUN_EVENTS_SUFFIX, name, 0) == 0;
 }
 
 bool run_folder_has_checkpoints(const char *folder)
@@ -95,7 +105,6 @@ typedef struct {
     RunFolderNotice *notice;
     Checkpoint *found;
     FolderListing damaged; /* whole paths */
-    size_t damaged_capacity;
 } Search;
 
 /* Takes over `path`. Gives NULL for a file that is damaged, and for one that is gone: a live run deletes old
@@ -106,10 +115,7 @@ static Status try_file(Search *search, char *path, Checkpoint **checkpoint)
     if (status == STATUS_DAMAGED) {
         if (search->notice)
             search->notice(error_message());
-        FolderListing *damaged = &search->damaged;
-        damaged->names =
-            memory_grow(damaged->names, &search->damaged_capacity, damaged->count + 1, sizeof(char *));
-        damaged->names[damaged->count++] = path;
+        folder_listing_add(&search->damaged, path);
         return STATUS_OK;
     }
     if (status == STATUS_BAD_INPUT && !file_exists(path))

@@ -9,6 +9,7 @@
 #define RUN_METRICS "metrics.jsonl"
 #define RUN_EVENTS_PREFIX "events.out.tfevents."
 #define RUN_EVENTS_SUFFIX ".millrace"
+#define RUN_CHOICES "choices.json"
 #define RUN_CHECKPOINTED "checkpointed"
 #define RUN_LOGS "logs"
 #define RUN_CHECKPOINTS "checkpoints"
@@ -20,6 +21,13 @@
 
 /* Where the checkpoint of a step belongs. The caller frees it. */
 char *run_folder_step_path(const char *folder, int64_t step);
+
+/* The step of a file in the folder of checkpoints; -1 unless its name is exactly one that we would write. */
+int64_t run_folder_step_of(const char *name);
+void run_folder_sort_steps(int64_t *steps, size_t count);
+
+/* Whether that is the name of one of our event files. */
+bool run_folder_is_events(const char *name);
 
 /* The steps that have a file, lowest first; none if the folder is missing. The caller frees `*steps`. */
 Status run_folder_steps(const char *folder, int64_t **steps, size_t *count);

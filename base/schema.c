@@ -50,17 +50,24 @@ static const SettingRow ROWS[] = {
      .help = "How long a save or a stop may take to reach the disk."},
     {KEY(run.rejoin_seconds, NUMBER), ABOVE_ZERO_TO(1e7), .fallback = "300", EDIT(LAUNCH, NONE),
      .help = "How long to wait for a node that is missing."},
+    {KEY(run.outage_seconds, NUMBER), ABOVE_ZERO_TO(1e7), .fallback = "60", EDIT(LAUNCH, NONE),
+     .help = "How long a request to a bucket or a web server is tried again."},
 
     /* Paths have no effect of their own: a change in the data shows in the hash of its index. */
-    {KEY(data.train, PATH), .required = true, EDIT(LAUNCH, NONE), .elsewhere = "path root",
-     .help = "The training data: a folder or an annotation file, as the task expects."},
-    {KEY(data.val, PATH), .rivals = RIVALS_VALIDATION_DATA, EDIT(LAUNCH, NONE), .elsewhere = "test validation",
+    {KEY(data.train, PATH), .required = true, .remote = true, EDIT(LAUNCH, NONE), .elsewhere = "path root",
+     .help = "The training data: a folder, an annotation file or shards, as the task expects. It may lie in an "
+             "archive or on a server."},
+    {KEY(data.val, PATH), .remote = true, .rivals = RIVALS_VALIDATION_DATA, EDIT(LAUNCH, NONE),
+     .elsewhere = "test validation",
      .help = "The validation data, laid out like the training data."},
     {KEY(data.val_fraction, NUMBER), BELOW_ONE, .rivals = RIVALS_VALIDATION_DATA, EDIT(LAUNCH, FIXED),
      .elsewhere = "val_split validation_split",
      .help = "The part of the training data to hold out for validation."},
-    {KEY(data.images, PATH), EDIT(LAUNCH, NONE), .family = FAMILY_IMAGES,
+    {KEY(data.images, PATH), .remote = true, EDIT(LAUNCH, NONE), .family = FAMILY_IMAGES,
      .help = "The folder of the images that an annotation file names, if they are not found beside it."},
+    {KEY(data.label_field, NAME), EDIT(LAUNCH, NONE), .family = FAMILY_CLASSIFIER,
+     .help = "The field of a shard's .json files that holds the labels. If not given, they come from .cls files, "
+             "or else from a field with a usual name."},
     {KEY(data.size, INTEGER), FROM(1, 8192), .spreads = true, .family = FAMILY_IMAGES, .fallback = "224",
      .when = {{"model.arch", "resnet_small", "32"}},
      EDIT(LAUNCH, RESULTS), .elsewhere = "resolution imgsz image_size img_size input_size",
@@ -105,6 +112,8 @@ static const SettingRow ROWS[] = {
      .help = "Decode threads. \"auto\" goes by the cores that this process may use."},
     {KEY(data.cache, BYTES), .automatic = true, .fallback = "auto", EDIT(LAUNCH, NONE),
      .help = "Memory for decoded images. \"auto\" goes by what the run leaves free, and by ulimit."},
+    {KEY(data.disk_cache, BYTES), .automatic = true, .fallback = "auto", EDIT(LOADER, NONE),
+     .help = "Disk space for data that comes from a server. \"auto\" is half of what is free."},
     {KEY(data.max_bad_fraction, NUMBER), FROM(0, 1), .fallback = "0.05", EDIT(LOADER, NONE),
      .help = "The run stops when more than this part of the samples cannot be decoded."},
     {KEY(data.transport, CHOICE), CHOICES("auto", "shm"), .fallback = "auto", EDIT(LAUNCH, NONE),
@@ -333,6 +342,11 @@ static const SettingRow ROWS[] = {
     {KEY(checkpoint.best, NAME), EDIT(LAUNCH, NONE), .elsewhere = "monitor metric",
      .help = "The tag that decides which checkpoint is best. If not given, the task's main score, or train/loss "
              "without validation data."},
+    {KEY(checkpoint.mirror, PATH), .remote = true, EDIT(LAUNCH, NONE), .elsewhere = "remote backup save_folder",
+     .help = "A folder or s3:// prefix that receives the checkpoints and metrics, and that an empty run folder "
+             "continues from."},
+    {KEY(checkpoint.lease_seconds, NUMBER), FROM(0.1, 3600), .fallback = "30", EDIT(LAUNCH, NONE),
+     .help = "A run that is silent for this long counts as lost, and another launch may take its mirror over."},
 
     {KEY(log.every_steps, INTEGER), FROM(1, MOST_STEPS), .fallback = "10", EDIT(TRAINER, NONE),
      .help = "Steps between rows of training metrics."},

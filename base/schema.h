@@ -79,6 +79,7 @@ typedef struct {
     bool spreads;     /* an array that may be given as one number */
     bool numerals;    /* a name that may be given as a whole number */
     bool on_hub;      /* a path that may be an hf:// name */
+    bool remote;      /* a path that may be on a server */
     const char *word; /* that may stand in place of a list */
 
     KeyFamily family; /* of a shared key; 0: every task has it */

@@ -125,6 +125,18 @@ static bool best_lacks_validation(const Settings *settings)
            settings->data.val_fraction == 0;
 }
 
+static bool mirror_is_on_the_web(const Settings *settings)
+{
+    return text_after(settings->checkpoint.mirror, "http") != NULL;
+}
+
+static bool mirror_is_in_run_folder(const Settings *settings)
+{
+    const char *mirror = settings->checkpoint.mirror;
+    const char *rest = mirror[0] && settings->run.dir[0] ? text_after(mirror, settings->run.dir) : NULL;
+    return rest && (!rest[0] || rest[0] == '/');
+}
+
 static const SettingRule RULES[] = {
     {has_no_length, "run.epochs", "the run has no length; set run.epochs or run.steps to 1 or more",
      .turn = 0},
@@ -173,6 +185,10 @@ static const SettingRule RULES[] = {
      .turn = 9},
     {best_lacks_validation, "checkpoint.best",
      "checkpoint.best names a validation score; set data.val or data.val_fraction too", .turn = 9},
+    {mirror_is_on_the_web, "checkpoint.mirror",
+     "a web server cannot be a mirror; name a folder or an s3:// prefix", .turn = 9},
+    {mirror_is_in_run_folder, "checkpoint.mirror",
+     "a mirror in the run folder would be lost with it; name a place outside run.dir", .turn = 9},
 };
 
 bool schema_misplaces_model(const Settings *settings, TaskKind task)

@@ -223,6 +223,12 @@ static Status read_path(const SettingRow *row, const TomlValue *value, char *fie
     /* A web address is most likely that of a repository's page, and earns the message with the right form. */
     if (row->on_hub && (hub_is_named(field) || text_after(field, "https://")))
         return check_hub_name(row, field);
+    if (row->remote && path_check_remote(field) != STATUS_OK)
+        return FAIL(STATUS_BAD_INPUT, "%s: %s", row->key, error_message());
+    if (!row->remote && path_is_remote(field))
+        return FAIL(STATUS_BAD_INPUT,
+                    "%s must be on this machine; only the data and checkpoint.mirror may be remote",
+                    row->key);
     char *absolute = path_absolute(field, folder);
     Status status = store_string(row, absolute, field, row->bytes);
     free(absolute);

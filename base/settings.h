@@ -57,6 +57,7 @@ typedef struct {
     double stall_seconds;
     double grace_seconds;  /* how long a stop may take to become durable */
     double rejoin_seconds; /* how long a lost node is waited for */
+    double outage_seconds; /* and a server that fails */
 } RunSettings;
 
 enum { CACHE_AUTO = -1 };
@@ -70,8 +71,9 @@ enum { CACHE_AUTO = -1 };
 
 typedef struct {
     char train[PATH_MAX];
-    char val[PATH_MAX];    /* empty: none */
-    char images[PATH_MAX]; /* empty: by the layout's convention */
+    char val[PATH_MAX];                    /* empty: none */
+    char images[PATH_MAX];                 /* empty: by the layout's convention */
+    char label_field[SETTINGS_NAME_BYTES]; /* of a shard's JSON; empty: one of the usual names */
     double val_fraction;
     int64_t size[2]; /* height, width */
     double crop_fraction;
@@ -86,8 +88,9 @@ typedef struct {
     int64_t accumulate;
     int64_t samples_per_epoch; /* 0: each sample once; otherwise drawn with replacement */
     bool balance;
-    int64_t threads; /* 0: from the cores */
-    int64_t cache;   /* bytes, 0 for "off", or CACHE_AUTO */
+    int64_t threads;    /* 0: from the cores */
+    int64_t cache;      /* bytes, 0 for "off", or CACHE_AUTO */
+    int64_t disk_cache; /* the same */
     double max_bad_fraction;
     Transport transport;
     ReaderKind reader;
@@ -194,6 +197,8 @@ typedef struct {
     int64_t keep;
     int64_t keep_every_epochs;      /* 0: none are spared */
     char best[SETTINGS_NAME_BYTES]; /* a metric's tag; empty: the task's choice */
+    char mirror[PATH_MAX];          /* empty: none */
+    double lease_seconds;
 } CheckpointSettings;
 
 typedef struct {

@@ -79,6 +79,18 @@ bool text_has_words(const char *words, const char *part, char separator)
 
 /* ---- For people ---- */
 
+char *text_shell_word(const char *word)
+{
+    if (!strpbrk(word, " !\"#$&'()*;<>?[]\\`{|}~"))
+        return string_copy(word);
+    Text text = {0};
+    text_add(&text, "'");
+    for (; *word; word++)
+        text_add(&text, *word == '\'' ? "%c\\''" : "%c", *word);
+    text_add(&text, "'");
+    return text_take(&text);
+}
+
 PRINTF_LIKE(1) static ShortText short_text(const char *format, ...)
 {
     ShortText result;

@@ -60,6 +60,9 @@ char *text_printable_format(const char *format, va_list arguments) VPRINTF_LIKE(
 /* A copy that is valid UTF-8: only stray bytes become \xNN. The caller frees it. */
 char *text_valid(const char *name);
 
+/* As one word of a command, in quotes if it needs them. The caller frees it. */
+char *text_shell_word(const char *word);
+
 /* A short string that is returned by value: printf("%s", text_size(bytes).text). */
 typedef struct {
     char text[32];

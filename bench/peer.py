@@ -24,6 +24,7 @@ from twins import Recipe, spread
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 
+SHUFFLE_SAMPLES = 256
 CACHE_BYTES = 1 << 30  # of decoded images, in each worker
 # What the script cannot follow, and the value that asks for nothing.
 UNSUPPORTED = {
@@ -291,18 +292,43 @@ def time_steps(recipe: Recipe, options: argparse.Namespace) -> None:
         torch.distributed.destroy_process_group()
 
 
-def time_loader(recipe: Recipe, options: argparse.Namespace) -> None:
-    """The loader alone, after one epoch that fills the caches."""
-    loader = loader_of(recipe, "train", options)
-    batches = endless(loader)
-    for steps in (len(loader) if loader.dataset.room else options.warm_up, options.steps):
+def time_batches(batches: Iterator[Batch], warm_up: int, timed: int) -> None:
+    for steps in (warm_up, timed):
         start = time.perf_counter()
         samples = sum(len(next(batches)[1]) for _ in range(steps))
     say(samples_per_s=samples / (time.perf_counter() - start))
 
 
+def time_loader(recipe: Recipe, options: argparse.Namespace) -> None:
+    """The loader alone, after one epoch that fills the caches."""
+    loader = loader_of(recipe, "train", options)
+    time_batches(endless(loader), len(loader) if loader.dataset.room else options.warm_up, options.steps)
+
+
+def time_shards(recipe: Recipe, options: argparse.Namespace) -> None:
+    """The same from webdataset, whose shuffle buffer the first steps fill."""
+    import webdataset
+
+    transform = transform_of(recipe, training=True)
+
+    def prepare(sample: dict[str, Any]) -> tuple[torch.Tensor, int]:
+        if options.pillow:
+            image = v2.functional.pil_to_tensor(transform(sample["jpg"]))
+        else:
+            image = transform(
+                decode_image(torch.frombuffer(sample["jpg"], dtype=torch.uint8), ImageReadMode.RGB)
+            )
+        return image.permute(1, 2, 0), int(sample["cls"])
+
+    samples = webdataset.WebDataset(recipe["data"]["train"], resampled=True, shardshuffle=False)
+    samples = samples.shuffle(SHUFFLE_SAMPLES)
+    samples = (samples.decode("pil") if options.pillow else samples).map(prepare)
+    loader = torch.utils.data.DataLoader(samples, recipe["data"]["batch"], num_workers=options.workers)
+    time_batches(iter(loader), SHUFFLE_SAMPLES // recipe["data"]["batch"] + options.warm_up, options.steps)
+
+
 def main() -> None:
-    modes = {"train": train, "step": time_steps, "loader": time_loader}
+    modes = {"train": train, "step": time_steps, "loader": time_loader, "shards": time_shards}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=modes)
     parser.add_argument("run", type=Path, help="a run folder, or the run.toml in it")
@@ -310,6 +336,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--checkpoint", type=Path, help="train: save here, and continue from here")
     parser.add_argument("--stop-at", type=int, help="train: end after this step")
+    parser.add_argument("--pillow", action="store_true", help="shards: use webdataset's own decoder")
     parser.add_argument("--rendezvous", help="step: torch.distributed's init_method")
     add_timing_options(parser)
     options = parser.parse_args()

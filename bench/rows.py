@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from contestants import Bench, Match, Process, Record, Settings, on_one_core
+from places import distant_bucket, write_shards
 
 # A run that is cut short by the benchmark, and reports every step.
 ENDLESS = {"run.steps": 1_000_000, "log.every_steps": 1, "validate.every_steps": 1_000_000}
 WARM_UP_STEPS = 2
 TIMED_STEPS = 4
+ROUND_TRIP_SECONDS = 0.03
 TUNING_STEPS = 12
 
 # DeiT's, and what turns them off again.
@@ -259,6 +261,46 @@ def loader(cache: str, bench: Bench) -> Iterator[Measure]:
     yield Measure([line], ours, peer, note)
 
 
+def shards(bench: Bench) -> Iterator[Measure]:
+    match = loader_match(bench, {"data.cache": "off"})
+    names = write_shards(bench.photos, match.folder / "site/bucket")
+    local = f"{match.folder}/site/bucket/{names}"
+
+    def speed(data: object, disk_cache: str = "off") -> float:
+        settings = {"data.train": data, "data.val": data, "data.disk_cache": disk_cache}
+        with on_one_core():
+            return float(match.ask("bench", settings=settings)["loader_samples_per_s"])
+
+    def library(*words: str) -> float:
+        with on_one_core():
+            return match.peer_speed(
+                "shards", "--set", f"data.train={local}", "--workers", 0, "--steps", 40, *words
+            )
+
+    def far(disk_cache: str) -> list[float]:
+        with distant_bucket(match.folder / "site", ROUND_TRIP_SECONDS):
+            return [speed(f"s3://bucket/{names}", disk_cache)]
+
+    def lines(*titles: str) -> list[Line]:
+        return [Line(f"loader on one core, {title} (samples/s)", higher_is_better=True) for title in titles]
+
+    yield Measure(
+        lines(
+            "local shards against its loose files",
+            "local shards against webdataset",
+            "local shards against webdataset decoding with torchvision.io",
+        ),
+        lambda: [speed(local)] * 3,
+        lambda: [speed(bench.photos), library("--pillow"), library()],
+    )
+    away = f"a bucket {ROUND_TRIP_SECONDS * 1000:.0f} ms away against its local shards"
+    yield Measure(
+        lines(f"{away}, with a request for each sample", f"{away}, through the cache on disk"),
+        lambda: far("off") + far("auto"),
+        lambda: [speed(local)] * 2,
+    )
+
+
 def augmenting_loader(bench: Bench) -> Iterator[Measure]:
     match = loader_match(bench, AUGMENTATIONS | {"data.cache": "off"})
 
@@ -352,6 +394,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Measure]]] = {
     "step-contrast": partial(twin_step, "contrast"),
     "loader": partial(loader, "off"),
     "loader-cached": partial(loader, "auto"),
+    "shards": shards,
     "loader-recipe": augmenting_loader,
     "average": average,
     "recipe": whole_recipe,

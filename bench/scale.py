@@ -1,6 +1,7 @@
 """Measures the loader alone at full scale, and prints a Markdown table. It needs no PyTorch.
 
 index    100,000 and 1,000,000 files, in class folders and listed in a CSV file: time and memory
+members  1,000,000 files in a tar file, in a zip file and with their labels in shards: the same
 epochs   the memory of 8 threads over three epochs of the larger
 coco     an instances file of COCO's size, and one of a tenth
 cold     io_uring against pread, on photographs whose pages have been dropped from the cache
@@ -15,10 +16,14 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+
+from places import write_plain_tar
 
 Usage = dict[str, float]
 Row = tuple[str, str]
@@ -120,6 +125,35 @@ def index(meter: Meter) -> Iterator[Row]:
             )
 
 
+def members(meter: Meter) -> Iterator[Row]:
+    """The shards have a label for each image, and so twice the members."""
+    count, picture = 1_000_000, b"P5 2 2 255 1234"
+    names = [
+        f"n{number % CLASSES:08}/n{number % CLASSES:08}_{number // CLASSES:05}.JPEG"
+        for number in range(count)
+    ]
+    write_plain_tar(meter.work / "all.tar", ((name, picture) for name in names))
+    with zipfile.ZipFile(meter.work / "all.zip", "w") as archive:
+        for name in names:
+            archive.writestr(name, picture)
+    for shard in range(100):
+        samples = (
+            ((f"{number:09}.cls", b"%d" % (number % CLASSES)), (f"{number:09}.jpg", picture))
+            for number in range(shard * count // 100, (shard + 1) * count // 100)
+        )
+        write_plain_tar(meter.work / f"shard-{shard:03}.tar", chain.from_iterable(samples))
+    for layout, data in {
+        "a tar file": "all.tar",
+        "a zip file": "all.zip",
+        "100 shards": "shard-*.tar",
+    }.items():
+        usage = meter.median(meter.work / data)
+        yield (
+            f"index of {usage['samples']:,.0f} images in {layout}",
+            f"{describe(usage)}, {usage['index_bytes'] / count:.0f} bytes an image",
+        )
+
+
 def private_bytes_by_epoch(meter: Meter, count: int, threads: int = 8) -> list[float]:
     settings = {"data_threads": threads, "data_size": 8, "data_batch": 500}
     _, *ends = meter.measure(class_folders(meter.work, count), 3 * count // 500, **settings)
@@ -200,7 +234,7 @@ def threads(meter: Meter) -> Iterator[Row]:
         )
 
 
-ROWS = {row.__name__: row for row in (index, epochs, coco, cold, threads)}
+ROWS = {row.__name__: row for row in (index, members, epochs, coco, cold, threads)}
 
 
 def main() -> None:

@@ -7,6 +7,7 @@
 #include "base/held.h"
 #include "base/path.h"
 #include "base/run_folder.h"
+#include "checkpointer/mirror.h"
 #include "checkpointer/store.h"
 #include "ipc/metrics.h"
 #include "ipc/snapshot.h"
@@ -23,7 +24,8 @@ typedef struct {
     const char *folder;
     const Settings *settings;
     Snapshots snapshots;
-    MetricRing metrics;   /* only to see how far the logger has come */
+    MetricRing metrics; /* only to see how far the logger has come */
+    Mirror *mirror;
     double retry_seconds; /* 0 while the disk is well */
     double retry_at;
 } Checkpointer;
@@ -111,6 +113,8 @@ static Status save_next(Checkpointer *self)
         return STATUS_OK;
     Status status = save(self, &snapshot);
     snapshot_release(&self->snapshots, &snapshot, status == STATUS_OK);
+    if (status == STATUS_OK)
+        mirror_offer(self->mirror, snapshots_durable(&self->snapshots));
     return status;
 }
 
@@ -162,8 +166,13 @@ static Status work(const Brief *brief)
     if (status == STATUS_OK) {
         stage_set_wait(WAIT_DISK);
         store_sweep(self.folder);
+        status = mirror_start(brief, snapshots_durable(&self.snapshots), &self.mirror);
+    }
+    if (status == STATUS_OK) {
         stage_ready(board_read(stage_board(), stage_row()).step);
         status = serve(&self);
+        /* A live supervisor has either waited for the mirror, or is about to start a successor. */
+        mirror_stop(self.mirror, stage_orphaned());
     }
     metric_ring_close(&self.metrics);
     snapshots_close(&self.snapshots);

@@ -83,8 +83,7 @@ Status store_best(const Deposit *deposit, bool *written)
     return status;
 }
 
-/* The first file of each period is spared. It stays the first, so the choice never changes. */
-static bool is_spared(const int64_t *steps, size_t index, int64_t period)
+bool store_is_spared(const int64_t *steps, size_t index, int64_t period)
 {
     return period > 0 && steps[index] / period > (index ? steps[index - 1] / period : 0);
 }
@@ -102,7 +101,7 @@ static void delete_old(const Deposit *deposit)
         count--;
     for (size_t i = 0; i + (size_t)policy->keep < count; i++) {
         char *path = run_folder_step_path(folder, steps[i]);
-        if (!is_spared(steps, i, policy->keep_every_epochs * epoch_steps) && unlink(path) != 0)
+        if (!store_is_spared(steps, i, policy->keep_every_epochs * epoch_steps) && unlink(path) != 0)
             stage_log("cannot delete %s: %s", path_name(path), strerror(errno));
         free(path);
     }

@@ -25,4 +25,8 @@ Status store_best(const Deposit *deposit, bool *written);
 /* Writes the step file, makes it `last`, and only then deletes the older ones that are not to be kept. */
 Status store_step(const Deposit *deposit);
 
+/* Of steps in rising order, the first of each period is spared. It stays the first, so the choice never
+ * changes. */
+bool store_is_spared(const int64_t *steps, size_t index, int64_t period);
+
 #endif

@@ -30,6 +30,7 @@ static const Field fields[] = {
     FIELD(runtime_dir, FIELD_STRING),
     FIELD(folder, FIELD_STRING),
     FIELD(log, FIELD_STRING),
+    FIELD(lease, FIELD_STRING),
     FIELD(ranks, FIELD_INT),
     FIELD(first_rank, FIELD_INT),
     FIELD(local_ranks, FIELD_INT),

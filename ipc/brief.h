@@ -46,6 +46,7 @@ typedef struct {
     char runtime_dir[PATH_MAX]; /* private to the run's owner; for sockets */
     char folder[32];            /* the run folder's held path (base/held.h), for the stages that write */
     char log[PATH_MAX];         /* where the supervisor puts this stage's output; empty unless it trains */
+    char lease[PATH_MAX]; /* on checkpoint.mirror, as the launch has taken it (storage/mirror/lease.h) */
 
     int ranks;        /* over all nodes */
     int first_rank;   /* of this node */

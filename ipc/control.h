@@ -32,7 +32,9 @@
  * To the loader, logger and checkpointer:
  *   finish {}                                    write what is pending, then exit 0
  * From the checkpointer:
- *   written {step, path, best}                   a file has become durable */
+ *   written {step, path, best}                   a file has become durable
+ *   mirrored {sequence, step}                    the mirror has all up to that value of snapshots_durable
+ *   evicted {text}                               another launch has taken the mirror over */
 #ifndef IPC_CONTROL_H
 #define IPC_CONTROL_H
 

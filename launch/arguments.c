@@ -20,7 +20,7 @@ static const struct {
     [OPTION_FROM] = {"--from", "CHECKPOINT", "continue this checkpoint in a new run folder"},
     [OPTION_STOP_AT] = {"--stop-at", "STEP", "stop after this step; the schedule is unchanged"},
     [OPTION_EXIT_FILE] = {"--exit-file", "FILE", "node 0 also writes its exit status there"},
-    [OPTION_NODES] = {"--nodes", "N", "train on N machines (default: from Slurm, else 1)"},
+    [OPTION_NODES] = {"--nodes", "N", "train on N machines (default: from Slurm, torchrun or Kubeflow)"},
     [OPTION_NODE_RANK] = {"--node-rank", "K", "this machine's number, from 0"},
     [OPTION_COORDINATOR] = {"--coordinator", "HOST:PORT", "where node 0 listens"},
     [OPTION_KEY] = {"--key", "FILE", "the nodes' shared key (default: ~/.config/millrace/key)"},

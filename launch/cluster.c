@@ -19,13 +19,59 @@
 #define DEFAULT_KEY_FILE "~/.config/millrace/key"
 
 /* Slurm jobs spread over ports below the ephemeral range, so that two on one machine do not meet. */
-enum { SLURM_FIRST_PORT = 20000, SLURM_PORTS = 10000, LAST_PORT = 65535 };
+enum { SLURM_FIRST_PORT = 20000, SLURM_PORTS = 10000, TORCH_PORT = 29500, LAST_PORT = 65535 };
 enum { KEY_DIGITS = 2 * CLUSTER_KEY_BYTES, KEY_FILE_MAX_BYTES = 4096 };
 
 static int64_t environment_number(const char *name, int64_t otherwise)
 {
     const char *text = getenv(name);
     return text && isdigit((unsigned char)*text) ? strtoll(text, NULL, 10) : otherwise;
+}
+
+/* The variables by which a starter tells each machine its place. */
+typedef struct {
+    const char *nodes;
+    const char *node;
+    const char *host;
+    const char *port;
+    int port_offset;
+} Starter;
+
+/* The first whose count of nodes, number and host are all set counts: torchrun, which listens on MASTER_PORT
+ * itself, the two generations of Kubeflow's operator, and a job that sets PyTorch's variables by hand. */
+static const Starter STARTERS[] = {
+    {"GROUP_WORLD_SIZE", "GROUP_RANK", "MASTER_ADDR", "MASTER_PORT", .port_offset = 1},
+    {"PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", .port = "PET_MASTER_PORT"},
+    {"PET_NNODES", "PET_NODE_RANK", "MASTER_ADDR", .port = "MASTER_PORT"},
+    {"WORLD_SIZE", "RANK", "MASTER_ADDR", .port = "MASTER_PORT"},
+};
+
+/* NULL under Slurm, whose scripts often set these variables for PyTorch's sake. Its own exist under srun
+ * only, so a bare `launch` in a batch script stays on its machine. */
+static const Starter *find_starter(void)
+{
+    for (size_t i = 0; i < COUNT_OF(STARTERS) && !getenv("SLURM_JOB_ID") && !getenv("SLURM_STEP_NUM_NODES");
+         i++)
+        if (getenv(STARTERS[i].nodes) && getenv(STARTERS[i].node) && getenv(STARTERS[i].host))
+            return &STARTERS[i];
+    return NULL;
+}
+
+/* PET_NNODES may be a range, such as 2:4. */
+static Status count_nodes(const Starter *starter, int64_t *nodes)
+{
+    *nodes = environment_number(starter ? starter->nodes : "SLURM_STEP_NUM_NODES", 1);
+    if (!starter && *nodes > 1 && environment_number("SLURM_STEP_NUM_TASKS", *nodes) != *nodes)
+        return FAIL(STATUS_BAD_INPUT, "launch starts a node's ranks itself; give srun --ntasks-per-node=1");
+    if (starter && environment_number("LOCAL_WORLD_SIZE", 1) != 1)
+        return FAIL(STATUS_BAD_INPUT,
+                    "launch starts a node's ranks itself; give torchrun --nproc-per-node=1");
+    const char *text = starter ? getenv(starter->nodes) : NULL;
+    const char *most = text ? strchr(text, ':') : NULL;
+    if (most && strtoll(most + 1, NULL, 10) != *nodes)
+        return FAIL(STATUS_BAD_INPUT, "%s is a range, and a run has a fixed number of nodes; give one",
+                    starter->nodes);
+    return STATUS_OK;
 }
 
 void cluster_first_host(const char *list, char host[CLUSTER_HOST_BYTES])
@@ -64,6 +110,15 @@ static Status find_coordinator(const Arguments *arguments, Cluster *cluster)
 {
     if (arguments->options[OPTION_COORDINATOR])
         return parse_coordinator(arguments->options[OPTION_COORDINATOR], cluster);
+    const Starter *starter = find_starter();
+    if (starter) {
+        int64_t port = environment_number(starter->port, TORCH_PORT);
+        if (port < 1 || port > LAST_PORT - starter->port_offset)
+            return FAIL(STATUS_BAD_INPUT, "%s is no port that can be used; name a lower one", starter->port);
+        snprintf(cluster->host, sizeof cluster->host, "%s", getenv(starter->host));
+        cluster->port = (int)port + starter->port_offset;
+        return STATUS_OK;
+    }
     const char *hosts = getenv("SLURM_STEP_NODELIST");
     if (!hosts)
         return FAIL(STATUS_BAD_INPUT, "several nodes need --coordinator HOST:PORT, the address of node 0");
@@ -133,13 +188,11 @@ static Status find_key(const Arguments *arguments, Cluster *cluster)
 
 Status cluster_describe(const Arguments *arguments, Cluster *cluster)
 {
-    /* These variables exist under srun only, so a bare `launch` in a batch script stays on its machine. */
-    int64_t nodes = environment_number("SLURM_STEP_NUM_NODES", 1);
-    if (!arguments->options[OPTION_NODES] && nodes > 1 &&
-        environment_number("SLURM_STEP_NUM_TASKS", nodes) != nodes)
-        return FAIL(STATUS_BAD_INPUT, "launch starts a node's ranks itself; give srun --ntasks-per-node=1");
-    TRY(arguments_integer(arguments, OPTION_NODES, 1, &nodes));
-    int64_t node = nodes > 1 ? environment_number("SLURM_NODEID", -1) : 0;
+    const Starter *starter = find_starter();
+    int64_t nodes = 1;
+    TRY(arguments->options[OPTION_NODES] ? arguments_integer(arguments, OPTION_NODES, 1, &nodes)
+                                         : count_nodes(starter, &nodes));
+    int64_t node = nodes > 1 ? environment_number(starter ? starter->node : "SLURM_NODEID", -1) : 0;
     TRY(arguments_integer(arguments, OPTION_NODE_RANK, 0, &node));
 
     if (nodes > CLUSTER_MAX_NODES)

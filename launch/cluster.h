@@ -1,4 +1,5 @@
-/* This machine's place among several: from the options, or else from the Slurm step that started it. */
+/* This machine's place among several: from the options, or else from the variables of Slurm, torchrun
+ * or Kubeflow. */
 #ifndef LAUNCH_CLUSTER_H
 #define LAUNCH_CLUSTER_H
 

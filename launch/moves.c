@@ -1,6 +1,7 @@
 /* Finding a run's data after a move. */
 #include "launch/moves.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,10 +11,34 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/schema.h"
+#include "storage/pattern.h"
+
+/* The part of a path that the kernel knows: an archive without what lies in it, or the folder of a pattern.
+ * The caller frees it. */
+static char *anchor_of(const char *path)
+{
+    char *anchor = string_copy(path);
+    while (access(anchor, F_OK) != 0 && (errno == ENOTDIR || pattern_is_one(anchor))) {
+        char *above = path_folder(anchor);
+        free(anchor);
+        anchor = above;
+    }
+    return anchor;
+}
+
+static bool is_same(const char *a, const char *b)
+{
+    char *first = anchor_of(a);
+    char *second = anchor_of(b);
+    bool same = file_is_same(first, second);
+    free(first);
+    free(second);
+    return same;
+}
 
 static bool exists(const char *path)
 {
-    return access(path, F_OK) == 0;
+    return is_same(path, path);
 }
 
 /* Where `path` would be if it had moved as the folder `from` has to `to`: from /a/runs/x to /b/runs/x takes
@@ -53,7 +78,7 @@ static char *moved_with_run(const char *path, const char *from, const char *to)
 static const char *choose(const char *stored, const char *moved, const char *current)
 {
     if (exists(stored))
-        return file_is_same(moved, current) && !file_is_same(moved, stored) ? moved : stored;
+        return is_same(moved, current) && !is_same(moved, stored) ? moved : stored;
     if (exists(moved))
         return moved;
     return exists(current) ? current : stored;

@@ -4,13 +4,13 @@
 
 #include <jansson.h>
 
-#include "base/error.h"
+#include "base/run_folder.h"
 
 /* As `launch status --json`, when the run last started or ended. */
 #define RECORD_STATUS "status.json"
 
 /* {choices, origin}: what "auto" came to mean, and the checksum of the checkpoint given to --from. */
-#define RECORD_CHOICES "choices.json"
+#define RECORD_CHOICES RUN_CHOICES
 
 enum { RECORD_FORMAT_VERSION = 1 };
 

@@ -8,12 +8,14 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "ipc/control.h"
+#include "ipc/stage/life.h"
 #include "ipc/stage/row.h"
 #include "loader/indexing.h"
 #include "loader/preview.h"
 #include "loader/review/review.h"
 #include "loader/sweep.h"
 #include "loader/task.h"
+#include "storage/policy.h"
 
 enum { GLANCE_SAMPLES = 16 }; /* of each split */
 
@@ -48,6 +50,8 @@ static void check_sample(void *context, Fetcher *fetcher, int thread, int64_t nu
         check->payloads[thread] =
             memory_new(MAX(check->batches[SPLIT_TRAIN].bytes, check->batches[SPLIT_VAL].bytes), 1);
     Draw draw = draw_of(check, number);
+    if (!check->source->brief->glance)
+        fetcher_look_ahead(&check->source->index, draw.split, draw.sample);
     Status status = row_load(fetcher, &draw, (Row){&check->batches[draw.split], check->payloads[thread], 0});
     if (status != STATUS_OK) {
         check->unread += status != STATUS_DAMAGED;
@@ -137,10 +141,11 @@ Status check_data(Source *source, json_t **result)
         status = source->brief->glance ? review_sample(source, NULL) : review_everything(source, reviewed);
     json_t *class_counts = count_classes(source, reviewed);
     free(reviewed);
-    if (status == STATUS_INTERRUPTED) {
+    /* An outage says nothing about the samples. */
+    if (status == STATUS_INTERRUPTED || storage_fault() != STATUS_OK) {
         json_decref(bad);
         json_decref(class_counts);
-        return status;
+        return status == STATUS_INTERRUPTED ? status : stage_final(storage_fault());
     }
     json_t *refusal = control_string(status == STATUS_OK ? "" : error_message());
     json_int_t decoded = check.total - (json_int_t)json_array_size(bad);

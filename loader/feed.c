@@ -135,8 +135,8 @@ static void plan_ahead(Feed *feed, PendingBatch **link)
 {
     int64_t position = ring_next_position(&feed->ring);
     keep_if_at(link, position);
-    int64_t batches =
-        MAX(AHEAD_BATCHES, AHEAD_ROWS / batch_capacity(feed->sampler.settings, feed->sampler.ranks));
+    int64_t rows = MAX(AHEAD_ROWS, feed->tuning.ahead_rows);
+    int64_t batches = MAX(AHEAD_BATCHES, rows / batch_capacity(feed->sampler.settings, feed->sampler.ranks));
     for (int64_t i = 0; position >= 0 && i < batches; i++, link = &(*link)->next) {
         if (!*link)
             *link = pending_create(feed, position + i);

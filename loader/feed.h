@@ -50,8 +50,9 @@ struct PendingBatch {
 
 typedef struct {
     int64_t parcel_rows;
-    int max_reading; /* parcels; fewer than the readers can take, lest one slow ring hold them all */
-    bool in_bursts;  /* leave a full ring alone until half of it has been used */
+    int64_t ahead_rows; /* to read ahead by, if that is more than usual */
+    int max_reading;    /* parcels; fewer than the readers can take, lest one slow ring hold them all */
+    bool in_bursts;     /* leave a full ring alone until half of it has been used */
 } FeedTuning;
 
 struct Feed {

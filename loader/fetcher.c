@@ -10,6 +10,8 @@
 #include "base/text.h"
 #include "ipc/stage/notice.h"
 
+enum { LOOK_AHEAD_SAMPLES = 256 };
+
 typedef struct {
     ImageSize size;
     uint8_t pixels[];
@@ -37,6 +39,24 @@ void fetcher_free(Fetcher *fetcher)
     free(fetcher->decoded);
 }
 
+FileRead fetcher_plan_read(const Index *index, int64_t file)
+{
+    return (FileRead){.file = file, .path = index_path(index, file), .address = index_address(index, file)};
+}
+
+void fetcher_look_ahead(const Index *index, Split split, int64_t sample)
+{
+    if (!index->is_remote || sample % LOOK_AHEAD_SAMPLES != 0)
+        return;
+    Address addresses[LOOK_AHEAD_SAMPLES];
+    size_t count = 0;
+    for (int64_t i = sample; i < index->sample_counts[split] && i < sample + LOOK_AHEAD_SAMPLES; i++) {
+        addresses[count] = index_address(index, index->samples[split][i].first_file);
+        count += addresses[count].container.path && !index_continues(index, split, i);
+    }
+    pull_ahead(addresses, count);
+}
+
 /* A file that is missing along with its whole root is more likely unmounted than deleted. */
 static Status judge_missing(const Fetcher *fetcher)
 {
@@ -49,8 +69,11 @@ static Status judge_missing(const Fetcher *fetcher)
     return FAIL(STATUS_DAMAGED, "the file has vanished");
 }
 
-static Status judge_read(const Fetcher *fetcher, int error)
+static Status judge_read(const Fetcher *fetcher, const FileRead *read)
 {
+    int error = read->error;
+    if (read->complaint)
+        return FAIL(read->verdict == STATUS_BAD_INPUT ? STATUS_FAILED : read->verdict, "%s", read->complaint);
     if (error == EFBIG)
         return FAIL(STATUS_DAMAGED, "the file is over the limit of %s",
                     text_size(READER_MAX_FILE_BYTES).text);
@@ -69,10 +92,10 @@ Status fetcher_read_file(Fetcher *fetcher, int64_t file, const FileRead **read)
     }
     *read = &fetcher->own;
     reader_release(&fetcher->own);
-    fetcher->own.path = index_path(&fetcher->source->index, file);
+    fetcher->own = fetcher_plan_read(&fetcher->source->index, file);
     fetcher->on_disk = true;
     reader_read_now(&fetcher->own);
-    Status status = judge_read(fetcher, fetcher->own.error);
+    Status status = judge_read(fetcher, &fetcher->own);
     fetcher->on_disk = false;
     return status;
 }
@@ -136,7 +159,7 @@ Status fetcher_read_image(Fetcher *fetcher, Rect rect, Image *image)
 
 Extent fetcher_measure_image(const Index *index, int64_t file)
 {
-    FileRead read = {.path = index_path(index, file)};
+    FileRead read = fetcher_plan_read(index, file);
     reader_read_now(&read);
     Extent extent = read.error ? (Extent){0} : decoder_measure(read.data, read.bytes);
     reader_release(&read);

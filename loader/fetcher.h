@@ -46,6 +46,13 @@ Toning fetcher_toning(const Settings *settings);
 void fetcher_init(Fetcher *fetcher, Source *source);
 void fetcher_free(Fetcher *fetcher);
 
+/* A read that has yet to be started. */
+FileRead fetcher_plan_read(const Index *index, int64_t file);
+
+/* For a pass that has no readers and takes the samples in order: to be called for each, so that remote ones
+ * come in bulk. */
+void fetcher_look_ahead(const Index *index, Split split, int64_t sample);
+
 /* Valid until the next file is asked for. */
 Status fetcher_read_file(Fetcher *fetcher, int64_t file, const FileRead **read);
 

@@ -1,4 +1,5 @@
-/* The index's segment: a header, then the samples of each split, the files, the heap and the class names. */
+/* The index's segment: a header, then the samples of each split, the files, their places, the heap and the
+ * class names. */
 #include "loader/index.h"
 
 #include <stdlib.h>
@@ -13,6 +14,8 @@
 typedef struct {
     bool complete;
     bool unlabelled;
+    bool has_places;
+    bool is_remote;
     int class_count;
     int64_t sample_counts[SPLIT_COUNT];
     int64_t file_count;
@@ -66,6 +69,8 @@ Status index_write(int descriptor, const Index *draft)
 {
     IndexHeader header = {
         .unlabelled = draft->dataset.unlabelled,
+        .has_places = draft->places != NULL,
+        .is_remote = draft->is_remote,
         .class_count = draft->dataset.class_count,
         .sample_counts = {draft->sample_counts[SPLIT_TRAIN], draft->sample_counts[SPLIT_VAL]},
         .file_count = draft->file_count,
@@ -81,6 +86,7 @@ Status index_write(int descriptor, const Index *draft)
         {draft->samples[SPLIT_TRAIN], (size_t)header.sample_counts[SPLIT_TRAIN] * sizeof(IndexSample)},
         {draft->samples[SPLIT_VAL], (size_t)header.sample_counts[SPLIT_VAL] * sizeof(IndexSample)},
         {draft->files, (size_t)header.file_count * sizeof(IndexFile)},
+        {draft->places, header.has_places ? (size_t)header.file_count * sizeof(IndexPlace) : 0},
         {draft->heap, header.heap_bytes},
         {classes.data, classes.length},
     };
@@ -110,7 +116,10 @@ Status index_open(int descriptor, Index *index)
     }
     index->files = (const IndexFile *)samples;
     index->file_count = header->file_count;
-    index->heap = (const char *)(index->files + index->file_count);
+    const IndexPlace *places = (const IndexPlace *)(index->files + index->file_count);
+    index->places = header->has_places ? places : NULL;
+    index->is_remote = header->is_remote;
+    index->heap = (const char *)(places + (header->has_places ? index->file_count : 0));
     index->heap_bytes = header->heap_bytes;
 
     Dataset *dataset = &index->dataset;
@@ -138,4 +147,15 @@ void index_close(Index *index)
 char *index_path(const Index *index, int64_t file)
 {
     return path_join(index_root(index, file), index_name(index, file));
+}
+
+Address index_address(const Index *index, int64_t file)
+{
+    const IndexPlace *place = index->places ? &index->places[file] : NULL;
+    if (!place || place->container == 0)
+        return (Address){0};
+    Container container = {.version = index->heap + place->container + sizeof container.bytes};
+    container.path = container.version + strlen(container.version) + 1;
+    memcpy(&container.bytes, index->heap + place->container, sizeof container.bytes);
+    return (Address){container, place->range};
 }

@@ -7,6 +7,7 @@
 
 #include "ipc/batch.h"
 #include "ipc/segment.h"
+#include "storage/address.h"
 
 enum { INDEX_ALIGNMENT = 4 }; /* of annotations */
 
@@ -15,6 +16,12 @@ typedef struct {
     uint64_t root; /* the folder that was searched, or that a list's names start from */
     uint64_t name; /* relative to it, or absolute */
 } IndexFile;
+
+/* Where a file's bytes are, if not in a file of that name. */
+typedef struct {
+    uint64_t container; /* its size, its version and its path, one after the other; 0: there is none */
+    ByteRange range;
+} IndexPlace;
 
 typedef struct {
     uint64_t annotation;
@@ -29,7 +36,9 @@ typedef struct {
     const IndexSample *samples[SPLIT_COUNT];
     int64_t sample_counts[SPLIT_COUNT];
     const IndexFile *files;
+    const IndexPlace *places; /* by file; NULL if all are loose */
     int64_t file_count;
+    bool is_remote; /* in part, at least */
     const char *heap;
     size_t heap_bytes;
 } Index;
@@ -45,6 +54,9 @@ void index_close(Index *index);
 
 /* The caller frees it. */
 char *index_path(const Index *index, int64_t file);
+
+/* A loose file's has no container path. */
+Address index_address(const Index *index, int64_t file);
 
 static inline const char *index_root(const Index *index, int64_t file)
 {

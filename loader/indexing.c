@@ -9,16 +9,33 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "ipc/stage/beat.h"
+#include "ipc/stage/life.h"
 #include "ipc/stage/row.h"
 #include "loader/task.h"
+#include "storage/mount.h"
+#include "storage/pattern.h"
+#include "storage/policy.h"
 
 static const char *const split_keys[SPLIT_COUNT] = {"data.train", "data.val"};
 
+static Status reach(const Settings *settings, const char *path, const char *key)
+{
+    TRY(mount_enter(path));
+    TRY(settings->data.images[0] ? mount_enter(settings->data.images) : STATUS_OK);
+    if (file_exists(path) || folder_exists(path))
+        return STATUS_OK;
+    if (pattern_is_one(path) && loader_task(settings->run.task)->takes_shards)
+        return STATUS_OK;
+    char *explanation =
+        pattern_is_one(path) ? string_copy(", and this task takes no shards") : mount_explain(path);
+    error_set("%s does not exist%s; set %s to where the data is", path, explanation, key);
+    free(explanation);
+    return STATUS_BAD_INPUT;
+}
+
 static Status list_split(Catalog *catalog, Split split, const char *path)
 {
-    if (!file_exists(path) && !folder_exists(path))
-        return FAIL(STATUS_BAD_INPUT, "%s does not exist; set %s to where the data is", path,
-                    split_keys[split]);
+    TRY(reach(catalog->settings, path, split_keys[split]));
     catalog->split = split;
     TRY(loader_task(catalog->settings->run.task)->list(catalog, path));
     if (catalog->samples[split].count == 0)
@@ -101,8 +118,10 @@ static Status list_for_mode(Catalog *catalog, const Brief *brief)
         return list_validation(catalog);
 
     catalog->split = SPLIT_VAL;
-    for (int i = 0; i < brief->input_count; i++)
+    for (int i = 0; i < brief->input_count; i++) {
+        TRY(mount_enter(brief->inputs[i]));
         TRY(loader_task(brief->settings.run.task)->list_input(catalog, brief->inputs[i]));
+    }
     return STATUS_OK;
 }
 
@@ -124,11 +143,19 @@ static int64_t largest_sample(const Settings *settings, const Index *index)
     const LoaderTask *task = loader_task(settings->run.task);
     int64_t largest = 0;
     for (int64_t i = 0; task->measure && i < index->sample_counts[SPLIT_VAL]; i++) {
+        fetcher_look_ahead(index, SPLIT_VAL, i);
         int64_t size = task->measure(settings, index, &index->samples[SPLIT_VAL][i]);
         largest = size > largest ? size : largest;
         stage_beat();
     }
     return largest;
+}
+
+/* A reader takes a file that could not be asked for as missing, so the storage has the last word. Its
+ * failures have been tried again already. */
+static Status overrule(Status status)
+{
+    return storage_fault() == STATUS_OK ? status : stage_final(storage_fault());
 }
 
 Status indexing_run(const Brief *brief)
@@ -137,15 +164,19 @@ Status indexing_run(const Brief *brief)
         return STATUS_OK;
     stage_set_wait(WAIT_DISK);
     Catalog catalog = {.settings = &brief->settings};
-    Status status = list_for_mode(&catalog, brief);
-    stage_set_wait(WAIT_NONE);
+    mount_begin();
+    Status status = overrule(list_for_mode(&catalog, brief));
+    mount_end();
     if (status == STATUS_OK) {
         divide_samples(&catalog);
         Index draft = catalog_draft(&catalog);
         draft.dataset.unlabelled = mode_takes_inputs(brief->mode);
         draft.dataset.largest_sample = largest_sample(&brief->settings, &draft);
-        status = index_write(brief->descriptors.index, &draft);
+        status = overrule(STATUS_OK);
+        if (status == STATUS_OK)
+            status = index_write(brief->descriptors.index, &draft);
     }
+    stage_set_wait(WAIT_NONE);
     catalog_free(&catalog);
     return status;
 }

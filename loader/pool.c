@@ -21,6 +21,9 @@ enum {
     MAX_URING_THREADS = 8,
     MIN_PREAD_THREADS = 4,
     MAX_PREAD_THREADS = 32,
+    LEAST_REQUESTS = 192, /* in flight: a decoder takes that many files while one crosses a continent */
+    REQUESTS_PER_DECODER = 64,
+    MOST_REQUESTS = 1024,
     OTHER_DESCRIPTORS = 32, /* the standard ones, segments, the control socket and the io_urings themselves */
 };
 
@@ -112,8 +115,8 @@ static Parcel *start_reads(Worker *worker, Parcel *parcel)
             if (cache_find(&source->cache, files[i]))
                 continue;
             parcel->reads = memory_grow(parcel->reads, &capacity, parcel->read_count + 1, sizeof(FileRead));
-            parcel->reads[parcel->read_count++] =
-                (FileRead){.file = files[i], .owner = parcel, .path = index_path(&source->index, files[i])};
+            parcel->reads[parcel->read_count] = fetcher_plan_read(&source->index, files[i]);
+            parcel->reads[parcel->read_count++].owner = parcel;
         }
     }
     parcel->reads_pending = parcel->read_count;
@@ -164,6 +167,8 @@ static Status fill_parcel(Worker *worker, Parcel *parcel)
 {
     const PendingBatch *pending = parcel->pending;
     const Sampler *sampler = &pending->feed->sampler;
+    for (size_t i = 0; i < parcel->read_count; i++)
+        reader_unpack(&parcel->reads[i]);
     worker->fetcher.ahead = parcel->reads;
     worker->fetcher.ahead_count = parcel->read_count;
     Row row = {pending->slot.batch, pending->slot.payload, parcel->rows.first};
@@ -252,18 +257,18 @@ static int64_t choose_parcel_rows(const Source *source)
     return MAX(1, MIN(PARCEL_MAX_ROWS, MIN(by_work, by_threads)));
 }
 
-/* The files that `ulimit -n` leaves to each of that many io_urings. */
-static int choose_depth(const Brief *brief, int readers)
+/* The descriptors that `ulimit -n` leaves to each of that many users. */
+static int choose_depth(const Brief *brief, int users, int most)
 {
     int64_t others = OTHER_DESCRIPTORS + brief->local_ranks * SPLIT_COUNT + brief->threads;
-    return (int)MAX(1, MIN(READER_DEPTH, (ulimit_of(ULIMIT_OPEN_FILES) - others) / readers));
+    return (int)MAX(1, MIN(most, (ulimit_of(ULIMIT_OPEN_FILES) - others) / users));
 }
 
 static void create_readers(Pool *pool, int decoders, int64_t parcel_rows)
 {
     int wanted = MIN((decoders + DECODERS_PER_RING - 1) / DECODERS_PER_RING, MAX_URING_THREADS);
     if (pool->source->settings->data.reader == READER_AUTO) {
-        int depth = choose_depth(pool->source->brief, wanted);
+        int depth = choose_depth(pool->source->brief, wanted, READER_DEPTH);
         while (pool->reader_count < wanted &&
                reader_open_uring(depth, &pool->workers[pool->reader_count].reader) == STATUS_OK)
             pool->reader_count++;
@@ -276,6 +281,17 @@ static void create_readers(Pool *pool, int decoders, int64_t parcel_rows)
     pool->reader_parcels = 1;
     for (int i = 0; i < pool->reader_count; i++)
         pool->workers[i].reader = reader_open_pread();
+}
+
+/* Returns the requests that may be in flight, which get half of the descriptors at most. */
+static int connect_readers(Pool *pool, int decoders, int64_t parcel_rows)
+{
+    int wanted = MIN(MAX(LEAST_REQUESTS, REQUESTS_PER_DECODER * decoders), MOST_REQUESTS);
+    int width = choose_depth(pool->source->brief, 2 * pool->reader_count, wanted / pool->reader_count);
+    for (int i = 0; i < pool->reader_count; i++)
+        reader_connect(pool->workers[i].reader, width);
+    pool->reader_parcels = (int)MAX(2, width / parcel_rows);
+    return width * pool->reader_count;
 }
 
 /* Training rings come first, and so win a tie in urgency. */
@@ -324,6 +340,8 @@ Status pool_start(Source *source, Pool **started)
     FeedTuning tuning = {.parcel_rows = choose_parcel_rows(source)};
     pool->workers = memory_new((size_t)decoders + MAX_PREAD_THREADS, sizeof(Worker));
     create_readers(pool, decoders, tuning.parcel_rows);
+    if (source->index.is_remote)
+        tuning.ahead_rows = 2 * connect_readers(pool, decoders, tuning.parcel_rows);
     pool->worker_count = pool->reader_count + decoders;
     tuning.max_reading = pool->reader_count * pool->reader_parcels * 3 / 4;
 

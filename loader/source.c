@@ -3,13 +3,24 @@
 
 #include <xxhash.h>
 
+#include "ipc/stage/life.h"
+#include "ipc/stage/notice.h"
 #include "loader/indexing.h"
 #include "loader/task.h"
+#include "storage/local.h"
+#include "storage/policy.h"
+
+static void notify(const char *text)
+{
+    stage_notice("%s", text);
+}
 
 Status source_open(const Brief *brief, Source *source)
 {
     *source = (Source){.brief = brief, .settings = &brief->settings};
     source->task = loader_task(brief->settings.run.task);
+    storage_configure((StoragePolicy){brief->settings.run.outage_seconds, brief->settings.data.disk_cache,
+                                      notify, stage_should_finish});
     TRY(indexing_run(brief));
     TRY(index_open(brief->descriptors.index, &source->index));
     bad_samples_init(&source->bad, brief, &source->index);
@@ -59,6 +70,7 @@ void source_close(Source *source)
     bad_samples_free(&source->bad);
     cache_close(&source->cache);
     index_close(&source->index);
+    local_close_all();
 }
 
 bool source_repeats(const Source *source)

@@ -11,7 +11,8 @@ enum { TASK_MAX_FILES = 256 }; /* that are read ahead for one row */
 struct LoaderTask {
     /* ---- Every task has these ---- */
 
-    /* Adds the samples that data.train or data.val names. `path` exists. */
+    /* Adds the samples that data.train or data.val names. `path` exists, or is a pattern of shards. It
+     * may lie in an archive or on a server, which base/file.h and datasets/walk.h hide. */
     Status (*list)(Catalog *catalog, const char *path);
 
     /* Adds one input of `launch predict`, with no annotation. */
@@ -30,6 +31,9 @@ struct LoaderTask {
 
     /* Whether what data.train names has validation data too, which `list` gives if no other is named. */
     bool (*holds_validation)(const char *path);
+
+    /* Whether `list` knows datasets/shards.h. */
+    bool takes_shards;
 
     /* For a task whose listed samples are too long to load: adds the parts of one, the split's `number`th,
      * with catalog_add_part. They stay on one side of data.val_fraction, and are validated in order by one

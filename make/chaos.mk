@@ -9,6 +9,7 @@ $(FAULTS_LIBRARY): $(call objects,tests/chaos/faults.c)
 TEST_PRODUCTS += $(FAULTS_LIBRARY)
 
 SEED ?= 1
+WEED ?= weed
 CHAOS_COMMAND = MILLRACE_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(VENV)/bin/python tests/chaos/chaos.py --seed $(SEED)
 
 .PHONY: chaos
@@ -20,6 +21,10 @@ else
 	$(CHAOS_COMMAND) --count 100 --ranks 2
 	$(CHAOS_COMMAND) --count 100 --whole-recipe
 	$(CHAOS_COMMAND) --count 60 --whole-recipe --ranks 2 --set data.batch=10
+	$(CHAOS_COMMAND) --count 60 --place zip --mirror --task detect
+	$(CHAOS_COMMAND) --count 60 --place web --mirror
+	$(if $(shell command -v $(WEED)),WEED=$(WEED) $(CHAOS_COMMAND) --count 100 --place bucket --mirror, \
+	    @echo "Leaving out the bucket, which needs SeaweedFS (WEED=...)")
 	$(CHAOS_COMMAND) --count 30 --steps 60 --set 'model.arch="vit_tiny"' --set data.size=32 --set model.stochastic_depth=0.2
 	$(CHAOS_COMMAND) --count 100 --ranks 2 --network tests/formats/network-1/vit.safetensors
 	$(CHAOS_COMMAND) --count 50 --network tests/formats/network-1/every-step.safetensors

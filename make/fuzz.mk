@@ -7,6 +7,7 @@ trainer_FUZZED := $(addprefix tasks/compress/trainer/codec/,bitstream.c distribu
     $(filter-out %/initial.c %/bind.c,$(call sources,$(addprefix trainer/,calls compiler imported models network operations program)))
 $(BUILD)/obj/tests/fuzz/trainer/network.o: FOLDER_FLAGS = \
     -DNETWORK_SAMPLE='"$(CURDIR)/tests/formats/network-1/every-step.safetensors"'
+$(BUILD)/obj/tests/fuzz/storage/%.o: FOLDER_FLAGS = -DSAMPLES='"$(CURDIR)/tests"'
 
 FUZZ_CC ?= clang
 FUZZ_CXX ?= clang++

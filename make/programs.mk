@@ -1,7 +1,9 @@
-# The five programs. Each is its folder's main.c, the rest of that folder, its side of each task, ipc/ and base/.
+# The five programs. Each is its folder's main.c, the rest of that folder, its side of each task, and what it
+# uses of storage/, ipc/ and base/.
 
 base_FOLDERS := base $(wildcard tasks/*)
 ipc_FOLDERS := ipc ipc/stage
+storage_FOLDERS := storage $(addprefix storage/,archive mirror remote)
 launch_FOLDERS := launch launch/commands launch/hub launch/init launch/supervisor $(wildcard tasks/*/launch)
 loader_FOLDERS := loader $(addprefix loader/,datasets image review) $(wildcard tasks/*/loader)
 trainer_FOLDERS := trainer $(addprefix trainer/,calls compiler cpu imported learner models network onnx operations outputs \
@@ -11,8 +13,12 @@ logger_FOLDERS := logger
 checkpointer_FOLDERS := checkpointer
 
 COMMON_LIBS := -lzmq -ljansson -lxxhash -lpng -ltomlplusplus -lutf8proc -lstdc++ -ldl -lm
-launch_LIBS := -lcurl -lcrypto -ljpeg
-loader_LIBS := -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lexpat -lcsv -lyaml
+# Only libarchive's reader of tar is linked in. The shared library would bring XML and 30 MB of Unicode tables along.
+LIBARCHIVE ?= -l:libarchive.a
+storage_LIBS := -lcurl -lcrypto -lexpat -lzip -ldeflate $(LIBARCHIVE)
+checkpointer_LIBS := $(storage_LIBS)
+launch_LIBS := $(storage_LIBS) -ljpeg
+loader_LIBS := $(storage_LIBS) -luring -ljpeg -lwebp -lwebpdemux -ltiff -lgif -lyajl -lcsv -lyaml
 trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -lprotobuf-c -fopenmp
 
 # The loops over pixels are left to the compiler to unroll and vectorise.
@@ -26,7 +32,7 @@ $(BUILD)/obj/trainer/network/initial.o: FOLDER_FLAGS = -fopenmp
 include $(wildcard tasks/*/build.mk)
 
 STAGES := loader trainer logger checkpointer
-PARTS := base ipc launch $(STAGES)
+PARTS := base ipc storage launch $(STAGES)
 
 # Everything but main.c goes into an archive, which the unit tests link too. A task's batch.c is part of ipc.
 archive = $(BUILD)/lib/$(1).a
@@ -34,7 +40,7 @@ BATCHES := $(wildcard tasks/*/batch.c)
 $(foreach part,$(PARTS),$(eval \
     $(call archive,$(part)): $(call objects,$(filter-out %/main.c $(BATCHES),$(call sources,$($(part)_FOLDERS))))))
 $(call archive,ipc): $(call objects,$(BATCHES))
-COMMON_ARCHIVES := $(call archive,ipc) $(call archive,base)
+COMMON_ARCHIVES := $(call archive,storage) $(call archive,ipc) $(call archive,base)
 
 # $(call link,LIBRARIES): the recipe that links a program from its prerequisites.
 link = $(call step,LINK,$@) $(CC) $(LINK_FLAGS) $(filter %.o %.a,$^) $(1) $(COMMON_LIBS) -o $@

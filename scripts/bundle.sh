@@ -42,6 +42,8 @@ ldd "$@" | awk '$2 == "=>" { print $1, $3 }' | sort -u | while read -r name path
 done
 # The trainer holds code that was generated from this schema.
 copy_licence "${ONNX_SCHEMA_FOLDER:-/usr/include/onnx}/onnx.proto"
+# Part of this one is linked in.
+copy_licence "$(${CC:-cc} -print-file-name=libarchive.a)"
 
 cuda="It was built without CUDA, and trains on the CPU only."
 [[ ! -f $folder/libexec/millrace/millrace-cuda.so ]] ||

@@ -9,11 +9,12 @@ set -euo pipefail
 declare -A may_include=(
     [base]="base"
     [ipc]="base ipc"
-    [launch]="base ipc launch"
-    [loader]="base ipc loader"
+    [storage]="base storage"
+    [launch]="base ipc storage launch"
+    [loader]="base ipc storage loader"
     [trainer]="base ipc trainer"
     [logger]="base ipc logger"
-    [checkpointer]="base ipc checkpointer"
+    [checkpointer]="base ipc storage checkpointer"
 )
 folders="${!may_include[*]} tasks tests bench scripts"
 

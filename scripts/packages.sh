@@ -10,11 +10,14 @@ set -euo pipefail
 table="
 cc              build-essential         program:${CC%% *}       a C compiler
 c++             g++                     program:${CXX%% *}      a C++ compiler
+-l:libarchive.a libarchive-dev          header:archive.h        libarchive, as a static library (or LIBARCHIVE=-larchive)
+-larchive       libarchive-dev          header:archive.h        libarchive
 -lcmocka        libcmocka-dev           header:cmocka.h         cmocka
 -lcrypto        libssl-dev              header:openssl/evp.h    OpenSSL
 -lcsv           libcsv-dev              header:csv.h            libcsv
 -lcurl          libcurl4-openssl-dev    header:curl/curl.h      libcurl
 -lutf8proc      libutf8proc-dev         header:utf8proc.h       utf8proc
+-ldeflate       libdeflate-dev          header:libdeflate.h     libdeflate
 -ldnnl          libdnnl-dev             header:dnnl.h           oneDNN
 -lfuse3         libfuse3-dev            header:fuse3/fuse.h     libfuse 3.12 or later
 -lgif           libgif-dev              header:gif_lib.h        giflib
@@ -33,6 +36,7 @@ c++             g++                     program:${CXX%% *}      a C++ compiler
 -lyajl          libyajl-dev             header:yajl/yajl_parse.h YAJL
 -lyaml          libyaml-dev             header:yaml.h           LibYAML
 -lz             zlib1g-dev              header:zlib.h           zlib
+-lzip           libzip-dev              header:zip.h            libzip
 -lzmq           libzmq3-dev             header:zmq.h            ZeroMQ
 protoc-c        protobuf-c-compiler     program:protoc-c        protobuf-c's compiler
 onnx-schema     libonnx-dev             file:${ONNX_SCHEMA_FOLDER:-/usr/include/onnx}/onnx.proto \
@@ -40,6 +44,7 @@ onnx-schema     libonnx-dev             file:${ONNX_SCHEMA_FOLDER:-/usr/include/
 python          python3-venv            python:3.11             Python 3.11 or later, with venv
 ip              iproute2                program:ip              iproute2
 ps              procps                  program:ps              procps
+zip             zip                     program:zip             Info-ZIP
 git             git                     program:git             Git
 clang           clang                   program:clang           Clang
 libfuzzer       libclang-rt-dev         package:libclang-rt-dev libFuzzer

@@ -92,6 +92,7 @@ static Status prepare(const Arguments *arguments, Launch *launch)
 static void choose_validation_data(const Arguments *arguments, Settings *settings)
 {
     if (arguments->options[OPTION_DATA]) {
+        TRY(path_check_remote(arguments->options[OPTION_DATA]));
         char *path = path_absolute(arguments->options[OPTION_DATA], NULL);
         snprintf(settings->data.val, sizeof settings->data.val, "%s", path);
         settings->data.val_fraction = 0;

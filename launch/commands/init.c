@@ -12,8 +12,10 @@
 #include "launch/commands/output.h"
 #include "launch/console.h"
 #include "launch/task.h"
+#include "storage/mount.h"
+#include "storage/policy.h"
 
-enum { FEW_SAMPLES = 1000 };
+enum { FEW_SAMPLES = 1000, OUTAGE_SECONDS = 10 };
 
 #define GENERATED_FOLDER "data"
 
@@ -83,19 +85,6 @@ static Status find_data(Init *init, const char *path)
     return STATUS_OK;
 }
 
-/* The caller frees it. */
-static char *as_shell_word(const char *word)
-{
-    if (!strpbrk(word, " !\"#$&'()*;<>?[]\\`{|}~"))
-        return string_copy(word);
-    Text text = {0};
-    text_add(&text, "'");
-    for (; *word; word++)
-        text_add(&text, *word == '\'' ? "%c\\''" : "%c", *word);
-    text_add(&text, "'");
-    return text_take(&text);
-}
-
 static void report_recipe(const Init *init)
 {
     const Settings *settings = &init->draft.settings;
@@ -130,7 +119,7 @@ static void report(const Init *init)
     else
         printf("  validation: %.0f%% of the training data\n", 100 * settings->data.val_fraction);
     report_recipe(init);
-    char *word = as_shell_word(file);
+    char *word = text_shell_word(file);
     output_line("Next: launch check %s, then launch %s", word, word);
     free(word);
 }
@@ -156,10 +145,16 @@ static Status run_init(Init *init, const char *task, const char *data)
 Status command_init(const Arguments *arguments)
 {
     const char *given = arguments->options[OPTION_DATA];
+    TRY(given ? path_check_remote(given) : STATUS_OK);
+    bool caches = !settings_overridden(arguments->overrides, arguments->override_count, "data.disk_cache");
+    storage_configure(
+        (StoragePolicy){OUTAGE_SECONDS, caches ? CACHE_AUTO : 0, .notice = console_notice_once});
     Init init = {.generated = !given};
     draft_open(&init.draft, arguments->operands[1], arguments);
     char *data = given ? path_absolute(given, NULL) : path_join(init.draft.folder, GENERATED_FOLDER);
+    mount_begin();
     Status status = run_init(&init, arguments->operands[0], data);
+    mount_end();
     free(data);
     survey_free(&init.survey);
     draft_close(&init.draft);

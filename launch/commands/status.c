@@ -29,6 +29,8 @@ static void print_progress(const char *folder, const json_t *status)
                control_text(status, "phase"));
     if (control_integer(status, "checkpoint_step"))
         printf("The newest checkpoint is of step %" PRId64 ".\n", control_integer(status, "checkpoint_step"));
+    if (control_integer(status, "mirror_step"))
+        printf("The mirror's newest is of step %" PRId64 ".\n", control_integer(status, "mirror_step"));
     if (json_object_get(status, "reason"))
         output_line("Reason: %s", control_text(status, "reason"));
 }

@@ -15,8 +15,8 @@ static const double LONGEST_BACK_OFF_SECONDS = 300;
 
 char *fetch_file_url(const Fetch *fetch, const char *revision)
 {
-    char *at = http_escape(revision, false);
-    char *file = http_escape(fetch->name.file, true);
+    char *at = web_escape(revision, "");
+    char *file = web_escape(fetch->name.file, "/");
     char *url =
         string_format("%s/%s/resolve/%s/%s", fetch->environment.endpoint, fetch->name.repository, at, file);
     free(file);
@@ -26,7 +26,7 @@ char *fetch_file_url(const Fetch *fetch, const char *revision)
 
 char *fetch_listing_url(const Fetch *fetch)
 {
-    char *at = http_escape(fetch->name.revision, false);
+    char *at = web_escape(fetch->name.revision, "");
     char *url = string_format("%s/api/models/%s/revision/%s", fetch->environment.endpoint,
                               fetch->name.repository, at);
     free(at);

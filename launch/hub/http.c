@@ -1,18 +1,15 @@
 /* Requests, with redirects followed here and not by libcurl, so that one place decides who sees the token. */
 #include "launch/hub/http.h"
 
-#include <ctype.h>
 #include <curl/curl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 
-enum { HTTP_REDIRECTS = 300, HTTP_ERRORS = 400, HTTP_TIMEOUT = 408, HTTP_TOO_MANY = 429, HTTP_FAULTS = 500 };
 enum { MOST_REDIRECTS = 10, MOST_UNWANTED_BYTES = 1 << 20 };
 
 /* A request and its response at one address. */
@@ -24,16 +21,6 @@ typedef struct {
     Status status; /* why a callback gave up */
     char complaint[CURL_ERROR_SIZE];
 } Hop;
-
-char *http_escape(const char *part, bool keep_slashes)
-{
-    Text text = {0};
-    for (; *part; part++) {
-        bool plain = isalnum((unsigned char)*part) || strchr("-._~", *part) || (keep_slashes && *part == '/');
-        text_add(&text, plain ? "%c" : "%%%02X", (unsigned char)*part);
-    }
-    return text_take(&text);
-}
 
 /* "https://host:443", or NULL for what is no web address. The caller frees it. */
 static char *origin_of(const char *url)
@@ -53,37 +40,6 @@ static char *origin_of(const char *url)
     curl_free(port);
     curl_url_cleanup(parsed);
     return origin;
-}
-
-/* libcurl reads no variable for this, and a bundled one knows only the place on the system that built it. */
-static const char *certificates(void)
-{
-    static const char *const VARIABLES[] = {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"};
-    static const char *const PLACES[] = {"/etc/ssl/certs/ca-certificates.crt",
-                                         "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"};
-    for (size_t i = 0; i < COUNT_OF(VARIABLES); i++) {
-        const char *path = getenv(VARIABLES[i]);
-        if (path && *path)
-            return path;
-    }
-    for (size_t i = 0; i < COUNT_OF(PLACES); i++)
-        if (file_exists(PLACES[i]))
-            return PLACES[i];
-    return NULL;
-}
-
-static void trust_certificates(CURL *curl)
-{
-    const char *file = certificates();
-    const char *folder = getenv("SSL_CERT_DIR");
-    if (file) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, file);
-        curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, file);
-    }
-    if (folder && *folder) {
-        curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
-        curl_easy_setopt(curl, CURLOPT_PROXY_CAPATH, folder);
-    }
 }
 
 static size_t on_header(const char *line, size_t size, size_t count, void *context)
@@ -142,7 +98,7 @@ static void prepare(Hop *hop)
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, hop);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    trust_certificates(curl);
+    web_trust(curl, web_certificates());
     if (hop->request->from > 0) {
         char range[32];
         snprintf(range, sizeof range, "%" PRIu64 "-", hop->request->from);
@@ -175,8 +131,7 @@ static Status judge(Hop *hop, CURLcode result, const char *origin)
                     origin, complaint);
     if (result == CURLE_OK && reply->code < HTTP_ERRORS)
         return STATUS_OK;
-    reply->transient = result != CURLE_OK || reply->from_elsewhere || reply->code == HTTP_TIMEOUT ||
-                       reply->code == HTTP_TOO_MANY || reply->code >= HTTP_FAULTS;
+    reply->transient = result != CURLE_OK || reply->from_elsewhere || web_is_busy(reply->code);
     if (result != CURLE_OK)
         return FAIL(STATUS_FAILED, "the connection to %s failed (%s)", origin, complaint);
     return FAIL(STATUS_FAILED, "%s answered with status %ld", origin, reply->code);

@@ -4,14 +4,7 @@
 
 #include "base/error.h"
 #include "launch/hub/reply.h"
-
-enum {
-    HTTP_OK = 200,
-    HTTP_PARTIAL = 206,
-    HTTP_UNAUTHORIZED = 401,
-    HTTP_FORBIDDEN = 403,
-    HTTP_NOT_FOUND = 404
-};
+#include "storage/remote/web.h"
 
 /* Takes the bytes at `offset` of what was asked for. They come in order, from the request's `from` or, if
  * the server cannot skip, from before it. */
@@ -31,8 +24,5 @@ typedef struct {
 /* Follows redirects. A refusal is a failure too, and `reply` tells more. No message quotes the server, or
  * more of an address than its origin: the rest may be a signature. */
 Status http_ask(const HttpRequest *request, Reply *reply);
-
-/* For a part of an address, with or without its slashes. The caller frees it. */
-char *http_escape(const char *part, bool keep_slashes);
 
 #endif

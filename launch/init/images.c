@@ -8,6 +8,7 @@
 #include <jpeglib.h>
 #include <png.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/random.h"
@@ -56,7 +57,7 @@ static int jpeg_short_side(FILE *file)
 /* 0 unless it is a sound JPEG or PNG. */
 static int short_side_of(const char *path)
 {
-    FILE *file = fopen(path, "rbe");
+    FILE *file = file_open_stream(path);
     if (!file)
         return 0;
     png_image png = {.version = PNG_IMAGE_VERSION};

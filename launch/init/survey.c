@@ -9,6 +9,9 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
+#include "storage/mount.h"
+#include "storage/pattern.h"
+#include "storage/policy.h"
 
 enum { FIRST_LINE_BYTES = 4096, LEAST_CLASSES = 2 };
 
@@ -88,7 +91,7 @@ static char *find_match(const InitTask *task, const char *folder, const char *pa
 static int count_separators(const char *path)
 {
     char line[FIRST_LINE_BYTES] = "";
-    FILE *file = strcasecmp(path_extension(path), ".json") == 0 ? NULL : fopen(path, "rbe");
+    FILE *file = strcasecmp(path_extension(path), ".json") == 0 ? NULL : file_open_stream(path);
     if (!file)
         return -1;
     size_t bytes = fread(line, 1, sizeof line, file);
@@ -99,8 +102,25 @@ static int count_separators(const char *path)
     return count;
 }
 
+static bool is_tar(const char *path)
+{
+    return strcasecmp(path_extension(path), ".tar") == 0;
+}
+
+/* Braces stand for names whether or not those exist, so the last one has to show it. */
+static bool are_shards_at(const char *path)
+{
+    FolderListing shards = {0};
+    const char *last = pattern_expand(path, &shards) == STATUS_OK ? shards.names[shards.count - 1] : "";
+    bool are_there = is_tar(last) && file_exists(last);
+    folder_listing_free(&shards);
+    return are_there;
+}
+
 static bool goes_with(const InitTask *task, const char *train, const char *val)
 {
+    if (pattern_is_one(train) || pattern_is_folder(train) || is_tar(train))
+        return are_shards_at(val);
     if (folder_exists(train))
         return task->plain_folders ? folder_exists(val)
                                    : shared_folders(val, train) > 0 || holds_nearby(task, val, "*.xml") ||
@@ -157,22 +177,62 @@ static void look_at_images(Survey *survey)
     free(folder);
 }
 
-Status survey_data(const InitTask *task, const char *path, Survey *survey)
+/* The first shard stands for all. In a folder, those for training may lie among the others. */
+static Status survey_shards(const char *path, Survey *survey)
 {
-    *survey = (Survey){.train = file_exists(path) ? string_copy(path) : NULL};
-    if (!survey->train && !folder_exists(path))
-        return FAIL(STATUS_BAD_INPUT, "--data %s does not exist; name %s", path, task->layouts);
+    char *named = path_join(path, "*train*.tar");
+    survey->train = string_copy(!is_tar(path) && are_shards_at(named) ? named : path);
+    free(named);
+    FolderListing shards = {0};
+    Status status = pattern_expand(survey->train, &shards);
+    if (status == STATUS_OK)
+        status = mount_enter(shards.names[0]);
+    if (status == STATUS_OK) {
+        images_survey(shards.names[0], survey);
+        survey->samples *= (int64_t)shards.count;
+    }
+    folder_listing_free(&shards);
+    return status;
+}
+
+/* Where no pattern finds any data, shards are the last resort. */
+static Status survey_files(const InitTask *task, const char *path, Survey *survey)
+{
+    survey->train = file_exists(path) ? string_copy(path) : NULL;
+    if (!survey->train && !folder_exists(path)) {
+        char *explanation = mount_explain(path);
+        error_set("--data %s does not exist%s; name %s", path, explanation, task->layouts);
+        free(explanation);
+        return STATUS_BAD_INPUT;
+    }
     for (size_t i = 0; !survey->train && i < COUNT_OF(task->patterns) && task->patterns[i]; i++)
         survey->train = find_match(task, path, task->patterns[i]);
     if (survey->train && task->look)
         task->look(survey->train, survey);
     else if (survey->train)
         look_at_images(survey);
-    if (!survey->train || (folder_exists(survey->train) && survey->samples == 0))
-        return FAIL(STATUS_BAD_INPUT, "found no training data in %s; --data should name %s", path,
-                    task->layouts);
-    survey->val = find_validation(task, survey->train);
-    return STATUS_OK;
+    if (survey->train && (!folder_exists(survey->train) || survey->samples > 0))
+        return STATUS_OK;
+    survey_free(survey);
+    char *within = path_join(path, "train");
+    Status status = is_tar(path) || pattern_is_folder(within)
+                        ? survey_shards(is_tar(path) ? path : within, survey)
+                        : FAIL(STATUS_BAD_INPUT, "found no training data in %s; --data should name %s", path,
+                               task->layouts);
+    free(within);
+    return status;
+}
+
+Status survey_data(const InitTask *task, const char *path, Survey *survey)
+{
+    *survey = (Survey){0};
+    TRY(mount_enter(path));
+    Status status = pattern_is_one(path) || pattern_is_folder(path) ? survey_shards(path, survey)
+                                                                    : survey_files(task, path, survey);
+    if (status == STATUS_OK)
+        survey->val = find_validation(task, survey->train);
+    TRY(storage_fault());
+    return status;
 }
 
 void survey_free(Survey *survey)

@@ -6,6 +6,26 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "storage/mount.h"
+
+typedef struct {
+    void (*visit)(const char *path, void *context);
+    void *context;
+    int seen;
+} Walk;
+
+static bool is_visible(const char *name)
+{
+    return name[0] != '.';
+}
+
+static Status visit_mounted(void *context, const char *path, const char *name)
+{
+    (void)name;
+    Walk *walk = context;
+    walk->visit(path, walk->context);
+    return ++walk->seen < WALK_MOST_ENTRIES ? STATUS_OK : STATUS_INTERRUPTED;
+}
 
 static int compare_entries(const FTSENT **a, const FTSENT **b)
 {
@@ -14,11 +34,18 @@ static int compare_entries(const FTSENT **a, const FTSENT **b)
 
 void walk_files(const char *root, void (*visit)(const char *path, void *context), void *context)
 {
+    if (mount_covers(root)) {
+        if (file_exists(root))
+            visit(root, context);
+        else
+            mount_walk(root, is_visible, visit_mounted, &(Walk){visit, context, 0});
+        return;
+    }
     char *roots[] = {string_copy(root), NULL};
     FTS *walk = fts_open(roots, FTS_LOGICAL, compare_entries);
     FTSENT *entry = NULL;
     for (int seen = 0; walk && seen < WALK_MOST_ENTRIES && (entry = fts_read(walk)); seen++) {
-        if (entry->fts_level > 0 && entry->fts_name[0] == '.')
+        if (entry->fts_level > 0 && !is_visible(entry->fts_name))
             fts_set(walk, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_F)
             visit(entry->fts_path, context);

@@ -74,71 +74,6 @@ static Status take_lock(Folder *self)
     return STATUS_OK;
 }
 
-static Status continue_own(Folder *self, const Checkpoint *checkpoint)
-{
-    const char *folder = self->held.path;
-    json_t *record = record_read(folder, RECORD_CHOICES);
-    bool other_origin = self->launch->from && strcmp(self->origin, control_text(record, "origin")) != 0;
-    snprintf(self->origin, sizeof self->origin, "%s", control_text(record, "origin"));
-    json_object_update(self->launch->brief.choices, json_object_get(record, "choices"));
-    json_decref(record);
-    if (other_origin)
-        return FAIL(STATUS_BAD_INPUT,
-                    "--from needs a new run folder, and %s has checkpoints of its own; add --fresh, or --set "
-                    "run.dir=...",
-                    path_brief(self->name));
-    json_object_update_missing_new(self->launch->brief.choices,
-                                   json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CHOICES), 0, NULL));
-    snprintf(self->launch->brief.checkpoint, sizeof self->launch->brief.checkpoint, "%s",
-             checkpoint_path(checkpoint));
-    self->launch->brief.forget_best = !folder_holds(folder, RUN_BEST);
-    return resume_from(self->resume, checkpoint);
-}
-
-/* A run that began with --from goes on from its own checkpoints when the same command is given again. */
-static Status choose_start(Folder *self, const Checkpoint *from)
-{
-    if (from)
-        snprintf(self->origin, sizeof self->origin, "%s", checkpoint_metadata(from, SAFETENSORS_CHECKSUM));
-    Checkpoint *own = NULL;
-    bool continues = self->lock.supervisor >= 0 && !self->launch->fresh;
-    if (continues)
-        TRY(run_folder_resume(self->held.path, console_notice_text, &own));
-    if (own) {
-        Status status = continue_own(self, own);
-        checkpoint_close(own);
-        return status;
-    }
-    if (continues)
-        TRY(history_protect(self->held.path));
-    if (!from)
-        return STATUS_OK;
-    self->launch->brief.forget_best = true;
-    TRY(launch_hold_checkpoint(self->launch, from));
-    return resume_from(self->resume, from);
-}
-
-Status folder_survey(Folder *self)
-{
-    const char *folder = self->settings->run.dir;
-    bool ours = lock_marks(folder);
-    if (!ours)
-        TRY(check_unmarked(self, &ours));
-    if (ours)
-        TRY(take_lock(self));
-    char *own_settings = path_join(folder, RUN_SETTINGS);
-    self->holds_source = file_is_same(own_settings, self->launch->file);
-    free(own_settings);
-    Checkpoint *from = NULL;
-    Status status = self->launch->from ? checkpoint_open(self->launch->from, &from) : STATUS_OK;
-    if (status != STATUS_OK)
-        return FAIL(status == STATUS_DAMAGED ? STATUS_BAD_INPUT : status, "--from: %s", error_message());
-    status = choose_start(self, from);
-    if (from)
-        checkpoint_close(from);
-    return status;
-}
-
 /* A name beside the folder's that nothing has. The caller frees it. */
 static char *stamped_name(const char *folder)
 {
@@ -182,6 +117,106 @@ Status folder_make_within(Folder *self, const char *name)
     return status;
 }
 
+static Status make_and_lock(Folder *self)
+{
+    const char *folder = self->name;
+    bool taken = lock_marks(folder);
+    if (folder_make(folder) != STATUS_OK)
+        return FAIL(STATUS_FAILED, "%s; set run.dir to where the run may write", error_message());
+    TRY(take_lock(self));
+    return taken ? FAIL(STATUS_BAD_INPUT, "another launch has just used %s; try again", path_brief(folder))
+                 : STATUS_OK;
+}
+
+/* A folder that has fallen behind the mirror has void steps in its metrics, and makes way. */
+static Status fetch_from_mirror(Folder *self, Checkpoint **own)
+{
+    bool is_stale = *own || (self->lock.supervisor >= 0 && history_has_events(self->held.path));
+    checkpoint_close(*own);
+    *own = NULL;
+    if (is_stale)
+        TRY(move_aside(self));
+    if (self->lock.supervisor < 0)
+        TRY(make_and_lock(self));
+    TRY(folder_make_within(self, RUN_CHECKPOINTS));
+    TRY(mirroring_restore(self->mirroring, self->held.path));
+    return run_folder_resume(self->held.path, console_notice_text, own);
+}
+
+/* Gives NULL if the run has no checkpoint yet. The caller closes it in any case. */
+static Status find_own(Folder *self, Checkpoint **own)
+{
+    bool is_locked = self->lock.supervisor >= 0;
+    if (is_locked && !self->launch->fresh)
+        TRY(run_folder_resume(self->held.path, console_notice_text, own));
+    TRY(mirroring_claim(self->mirroring, is_locked ? self->held.path : NULL, *own));
+    return mirroring_is_ahead(self->mirroring, *own) ? fetch_from_mirror(self, own) : STATUS_OK;
+}
+
+static Status continue_own(Folder *self, const Checkpoint *checkpoint)
+{
+    const char *folder = self->held.path;
+    json_t *record = record_read(folder, RECORD_CHOICES);
+    bool other_origin = self->launch->from && strcmp(self->origin, control_text(record, "origin")) != 0;
+    snprintf(self->origin, sizeof self->origin, "%s", control_text(record, "origin"));
+    json_object_update(self->launch->brief.choices, json_object_get(record, "choices"));
+    json_decref(record);
+    if (other_origin)
+        return FAIL(STATUS_BAD_INPUT,
+                    "--from needs a new run folder, and %s has checkpoints of its own; add --fresh, or --set "
+                    "run.dir=...",
+                    path_brief(self->name));
+    json_object_update_missing_new(self->launch->brief.choices,
+                                   json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CHOICES), 0, NULL));
+    snprintf(self->launch->brief.checkpoint, sizeof self->launch->brief.checkpoint, "%s",
+             checkpoint_path(checkpoint));
+    self->launch->brief.forget_best = !folder_holds(folder, RUN_BEST);
+    return resume_from(self->resume, checkpoint);
+}
+
+/* A run that began with --from goes on from its own checkpoints when the same command is given again. */
+static Status choose_start(Folder *self, const Checkpoint *from)
+{
+    if (from)
+        snprintf(self->origin, sizeof self->origin, "%s", checkpoint_metadata(from, SAFETENSORS_CHECKSUM));
+    Checkpoint *own = NULL;
+    Status status = find_own(self, &own);
+    bool continues = own != NULL;
+    if (status == STATUS_OK && continues)
+        status = continue_own(self, own);
+    checkpoint_close(own);
+    if (status != STATUS_OK || continues)
+        return status;
+    if (self->lock.supervisor >= 0 && !self->launch->fresh)
+        TRY(history_protect(self->held.path));
+    if (!from)
+        return STATUS_OK;
+    self->launch->brief.forget_best = true;
+    TRY(launch_hold_checkpoint(self->launch, from));
+    return resume_from(self->resume, from);
+}
+
+Status folder_survey(Folder *self)
+{
+    const char *folder = self->settings->run.dir;
+    bool ours = lock_marks(folder);
+    if (!ours)
+        TRY(check_unmarked(self, &ours));
+    if (ours)
+        TRY(take_lock(self));
+    char *own_settings = path_join(folder, RUN_SETTINGS);
+    self->holds_source = file_is_same(own_settings, self->launch->file);
+    free(own_settings);
+    Checkpoint *from = NULL;
+    Status status = self->launch->from ? checkpoint_open(self->launch->from, &from) : STATUS_OK;
+    if (status != STATUS_OK)
+        return FAIL(status == STATUS_DAMAGED ? STATUS_BAD_INPUT : status, "--from: %s", error_message());
+    status = choose_start(self, from);
+    if (from)
+        checkpoint_close(from);
+    return status;
+}
+
 static Status copy_origin(const Folder *self)
 {
     const char *folder = self->held.path;
@@ -195,21 +230,11 @@ static Status copy_origin(const Folder *self)
     return status;
 }
 
-static Status make_and_lock(Folder *self)
-{
-    const char *folder = self->name;
-    bool taken = lock_marks(folder);
-    if (folder_make(folder) != STATUS_OK)
-        return FAIL(STATUS_FAILED, "%s; set run.dir to where the run may write", error_message());
-    TRY(take_lock(self));
-    return taken ? FAIL(STATUS_BAD_INPUT, "another launch has just used %s; try again", path_brief(folder))
-                 : STATUS_OK;
-}
-
 static Status furnish(Folder *self, json_t *record)
 {
     const char *folder = self->held.path;
     TRY(folder_make_within(self, RUN_CHECKPOINTS));
+    TRY(mirroring_mark(self->mirroring, folder));
     self->writable = true;
     folder_open_logs(self);
     /* The settings in force are those that the weights came from, so a launch that makes no step has none. */

@@ -4,6 +4,7 @@
 
 #include "base/held.h"
 #include "launch/lock.h"
+#include "launch/supervisor/mirroring.h"
 #include "launch/supervisor/resume.h"
 #include "launch/supervisor/stages.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     const Settings *settings;
     Stages *stages; /* for their logs */
     Resume *resume;
+    Mirroring *mirroring;
 
     HeldFolder held;     /* every file in it is reached by this, since it may be moved at any time */
     char name[PATH_MAX]; /* what to call it: run.dir until it is moved */
@@ -27,7 +29,8 @@ typedef struct {
 /* Holds nothing yet. */
 void folder_init(Folder *self);
 
-/* Before any stage starts: locks a folder that exists, and picks the checkpoint to continue from. */
+/* Before any stage starts: locks a folder that exists, and picks the checkpoint to continue from. If
+ * that is the mirror's, it makes the folder and fetches the run. */
 Status folder_survey(Folder *self);
 
 /* Once settings and data have proved sound: makes the folder, or takes it over. `record` is the run's status,

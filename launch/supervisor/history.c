@@ -2,7 +2,6 @@
  * gone, whose metrics a new start would erase. */
 #include "launch/supervisor/history.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +19,7 @@ bool history_has_events(const char *folder)
     folder_list(folder, &listing);
     bool found = false;
     for (size_t i = 0; i < listing.count && !found; i++)
-        found = fnmatch(RUN_EVENTS_PREFIX "*" RUN_EVENTS_SUFFIX, listing.names[i], 0) == 0;
+        found = run_folder_is_events(listing.names[i]);
     folder_listing_free(&listing);
     return found;
 }

@@ -15,7 +15,7 @@ bool identity_is_local(const char *key)
 {
     static const char *const KEYS[] = {"run.dir",         "data.train",   "data.val",   "data.images",
                                        "data.class_file", "data.threads", "data.cache", "data.reader",
-                                       "model.weights",   "model.network"};
+                                       "model.weights",   "model.network", "data.disk_cache"};
     for (size_t i = 0; i < COUNT_OF(KEYS); i++)
         if (strcmp(key, KEYS[i]) == 0)
             return true;

@@ -33,10 +33,11 @@ void lifecycle_enter(Lifecycle *run, RunState state)
 const char *lifecycle_state_name(const Lifecycle *run)
 {
     static const char *const NAMES[RUN_STATE_COUNT] = {
-        [RUN_ASSEMBLING] = "assembling", [RUN_PLANNING] = "planning", [RUN_WORKING] = "working",
-        [RUN_RECOVERING] = "recovering", [RUN_HALTING] = "halting",   [RUN_SWITCHING] = "switching",
-        [RUN_STOPPING] = "stopping",     [RUN_CLEARING] = "clearing", [RUN_DRAINING] = "draining",
-        [RUN_FINISHING] = "finishing",   [RUN_KILLING] = "killing",   [RUN_ENDED] = "ended",
+        [RUN_ASSEMBLING] = "assembling", [RUN_PLANNING] = "planning",   [RUN_WORKING] = "working",
+        [RUN_RECOVERING] = "recovering", [RUN_HALTING] = "halting",     [RUN_SWITCHING] = "switching",
+        [RUN_STOPPING] = "stopping",     [RUN_CLEARING] = "clearing",   [RUN_DRAINING] = "draining",
+        [RUN_MIRRORING] = "mirroring",   [RUN_FINISHING] = "finishing", [RUN_KILLING] = "killing",
+        [RUN_ENDED] = "ended",
     };
     return NAMES[run->state];
 }

@@ -16,7 +16,8 @@ typedef enum {
     RUN_STOPPING,   /* they checkpoint and exit, for good */
     RUN_CLEARING,   /* any that are left are killed and reaped */
     RUN_DRAINING,   /* the logger and the checkpointer catch up */
-    RUN_FINISHING,  /* and exit */
+    RUN_MIRRORING,  /* then the mirror does */
+    RUN_FINISHING,  /* and they exit */
     RUN_KILLING,
     RUN_ENDED,
     RUN_STATE_COUNT,

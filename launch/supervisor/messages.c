@@ -131,6 +131,12 @@ static void on_written(Supervisor *self, Stage *stage, json_t *message)
         self->run.durable_step = control_integer(message, "step");
 }
 
+static void on_mirror(Supervisor *self, Stage *stage, json_t *message)
+{
+    (void)stage;
+    mirroring_hear(&self->mirroring, message);
+}
+
 static void on_leave(Supervisor *self, Stage *stage, json_t *message)
 {
     (void)message;
@@ -141,9 +147,9 @@ static const struct {
     const char *type;
     void (*handle)(Supervisor *self, Stage *stage, json_t *message);
 } HANDLERS[] = {
-    {"describe", on_describe}, {"ready", on_ready},       {"notice", on_notice}, {"failed", on_failed},
-    {"result", on_result},     {"progress", on_progress}, {"saved", on_saved},   {"done", on_done},
-    {"written", on_written},   {"leave", on_leave},
+    {"describe", on_describe}, {"ready", on_ready},       {"notice", on_notice},  {"failed", on_failed},
+    {"result", on_result},     {"progress", on_progress}, {"saved", on_saved},    {"done", on_done},
+    {"written", on_written},   {"mirrored", on_mirror},   {"evicted", on_mirror}, {"leave", on_leave},
 };
 
 static void from_stage(Supervisor *self, Stage *stage, json_t *message)

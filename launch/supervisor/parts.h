@@ -24,6 +24,7 @@ typedef struct {
     Segments segments;
     Stages stages;
     Resume resume;
+    Mirroring mirroring;
     Folder folder;
     Store store;
     Deaths deaths;

@@ -224,6 +224,8 @@ json_t *report_status(const Report *self)
         {"step", json_integer(self->run->step)},
         {"total_steps", json_integer(progress.total_steps)},
         {"checkpoint_step", json_integer(self->run->durable_step)},
+        {"mirror_step",
+         self->settings->checkpoint.mirror[0] ? json_integer(self->folder->mirroring->step) : NULL},
         {"pid", live ? json_integer(getpid()) : NULL},
         {"phase", live ? json_string(lifecycle_state_name(self->run)) : NULL},
         {"loss", real_if_known(progress.loss)},

@@ -200,6 +200,21 @@ static void give_up_draining(Supervisor *self)
     self->run.raised[TRIGGER_QUIT] = true;
 }
 
+static bool mirrored(const Supervisor *self)
+{
+    return !self->stages.rows[ROW_CHECKPOINTER].wanted ||
+           !mirroring_lags(&self->mirroring, snapshots_durable(&self->segments.snapshots));
+}
+
+static void give_up_mirroring(Supervisor *self)
+{
+    lifecycle_fail(&self->run, FAIL(STATUS_FAILED,
+                                    "step %" PRId64 " is saved in %s, but has not reached the mirror within "
+                                    "run.grace_seconds (%g); the same command sends it",
+                                    self->run.durable_step, path_brief(self->folder.name),
+                                    self->settings->run.grace_seconds));
+}
+
 static void enter_finishing(Supervisor *self)
 {
     for (int row = 0; row < self->stages.count; row++) {
@@ -257,8 +272,11 @@ static const StateRow STATES[RUN_STATE_COUNT] = {
         .next = {[TRIGGER_QUIT] = RUN_KILLING, [TRIGGER_DONE] = RUN_DRAINING,
                  [TRIGGER_TIMEOUT] = RUN_DRAINING}},
     [RUN_DRAINING] = {enter_draining, drained, NULL, 1, give_up_draining,
-        .next = {[TRIGGER_QUIT] = RUN_KILLING, [TRIGGER_DONE] = RUN_FINISHING,
+        .next = {[TRIGGER_QUIT] = RUN_KILLING, [TRIGGER_DONE] = RUN_MIRRORING,
                  [TRIGGER_TIMEOUT] = RUN_KILLING}},
+    [RUN_MIRRORING] = {NULL, mirrored, NULL, 1, give_up_mirroring,
+        .next = {[TRIGGER_QUIT] = RUN_KILLING, [TRIGGER_DONE] = RUN_FINISHING,
+                 [TRIGGER_TIMEOUT] = RUN_FINISHING}},
     [RUN_FINISHING] = {enter_finishing, all_down, .patience = 0.25,
         .next = {[TRIGGER_QUIT] = RUN_KILLING, [TRIGGER_DONE] = RUN_ENDED, [TRIGGER_TIMEOUT] = RUN_KILLING}},
     [RUN_KILLING] = {enter_killing, all_down, .patience = 0.25,

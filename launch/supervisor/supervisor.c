@@ -42,7 +42,9 @@ static void connect_parts(Supervisor *self, Launch *launch)
         .segments = {.launch = launch, .settings = settings, .machine = &self->resources.machine},
         .stages = {.listener = &self->listener, .board = &self->segments.board},
         .resume = {.launch = launch, .settings = settings, .run = &self->run},
-        .folder = {.launch = launch, .settings = settings, .stages = &self->stages, .resume = &self->resume},
+        .mirroring = {.launch = launch, .settings = settings, .run = &self->run},
+        .folder = {.launch = launch, .settings = settings, .stages = &self->stages, .resume = &self->resume,
+                   .mirroring = &self->mirroring},
         .store = {.folder = &self->folder, .choices = launch->brief.choices, .answer = answer_sender,
                   .context = self},
         .deaths = {.brief = &launch->brief, .run = &self->run, .segments = &self->segments,
@@ -178,12 +180,13 @@ static void conclude(Supervisor *self)
     report_ending(&self->report);
 }
 
-/* Whoever has asked for a stop may launch again as soon as the answer comes, so the port and the lock go
- * first. */
+/* Whoever has asked for a stop may launch again as soon as the answer comes, so the port, the lease and the
+ * lock go first. */
 static void tear_down(Supervisor *self)
 {
     stages_destroy(&self->stages);
     nodes_close(&self->nodes);
+    mirroring_close(&self->mirroring);
     folder_close(&self->folder);
     requests_conclude(&self->requests);
     listener_close(&self->listener);

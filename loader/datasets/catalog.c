@@ -4,8 +4,10 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/path.h"
 #include "ipc/stage/notice.h"
 #include "loader/datasets/spelling.h"
+#include "storage/mount.h"
 
 /* A name that differs from exactly one class in nothing but its case is that class. */
 static Status find_fixed_class(const Names *classes, const char *name, int32_t *number)
@@ -120,8 +122,49 @@ void catalog_unhash(Catalog *catalog, size_t bytes)
     latest_sample(catalog)->annotation_bytes -= (uint32_t)bytes;
 }
 
+/* Files that follow each other mostly share theirs. No container is at offset 0, where the first root is. */
+static uint64_t store_container(Catalog *catalog, const Container *container)
+{
+    int64_t previous = (int64_t)catalog->file_count - 1;
+    Index so_far = {.places = catalog->places, .heap = catalog->heap.data};
+    const char *known = previous >= 0 ? index_address(&so_far, previous).container.path : NULL;
+    if (known && strcmp(known, container->path) == 0)
+        return catalog->places[previous].container;
+    catalog->is_remote |= path_is_remote(container->path);
+    Text record = {0};
+    text_add_bytes(&record, &container->bytes, sizeof container->bytes);
+    text_add(&record, "%s%c%s", container->version, '\0', container->path);
+    uint64_t offset = store(catalog, record.data, record.length + 1);
+    text_free(&record);
+    return offset;
+}
+
+/* Of the file that is about to be added. */
+static void add_place(Catalog *catalog, const char *name)
+{
+    Text *path = &catalog->path;
+    const char *root = name[0] == '/' ? "" : catalog->heap.data + catalog->root;
+    text_truncate(path, 0);
+    text_add_bytes(path, root, strlen(root));
+    text_add_bytes(path, "/", root[0] ? 1 : 0);
+    text_add_bytes(path, name, strlen(name));
+    bool is_covered = mount_covers(path->data);
+    if (!is_covered && !catalog->places)
+        return;
+    size_t known = catalog->places ? catalog->file_count : 0;
+    catalog->places =
+        memory_grow(catalog->places, &catalog->place_capacity, catalog->file_count + 1, sizeof(IndexPlace));
+    memset(catalog->places + known, 0, (catalog->file_count + 1 - known) * sizeof(IndexPlace));
+    if (is_covered) {
+        Address address = mount_locate(path->data);
+        catalog->places[catalog->file_count] =
+            (IndexPlace){store_container(catalog, &address.container), address.range};
+    }
+}
+
 void catalog_add_file(Catalog *catalog, const char *name)
 {
+    add_place(catalog, name);
     catalog->files =
         memory_grow(catalog->files, &catalog->file_capacity, catalog->file_count + 1, sizeof(IndexFile));
     catalog->files[catalog->file_count++] =
@@ -148,7 +191,9 @@ Index catalog_draft(const Catalog *catalog)
     Index draft = {
         .dataset = {.class_count = catalog->classes.count, .classes = catalog->classes.items},
         .files = catalog->files,
+        .places = catalog->places,
         .file_count = (int64_t)catalog->file_count,
+        .is_remote = catalog->is_remote,
         .heap = catalog->heap.data,
         .heap_bytes = catalog->heap.length,
     };
@@ -165,5 +210,7 @@ void catalog_free(Catalog *catalog)
     for (int split = 0; split < SPLIT_COUNT; split++)
         free(catalog->samples[split].items);
     free(catalog->files);
+    free(catalog->places);
     text_free(&catalog->heap);
+    text_free(&catalog->path);
 }

@@ -22,8 +22,12 @@ typedef struct {
     IndexFile *files;
     size_t file_count;
     size_t file_capacity;
+    IndexPlace *places; /* NULL until a file needs one */
+    size_t place_capacity;
+    bool is_remote;
     Text heap;
     uint64_t root;
+    Text path; /* of the latest file */
 } Catalog;
 
 /* The number of a class. A new name gets the next number, unless the classes are fixed: then it is an error,
@@ -39,7 +43,7 @@ void catalog_set_root(Catalog *catalog, const char *root);
 /* Valid until the next addition. */
 const char *catalog_root(const Catalog *catalog);
 
-/* Adds a sample with its first file. */
+/* Adds a sample with its first file. One in an archive or on a server gets its address now. */
 void catalog_add(Catalog *catalog, const char *name, const void *annotation, size_t annotation_bytes);
 
 /* The same, with the annotation of an earlier sample, which is not stored again. */

@@ -14,6 +14,7 @@
 #include "loader/datasets/folders.h"
 #include "loader/datasets/spelling.h"
 #include "loader/datasets/walk.h"
+#include "storage/mount.h"
 
 enum { TRIAL_NAMES = 64 };
 
@@ -149,11 +150,22 @@ static Status find_one(Finder *finder, const char *list, Mention *mention)
     return status;
 }
 
+/* Of `wanted` names, spread over the list. */
+static void foresee(const char *root, const Mention *mentions, size_t count, size_t wanted)
+{
+    FolderListing names = {0};
+    for (size_t i = 0; i < wanted && path_is_remote(root); i++)
+        folder_listing_add(&names, tidy_name(mentions[i * count / wanted].name));
+    mount_foresee(root, names.names, names.count);
+    folder_listing_free(&names);
+}
+
 /* How many of a few names, spread over the list, are found. */
 static int count_hits(Finder *finder, const Mention *mentions, size_t count)
 {
     int hits = 0;
     size_t trials = MIN(count, TRIAL_NAMES);
+    foresee(finder->root, mentions, count, finder->exact ? trials : 0);
     for (size_t i = 0; i < trials; i++) {
         char *name = tidy_name(mentions[i * count / trials].name);
         const Match *match = NULL;
@@ -275,6 +287,7 @@ Status finder_find(Catalog *catalog, const char *list, Mention *mentions, size_t
             "are elsewhere, set data.images",
             path_brief(list), mentions[0].name, path_brief(finder.root));
 
+    foresee(finder.root, mentions, count, finder.exact ? count : 0);
     Status status = STATUS_OK;
     for (size_t i = 0; status == STATUS_OK && i < count; i++) {
         stage_beat();

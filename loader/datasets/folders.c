@@ -1,7 +1,6 @@
 /* Lists class folders and plain folders of images. */
 #include "loader/datasets/folders.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "ipc/stage/notice.h"
+#include "loader/datasets/shards.h"
 #include "loader/datasets/walk.h"
 #include "loader/image/decoder.h"
 
@@ -69,8 +69,8 @@ char *folders_find_near(const char *path, const char *const *names)
 static bool starts_as_an_image(const char *path)
 {
     uint8_t start[DECODER_SIGNATURE_BYTES];
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
+    int descriptor = -1;
+    if (file_open(path, &descriptor) != STATUS_OK)
         return false;
     ssize_t bytes = read(descriptor, start, sizeof start);
     close(descriptor);
@@ -149,6 +149,8 @@ static Status refuse_splits_as_classes(const Catalog *catalog, const char *root)
 
 Status folders_list_classes(Catalog *catalog, const char *root)
 {
+    if (shards_are_at(catalog, root))
+        return shards_list_classes(catalog, root);
     Listing listing = {.catalog = catalog, .root = root};
     TRY(list_with(&listing, visit_classified));
     if (catalog->samples[catalog->split].count == 0)
@@ -177,6 +179,8 @@ Status folders_list_images(Catalog *catalog, const char *path)
         free(folder);
         return STATUS_OK;
     }
+    if (shards_are_at(catalog, path))
+        return shards_list_images(catalog, path);
     size_t before = catalog->samples[catalog->split].count;
     TRY(list_with(&(Listing){.catalog = catalog, .root = path}, visit_unlabelled));
     if (catalog->samples[catalog->split].count == before)

@@ -1,4 +1,4 @@
-/* Data that is nothing but image files in folders. */
+/* Data that is nothing but image files in folders. Shards (shards.h) may stand in place of a folder. */
 #ifndef LOADER_DATASETS_FOLDERS_H
 #define LOADER_DATASETS_FOLDERS_H
 

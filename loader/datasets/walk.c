@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "ipc/stage/beat.h"
+#include "storage/mount.h"
 
 typedef struct Ancestor {
     const struct Ancestor *parent;
@@ -23,7 +24,7 @@ typedef struct {
     size_t name_offset;
 } Walk;
 
-static int is_wanted(const struct dirent *entry)
+static bool is_wanted(const char *name)
 {
     static const char *const litter[] = {"__MACOSX",
                                          "Thumbs.db",
@@ -33,9 +34,14 @@ static int is_wanted(const struct dirent *entry)
                                          "lost+found",
                                          "System Volume Information"};
     for (size_t i = 0; i < COUNT_OF(litter); i++)
-        if (strcmp(entry->d_name, litter[i]) == 0)
+        if (strcmp(name, litter[i]) == 0)
             return false;
-    return entry->d_name[0] != '.';
+    return name[0] != '.';
+}
+
+static int is_wanted_entry(const struct dirent *entry)
+{
+    return is_wanted(entry->d_name);
 }
 
 static int compare_entries(const struct dirent **a, const struct dirent **b)
@@ -79,7 +85,7 @@ static Status walk_folder(Walk *walk, const Ancestor *folder)
 {
     stage_beat();
     struct dirent **entries = NULL;
-    int count = scandir(walk->path.data, &entries, is_wanted, compare_entries);
+    int count = scandir(walk->path.data, &entries, is_wanted_entry, compare_entries);
     if (count < 0)
         return cannot_list(walk->path.data);
     size_t length = walk->path.length;
@@ -109,6 +115,8 @@ static Status walk_from_top(Walk *walk, Text *above, const Ancestor *below)
 
 Status walk_files(const char *root, WalkVisit *visit, void *context)
 {
+    if (mount_covers(root))
+        return mount_walk(root, is_wanted, visit, context);
     Ancestor start = {0};
     if (stat(root, &start.status) != 0)
         return cannot_list(root);

@@ -4,6 +4,7 @@ The seed fixes the dice, but not the scheduler: to study a failure, read the fol
 """
 
 import argparse
+import contextlib
 import random
 import shutil
 import tempfile
@@ -15,6 +16,7 @@ from faults import Faults
 from harness import DEADLINE, EMULATION, Job, Run
 from monkey import Monkey, Tally
 from outcome import assert_no_crash, assert_same_outcome, assert_tensorboard_agrees
+from placement import PLACES, Placement
 from probe import read_proc, stage_pids
 from recipes import RECIPES, WHOLE_RECIPE
 
@@ -43,6 +45,8 @@ def parse(words: list[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=400, help="of each run")
     parser.add_argument("--emulation", action="store_true", help="use the CUDA emulation, over CUDA IPC")
     parser.add_argument("--network", type=Path, help="a network file to train")
+    parser.add_argument("--place", choices=PLACES, default="loose", help="where the data is")
+    parser.add_argument("--mirror", action="store_true", help="keep one, and lose the machine now and then")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="VALUE is TOML")
     return parser.parse_args(words)
 
@@ -84,12 +88,18 @@ def train_in_peace(run: Run, env: dict) -> None:
 def disturb(options: argparse.Namespace, root: Path) -> None:
     """Raises AssertionError if a run goes wrong, or a phase was never hit."""
     settings = settings_of(options, root)
+    with contextlib.ExitStack() as servers:
+        disturb_in(Placement(options.place, root, settings, servers), options, settings, root)
+
+
+def disturb_in(placement: Placement, options: argparse.Namespace, settings: dict, root: Path) -> None:
+    """The undisturbed run has loose files, wherever the others have theirs."""
     faults = Faults(root / "faults")
     faults.set(*SLOW_DISK)
     env = {"MILLRACE_CUDA_DIR": EMULATION, "XDG_CACHE_HOME": root} if options.emulation else {}
     reference = Run(root, "undisturbed", settings | {"run.stall_seconds": None})
     train_in_peace(reference, env)
-    env |= faults.environment
+    env |= faults.environment | placement.environment
     last_step = reference.status()["step"]  # validate.patience may end a run early
 
     tally = Tally(["loader", *(f"trainer.{rank}" for rank in range(options.ranks)), "logger", "checkpointer"])
@@ -101,7 +111,8 @@ def disturb(options: argparse.Namespace, root: Path) -> None:
     runs = 0
     while wants_more():
         runs += 1
-        run = Run(root, f"run-{runs}", settings)
+        mirror = {"checkpoint.mirror": f"{placement.mirrors}/{runs}", "checkpoint.lease_seconds": 0.3}
+        run = Run(root, f"run-{runs}", settings | placement.settings | (mirror if options.mirror else {}))
         try:
             Monkey(run, env, tally, dice, last_step).play(wants_more)
         finally:

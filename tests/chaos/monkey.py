@@ -27,6 +27,7 @@ MEAN_CALM_STEPS = 12  # between one disturbance and the next
 CHANCE_TO_FOLLOW_UP = 0.85  # to strike again while a passing phase lasts, if that has had too few hits
 CHANCE_OF_ROUTINE = 0.3  # to save, suspend, move the folder or sweep /tmp during the calm
 CHANCE_TO_OUTWAIT_A_HANG = 0.6  # otherwise the next blow may fall while the stage still hangs
+CHANCE_TO_LOSE_THE_MACHINE = 0.4  # between two launches of a run that has a mirror
 POLL_SECONDS = 0.001
 
 
@@ -38,6 +39,7 @@ class Tally:
         self.targets = [*stages, *RUN_ACTIONS]
         self.hits = Counter()
         self.actions = Counter()
+        self.losses = 0
 
     def add(self, action: str, target: str, phase: str) -> None:
         self.hits[target, phase] += 1
@@ -55,7 +57,7 @@ class Tally:
         rows += [(target, *(self.hits[target, phase] for phase in PHASES)) for target in self.targets]
         lines = [f"{name:14}" + "".join(f"{cell:>12}" for cell in cells) for name, *cells in rows]
         actions = ", ".join(f"{action} {self.actions[action]}" for action in ACTIONS)
-        return "\n".join([*lines, f"{self.total()} disturbances: {actions}"])
+        return "\n".join([*lines, f"{self.total()} disturbances: {actions}; machines lost: {self.losses}"])
 
 
 class Launch:
@@ -166,9 +168,19 @@ class Monkey:
                 self.launch.collect_commands(wait=False)
             if self.launch.finish():
                 break
+            if "checkpoint.mirror" in self.run.settings and self.dice.random() < CHANCE_TO_LOSE_THE_MACHINE:
+                self.lose_machine()
         assert self.processes() <= orphans, "the last launch has left processes"
         # A launch waits only for those orphans that write, so the others may still be on their way out.
         wait_for(lambda: not self.processes(), "the orphans to end")
+
+    def lose_machine(self) -> None:
+        self.note("lose the machine")
+        send(self.processes(), signal.SIGKILL)
+        wait_for(lambda: not self.processes(), "the orphans to die")
+        for folder in (self.run.folder, self.env["MILLRACE_DATA_CACHE"]):
+            shutil.rmtree(folder, ignore_errors=True)
+        self.tally.losses += 1
 
     def processes(self) -> set[int]:
         return set(marked_processes("FAULTS", self.env["FAULTS"]))

@@ -1,11 +1,15 @@
 """Fixtures of the end-to-end tests; the helpers themselves are in harness.py."""
 
+import contextlib
+import os
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from harness import EMULATION, SANITIZED, Run, make_class_folders
 from loader_driver import Data
+from stores import NO_SEAWEED, WEED, Bucket, Server, aws_environment, from_folder, from_port, seaweed
 from subject import Subject
 
 
@@ -91,3 +95,45 @@ def held_validation(tmp_path: Path) -> tuple[dict, str]:
 def subject(new_subject) -> Subject:
     """An endless run that has not been started."""
     return new_subject()
+
+
+@pytest.fixture
+def serve(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator:
+    """Starts servers of stores.py. The latest is the endpoint of s3://, and the cache is tmp_path/cache."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    with contextlib.ExitStack() as servers:
+
+        def start(backend, tls=None) -> Server:
+            server = servers.enter_context(Server(backend, tls))
+            for name, value in aws_environment(tmp_path, server.url).items():
+                monkeypatch.setenv(name, value)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def web(serve, tmp_path: Path) -> Server:
+    """Serves tmp_path/site."""
+    (tmp_path / "site").mkdir()
+    return serve(from_folder(tmp_path / "site"))
+
+
+@pytest.fixture(scope="session")
+def seaweed_port(tmp_path_factory: pytest.TempPathFactory) -> Iterator[int]:
+    if not WEED:
+        pytest.skip(NO_SEAWEED)
+    with seaweed(tmp_path_factory.mktemp("seaweed")) as port:
+        yield port
+
+
+@pytest.fixture
+def proxy(serve, seaweed_port: int) -> Server:
+    """What s3:// goes through on its way to SeaweedFS."""
+    return serve(from_port(seaweed_port))
+
+
+@pytest.fixture
+def bucket(proxy: Server, seaweed_port: int) -> Bucket:
+    return Bucket(seaweed_port, uuid.uuid4().hex)

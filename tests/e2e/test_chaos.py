@@ -3,6 +3,9 @@
 import pytest
 from chaos import disturb, parse
 from recipes import RECIPES
+from stores import NO_SEAWEED, WEED
+
+NEEDS_SEAWEED = pytest.mark.skipif(not WEED, reason=NO_SEAWEED)
 
 
 def test_random_disturbances_change_nothing(tmp_path):
@@ -13,6 +16,12 @@ def test_random_disturbances_change_nothing(tmp_path):
 @pytest.mark.parametrize("task", RECIPES)
 def test_every_task_on_three_ranks(tmp_path, task):
     disturb(parse(["--count", "60", "--steps", "150", "--task", task, "--ranks", "3"]), tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("place", ["zip", "web", pytest.param("bucket", marks=NEEDS_SEAWEED)])
+def test_data_elsewhere_and_lost_machines(tmp_path, place):
+    disturb(parse(["--count", "60", "--steps", "300", "--place", place, "--mirror"]), tmp_path)
 
 
 @pytest.mark.long

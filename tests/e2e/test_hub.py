@@ -4,16 +4,15 @@ import hashlib
 import os
 import shutil
 import signal
-import ssl
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from harness import DEADLINE, assert_same_tensors, launch, model_of
+from harness import assert_same_tensors, launch, model_of
 from huggingface_hub import hf_hub_download, scan_cache_dir
 from mock_hub import FIRST, REPOSITORY, SECOND, Hub
 from safetensors.numpy import load, save
+from stores import own_certificate
 from test_nodes import Pair
 from test_weights import STILL, floats_of
 
@@ -291,11 +290,7 @@ def test_a_proxy_is_used(run, hub):
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="there is no openssl command")
 def test_certificates_are_checked(run, hub, weights, tmp_path, monkeypatch):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=mock -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, timeout=DEADLINE)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    certificate, tls = own_certificate(tmp_path)
     secure = Hub({FILE: weights}, tls)
     monkeypatch.setenv("HF_ENDPOINT", secure.url)
     for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):

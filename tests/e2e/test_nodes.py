@@ -318,3 +318,34 @@ def test_a_coordinator_that_asks_for_loopback_gets_no_more(namespaces, run, tmp_
     words = ["ip", "netns", "exec", namespaces[0], "ss", "--listening", "--tcp", "--numeric", "--no-header"]
     listening = leader.until(lambda: subprocess.check_output(words, text=True))
     assert listening.split()[3].startswith("127.0.0.1:")
+
+
+def starter_variables(starter: str, node: int, port: int) -> dict:
+    """As each sets them for two nodes. torchrun holds its own port, and the first Kubeflow counts GPUs."""
+    torch = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": 2, "RANK": node}
+    elastic = {"PET_NNODES": 2, "PET_NODE_RANK": node}
+    return {
+        "plain": torch,
+        "torchrun": torch
+        | {"GROUP_WORLD_SIZE": 2, "GROUP_RANK": node, "LOCAL_WORLD_SIZE": 1, "MASTER_PORT": port - 1},
+        "PyTorchJob": torch | elastic | {"WORLD_SIZE": 16},
+        "TrainJob": elastic | {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": port},
+    }[starter]
+
+
+@pytest.mark.parametrize("starter", ["plain", "torchrun", "PyTorchJob", "TrainJob"])
+def test_the_variables_of_other_starters_place_a_node(new_run, starter):
+    """The other node is placed by its options, so the two meet only if both mean the same."""
+    for node in (0, 1):
+        pair = Pair(new_run(f"placed-{node}", {"run.steps": 2, "run.rejoin_seconds": 30}))
+        variables = starter_variables(starter, node, int(pair.coordinator.split(":")[1]))
+        for job in (pair.run.start("--key", pair.key, env=variables), pair.start(1 - node)):
+            job.wait()
+
+
+def test_what_other_starters_allow_and_a_run_does_not_is_refused(run):
+    elastic = starter_variables("TrainJob", 0, 1) | {"PET_NNODES": "2:4"}
+    assert "fixed number of nodes" in run.train(env=elastic, expect=2).stderr
+    crowded = starter_variables("torchrun", 0, 2) | {"LOCAL_WORLD_SIZE": 8}
+    assert "--nproc-per-node=1" in run.train(env=crowded, expect=2).stderr
+    run.train("--stop-at", 1, env=starter_variables("plain", 1, 1) | {"SLURM_JOB_ID": 7})

@@ -10,8 +10,8 @@
 
 static Status list(Catalog *catalog, const char *path)
 {
-    TRY(folder_exists(path) ? folders_list_classes(catalog, path)
-                            : csv_list_classes(catalog, path, "use the multilabel task"));
+    TRY(file_exists(path) ? csv_list_classes(catalog, path, "use the multilabel task")
+                          : folders_list_classes(catalog, path));
     if (catalog->classes.count == 1)
         return FAIL(STATUS_BAD_INPUT, "%s has only the class \"%s\"; a classifier needs at least two", path,
                     catalog->classes.items[0]);
@@ -71,6 +71,7 @@ static void leave_out(const Source *source, Row row)
 const LoaderTask classify_loader = {
     .list = list,
     .list_input = folders_list_images,
+    .takes_shards = true,
     .load = load,
     .leave_out = leave_out,
     .reviewer = &label_reviewer,

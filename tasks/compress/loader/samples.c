@@ -87,6 +87,7 @@ static void leave_out(const Source *source, Row row)
 const LoaderTask compress_loader = {
     .list = folders_list_images,
     .list_input = folders_list_images,
+    .takes_shards = true,
     .measure = measure,
     .load = load,
     .leave_out = leave_out,

@@ -6,19 +6,27 @@
 #include "loader/augment.h"
 #include "loader/datasets/csv.h"
 #include "loader/datasets/folders.h"
+#include "loader/datasets/shards.h"
 #include "loader/task.h"
 #include "tasks/multilabel/loader/coco_tags.h"
 #include "tasks/multilabel/task.h"
 
 #define TARGET_UNKNOWN (-1.0F)
 
+static Status list_tags(Catalog *catalog, const char *path)
+{
+    if (shards_are_at(catalog, path))
+        return shards_list_tags(catalog, path);
+    if (folder_exists(path))
+        return FAIL(STATUS_BAD_INPUT,
+                    "%s is a folder; multilabel needs a CSV file, a COCO JSON file or shards", path);
+    bool is_json = strcasecmp(path_extension(path), ".json") == 0;
+    return is_json ? coco_list_tags(catalog, path) : csv_list_tags(catalog, path);
+}
+
 static Status list(Catalog *catalog, const char *path)
 {
-    if (folder_exists(path))
-        return FAIL(STATUS_BAD_INPUT, "%s is a folder; multilabel needs a CSV file or a COCO JSON file",
-                    path);
-    bool is_json = strcasecmp(path_extension(path), ".json") == 0;
-    TRY(is_json ? coco_list_tags(catalog, path) : csv_list_tags(catalog, path));
+    TRY(list_tags(catalog, path));
     if (catalog->classes.count == 0)
         return FAIL(STATUS_BAD_INPUT, "%s gives no image a label; fill in its column of tags", path);
     return STATUS_OK;
@@ -65,6 +73,7 @@ static void leave_out(const Source *source, Row row)
 const LoaderTask multilabel_loader = {
     .list = list,
     .list_input = folders_list_images,
+    .takes_shards = true,
     .load = load,
     .leave_out = leave_out,
     .reviewer = &label_reviewer,
