@@ -129,7 +129,7 @@ static const SettingRow ROWS[] = {
     {KEY(data.classes, NAMES), .family = FAMILY_CLASS_LIST, .fallback = "[]", EDIT(LAUNCH, NONE),
      .elsewhere = "names labels", .joiner = " ",
      .help = "The classes to learn, in order. If not given, all in the data. {}"},
-    {KEY(data.class_file, PATH), .family = FAMILY_CLASS_LIST, EDIT(LAUNCH, NONE),
+    {KEY(data.class_file, PATH), .remote = true, .family = FAMILY_CLASS_LIST, EDIT(LAUNCH, NONE),
      .elsewhere = "labelmap label_map",
      .help = "The names of classes that the data has by number. If not given, a file such as classes.txt near it."},
 

@@ -20,8 +20,9 @@ static const char *const split_keys[SPLIT_COUNT] = {"data.train", "data.val"};
 
 static Status reach(const Settings *settings, const char *path, const char *key)
 {
-    TRY(mount_enter(path));
-    TRY(settings->data.images[0] ? mount_enter(settings->data.images) : STATUS_OK);
+    const char *const named[] = {path, settings->data.images, settings->data.class_file};
+    for (size_t i = 0; i < COUNT_OF(named); i++)
+        TRY(named[i][0] ? mount_enter(named[i]) : STATUS_OK);
     if (file_exists(path) || folder_exists(path))
         return STATUS_OK;
     if (pattern_is_one(path) && loader_task(settings->run.task)->takes_shards)
@@ -75,20 +76,22 @@ static Status hold_out(Catalog *catalog)
 }
 
 /* Empty if there is none. */
-static const char *validation_path(const Settings *settings)
+static Status find_validation(const Settings *settings, const char **path)
 {
     const DataSettings *data = &settings->data;
     const LoaderTask *task = loader_task(settings->run.task);
-    bool is_within = !data->val[0] && data->val_fraction <= 0 && task->holds_validation &&
-                     task->holds_validation(data->train);
-    return is_within ? data->train : data->val;
+    bool may_be_within = !data->val[0] && data->val_fraction <= 0 && task->holds_validation;
+    TRY(may_be_within ? mount_enter(data->train) : STATUS_OK);
+    *path = may_be_within && task->holds_validation(data->train) ? data->train : data->val;
+    return STATUS_OK;
 }
 
 static Status list_training(Catalog *catalog)
 {
     const DataSettings *data = &catalog->settings->data;
     TRY(list_split(catalog, SPLIT_TRAIN, data->train));
-    const char *val = validation_path(catalog->settings);
+    const char *val = NULL;
+    TRY(find_validation(catalog->settings, &val));
     if (val[0])
         return list_split(catalog, SPLIT_VAL, val);
     return data->val_fraction > 0 ? hold_out(catalog) : STATUS_OK;
@@ -96,7 +99,8 @@ static Status list_training(Catalog *catalog)
 
 static Status list_validation(Catalog *catalog)
 {
-    const char *val = validation_path(catalog->settings);
+    const char *val = NULL;
+    TRY(find_validation(catalog->settings, &val));
     if (val[0])
         return list_split(catalog, SPLIT_VAL, val);
     if (catalog->settings->data.val_fraction <= 0)

@@ -14,8 +14,8 @@ typedef struct {
 
 Status local_open(const Container *container, LocalFile *file);
 
-/* After a read, since a change may come at any time before its end: fails if the archive has changed. One that has
- * only been cut short keeps the members that are left, and the others are STATUS_DAMAGED. */
+/* After a read, since a change may come at any time before its end: fails if the archive has changed. One
+ * that has only been cut short keeps the members that are left, and the others are STATUS_DAMAGED. */
 Status local_judge_read(const Container *container, int descriptor, bool is_complete);
 
 /* As container_read. */

@@ -92,7 +92,6 @@ static Status prepare(const Arguments *arguments, Launch *launch)
 static void choose_validation_data(const Arguments *arguments, Settings *settings)
 {
     if (arguments->options[OPTION_DATA]) {
-        TRY(path_check_remote(arguments->options[OPTION_DATA]));
         char *path = path_absolute(arguments->options[OPTION_DATA], NULL);
         snprintf(settings->data.val, sizeof settings->data.val, "%s", path);
         settings->data.val_fraction = 0;
@@ -169,6 +168,7 @@ static void print_scores_as_json(const Launch *launch, json_t *by_class)
 static Status evaluate(const Arguments *arguments, Launch *launch)
 {
     TRY(prepare(arguments, launch));
+    TRY(arguments->options[OPTION_DATA] ? path_check_remote(arguments->options[OPTION_DATA]) : STATUS_OK);
     choose_validation_data(arguments, &launch->brief.settings);
     TRY(supervisor_run(launch));
     json_t *by_class = group_by_score(json_object_get(launch->trainer_result, "details"));

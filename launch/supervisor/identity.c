@@ -13,8 +13,8 @@
 /* The data is compared by its index and the network by its graphs, so they may lie elsewhere. */
 bool identity_is_local(const char *key)
 {
-    static const char *const KEYS[] = {"run.dir",         "data.train",   "data.val",   "data.images",
-                                       "data.class_file", "data.threads", "data.cache", "data.reader",
+    static const char *const KEYS[] = {"run.dir",         "data.train",    "data.val",       "data.images",
+                                       "data.class_file", "data.threads",  "data.cache",     "data.reader",
                                        "model.weights",   "model.network", "data.disk_cache"};
     for (size_t i = 0; i < COUNT_OF(KEYS); i++)
         if (strcmp(key, KEYS[i]) == 0)

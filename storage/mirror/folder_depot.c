@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -111,8 +110,9 @@ static Status read_text(const char *path, char **text, char version[VERSION_BYTE
     return STATUS_OK;
 }
 
-/* Returns the lock's descriptor, or -1. One who holds it for long has been suspended, and must not keep its successor
- * out. Sweeping away the file that it is about to rename makes sure that it does no harm when it wakes. */
+/* Returns the lock's descriptor, or -1. One who holds it for long has been suspended, and must not keep its
+ * successor out. Sweeping away the file that it is about to rename makes sure that it does no harm when it
+ * wakes. */
 static int take_lock(const char *path)
 {
     for (double start = clock_now();; clock_sleep(LOCK_LOOK_SECONDS)) {
@@ -151,16 +151,14 @@ static Status swap_locked(const char *path, const char *text, const char *versio
 /* Where the file system has no locks, two may both succeed, and one of them learns of it at its next look. */
 static Status swap(const char *path, const char *text, const char *version, bool *is_swapped)
 {
-    static pthread_mutex_t own_threads = PTHREAD_MUTEX_INITIALIZER;
     *is_swapped = false;
     TRY(make_parent(path));
     char *lock_path = string_format("%s.lock", path);
-    pthread_mutex_lock(&own_threads);
     int lock = take_lock(lock_path);
-    Status status = lock < 0 ? FAIL_ERRNO(errno, "cannot write %s", path) : swap_locked(path, text, version, is_swapped);
+    Status status =
+        lock < 0 ? FAIL_ERRNO(errno, "cannot write %s", path) : swap_locked(path, text, version, is_swapped);
     if (lock >= 0)
         close(lock);
-    pthread_mutex_unlock(&own_threads);
     free(lock_path);
     return status;
 }

@@ -2,6 +2,7 @@
 #include "storage/mirror/lease.h"
 
 #include <jansson.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,8 +91,8 @@ Status lease_write(const char *mirror, const Lease *lease, bool *is_written)
     return status;
 }
 
-/* A write may be refused although the lease is ours: another thread has renewed it, or the answer to an
- * attempt that succeeded was lost. A record that has been deleted is made again. */
+/* A write may be refused although the lease is ours, if the answer to an attempt that succeeded was lost. A
+ * record that has been deleted is made again. */
 static Status rewrite(const char *mirror, const Lease *own, bool lets_go, bool *is_lost)
 {
     for (int rivals = 0; rivals < MOST_RIVALS; rivals++) {
@@ -117,8 +118,12 @@ static Status rewrite(const char *mirror, const Lease *own, bool lets_go, bool *
 
 Status lease_renew(const char *mirror, const Lease *own, bool *is_lost)
 {
+    static pthread_mutex_t own_threads = PTHREAD_MUTEX_INITIALIZER;
     *is_lost = false;
-    return rewrite(mirror, own, false, is_lost);
+    pthread_mutex_lock(&own_threads);
+    Status status = rewrite(mirror, own, false, is_lost);
+    pthread_mutex_unlock(&own_threads);
+    return status;
 }
 
 Status lease_release(const char *mirror, const Lease *own)

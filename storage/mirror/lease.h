@@ -31,7 +31,8 @@ Status lease_read(const char *mirror, Lease *lease);
 /* Unless the record has changed since the lease's version. */
 Status lease_write(const char *mirror, const Lease *lease, bool *is_written);
 
-/* For the launch that has written `own`. `*is_lost` comes with a failure, if another has taken over. */
+/* For any thread of the launch that has written `own`. `*is_lost` comes with a failure, if another has taken
+ * over. */
 Status lease_renew(const char *mirror, const Lease *own, bool *is_lost);
 Status lease_release(const char *mirror, const Lease *own);
 

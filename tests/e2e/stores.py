@@ -108,8 +108,6 @@ def seaweed(folder: Path) -> Iterator[int]:
         "actions": ["Admin"],
     }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    # With the usual seven volumes to a bucket, writes wait for a quarter of a minute after the start.
-    (folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
     words = [WEED, "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-s3.config=s3.json", "-s3.port.iceberg=0"]
     words += [
         "-master.telemetry=false",
@@ -127,6 +125,7 @@ def seaweed(folder: Path) -> Iterator[int]:
         assert server.poll() is None, (folder / "log").read_text()
         with contextlib.suppress(botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
             first.put("file", b"contents")
+            first.put("next", b"contents")  # once it has a volume, it warms up for a quarter of a minute
             return True
         with contextlib.suppress(botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
             first.client.create_bucket(Bucket=BUCKET)

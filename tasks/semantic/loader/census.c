@@ -5,8 +5,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "ipc/stage/beat.h"
 #include "loader/image/decoder.h"
 #include "loader/reader.h"
@@ -73,28 +75,30 @@ static bool keeps_colours(Count *count, Image colours)
     return keeps;
 }
 
-static bool decode(Decoder *decoder, const FileRead *read, bool *indexed, Image *labels)
+static bool decode(Decoder *decoder, const Text *file, bool *indexed, Image *labels)
 {
     ImageInfo info;
-    return !read->error &&
-           decoder_open_labels(decoder, read->data, read->bytes, &info, indexed) == STATUS_OK &&
+    return decoder_open_labels(decoder, (const uint8_t *)file->data, file->length, &info, indexed) ==
+               STATUS_OK &&
            decoder_read(decoder, 1, rect_whole(info.extent), labels) == STATUS_OK;
 }
 
 static void count_mask(Count *count, const char *root, const char *name)
 {
-    FileRead read = {.path = path_join(root, name)};
-    reader_read_now(&read);
+    char *path = path_join(root, name);
+    Text file = {0};
+    bool is_read = file_read(path, READER_MAX_FILE_BYTES, &file.data, &file.length) == STATUS_OK;
+    free(path);
     Image labels;
     bool indexed = false;
-    if (decode(count->decoder, &read, &indexed, &labels)) {
+    if (is_read && decode(count->decoder, &file, &indexed, &labels)) {
         count_labels(count, labels);
         count->census.has_palettes |= indexed;
-        if (indexed && !count->census.repainted && decode(count->decoder, &read, NULL, &labels) &&
+        if (indexed && !count->census.repainted && decode(count->decoder, &file, NULL, &labels) &&
             !keeps_colours(count, labels))
             count->census.repainted = name;
     }
-    reader_release(&read);
+    free(file.data);
 }
 
 static int by_falling_pixels(const void *left, const void *right)
