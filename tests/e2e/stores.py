@@ -47,7 +47,7 @@ def files_under(root: Path) -> dict[str, bytes]:
 
 
 def write_shards(folders: Path, pattern: Path, per_shard: int = 16) -> None:
-    """Class folders as the webdataset library writes them. A key is the image's name, and a class a number."""
+    """Class folders, by the webdataset library. Keys are the images' names; classes are numbers."""
     classes = sorted(os.listdir(folders))
     pattern.parent.mkdir(parents=True, exist_ok=True)
     with webdataset.ShardWriter(str(pattern), maxcount=per_shard, verbose=0) as writer:
