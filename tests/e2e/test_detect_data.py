@@ -217,7 +217,9 @@ def decimal_comma(tmp_path) -> dict:
     numeric = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep "."\ngrouping 3\nEND LC_NUMERIC\n'
     command = ["localedef", "--force", "--quiet", "--charmap=./charmap", "./comma"]
     subprocess.run(command, input=numeric, text=True, cwd=tmp_path)
-    env = {"LOCPATH": tmp_path, "LC_ALL": "comma"}
+    # glibc's newlocale, which one of libcurl's libraries calls as it loads, leaks its copy of LOCPATH.
+    (tmp_path / "leaks").write_text("leak:argz_add_sep\n")
+    env = {"LOCPATH": tmp_path, "LC_ALL": "comma", "LSAN_OPTIONS": f"suppressions={tmp_path}/leaks"}
     assert subprocess.check_output(["locale", "decimal_point"], env=env) == b",\n"
     return env
 
