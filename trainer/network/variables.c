@@ -152,8 +152,9 @@ void variables_start_averages(const Variables *variables, void *block)
             memcpy((char *)block + variable->tensor.offset, (char *)block + variable->ema->tensor.offset,
                    (size_t)shape_count(variable->tensor.shape) * sizeof(float));
     }
-    memcpy((char *)block + variables->sections[ROLE_AVERAGE], block,
-           variables_section_bytes(variables, ROLE_AVERAGE, ROLE_AVERAGE));
+    if (block) /* which a network with no state lacks */
+        memcpy((char *)block + variables->sections[ROLE_AVERAGE], block,
+               variables_section_bytes(variables, ROLE_AVERAGE, ROLE_AVERAGE));
 }
 
 void variables_arrange(Variables *variables)
