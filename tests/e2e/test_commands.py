@@ -153,8 +153,9 @@ def on_a_terminal(run, columns: int, env: dict) -> str:
 
 @pytest.mark.parametrize(("columns", "no_color"), [(120, ""), (120, "1"), (30, "")])
 def test_the_progress_bar_fits_the_terminal(run, columns, no_color):
+    run.edit({"run.steps": 900, "validate.every_epochs": 0})  # far longer than the bar takes to be redrawn
     shown = on_a_terminal(run, columns, {"TERM": "xterm", "NO_COLOR": no_color})
-    bars = [part for part in re.sub(r"\x1b\[\d+m", "", shown).split("\r\x1b[K") if "/20" in part]
+    bars = [part for part in re.sub(r"\x1b\[\d+m", "", shown).split("\r\x1b[K") if "/900" in part]
     assert any("loss" in bar for bar in bars)
     assert all(len(bar) < columns for bar in bars)
     assert any("samples/s" in bar and bar.startswith("[") for bar in bars) == (columns == 120)
