@@ -169,7 +169,20 @@ static Status store_string(const SettingRow *row, const char *string, char *fiel
     return STATUS_OK;
 }
 
-/* Turns the characters from SETTING_RAW_BYTES on back into the bytes that they stand for. */
+char *setting_raw_string(const char *stored)
+{
+    Text text = {0};
+    for (const char *at = stored, *end = at + strlen(at); at < end;) {
+        uint32_t character = 0;
+        size_t length = text_decode(at, (size_t)(end - at), &character);
+        bool raw = character > SETTING_RAW_BYTES && character <= SETTING_RAW_BYTES + UCHAR_MAX;
+        unsigned char byte = raw ? (unsigned char)character : (unsigned char)*at;
+        text_add_bytes(&text, &byte, 1);
+        at += raw ? length : 1;
+    }
+    return text_take(&text);
+}
+
 static Status read_string(const SettingRow *row, const TomlValue *value, char *field, size_t bytes)
 {
     if (row->numerals && value->type == TOML_INTEGER) {
@@ -178,19 +191,12 @@ static Status read_string(const SettingRow *row, const TomlValue *value, char *f
     }
     if (value->type != TOML_STRING)
         return refuse(row, value);
-    Text text = {0};
     bool control = false;
-    for (const char *at = value->text, *end = at + strlen(at); at < end;) {
-        uint32_t character = 0;
-        size_t length = text_decode(at, (size_t)(end - at), &character);
-        bool raw = character > SETTING_RAW_BYTES && character <= SETTING_RAW_BYTES + UCHAR_MAX;
-        unsigned char byte = raw ? (unsigned char)character : (unsigned char)*at;
-        control |= !raw && byte < ' ';
-        text_add_bytes(&text, &byte, 1);
-        at += raw ? length : 1;
-    }
-    Status status = store_string(row, text.data ? text.data : "", field, bytes);
-    text_free(&text);
+    for (const char *at = value->text; *at; at++)
+        control |= (unsigned char)*at < ' ';
+    char *raw = setting_raw_string(value->text);
+    Status status = store_string(row, raw, field, bytes);
+    free(raw);
     if (control)
         return FAIL(STATUS_BAD_INPUT, "%s holds a control character; write a path with / and not with \\",
                     row->key);

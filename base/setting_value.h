@@ -19,6 +19,9 @@ Status setting_read(const SettingRow *row, const TomlValue *value, void *record,
 /* The same from the text after `--set key=`, where TOML's quotes and brackets may be left out. */
 Status setting_read_text(const SettingRow *row, const char *text, void *record);
 
+/* A copy with the bytes that those private characters stand for. The caller frees it. */
+char *setting_raw_string(const char *stored);
+
 /* Appends the value as TOML on one line. */
 void setting_write(const SettingRow *row, const void *record, Text *text);
 void setting_write_string(const char *string, Text *text);

@@ -7,6 +7,7 @@
 #include "base/canvas.h"
 #include "base/memory.h"
 #include "base/png.h"
+#include "base/setting_json.h"
 #include "ipc/stage/notice.h"
 
 /* Field numbers and constants of TensorBoard's event.proto, summary.proto and tensor.proto. */
@@ -22,8 +23,13 @@ enum {
 };
 enum { IMAGE_HEIGHT = 1, IMAGE_WIDTH, IMAGE_CHANNELS, IMAGE_ENCODED };
 enum { HISTO_MIN = 1, HISTO_MAX, HISTO_COUNT, HISTO_SUM, HISTO_SQUARES, HISTO_EDGES, HISTO_BUCKETS };
-enum { METADATA_PLUGIN = 1, PLUGIN_NAME = 1, TENSOR_TYPE = 1, TENSOR_SHAPE = 2, TENSOR_STRINGS = 8 };
-enum { TYPE_STRING = 7 };
+enum { METADATA_PLUGIN = 1, PLUGIN_NAME = 1, PLUGIN_CONTENT = 2 };
+enum { TENSOR_TYPE = 1, TENSOR_SHAPE = 2, TENSOR_FLOATS = 5, TENSOR_STRINGS = 8 };
+enum { TYPE_FLOAT = 1, TYPE_STRING = 7 };
+
+/* Those of the HParams tab's plugin_data.proto, and of protobuf's own maps and struct.proto. */
+enum { HPARAMS_SESSION_START = 3, SESSION_HPARAMS = 1, ENTRY_KEY = 1, ENTRY_VALUE = 2 };
+enum { HPARAM_NUMBER = 2, HPARAM_STRING = 3, HPARAM_BOOL = 4 };
 
 typedef enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5 } Wire;
 
@@ -31,6 +37,7 @@ typedef enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS =
 enum { LENGTH_BYTES = 8, CHECKSUM_BYTES = 4, FRONT_BYTES = LENGTH_BYTES + CHECKSUM_BYTES };
 
 #define SETTINGS_TAG "settings"
+#define HPARAMS_TAG "_hparams_/session_start_info"
 
 /* ---- Protocol buffers ---- */
 
@@ -221,26 +228,77 @@ void record_row(Text *file, const MetricRow *row)
     put_event(file, row->time, row->step, EVENT_SUMMARY, &summary);
 }
 
-static Text settings_summary(const char *toml)
+/* A value for one of TensorBoard's plug-ins. Frees `content` and `tensor`. */
+static void put_plugin_value(Text *summary, const char *tag, const char *name, Text *content, Text *tensor)
 {
     Text plugin = {0};
-    put_string(&plugin, PLUGIN_NAME, "text");
+    put_string(&plugin, PLUGIN_NAME, name);
+    if (content)
+        put_message(&plugin, PLUGIN_CONTENT, content);
     Text metadata = {0};
     put_message(&metadata, METADATA_PLUGIN, &plugin);
+    Text value = {0};
+    put_string(&value, VALUE_TAG, tag);
+    put_message(&value, VALUE_METADATA, &metadata);
+    put_message(&value, VALUE_TENSOR, tensor);
+    put_message(summary, SUMMARY_VALUE, &value);
+}
 
+static void put_settings_text(Text *summary, const char *toml)
+{
     Text markdown = {0};
     text_add(&markdown, "```toml\n%s```", toml);
     Text tensor = {0};
     put_integer(&tensor, TENSOR_TYPE, TYPE_STRING);
     put_string(&tensor, TENSOR_SHAPE, "");
     put_message(&tensor, TENSOR_STRINGS, &markdown);
+    put_plugin_value(summary, SETTINGS_TAG, "text", NULL, &tensor);
+}
 
+/* The tab knows no lists, so those go as text. */
+static void put_hparam(Text *session, const char *name, const json_t *setting)
+{
     Text value = {0};
-    put_string(&value, VALUE_TAG, SETTINGS_TAG);
-    put_message(&value, VALUE_METADATA, &metadata);
-    put_message(&value, VALUE_TENSOR, &tensor);
+    if (json_is_number(setting)) {
+        put_double(&value, HPARAM_NUMBER, json_number_value(setting));
+    } else if (json_is_boolean(setting)) {
+        put_integer(&value, HPARAM_BOOL, json_is_true(setting));
+    } else {
+        char *text = setting_json_text(setting);
+        put_string(&value, HPARAM_STRING, text);
+        free(text);
+    }
+    Text entry = {0};
+    put_string(&entry, ENTRY_KEY, name);
+    put_message(&entry, ENTRY_VALUE, &value);
+    put_message(session, SESSION_HPARAMS, &entry);
+}
+
+/* They are metadata, of which TensorBoard keeps a tag's first. The tensor only has to be there. */
+static void put_hparams(Text *summary, const char *toml)
+{
+    json_t *settings = settings_to_json(toml);
+    Text session = {0};
+    const char *name = NULL;
+    json_t *setting = NULL;
+    json_object_foreach (settings, name, setting)
+        put_hparam(&session, name, setting);
+    json_decref(settings);
+    Text content = {0};
+    put_message(&content, HPARAMS_SESSION_START, &session);
+    Text tensor = {0};
+    put_integer(&tensor, TENSOR_TYPE, TYPE_FLOAT);
+    put_string(&tensor, TENSOR_SHAPE, "");
+    put_float(&tensor, TENSOR_FLOATS, 0);
+    put_plugin_value(summary, HPARAMS_TAG, "hparams", &content, &tensor);
+}
+
+/* kind_of knows it by its first value. */
+static Text settings_summary(const char *toml)
+{
     Text summary = {0};
-    put_message(&summary, SUMMARY_VALUE, &value);
+    put_settings_text(&summary, toml);
+    put_hparams(&summary, toml);
     return summary;
 }
 
