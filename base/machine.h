@@ -16,4 +16,11 @@ Machine machine_describe(void);
 /* The same, with /proc and /sys looked up under `root`. */
 Machine machine_describe_at(const char *root);
 
+/* How many compute threads it is worth. On a small machine even the second thread of a core is. */
+static inline int machine_compute_cores(const Machine *machine)
+{
+    enum { SMALL_MACHINE_CORES = 4 };
+    return machine->cores <= SMALL_MACHINE_CORES ? machine->cores : machine->physical_cores;
+}
+
 #endif

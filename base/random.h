@@ -22,6 +22,7 @@ typedef enum {
     RANDOM_KEY_SHUFFLE, /* which rank makes the keys of a sample */
     RANDOM_SIZE,        /* of a step's images */
     RANDOM_MIX,         /* of a pair of samples */
+    RANDOM_SWEEP,       /* the settings that a sweep draws */
 } RandomPurpose;
 
 PORTABLE uint64_t random_mix(uint64_t bits)

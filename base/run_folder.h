@@ -19,6 +19,15 @@
 /* How the checkpointer's log tells of a file. */
 #define RUN_LOG_WROTE "wrote "
 
+/* How the launcher's log tells that rank 0 has started, and that a stage has died while the run goes on. */
+#define RUN_LOG RUN_LOGS "/launch.log"
+#define RUN_LOG_GOES_ON " goes on from step "
+#define RUN_LOG_DEATH "at step "
+#define RUN_LOG_RESTARTING "; restarting "
+
+/* How the reason for a failure tells that the same steps would fail again. */
+#define RUN_DIVERGED "the loss or the gradient is not finite"
+
 /* Where the checkpoint of a step belongs. The caller frees it. */
 char *run_folder_step_path(const char *folder, int64_t step);
 

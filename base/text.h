@@ -51,6 +51,9 @@ size_t text_decode(const char *data, size_t bytes, uint32_t *character);
 size_t text_utf8_span(const char *data, size_t bytes);
 bool text_is_utf8(const char *data, size_t bytes);
 
+/* The columns that printable text takes in a terminal. */
+size_t text_width(const char *printable);
+
 /* A copy that is valid UTF-8 and cannot steer a terminal: control characters and stray bytes become \xNN.
  * The last two forms keep line ends and tabs. The caller frees it. */
 char *text_printable(const char *name);

@@ -40,6 +40,17 @@ void text_add_character(Text *text, uint32_t character)
     text_add_bytes(text, encoded, (size_t)utf8proc_encode_char((utf8proc_int32_t)character, encoded));
 }
 
+size_t text_width(const char *printable)
+{
+    size_t width = 0;
+    for (size_t at = 0, bytes = strlen(printable); at < bytes; at++) {
+        uint32_t character = 0;
+        if (text_decode(printable + at, bytes - at, &character) > 0)
+            width += (size_t)utf8proc_charwidth((utf8proc_int32_t)character);
+    }
+    return width;
+}
+
 /* ---- Escapes ---- */
 
 static bool steers_terminal(uint32_t character)

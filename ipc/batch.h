@@ -35,7 +35,8 @@ typedef struct {
  *
  *   key     i64 [N]         training: keys the network's draws; from RANDOM_NETWORK, epoch and position
  *   sample  i64 [N], host   the sample's number within its split; -1 if left out
- *   path    u8  [N, PATH_MAX], host   if the data set is `unlabelled`: the file, NUL-terminated */
+ *   path    u8  [N, PATH_MAX], host   if the data set is `unlabelled` or `assessed`: the file, NUL-terminated
+ */
 Batch batch_layout(const Settings *settings, const Dataset *dataset, Split split, int64_t samples);
 
 typedef struct {

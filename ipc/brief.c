@@ -44,6 +44,9 @@ static const Field fields[] = {
     FIELD(stop_at, FIELD_INT64),
     FIELD(glance, FIELD_BOOL),
     FIELD(listed, FIELD_STRING),
+    FIELD(on_training, FIELD_BOOL),
+    FIELD(assesses, FIELD_BOOL),
+    FIELD(sheet, FIELD_STRING),
     FIELD(output, FIELD_STRING),
 };
 

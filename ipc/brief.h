@@ -72,6 +72,10 @@ typedef struct {
     bool glance;     /* as for `launch init`: a check looks at a few samples, and a bench times one thing */
     char listed[32]; /* the compiler's pass whose listing a check wants; may be empty */
 
+    bool on_training; /* an eval passes over the training samples, in the place of the validation samples */
+    bool assesses;    /* it also gives a verdict on each (trainer/outputs/assessment.h) */
+    char sheet[PATH_MAX]; /* a CSV file for those, or for the duplicates that a check finds; may be empty */
+
     char **inputs; /* files or folders */
     int input_count;
     char output[PATH_MAX];

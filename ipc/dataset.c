@@ -17,10 +17,11 @@ json_t *dataset_classes_to_json(const Dataset *dataset)
 
 json_t *dataset_to_json(const Dataset *dataset)
 {
-    return json_pack("{sI sI sI so sb ss}", "largest_sample", (json_int_t)dataset->largest_sample,
+    return json_pack("{sI sI sI so sb sb ss}", "largest_sample", (json_int_t)dataset->largest_sample,
                      "train_samples", (json_int_t)dataset->train_samples, "val_samples",
                      (json_int_t)dataset->val_samples, "classes", dataset_classes_to_json(dataset),
-                     "unlabelled", dataset->unlabelled, "index_hash", dataset->index_hash);
+                     "unlabelled", dataset->unlabelled, "assessed", dataset->assessed, "index_hash",
+                     dataset->index_hash);
 }
 
 Status dataset_from_json(const json_t *json, Dataset *dataset)
@@ -30,6 +31,7 @@ Status dataset_from_json(const json_t *json, Dataset *dataset)
         .val_samples = control_integer(json, "val_samples"),
         .largest_sample = control_integer(json, "largest_sample"),
         .unlabelled = control_flag(json, "unlabelled"),
+        .assessed = control_flag(json, "assessed"),
     };
     snprintf(dataset->index_hash, sizeof dataset->index_hash, "%s", control_text(json, "index_hash"));
     const json_t *classes = json_object_get(json, "classes");

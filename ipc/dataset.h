@@ -15,6 +15,7 @@ typedef struct {
     int class_count;
     char **classes;  /* valid UTF-8 */
     bool unlabelled; /* the validation samples are the inputs of `launch predict` */
+    bool assessed;   /* each gets a verdict, so batches also hold what names and shows them */
     /* Of the samples' relative names and labels, so that data may move but not change. */
     char index_hash[17];
 } Dataset;

@@ -69,7 +69,7 @@ static Batch lay_out(const Settings *settings, const Dataset *dataset, Split spl
     if (layout.training)
         layout_on_device(&layout, "key", DTYPE_I64, SHAPE(samples));
     layout_on_host(&layout, "sample", DTYPE_I64, SHAPE(samples));
-    if (dataset->unlabelled)
+    if (dataset->unlabelled || dataset->assessed)
         layout_on_host(&layout, "path", DTYPE_U8, SHAPE(samples, PATH_MAX));
 
     place_tensors(&batch, false);

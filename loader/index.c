@@ -14,6 +14,7 @@
 typedef struct {
     bool complete;
     bool unlabelled;
+    bool assessed;
     bool has_places;
     bool is_remote;
     int class_count;
@@ -69,6 +70,7 @@ Status index_write(int descriptor, const Index *draft)
 {
     IndexHeader header = {
         .unlabelled = draft->dataset.unlabelled,
+        .assessed = draft->dataset.assessed,
         .has_places = draft->places != NULL,
         .is_remote = draft->is_remote,
         .class_count = draft->dataset.class_count,
@@ -130,6 +132,7 @@ Status index_open(int descriptor, Index *index)
         .class_count = header->class_count,
         .classes = memory_new((size_t)header->class_count, sizeof(char *)),
         .unlabelled = header->unlabelled,
+        .assessed = header->assessed,
     };
     snprintf(dataset->index_hash, sizeof dataset->index_hash, "%016llx", (unsigned long long)header->hash);
     const char *name = index->heap + index->heap_bytes;

@@ -110,6 +110,15 @@ static Status list_validation(Catalog *catalog)
     return STATUS_OK;
 }
 
+static Status list_training_as_validation(Catalog *catalog)
+{
+    TRY(list_training(catalog));
+    free(catalog->samples[SPLIT_VAL].items);
+    catalog->samples[SPLIT_VAL] = catalog->samples[SPLIT_TRAIN];
+    catalog->samples[SPLIT_TRAIN] = (SampleList){0};
+    return STATUS_OK;
+}
+
 static Status list_for_mode(Catalog *catalog, const Brief *brief)
 {
     if (!mode_infers(brief->mode))
@@ -119,7 +128,7 @@ static Status list_for_mode(Catalog *catalog, const Brief *brief)
         names_add(&catalog->classes, brief->dataset.classes[i]);
     catalog->classes_fixed = true;
     if (brief->mode == MODE_EVAL)
-        return list_validation(catalog);
+        return brief->on_training ? list_training_as_validation(catalog) : list_validation(catalog);
 
     catalog->split = SPLIT_VAL;
     for (int i = 0; i < brief->input_count; i++) {
@@ -175,6 +184,7 @@ Status indexing_run(const Brief *brief)
         divide_samples(&catalog);
         Index draft = catalog_draft(&catalog);
         draft.dataset.unlabelled = mode_takes_inputs(brief->mode);
+        draft.dataset.assessed = brief->assesses;
         draft.dataset.largest_sample = largest_sample(&brief->settings, &draft);
         status = overrule(STATUS_OK);
         if (status == STATUS_OK)

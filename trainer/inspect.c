@@ -5,6 +5,7 @@
 #include "ipc/stage/channel.h"
 #include "ipc/stage/life.h"
 #include "trainer/modes.h"
+#include "trainer/outputs/assessment.h"
 #include "trainer/stage/best.h"
 #include "trainer/stage/evaluation.h"
 #include "trainer/stage/journal.h"
@@ -17,31 +18,50 @@ static Status stop_if_orphaned(void *context, bool *stop)
     return host_check_supervisor();
 }
 
-static void send_scores(const Rank *rank, const Evaluation *evaluation, int64_t step)
+static json_t *describe_scores(const Rank *rank, const Evaluation *evaluation, int64_t step)
 {
     MetricRow scores = {0};
     MetricRow trivial = {0};
     rank->task->score(&rank->context, &evaluation->records, &scores);
     rank->task->score_trivial(&rank->context, &evaluation->records, &trivial);
-    stage_send(control_message(
+    json_t *result = control_message(
         "result", "{sI so so so sI}", "step", (json_int_t)step, "scores",
         journal_to_json(&scores, METRIC_SCALAR), "details", journal_to_json(&scores, METRIC_DETAIL),
-        "trivial", journal_to_json(&trivial, METRIC_SCALAR), "left_out", (json_int_t)evaluation->left_out));
+        "trivial", journal_to_json(&trivial, METRIC_SCALAR), "left_out", (json_int_t)evaluation->left_out);
     metric_row_free(&scores);
     metric_row_free(&trivial);
+    return result;
 }
 
-Status mode_eval(Rank *rank)
+static Status evaluate(Rank *rank, Evaluation *evaluation, json_t **result)
 {
     int64_t step = 0;
     TRY(restore_for_inference(rank, &step));
-    Feed feed;
+    TRY(feed_open(evaluation->feed, rank, SPLIT_VAL, 0));
+    if (rank->brief->assesses)
+        TRY(assessment_open(&rank->context, rank->brief->sheet, &evaluation->assessment));
+    TRY(evaluation_run(evaluation));
+    *result = describe_scores(rank, evaluation, step);
+    const Assessor *assessor = &rank->task->assessor;
+    if (evaluation->assessment && assessor->conclude)
+        assessor->conclude(&rank->context, &evaluation->records, evaluation->assessment);
+    if (evaluation->assessment)
+        json_object_set_new(*result, "assessment", assessment_to_json(evaluation->assessment, assessor));
+    return STATUS_OK;
+}
+
+/* It has one rank. */
+Status mode_eval(Rank *rank)
+{
+    Feed feed = {0};
     Evaluation evaluation = {rank, &feed, .attend = stop_if_orphaned};
-    Status status = feed_open(&feed, rank, SPLIT_VAL, 0);
+    json_t *result = NULL;
+    Status status = evaluate(rank, &evaluation, &result);
+    if (evaluation.assessment)
+        status = assessment_close(evaluation.assessment, status);
     if (status == STATUS_OK)
-        status = evaluation_run(&evaluation);
-    if (status == STATUS_OK && rank->context.rank == 0)
-        send_scores(rank, &evaluation, step);
+        stage_send(json_incref(result));
+    json_decref(result);
     free(evaluation.records.data);
     feed_close(&feed);
     return status;

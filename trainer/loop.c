@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/run_folder.h"
 #include "ipc/stage/life.h"
 #include "ipc/stage/row.h"
 #include "trainer/modes.h"
@@ -49,13 +50,13 @@ static Status report_divergence(Training *training)
     if (learner_diagnose(learner, &layer) != STATUS_OK)
         layer = NULL;
     const char *doubt = training->rank->brief->doubt;
-    return stage_final(
-        FAIL(STATUS_FAILED,
-             "the loss or the gradient is not finite at step %" PRId64
-             "%s%s; the checkpoints are untouched. %s%s%s optimizer.lr, lengthen the warm-up or set "
-             "optimizer.clip_norm",
-             step, layer ? ", first in " : "", layer ? layer : "", doubt[0] ? "First look at the data: " : "",
-             doubt, doubt[0] ? ". If the data is right, lower" : "Lower"));
+    return stage_final(FAIL(
+        STATUS_FAILED,
+        RUN_DIVERGED " at step %" PRId64
+                     "%s%s; the checkpoints are untouched. %s%s%s optimizer.lr, lengthen the warm-up or set "
+                     "optimizer.clip_norm",
+        step, layer ? ", first in " : "", layer ? layer : "", doubt[0] ? "First look at the data: " : "",
+        doubt, doubt[0] ? ". If the data is right, lower" : "Lower"));
 }
 
 static Status retire_step(Training *training)

@@ -2,12 +2,14 @@
 #ifndef TRAINER_TASK_H
 #define TRAINER_TASK_H
 
+#include "base/canvas.h"
 #include "base/error.h"
 #include "ipc/batch.h"
 #include "ipc/metrics.h"
 
 enum { TASK_MAX_METERS = 8, TASK_MAX_OUTPUTS = 8 };
 
+typedef struct Assessment Assessment;
 typedef struct Learner Learner;
 typedef struct Model Model;
 typedef struct Network Network;
@@ -60,6 +62,16 @@ typedef struct {
 /* Zeroed room for one more record. */
 void *records_append(Records *records, size_t bytes);
 
+/* What a task says of single samples, in the terms of trainer/outputs/assessment.h. */
+typedef struct {
+    /* Gets each batch after `record`. It gives the verdicts, unless `conclude` does. */
+    void (*assess)(const TaskContext *context, const Inference *inference, Assessment *assessment);
+    /* For verdicts that depend on the other samples. May be NULL. */
+    void (*conclude)(const TaskContext *context, const Records *records, Assessment *assessment);
+    const char *counted;                /* what its confusion matrix counts, if it fills one */
+    Colour (*class_colour)(int number); /* if its pictures show classes by colour */
+} Assessor;
+
 typedef struct Predictor Predictor;
 
 typedef struct Task {
@@ -83,6 +95,9 @@ typedef struct Task {
     void (*score)(const TaskContext *context, const Records *records, MetricRow *row);
     /* Adds, under the same tags, what a model that ignores its input would score. */
     void (*score_trivial)(const TaskContext *context, const Records *records, MetricRow *row);
+
+    /* `launch report`, and the CSV file of `launch eval`. */
+    Assessor assessor;
 
     /* `launch predict`. Closing frees the predictor, and finishes or with `abandon` removes the files. */
     Status (*predictor_open)(const TaskContext *context, const char *folder, Predictor **predictor);

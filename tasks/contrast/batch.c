@@ -41,6 +41,9 @@ static void lay_out_views(const Layout *layout, const char *set)
 
 static void lay_out(const Layout *layout)
 {
+    if (layout->training || layout->dataset->assessed)
+        layout_on_host(layout, "image", DTYPE_U8,
+                       SHAPE(layout->samples, CLOUD_SKETCH_SIDE, CLOUD_SKETCH_SIDE, 3));
     if (!layout->training) {
         lay_out_views(layout, SET_VIEWS);
         layout_on_host(layout, "label", DTYPE_I32, SHAPE(layout->samples));
@@ -51,8 +54,6 @@ static void lay_out(const Layout *layout)
     layout_on_device(layout, "place", DTYPE_I32, SHAPE(layout->samples));
     layout_on_device(layout, "key_place", DTYPE_I32, SHAPE(layout->samples));
     layout_on_device(layout, "dropped", DTYPE_F32, SHAPE(layout->samples));
-    layout_on_host(layout, "image", DTYPE_U8,
-                   SHAPE(layout->samples, CLOUD_SKETCH_SIDE, CLOUD_SKETCH_SIDE, 3));
 }
 
 const BatchTask contrast_batch = {.lay_out = lay_out};

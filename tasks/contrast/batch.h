@@ -25,7 +25,8 @@
  *   place      i32 [N]   training: the sample's place in the step
  *   key_place  i32 [N]   training: the place of the sample that the row's key views are of
  *   dropped    f32 [N]   training: the points of its file that were not finite
- *   image      u8  [N, CLOUD_SKETCH_SIDE, CLOUD_SKETCH_SIDE, 3], host   training: a sketch of a query view
+ *   image      u8  [N, CLOUD_SKETCH_SIDE, CLOUD_SKETCH_SIDE, 3], host   training: a sketch of a query view;
+ *                                                                       if `assessed`, of the plain one
  *   label      i32 [N], host   validation: its class folder, or -1 */
 #ifndef TASKS_CONTRAST_BATCH_H
 #define TASKS_CONTRAST_BATCH_H

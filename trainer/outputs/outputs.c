@@ -22,6 +22,11 @@ bool task_has_sample(const Inference *inference, int64_t row)
     return samples[row] >= 0;
 }
 
+const char *task_path(const Inference *inference, int64_t row)
+{
+    return (const char *)batch_data(inference->batch, inference->payload, "path") + row * PATH_MAX;
+}
+
 void task_add_class_score(MetricRow *row, const char *score, const char *class_name, double value)
 {
     char *tag = string_format("val_class/%s/%s", score, class_name);

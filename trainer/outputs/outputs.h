@@ -7,6 +7,9 @@
 /* Whether a row of the batch holds a sample, as opposed to one that could not be read. */
 bool task_has_sample(const Inference *inference, int64_t row);
 
+/* The file of a row's sample, where the batch has "path". */
+const char *task_path(const Inference *inference, int64_t row);
+
 /* Adds the detail "val_class/SCORE/CLASS". */
 void task_add_class_score(MetricRow *row, const char *score, const char *class_name, double value);
 

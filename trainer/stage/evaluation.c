@@ -32,6 +32,8 @@ static Status infer_batch(Evaluation *evaluation, Note *note)
             TRY(rank->task->predict(evaluation->predictor, &inference));
         else
             rank->task->record(&rank->context, &inference, &evaluation->records);
+        if (evaluation->assessment)
+            rank->task->assessor.assess(&rank->context, &inference, evaluation->assessment);
     }
     note->finished = input.batch->last;
     note->left_out += input.batch->bad_samples;

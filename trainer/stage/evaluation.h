@@ -10,6 +10,8 @@ typedef struct {
 
     /* If set, this gets every batch, and no records are kept. */
     Predictor *predictor;
+    /* If set, this gets every batch too. There must be only one rank. */
+    Assessment *assessment;
     /* If set, this is called before each batch. One rank asking to stop makes all abandon the pass. */
     Status (*attend)(void *context, bool *stop);
     void *context;

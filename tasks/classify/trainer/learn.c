@@ -6,6 +6,7 @@
 #include "tasks/classify/task.h"
 #include "trainer/models/models.h"
 #include "trainer/onnx/export.h"
+#include "trainer/outputs/assessment.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 #include "trainer/outputs/table.h"
@@ -172,10 +173,39 @@ static void score_trivial(const TaskContext *context, const Records *records, Me
     free(tallies);
 }
 
+/* ---- Verdicts ---- */
+
+/* A label is in doubt if another class is likelier by this much. */
+static const double DOUBTFUL_MARGIN = 0.5;
+
+static void assess(const TaskContext *context, const Inference *inference, Assessment *assessment)
+{
+    const Dataset *dataset = context->dataset;
+    const int32_t *labels = batch_data(inference->batch, inference->payload, "label");
+    for (int64_t row = 0; row < inference->batch->samples; row++) {
+        if (!task_has_sample(inference, row) || labels[row] < 0)
+            continue;
+        const float *logits = inference->outputs[0].data + row * dataset->class_count;
+        Record judged = judge(context, logits, labels[row]);
+        double total = log_sum_exp(logits, dataset->class_count, logits[judged.predicted]);
+        Fact truth = {"truth", dataset->classes[judged.label], exp(logits[judged.label] - total), true};
+        Fact guess = {"prediction", dataset->classes[judged.predicted], exp(logits[judged.predicted] - total),
+                      true};
+        Canvas image = plate_input(inference, row);
+        confusion_matrix_add(assessment_confusion(assessment), judged.label, judged.predicted, 1);
+        assessment_add(assessment, &(Verdict){.path = task_path(inference, row),
+                                              .loss = judged.loss,
+                                              .doubt = guess.number - truth.number - DOUBTFUL_MARGIN,
+                                              .facts = {truth, guess},
+                                              .draw = plate_draw_canvas,
+                                              .subject = &image});
+    }
+}
+
 /* ---- Prediction ---- */
 
 /* class, score, class_2, score_2, ...: the likeliest classes and their probabilities. */
-static void columns(Predictor *table, const Dataset *dataset, const float *logits)
+static void columns(Spreadsheet *sheet, const Dataset *dataset, const float *logits)
 {
     static const char *const headings[TOP][2] = {{"class", "score"},
                                                  {"class_2", "score_2"},
@@ -184,8 +214,8 @@ static void columns(Predictor *table, const Dataset *dataset, const float *logit
                                                  {"class_5", "score_5"}};
     if (!logits) {
         for (int place = 0; place < top_count(dataset); place++) {
-            table_add_text(table, headings[place][0]);
-            table_add_text(table, headings[place][1]);
+            spreadsheet_text(sheet, headings[place][0]);
+            spreadsheet_text(sheet, headings[place][1]);
         }
         return;
     }
@@ -193,8 +223,8 @@ static void columns(Predictor *table, const Dataset *dataset, const float *logit
     ranking_top(logits, dataset->class_count, top, TOP);
     double total = log_sum_exp(logits, dataset->class_count, logits[top[0]]);
     for (int place = 0; place < top_count(dataset); place++) {
-        table_add_text(table, dataset->classes[top[place]]);
-        table_add_score(table, exp(logits[top[place]] - total));
+        spreadsheet_text(sheet, dataset->classes[top[place]]);
+        spreadsheet_number(sheet, exp(logits[top[place]] - total));
     }
 }
 
@@ -210,6 +240,7 @@ const Task classify_task = {
     .record = record,
     .score = score,
     .score_trivial = score_trivial,
+    .assessor = {assess, .counted = "samples"},
     .predictor_open = predictor_open,
     .predict = table_predict,
     .predictor_close = table_close,

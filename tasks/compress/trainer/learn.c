@@ -10,7 +10,9 @@
 #include "tasks/compress/task.h"
 #include "tasks/compress/trainer/codec/codec.h"
 #include "tasks/compress/trainer/coding.h"
+#include "tasks/compress/trainer/detail.h"
 #include "tasks/compress/trainer/hyperprior.h"
+#include "trainer/outputs/assessment.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 #include "trainer/outputs/table.h"
@@ -263,6 +265,20 @@ static void score_trivial(const TaskContext *context, const Records *records, Me
     add_mean(row, MSE, errors, images);
 }
 
+static void assess(const TaskContext *context, const Inference *inference, Assessment *assessment)
+{
+    (void)context;
+    const Examiner *examiner = inference->findings;
+    if (!examiner)
+        return;
+    Reconstruction pair = {codec_input(inference->batch, inference->payload), examiner->codec.decoded};
+    Verdict verdict = {task_path(inference, 0), examiner->figures[LOSS], .draw = detail_draw,
+                       .subject = &pair};
+    for (int figure = 0; figure < MAIN_FIGURES; figure++)
+        verdict.facts[figure] = (Fact){figure_names[figure], .number = examiner->figures[figure]};
+    assessment_add(assessment, &verdict);
+}
+
 /* ---- Prediction: NAME.mrz, NAME.decoded.png and a row of the table for each image ---- */
 
 typedef struct {
@@ -271,14 +287,14 @@ typedef struct {
     json_t *stems; /* those taken, as keys */
 } Files;
 
-static void columns(Predictor *table, const Dataset *dataset, const float *figures)
+static void columns(Spreadsheet *sheet, const Dataset *dataset, const float *figures)
 {
     (void)dataset;
     for (int figure = 0; figure < MAIN_FIGURES; figure++) {
         if (figures)
-            table_add_score(table, figures[figure]);
+            spreadsheet_number(sheet, figures[figure]);
         else
-            table_add_text(table, figure_names[figure]);
+            spreadsheet_text(sheet, figure_names[figure]);
     }
 }
 
@@ -355,6 +371,7 @@ const Task compress_task = {
     .record = record,
     .score = score,
     .score_trivial = score_trivial,
+    .assessor = {.assess = assess},
     .predictor_open = predictor_open,
     .predict = predict,
     .predictor_close = predictor_close,

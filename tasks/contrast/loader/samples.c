@@ -69,7 +69,7 @@ static Status fill_view(const Settings *settings, Scratch *scratch, const Cloud 
                    : view_plain(settings, cloud, scratch->memory);
         encode_view(settings, encoder, &view, (char *)scratch->memory + view_bytes, &target);
     }
-    if (strcmp(target.set, SET_QUERY) == 0)
+    if (strcmp(target.set, SET_KEY) != 0 && target.view == 0 && row_data(target.row, "image"))
         view_sketch(&view, row_image(target.row));
     return STATUS_OK;
 }

@@ -19,6 +19,7 @@ void embeddings_report_collapse(int64_t clouds);
 void embeddings_record(const TaskContext *context, const Inference *inference, Records *records);
 void embeddings_score(const TaskContext *context, const Records *records, MetricRow *row);
 void embeddings_score_trivial(const TaskContext *context, const Records *records, MetricRow *row);
+void embeddings_conclude(const TaskContext *context, const Records *records, Assessment *assessment);
 
 /* embeddings.c: embeddings.npy, with the features of each input, and files.txt, with its path. */
 Status embeddings_open(const TaskContext *context, const char *folder, Predictor **predictor);

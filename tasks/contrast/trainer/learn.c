@@ -5,6 +5,7 @@
 #include "tasks/contrast/task.h"
 #include "tasks/contrast/trainer/embeddings.h"
 #include "tasks/contrast/trainer/encoders.h"
+#include "tasks/contrast/trainer/sketches.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 
@@ -125,6 +126,7 @@ const Task contrast_task = {
     .record = embeddings_record,
     .score = embeddings_score,
     .score_trivial = embeddings_score_trivial,
+    .assessor = {sketches_keep, embeddings_conclude, .counted = "clouds"},
     .predictor_open = embeddings_open,
     .predict = embeddings_predict,
     .predictor_close = embeddings_close,

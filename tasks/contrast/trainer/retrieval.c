@@ -9,6 +9,8 @@
 #include "ipc/stage/beat.h"
 #include "tasks/contrast/batch.h"
 #include "tasks/contrast/trainer/embeddings.h"
+#include "tasks/contrast/trainer/sketches.h"
+#include "trainer/outputs/assessment.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 
@@ -116,29 +118,47 @@ typedef struct {
     int class_count;
 } Scores;
 
-/* A key that ties with the cloud's own counts as ahead of it. A search that is `blind` finds nothing, however
- * few the clouds. */
-static void judge_retrieval(const Gallery *gallery, int own, double temperature, bool blind, Scores *scores)
+/* What a cloud's query finds among the keys. */
+typedef struct {
+    int ahead; /* of its own; one that ties counts */
+    int rival; /* the nearest of the others, or itself if there are none */
+    double loss;
+} Search;
+
+static Search search(const Gallery *gallery, int own, double temperature)
 {
     float wanted = query_to_key(gallery->records[own], gallery->records[own]);
-    int ahead = 0;
+    Search result = {.rival = own};
+    float nearest = -INFINITY;
     double sum = 0;
     for (int other = 0; other < gallery->count; other++) {
         float found = query_to_key(gallery->records[own], gallery->records[other]);
-        ahead += other != own && !(found < wanted);
+        result.ahead += other != own && !(found < wanted);
         sum += exp((found - wanted) / temperature);
+        if (other != own && found > nearest) {
+            nearest = found;
+            result.rival = other;
+        }
     }
+    result.loss = log(sum);
+    return result;
+}
+
+/* A search that is `blind` finds nothing, however few the clouds. */
+static void judge_retrieval(const Gallery *gallery, int own, double temperature, bool blind, Scores *scores)
+{
+    Search result = search(gallery, own, temperature);
     scores->samples++;
-    scores->top1 += !blind && ahead == 0;
-    scores->top5 += !blind && ahead < TOP;
-    scores->loss += log(sum);
+    scores->top1 += !blind && result.ahead == 0;
+    scores->top5 += !blind && result.ahead < TOP;
+    scores->loss += result.loss;
 }
 
 /* The commonest class among the nearest other clouds; of equally common ones, that of the nearest. */
 static int32_t vote(const Gallery *gallery, int own)
 {
     const Record *record = gallery->records[own];
-    float similarities[GALLERY];
+    float similarities[GALLERY] = {0};
     int32_t labels[GALLERY];
     int count = 0;
     for (int other = 0; other < gallery->count; other++) {
@@ -269,4 +289,44 @@ void embeddings_score_trivial(const TaskContext *context, const Records *records
     scores.classes[scores.class_count].hits = scores.classes[largest_class(&scores)].samples;
     add_scores(&scores, row);
     free(scores.classes);
+}
+
+/* ---- Verdicts ---- */
+
+static const Sketch *sketch_of(const Record *record, const Records *records, const Sketch *sketches)
+{
+    return &sketches[(size_t)((const unsigned char *)record - records->data) / record_bytes(record)];
+}
+
+static const char *class_name(const Dataset *dataset, int32_t number)
+{
+    return number >= 0 ? dataset->classes[number] : "";
+}
+
+void embeddings_conclude(const TaskContext *context, const Records *records, Assessment *assessment)
+{
+    const Dataset *dataset = context->dataset;
+    Sketch *sketches = sketches_list(assessment);
+    Gallery gallery;
+    for (size_t number = 0; gallery_at(records, number, &gallery); number++) {
+        for (int own = 0; own < gallery.count; own++) {
+            Search found = search(&gallery, own, context->settings->tasks.contrast.loss.temperature);
+            int32_t label = gallery.records[own]->label;
+            int32_t voted = label >= 0 ? vote(&gallery, own) : -1;
+            if (voted >= 0 && dataset->class_count > 1)
+                confusion_matrix_add(assessment_confusion(assessment), label, voted, 1);
+            SketchPair pair = {sketch_of(gallery.records[own], records, sketches),
+                               sketch_of(gallery.records[found.rival], records, sketches)};
+            assessment_add(assessment,
+                           &(Verdict){.path = pair.cloud->path,
+                                      .loss = found.loss,
+                                      .facts = {{"rank", .number = found.ahead + 1},
+                                                {"truth", .text = class_name(dataset, label)},
+                                                {"neighbours", .text = class_name(dataset, voted)}},
+                                      .draw = sketches_draw,
+                                      .subject = &pair});
+            stage_beat();
+        }
+    }
+    free(sketches);
 }

@@ -129,6 +129,11 @@ void panels_add(const TaskContext *context, const uint8_t *const *samples, int c
 /* A task's `show`: boxes and any true heat. */
 void panels_show_batch(const TaskContext *context, const Batch *batch, const void *payload, MetricRow *row);
 
+/* ---- faults.c ---- */
+
+void faults_assess(const TaskContext *context, const Inference *inference, int64_t row, double loss,
+                   Assessment *assessment);
+
 /* ---- results.c: a task's predictor ---- */
 
 Status results_open(const TaskContext *context, const char *folder, Predictor **predictor);

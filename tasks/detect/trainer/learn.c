@@ -222,6 +222,21 @@ static void score_trivial(const TaskContext *context, const Records *records, Me
     free(survey.findings);
 }
 
+/* An image's loss is what it would have as the only one. */
+static void assess(const TaskContext *context, const Inference *inference, Assessment *assessment)
+{
+    const Detector *detector = detector_of(context->settings);
+    for (int64_t row = 0; row < inference->batch->samples; row++) {
+        const float *terms = inference->outputs[OUTPUT_TERMS].data + row * (detector->term_count + 1);
+        double loss = 0;
+        for (int i = 0; i < detector->term_count; i++)
+            loss +=
+                term_weight(context, &detector->terms[i]) * terms[i] / fmaxf(1, terms[detector->term_count]);
+        if (task_has_sample(inference, row))
+            faults_assess(context, inference, row, loss, assessment);
+    }
+}
+
 const Task detect_task = {
     .best_tag = "val/map50",
     .choose_best_tag = choose_best_tag,
@@ -232,6 +247,7 @@ const Task detect_task = {
     .record = record,
     .score = score,
     .score_trivial = score_trivial,
+    .assessor = {assess, .counted = "boxes"},
     .predictor_open = results_open,
     .predict = results_add,
     .predictor_close = results_close,

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "ipc/stage/beat.h"
 #include "tasks/multilabel/task.h"
-#include "tasks/multilabel/trainer/grades.h"
+#include "tasks/multilabel/trainer/tags.h"
 #include "trainer/calls/loss_maths.h"
 #include "trainer/models/models.h"
 #include "trainer/onnx/export.h"
@@ -43,14 +43,18 @@ static Status build(Network *network, const TaskContext *context)
 
 /* ---- Validation. It takes all records as one batch, so no score depends on how they were dealt out. ---- */
 
-static void record(const TaskContext *context, const Inference *inference, Records *records)
+static Line line_of(const TaskContext *context, const Inference *inference, int64_t row)
 {
     const float *targets = batch_data(inference->batch, inference->payload, "target");
     int64_t classes = context->dataset->class_count;
+    return (Line){inference->outputs[0].data + row * classes, targets + row * classes, classes};
+}
+
+static void record(const TaskContext *context, const Inference *inference, Records *records)
+{
     for (int64_t row = 0; row < inference->batch->samples; row++)
         if (task_has_sample(inference, row))
-            grades_append(records, (Line){inference->outputs[0].data + row * classes, targets + row * classes,
-                                          classes});
+            grades_append(records, line_of(context, inference, row));
 }
 
 typedef struct {
@@ -157,16 +161,29 @@ static void score_trivial(const TaskContext *context, const Records *records, Me
     free(log_odds);
 }
 
+/* A sample's loss is the part that needs no other sample. */
+static void assess(const TaskContext *context, const Inference *inference, Assessment *assessment)
+{
+    for (int64_t row = 0; row < inference->batch->samples; row++) {
+        if (!task_has_sample(inference, row))
+            continue;
+        Line line = line_of(context, inference, row);
+        Tally alone = {.context = context};
+        tally_sample(&alone, 0, line);
+        tags_assess(context, inference, row, line, mean_loss(&alone), assessment);
+    }
+}
+
 /* ---- Prediction ---- */
 
 /* One for each class: the sigmoid of its logit. */
-static void score_columns(Predictor *table, const Dataset *dataset, const float *logits)
+static void score_columns(Spreadsheet *sheet, const Dataset *dataset, const float *logits)
 {
     for (int k = 0; k < dataset->class_count; k++) {
         if (logits)
-            table_add_score(table, sigmoid(logits[k]));
+            spreadsheet_number(sheet, sigmoid(logits[k]));
         else
-            table_add_text(table, dataset->classes[k]);
+            spreadsheet_text(sheet, dataset->classes[k]);
     }
 }
 
@@ -182,6 +199,7 @@ const Task multilabel_task = {
     .record = record,
     .score = score,
     .score_trivial = score_trivial,
+    .assessor = {.assess = assess},
     .predictor_open = predictor_open,
     .predict = table_predict,
     .predictor_close = table_close,

@@ -115,6 +115,17 @@ static void record(const TaskContext *context, const Inference *inference, Recor
     }
 }
 
+static void assess(const TaskContext *context, const Inference *inference, Assessment *assessment)
+{
+    (void)context;
+    const Clip *clip = clip_of(inference);
+    for (int number = 0; number < clip->closed; number++) {
+        Stitched frame = stitcher_frame(inference->findings, clip, number);
+        if (frame.truth)
+            video_scores_assess(&frame, assessment);
+    }
+}
+
 /* ---- Prediction: FOLDER/VIDEO/FRAME.png, as the DAVIS tools take them ---- */
 
 struct Predictor {
@@ -207,6 +218,7 @@ const Task segment_task = {
     .record = record,
     .score = video_scores_add,
     .score_trivial = video_scores_add_trivial,
+    .assessor = {.assess = assess},
     .predictor_open = predictor_open,
     .predict = predict,
     .predictor_close = predictor_close,

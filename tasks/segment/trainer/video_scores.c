@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "tasks/segment/trainer/mask_scores.h"
+#include "trainer/outputs/assessment.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 
@@ -73,26 +74,39 @@ static void add_mask_scores(const Stitched *frame, const uint8_t *predicted, dou
     sums[SCORE_F] += mask_boundary_score(&pair);
 }
 
-static void draw_strip(const Stitched *frame, Strip *strip)
+static void draw_panel(const Stitched *frame, int panel, Canvas canvas)
 {
     const Clip *clip = frame->clip;
-    double zoom = fmin((double)PANEL_HEIGHT / clip->size[0], (double)PANEL_WIDTH / clip->size[1]);
-    int height = (int)(zoom * clip->size[0]);
-    int width = (int)(zoom * clip->size[1]);
     size_t plane = (size_t)(clip->length - clip->frames + frame->number) * clip_padded_pixels(clip);
     const uint8_t *image = (const uint8_t *)clip_part(clip, CLIP_IMAGE) + plane * RGB;
-    for (int y = 0; y < height; y++)
-        for (int x = 0; x < width; x++) {
-            int line = clip_margin(clip->scaled[0]) + clip_nearest(y, height, clip->scaled[0]);
-            size_t scaled = (size_t)line * (size_t)clip_padded(clip->scaled[1]) +
-                            (size_t)(clip_margin(clip->scaled[1]) + clip_nearest(x, width, clip->scaled[1]));
-            size_t own = (size_t)clip_nearest(y, height, clip->size[0]) * (size_t)clip->size[1] +
-                         (size_t)clip_nearest(x, width, clip->size[1]);
+    for (int y = 0; y < canvas.height; y++)
+        for (int x = 0; x < canvas.width; x++) {
+            int line = clip_margin(clip->scaled[0]) + clip_nearest(y, canvas.height, clip->scaled[0]);
+            size_t scaled =
+                (size_t)line * (size_t)clip_padded(clip->scaled[1]) +
+                (size_t)(clip_margin(clip->scaled[1]) + clip_nearest(x, canvas.width, clip->scaled[1]));
+            size_t own = (size_t)clip_nearest(y, canvas.height, clip->size[0]) * (size_t)clip->size[1] +
+                         (size_t)clip_nearest(x, canvas.width, clip->size[1]);
             const uint8_t marks[PANELS] = {MASK_BACKGROUND, frame->truth[own], frame->mask[own]};
-            for (int panel = 0; panel < PANELS; panel++)
-                mask_tint(memcpy(strip->pixels[y][panel * PANEL_PITCH + x], image + scaled * RGB, RGB),
-                          marks[panel]);
+            mask_tint(memcpy(canvas_at(canvas, x, y), image + scaled * RGB, RGB), marks[panel]);
         }
+}
+
+static void draw_strip(const Stitched *frame, Strip *strip)
+{
+    const int32_t *size = frame->clip->size;
+    double zoom = fmin((double)PANEL_HEIGHT / size[0], (double)PANEL_WIDTH / size[1]);
+    for (int panel = 0; panel < PANELS; panel++)
+        draw_panel(frame, panel,
+                   (Canvas){(uint8_t *)strip->pixels + (size_t)panel * PANEL_PITCH * RGB,
+                            (int)(zoom * size[1]), (int)(zoom * size[0]), sizeof strip->pixels[0]});
+}
+
+/* With every pixel ignored, any prediction would be perfect. */
+static bool is_scored(const Stitched *frame)
+{
+    return memchr(frame->truth, MASK_BACKGROUND, clip_pixels(frame->clip)) ||
+           memchr(frame->truth, MASK_OBJECT, clip_pixels(frame->clip));
 }
 
 /* The record that ends at `end` bytes. */
@@ -125,9 +139,7 @@ static Record *record_for(const TaskContext *context, const Stitched *frame, Rec
 void video_scores_record(const TaskContext *context, const Stitched *frame, Records *records)
 {
     const Clip *clip = frame->clip;
-    /* With every pixel ignored, any prediction would be perfect. */
-    if (!memchr(frame->truth, MASK_BACKGROUND, clip_pixels(clip)) &&
-        !memchr(frame->truth, MASK_OBJECT, clip_pixels(clip)))
+    if (!is_scored(frame))
         return;
     Record *record = record_for(context, frame, records);
     record->frames++;
@@ -145,6 +157,37 @@ void video_scores_record(const TaskContext *context, const Stitched *frame, Reco
         draw_strip(frame, strip_of(record));
         record->shown_frame = number;
     }
+}
+
+/* ---- Verdicts ---- */
+
+static void draw_plate(const void *subject, Plate *plate)
+{
+    static const char *const captions[PANELS] = {"frame", "truth", "prediction"};
+    const Stitched *frame = subject;
+    Canvas canvas = plate_blank(frame->clip->scaled[1], frame->clip->scaled[0]);
+    for (int panel = 0; panel < PANELS; panel++) {
+        draw_panel(frame, panel, canvas);
+        plate_add(plate, captions[panel], canvas);
+    }
+    free(canvas.pixels);
+}
+
+void video_scores_assess(const Stitched *frame, Assessment *assessment)
+{
+    if (!is_scored(frame))
+        return;
+    Record alone = {0};
+    add_pixel_scores(frame, &alone);
+    add_mask_scores(frame, frame->mask, alone.sums);
+    Verdict verdict = {.path = frame->file->path,
+                       .loss = alone.sums[SCORE_LOSS],
+                       .group = frame->clip->video + 1,
+                       .draw = draw_plate,
+                       .subject = frame};
+    for (Score score = 0; score < SCORE_LOSS; score++)
+        verdict.facts[score] = (Fact){score_names[score], .number = alone.sums[score]};
+    assessment_add(assessment, &verdict);
 }
 
 /* ---- Scoring ---- */

@@ -65,6 +65,7 @@ const Task semantic_task = {
     .record = confusion_record,
     .score = confusion_score,
     .score_trivial = confusion_score_trivial,
+    .assessor = {confusion_assess, .counted = "pixels", .class_colour = pixels_colour},
     .predictor_open = masks_open,
     .predict = masks_add,
     .predictor_close = masks_close,

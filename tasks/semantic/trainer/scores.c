@@ -9,6 +9,7 @@
 
 #include "base/memory.h"
 #include "tasks/semantic/trainer/semantic.h"
+#include "trainer/outputs/assessment.h"
 #include "trainer/outputs/outputs.h"
 #include "trainer/outputs/pictures.h"
 
@@ -35,18 +36,35 @@ static Canvas panel_of(const Strip *strip, int panel, int width, int height)
     return (Canvas){(uint8_t *)strip->panels[panel], width, height, sizeof strip->panels[panel][0]};
 }
 
+static void tint_panel(const Segmentation *found, int panel, Canvas canvas)
+{
+    const Whole *whole = found->whole;
+    const ClassMap maps[PANELS] = {
+        {0}, {whole_full(whole), whole->width, whole->height}, segmentation_map(found)};
+    if (maps[panel].classes)
+        pixels_tint(maps[panel], canvas);
+}
+
 static void draw_strip(const Segmentation *found, Strip *strip)
 {
     const Whole *whole = found->whole;
     double zoom = fmin((double)PANEL_WIDTH / whole->width, (double)PANEL_HEIGHT / whole->height);
-    const ClassMap maps[PANELS] = {
-        {0}, {whole_full(whole), whole->width, whole->height}, segmentation_map(found)};
     for (int panel = 0; panel < PANELS; panel++) {
         Canvas canvas = panel_of(strip, panel, (int)(zoom * whole->width), (int)(zoom * whole->height));
         pixels_copy(whole_scaled(whole), canvas);
-        if (maps[panel].classes)
-            pixels_tint(maps[panel], canvas);
+        tint_panel(found, panel, canvas);
     }
+}
+
+/* The sample's own matrix, which the caller frees. `*cells` of it are not zero. */
+static uint32_t *matrix_of(const Segmentation *found, uint32_t classes, int32_t *cells)
+{
+    const uint8_t *truth = whole_full(found->whole);
+    uint32_t *matrix = memory_new((size_t)classes * classes, sizeof *matrix);
+    for (size_t i = 0; i < (size_t)found->whole->width * (size_t)found->whole->height; i++)
+        if (truth[i] != PIXEL_IGNORED)
+            *cells += matrix[truth[i] * classes + found->classes[i]]++ == 0;
+    return matrix;
 }
 
 void confusion_record(const TaskContext *context, const Inference *inference, Records *records)
@@ -54,20 +72,65 @@ void confusion_record(const TaskContext *context, const Inference *inference, Re
     if (inference->batch->samples == 0 || !task_has_sample(inference, 0))
         return;
     const Segmentation *found = inference->findings;
-    const uint8_t *truth = whole_full(found->whole);
     uint32_t classes = (uint32_t)context->dataset->class_count;
-    uint32_t *matrix = memory_new((size_t)classes * classes, sizeof *matrix);
     int64_t sample = *(const int64_t *)batch_data(inference->batch, inference->payload, "sample");
     Summary summary = {found->cost, .has_strip = context->settings->log.images && sample < SHOWN_SAMPLES};
-    for (size_t i = 0; i < (size_t)found->whole->width * (size_t)found->whole->height; i++)
-        if (truth[i] != PIXEL_IGNORED)
-            summary.cells += matrix[truth[i] * classes + found->classes[i]]++ == 0;
+    uint32_t *matrix = matrix_of(found, classes, &summary.cells);
     *(Summary *)records_append(records, sizeof summary) = summary;
     for (uint32_t place = 0; place < classes * classes; place++)
         if (matrix[place] > 0)
             *(Cell *)records_append(records, sizeof(Cell)) = (Cell){place, matrix[place]};
     if (summary.has_strip)
         draw_strip(found, records_append(records, sizeof(Strip)));
+    free(matrix);
+}
+
+static void draw_plate(const void *subject, Plate *plate)
+{
+    static const char *const captions[PANELS] = {"image", "truth", "prediction"};
+    const Segmentation *found = subject;
+    Canvas canvas = plate_blank(found->whole->scaled_width, found->whole->scaled_height);
+    for (int panel = 0; panel < PANELS; panel++) {
+        plate_fill(whole_scaled(found->whole), canvas);
+        tint_panel(found, panel, canvas);
+        plate_add(plate, captions[panel], canvas);
+    }
+    free(canvas.pixels);
+}
+
+/* An image with no labelled pixel gets no verdict. */
+void confusion_assess(const TaskContext *context, const Inference *inference, Assessment *assessment)
+{
+    if (!task_has_sample(inference, 0))
+        return;
+    const Segmentation *found = inference->findings;
+    uint32_t classes = (uint32_t)context->dataset->class_count;
+    uint32_t *matrix = matrix_of(found, classes, &(int32_t){0});
+    double pixels = 0;
+    double hits = 0;
+    Cell mistake = {0};
+    for (uint32_t place = 0; place < classes * classes; place++) {
+        if (matrix[place] == 0)
+            continue;
+        confusion_matrix_add(assessment_confusion(assessment), (int)(place / classes), (int)(place % classes),
+                             matrix[place]);
+        pixels += matrix[place];
+        if (place / classes == place % classes)
+            hits += matrix[place];
+        else if (matrix[place] > mistake.pixels)
+            mistake = (Cell){place, matrix[place]};
+    }
+    char *const *names = context->dataset->classes;
+    char *words = string_format("%s as %s", names[mistake.place / classes], names[mistake.place % classes]);
+    if (pixels > 0)
+        assessment_add(assessment,
+                       &(Verdict){.path = task_path(inference, 0),
+                                  .loss = found->cost / pixels,
+                                  .facts = {{"pixel_accuracy", .number = hits / pixels},
+                                            {"main_mistake", .text = mistake.pixels ? words : ""}},
+                                  .draw = draw_plate,
+                                  .subject = found});
+    free(words);
     free(matrix);
 }
 

@@ -31,6 +31,7 @@ void tiles_close(void *state);
 /* ---- scores.c ---- */
 
 void confusion_record(const TaskContext *context, const Inference *inference, Records *records);
+void confusion_assess(const TaskContext *context, const Inference *inference, Assessment *assessment);
 void confusion_score(const TaskContext *context, const Records *records, MetricRow *row);
 void confusion_score_trivial(const TaskContext *context, const Records *records, MetricRow *row);
 

@@ -7,19 +7,17 @@
 
 #include "ipc/stage/beat.h"
 #include "tasks/compress/trainer/codec/photo.h"
+#include "trainer/outputs/jpeg_writer.h"
 
 enum { LEAST_QUALITY = 1, MOST_QUALITY = 100 };
 
 typedef struct {
     struct jpeg_error_mgr errors; /* first, so that the library's pointer to it leads here */
     jmp_buf escape;
-    struct jpeg_compress_struct writer;
     struct jpeg_decompress_struct reader;
     Photo original;
     Photo decoded;
-    FILE *stream; /* into `file`, which then stays ours whatever the library does */
-    char *file;
-    size_t bytes;
+    Text file; /* the latest */
 } Trial;
 
 static void on_error(j_common_ptr common)
@@ -30,40 +28,25 @@ static void on_error(j_common_ptr common)
     longjmp(((Trial *)common->err)->escape, 1);
 }
 
-static JSAMPROW line_of(Photo photo, size_t y)
-{
-    return photo.pixels + y * (size_t)photo.width * PHOTO_CHANNELS;
-}
-
 static size_t encode(Trial *trial, int quality)
 {
-    struct jpeg_compress_struct *writer = &trial->writer;
-    rewind(trial->stream);
-    jpeg_stdio_dest(writer, trial->stream);
-    writer->image_width = (JDIMENSION)trial->original.width;
-    writer->image_height = (JDIMENSION)trial->original.height;
-    writer->input_components = PHOTO_CHANNELS;
-    writer->in_color_space = JCS_RGB;
-    jpeg_set_defaults(writer);
-    jpeg_set_quality(writer, quality, TRUE);
-    writer->optimize_coding = TRUE;
-    jpeg_start_compress(writer, TRUE);
-    while (writer->next_scanline < writer->image_height)
-        jpeg_write_scanlines(writer, &(JSAMPROW){line_of(trial->original, writer->next_scanline)}, 1);
-    jpeg_finish_compress(writer);
+    text_truncate(&trial->file, 0);
+    if (jpeg_writer_encode(photo_canvas(trial->original), quality, &trial->file) != STATUS_OK)
+        longjmp(trial->escape, 1);
     stage_beat();
-    return trial->bytes;
+    return trial->file.length;
 }
 
 static JpegMatch try_quality(Trial *trial, int quality)
 {
     struct jpeg_decompress_struct *reader = &trial->reader;
     size_t bytes = encode(trial, quality);
-    jpeg_mem_src(reader, (const unsigned char *)trial->file, bytes);
+    jpeg_mem_src(reader, (const unsigned char *)trial->file.data, bytes);
     jpeg_read_header(reader, TRUE);
     jpeg_start_decompress(reader);
     while (reader->output_scanline < reader->output_height)
-        jpeg_read_scanlines(reader, &(JSAMPROW){line_of(trial->decoded, reader->output_scanline)}, 1);
+        jpeg_read_scanlines(
+            reader, &(JSAMPROW){canvas_at(photo_canvas(trial->decoded), 0, (int)reader->output_scanline)}, 1);
     jpeg_finish_decompress(reader);
     return (JpegMatch){(double)bytes, psnr_of(photo_squared_error(trial->original, trial->decoded))};
 }
@@ -91,11 +74,10 @@ static JpegMatch search(Trial *trial, size_t bytes)
 
 static Status search_guarded(Trial *trial, size_t bytes, JpegMatch *match)
 {
-    trial->writer.err = trial->reader.err = jpeg_std_error(&trial->errors);
+    trial->reader.err = jpeg_std_error(&trial->errors);
     trial->errors.error_exit = on_error;
     if (setjmp(trial->escape))
         return STATUS_FAILED;
-    jpeg_create_compress(&trial->writer);
     jpeg_create_decompress(&trial->reader);
     *match = search(trial, bytes);
     return STATUS_OK;
@@ -105,14 +87,9 @@ Status photo_match_jpeg(Photo photo, size_t bytes, JpegMatch *match)
 {
     Trial trial = {.original = photo};
     TRY(photo_allocate(photo.height, photo.width, &trial.decoded));
-    trial.stream = open_memstream(&trial.file, &trial.bytes);
-    Status status =
-        trial.stream ? search_guarded(&trial, bytes, match) : FAIL(STATUS_FAILED, "out of memory");
-    jpeg_destroy_compress(&trial.writer);
+    Status status = search_guarded(&trial, bytes, match);
     jpeg_destroy_decompress(&trial.reader);
-    if (trial.stream)
-        fclose(trial.stream);
-    free(trial.file);
+    text_free(&trial.file);
     free(trial.decoded.pixels);
     return status;
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/canvas.h"
 #include "base/error.h"
 
 enum { PHOTO_CHANNELS = 3 };
@@ -19,6 +20,11 @@ typedef struct {
 static inline size_t photo_pixels(Photo photo)
 {
     return (size_t)photo.height * (size_t)photo.width;
+}
+
+static inline Canvas photo_canvas(Photo photo)
+{
+    return (Canvas){photo.pixels, photo.width, photo.height, (size_t)photo.width * PHOTO_CHANNELS};
 }
 
 /* The caller frees the pixels. */
