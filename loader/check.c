@@ -125,6 +125,28 @@ static json_t *span_lots(const Index *index)
     return json_pack("{sf sf}", "least", least, "greatest", greatest);
 }
 
+/* A refusal is part of the result. Data that is refused is not searched for duplicates. */
+static Status add_review(Source *source, json_t *result)
+{
+    bool glance = source->brief->glance;
+    Harvest harvest = {memory_new((size_t)source->index.dataset.class_count + 1, sizeof(int64_t)), {0}};
+    Status status = glance ? review_sample(source, NULL) : review_everything(source, &harvest);
+    json_object_set_new(result, "refusal", control_string(status == STATUS_BAD_INPUT ? error_message() : ""));
+    json_object_set_new(result, "class_counts", count_classes(source, harvest.class_counts));
+    json_t *duplicates = NULL;
+    if (status == STATUS_OK && !glance) {
+        duplicates_find(&harvest.prints);
+        status = duplicates_list(source, &harvest.prints, &duplicates);
+    }
+    if (duplicates)
+        json_object_set_new(result, "duplicates", duplicates);
+    free(harvest.prints.items);
+    free(harvest.class_counts);
+    if (status == STATUS_FAILED)
+        return stage_final(status);
+    return status == STATUS_BAD_INPUT ? STATUS_OK : status;
+}
+
 Status check_data(Source *source, json_t **result)
 {
     const char *picture = source->brief->output;
@@ -136,23 +158,20 @@ Status check_data(Source *source, json_t **result)
     bool too_many = false;
     json_t *bad = list_faults(&check, &too_many);
     free(check.faults);
-    int64_t *reviewed = memory_new((size_t)source->index.dataset.class_count + 1, sizeof *reviewed);
-    if (status == STATUS_OK)
-        status = source->brief->glance ? review_sample(source, NULL) : review_everything(source, reviewed);
-    json_t *class_counts = count_classes(source, reviewed);
-    free(reviewed);
-    /* An outage says nothing about the samples. */
-    if (status == STATUS_INTERRUPTED || storage_fault() != STATUS_OK) {
-        json_decref(bad);
-        json_decref(class_counts);
-        return status == STATUS_INTERRUPTED ? status : stage_final(storage_fault());
-    }
-    json_t *refusal = control_string(status == STATUS_OK ? "" : error_message());
     json_int_t decoded = check.total - (json_int_t)json_array_size(bad);
-    *result = json_pack("{sI so sb sI so so so}", "decoded", decoded, "bad", bad, "too_many_bad", too_many,
-                        "unread", (json_int_t)check.unread, "refusal", refusal, "class_counts", class_counts,
-                        "picture", control_string(picture));
+    json_t *found = json_pack("{sI so sb sI so}", "decoded", decoded, "bad", bad, "too_many_bad", too_many,
+                              "unread", (json_int_t)check.unread, "picture", control_string(picture));
+    if (status == STATUS_OK)
+        status = add_review(source, found);
+    /* An outage says nothing about the samples. */
+    if (status != STATUS_INTERRUPTED && storage_fault() != STATUS_OK)
+        status = stage_final(storage_fault());
+    if (status != STATUS_OK) {
+        json_decref(found);
+        return status;
+    }
     if (source->brief->glance)
-        json_object_set_new(*result, "lots", span_lots(&source->index));
+        json_object_set_new(found, "lots", span_lots(&source->index));
+    *result = found;
     return STATUS_OK;
 }

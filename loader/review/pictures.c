@@ -148,6 +148,8 @@ Status pictures_examine(Review *review, Fetcher *fetcher, Subject *subject, int6
     TRY(fetcher_read_image(fetcher, rect_whole(size->decoded), &image));
     subject->look = look_of(image);
     subject->picture = file;
+    if (subject->likeness)
+        TRY(likeness_take(image, size->full, fetcher->shrink, &fetcher->scratch, subject->likeness));
     Gauge gauge = decoder_gauge(fetcher->decoder);
     note_range(review, file, gauge, image);
 

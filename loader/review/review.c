@@ -107,7 +107,7 @@ static int64_t list_subjects(Review *review, int64_t total)
             if (reviewer->takes && !reviewer->takes(index, sample, file))
                 continue;
             if (taken < review->count && seen == sweep_pick(taken, review->count, total))
-                review->subjects[taken++] = (Subject){sample, .file = file};
+                review->subjects[taken++] = (Subject){sample, .file = file, .picture = file};
             seen++;
         }
     }
@@ -133,19 +133,34 @@ static int by_gravity(const void *left, const void *right)
     return a->hopeless != b->hopeless ? (a->hopeless < b->hopeless ? -1 : 1) : strcmp(a->symptom, b->symptom);
 }
 
-/* Leaves only the tallies. */
-static Status review_split(Review *review, Source *source, Split split, int64_t most, int64_t *class_counts)
+/* `prints` may be NULL. */
+static Status examine_all(Review *review, Prints *prints)
+{
+    Print *added = NULL;
+    TRY(prints ? prints_extend(prints, (size_t)review->count, &added) : STATUS_OK);
+    for (int64_t i = 0; added && i < review->count; i++)
+        review->subjects[i].likeness = &added[i].likeness;
+    TRY(sweep(review->source, review->count, examine, review));
+    review->source->task->reviewer->conclude(review);
+    for (int64_t i = 0; added && i < review->count; i++) {
+        const Subject *subject = &review->subjects[i];
+        added[i] =
+            (Print){subject->sample, review->split, subject->picture, subject->look, added[i].likeness, 0};
+    }
+    return STATUS_OK;
+}
+
+/* Leaves only the tallies. `harvest` may be NULL. */
+static Status review_split(Review *review, Source *source, Split split, int64_t most, Harvest *harvest)
 {
     *review = (Review){.source = source, .split = split, .lock = PTHREAD_MUTEX_INITIALIZER};
-    review->class_counts = class_counts;
+    review->class_counts = harvest && split == SPLIT_TRAIN ? harvest->class_counts : NULL;
     int64_t total = list_subjects(review, 0);
     review->count = MIN(total, most);
     review->sampled = total > most;
     review->subjects = memory_new((size_t)review->count, sizeof(Subject));
     list_subjects(review, total);
-    Status status = sweep(source, review->count, examine, review);
-    if (status == STATUS_OK)
-        source->task->reviewer->conclude(review);
+    Status status = examine_all(review, harvest ? &harvest->prints : NULL);
     free(review->subjects);
     review->subjects = NULL;
     qsort(review->tallies, (size_t)review->tally_count, sizeof(Tally), by_gravity);
@@ -250,11 +265,11 @@ static void describe_first_doubt(const Review *review, Text *text)
             describe(review, &review->tallies[i], text);
 }
 
-static Status review_data(Source *source, int64_t most, Text *doubt, int64_t *class_counts)
+static Status review_data(Source *source, int64_t most, Text *doubt, Harvest *harvest)
 {
     Review training;
     Review validation;
-    TRY(review_split(&training, source, SPLIT_TRAIN, most, class_counts));
+    TRY(review_split(&training, source, SPLIT_TRAIN, most, harvest));
     if (refuses(&training) && training.sampled)
         TRY(review_split(&training, source, SPLIT_TRAIN, SUBJECTS_TO_REFUSE, NULL));
     if (refuses(&training))
@@ -262,7 +277,7 @@ static Status review_data(Source *source, int64_t most, Text *doubt, int64_t *cl
     tell_doubts(&training, NULL);
     if (doubt)
         describe_first_doubt(&training, doubt);
-    TRY(review_split(&validation, source, SPLIT_VAL, most, NULL));
+    TRY(review_split(&validation, source, SPLIT_VAL, most, harvest));
     tell_doubts(&validation, &training);
     return STATUS_OK;
 }
@@ -275,7 +290,7 @@ Status review_sample(Source *source, Text *doubt)
     return status;
 }
 
-Status review_everything(Source *source, int64_t *class_counts)
+Status review_everything(Source *source, Harvest *harvest)
 {
-    return review_data(source, INT64_MAX, NULL, class_counts);
+    return review_data(source, INT64_MAX, NULL, harvest);
 }

@@ -7,13 +7,18 @@
 #define LOADER_REVIEW_REVIEW_H
 
 #include "base/text.h"
-#include "loader/source.h"
+#include "loader/review/duplicates.h"
 
 /* Opens a few files of each split, and a bounded number more before it refuses. The first doubt about the
  * training data is added to `doubt`, unless that is NULL. */
 Status review_sample(Source *source, Text *doubt);
 
-/* It adds to the count of each class the training samples in whose files it has found it. */
-Status review_everything(Source *source, int64_t *class_counts);
+/* What a review of everything gathers besides. */
+typedef struct {
+    int64_t *class_counts; /* gains the training samples in whose files a class has been found */
+    Prints prints;
+} Harvest;
+
+Status review_everything(Source *source, Harvest *harvest);
 
 #endif

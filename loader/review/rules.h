@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "loader/fetcher.h"
+#include "loader/review/likeness.h"
 
 typedef struct Rule Rule;
 
@@ -39,9 +40,10 @@ typedef struct {
     const IndexSample *sample;
     int64_t file;
     /* Left by `examine` for `conclude`; 0: nothing. */
-    uint64_t look;   /* equal for files that decode alike */
-    int64_t picture; /* the file that has that look */
-    int64_t mark;    /* the task's own */
+    uint64_t look;      /* equal for files that decode alike */
+    int64_t picture;    /* the file that has that look */
+    int64_t mark;       /* the task's own */
+    Likeness *likeness; /* room for that picture's, if duplicates are sought */
 } Subject;
 
 enum { REVIEW_MAX_RULES = 24 };
