@@ -15,6 +15,10 @@ static const struct {
     const char *help;
 } OPTIONS[OPTION_COUNT] = {
     [OPTION_SET] = {"--set", "KEY=VALUE", "override a setting; may be repeated"},
+    [OPTION_TRY] = {"--try", "KEY=A,B", "values of a setting; may be repeated"},
+    [OPTION_DRAWS] = {"--draws", "N", "make N runs at random, and not every combination"},
+    [OPTION_HALVE] = {"--halve", "ROUNDS", "stop the worse half of the runs so many times (default: 2)"},
+    [OPTION_JOBS] = {"--jobs", "N", "runs at a time (default: one for each GPU, or each four cores)"},
     [OPTION_DETACH] = {"--detach", NULL, "go into the background once training has begun"},
     [OPTION_FRESH] = {"--fresh", NULL, "move an existing run folder aside and start again"},
     [OPTION_FROM] = {"--from", "CHECKPOINT", "continue this checkpoint in a new run folder"},
@@ -28,6 +32,9 @@ static const struct {
     [OPTION_DATA] = {"--data", "PATH", "the data to use"},
     [OPTION_SCRATCH] = {"--scratch", NULL, "start from no pretrained weights"},
     [OPTION_OUT] = {"--out", "PATH", "where to write"},
+    [OPTION_DUPLICATES] = {"--duplicates", "FILE", "also list all duplicates there, as CSV"},
+    [OPTION_SPLIT] = {"--split", "train|val", "the samples to score (default: val)"},
+    [OPTION_EXAMINE] = {"--examine", "all|val|none", "the samples to run the network on (default: all)"},
     [OPTION_GRAPH] = {"--graph", "PASS",
                       "only list the training step, as that pass of the compiler leaves it"},
     [OPTION_REPORT] = {"--report", "FILE", "also write versions, errors and a step's times, as JSON"},
@@ -40,7 +47,7 @@ static const struct {
 };
 
 /* The values that may be left out. Any other can then only follow "=". */
-static const char *const IMPLIED[OPTION_COUNT] = {[OPTION_GRAPH] = "memory"};
+static const char *const IMPLIED[OPTION_COUNT] = {[OPTION_GRAPH] = "memory", [OPTION_HALVE] = "2"};
 
 static Status find_option(const char *word, unsigned allowed, Option *found)
 {
@@ -77,6 +84,8 @@ static Status take_option(char **words, int count, int *at, unsigned allowed, Ar
     arguments->options[option] = value;
     if (option == OPTION_SET)
         arguments->overrides[arguments->override_count++] = value;
+    if (option == OPTION_TRY)
+        arguments->tries[arguments->try_count++] = value;
     return STATUS_OK;
 }
 
@@ -85,6 +94,7 @@ Status arguments_parse(char **words, int count, unsigned allowed, Arguments *arg
     *arguments = (Arguments){
         .operands = memory_new((size_t)count + 1, sizeof *arguments->operands),
         .overrides = memory_new((size_t)count + 1, sizeof *arguments->overrides),
+        .tries = memory_new((size_t)count + 1, sizeof *arguments->tries),
     };
     bool only_operands = false;
     for (int at = 0; at < count; at++) {
@@ -102,6 +112,7 @@ void arguments_free(Arguments *arguments)
 {
     free(arguments->operands);
     free(arguments->overrides);
+    free(arguments->tries);
 }
 
 Status arguments_integer(const Arguments *arguments, Option option, int64_t least, int64_t *value)
@@ -117,6 +128,23 @@ Status arguments_integer(const Arguments *arguments, Option option, int64_t leas
                     OPTIONS[option].name, least, text);
     *value = number;
     return STATUS_OK;
+}
+
+Status arguments_choice(const Arguments *arguments, Option option, int *choice)
+{
+    const char *given = arguments->options[option];
+    const char *word = OPTIONS[option].value;
+    for (int place = 0; given && *word; place++) {
+        size_t length = strcspn(word, "|");
+        if (strlen(given) == length && strncmp(given, word, length) == 0) {
+            *choice = place;
+            return STATUS_OK;
+        }
+        word += length + (word[length] == '|');
+    }
+    return given ? FAIL(STATUS_BAD_INPUT, "%s needs one of %s, not \"%s\"", OPTIONS[option].name,
+                        OPTIONS[option].value, given)
+                 : STATUS_OK;
 }
 
 const char *arguments_name(Option option)

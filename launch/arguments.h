@@ -9,6 +9,10 @@
 
 typedef enum {
     OPTION_SET,
+    OPTION_TRY,
+    OPTION_DRAWS,
+    OPTION_HALVE,
+    OPTION_JOBS,
     OPTION_DETACH,
     OPTION_FRESH,
     OPTION_FROM,
@@ -22,6 +26,9 @@ typedef enum {
     OPTION_DATA,
     OPTION_SCRATCH,
     OPTION_OUT,
+    OPTION_DUPLICATES,
+    OPTION_SPLIT,
+    OPTION_EXAMINE,
     OPTION_GRAPH,
     OPTION_REPORT,
     OPTION_SIZE,
@@ -34,6 +41,7 @@ typedef enum {
 } Option;
 
 /* For sets of options. */
+_Static_assert(OPTION_COUNT <= 32, "each has a bit of an unsigned");
 #define WITH(option) (1U << OPTION_##option)
 
 /* The strings are those of argv. */
@@ -42,6 +50,8 @@ typedef struct {
     int operand_count;
     const char **overrides; /* every --set, in order */
     int override_count;
+    const char **tries; /* and every --try */
+    int try_count;
     const char *options[OPTION_COUNT]; /* NULL if not given; "" for a flag that was */
 } Arguments;
 
@@ -51,6 +61,10 @@ void arguments_free(Arguments *arguments);
 
 /* Leaves `*value` alone if the option was not given. */
 Status arguments_integer(const Arguments *arguments, Option option, int64_t least, int64_t *value);
+
+/* The same for an option whose value is one of the words "a|b|c" of its help: `*choice` is that one's place.
+ */
+Status arguments_choice(const Arguments *arguments, Option option, int *choice);
 
 /* "--set" */
 const char *arguments_name(Option option);

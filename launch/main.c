@@ -39,14 +39,15 @@ static const Command COMMANDS[] = {
      "Turn a PyTorch module into a file for model.network",
      "SOURCE is timm:NAME, torchvision:NAME, hf:OWNER/NAME, or FILE.py:FUNCTION, which returns a module.\n"
      "--set gives a keyword to whatever builds it. This runs $PYTHON, else python3, which needs PyTorch."},
-    {"check", command_check, "RUN", 1, 1, WITH(SET) | WITH(OUT) | WITH(GRAPH),
+    {"check", command_check, "RUN", 1, 1, WITH(SET) | WITH(OUT) | WITH(DUPLICATES) | WITH(GRAPH),
      "Check settings and data, and show the model",
-     "Decodes every sample and names those that are bad. Trains nothing. A picture of augmented\nsamples "
-     "goes to --out, or beside the file as NAME-samples.png."},
-    {"status", command_status, "RUN", 1, 1, WITH(SET) | WITH(JSON), "Show progress and the stages",
-     "It also works for a run that has ended."},
+     "Decodes every sample, and names bad ones and duplicates. Trains nothing. A picture of augmented\n"
+     "samples goes to --out, or beside the file as NAME-samples.png."},
+    {"status", command_status, "RUN", 1, 1, WITH(SET) | WITH(JSON),
+     "Show progress, the best score and the stages", "It also works for a run that has ended."},
     {"tail", command_tail, "RUN", 1, 1, WITH(SET) | WITH(JSON), "Follow the metrics",
-     "Prints those so far, then new ones as they come, until the run ends."},
+     "Prints those so far, then new ones as they come, until the run ends. A terminal gets the\ncolumns that "
+     "fit, and a pipe every tag."},
     {"save", command_save, "RUN", 1, 1, WITH(SET), "Write a checkpoint now",
      "Returns when the file is durable. Training goes on."},
     {"stop", command_stop, "RUN", 1, 1, WITH(SET), "Write a checkpoint and end the run",
@@ -54,9 +55,23 @@ static const Command COMMANDS[] = {
     {"restart", command_restart, "RUN STAGE", 2, 2, WITH(SET), "Restart a stage, with edits to its settings",
      "STAGE is loader, trainer, logger or checkpointer. The file that the run was started from is\nread "
      "again, and --set holds until the run ends. Returns when the new process works."},
-    {"eval", command_eval, "RUN", 1, 1, WITH(SET) | WITH(CHECKPOINT) | WITH(DATA) | WITH(JSON),
-     "Score a checkpoint",
-     "Uses the checkpoint's settings and classes, and its validation data unless --data names other."},
+    {"eval", command_eval, "RUN", 1, 1,
+     WITH(SET) | WITH(CHECKPOINT) | WITH(DATA) | WITH(SPLIT) | WITH(OUT) | WITH(JSON), "Score a checkpoint",
+     "Uses the checkpoint's settings and classes, and its validation data unless --data names other.\n"
+     "--out FILE.csv gets a row for each sample, with its loss."},
+    {"report", command_report, "RUN...", 1, INT_MAX,
+     WITH(SET) | WITH(CHECKPOINT) | WITH(DATA) | WITH(OUT) | WITH(EXAMINE),
+     "Write a page about a run, or about several",
+     "--out FILE.html gets curves, times, scores by class, the worst samples and likely wrong labels. It\n"
+     "needs no server or network. Of several runs it shows what differs, and then the best in full."},
+    {"compare", command_compare, "RUN...", 1, INT_MAX, WITH(SET) | WITH(JSON),
+     "List runs by their best scores, with the settings that differ",
+     "A RUN may also be a folder of run folders, such as a sweep's."},
+    {"sweep", command_sweep, "RUN", 1, INT_MAX,
+     WITH(SET) | WITH(TRY) | WITH(DRAWS) | WITH(HALVE) | WITH(JOBS) | WITH(OUT) | WITH(JSON),
+     "Train with each combination of settings, and compare",
+     "Each gets a run folder under --out, and the same command continues the sweep. With --draws, a --try\n"
+     "may also be a range: KEY=LOW..HIGH, or KEY=log:LOW..HIGH."},
     {"predict", command_predict, "RUN INPUT...", 2, INT_MAX, WITH(SET) | WITH(CHECKPOINT) | WITH(OUT),
      "Write predictions for files or folders",
      "They go into the folder --out. Uses the checkpoint's settings and classes."},

@@ -33,7 +33,7 @@ static void keep_path(char kept[PATH_MAX], char *path)
 }
 
 /* A copy may lack the lock, and must not be taken for a pointer to the folder that its run.toml names. */
-static bool is_run_folder(const char *folder)
+bool run_is_folder(const char *folder)
 {
     return lock_marks(folder) || run_folder_has_checkpoints(folder);
 }
@@ -48,7 +48,7 @@ static Status resolve(const char *run, char file[PATH_MAX], char folder[PATH_MAX
     char *parent = path_folder(file);
     keep_path(folder, path_absolute(parent, NULL));
     free(parent);
-    if (strcmp(path_name(file), RUN_SETTINGS) != 0 || !is_run_folder(folder))
+    if (strcmp(path_name(file), RUN_SETTINGS) != 0 || !run_is_folder(folder))
         folder[0] = '\0';
     if (!folder[0] && !file_exists(file))
         return FAIL(STATUS_BAD_INPUT, "%s is not a run folder, and holds no " RUN_SETTINGS, run);
@@ -247,7 +247,7 @@ static json_t *ended_status(const char *folder)
 
 Status run_status(const char *folder, json_t **status)
 {
-    if (!is_run_folder(folder))
+    if (!run_is_folder(folder))
         return FAIL(STATUS_BAD_INPUT, "%s is not a run folder", path_brief(folder));
     Status asked = request_within(folder, control_message("status", "{}"), STATUS_SECONDS, status);
     if (asked == STATUS_OK)

@@ -7,6 +7,9 @@
 #include "base/settings.h"
 #include "launch/arguments.h"
 
+/* Whether a run has been started in this very folder. */
+bool run_is_folder(const char *folder);
+
 /* Resolves the first operand, a run.toml or a run folder, to the absolute path of the run folder, which need
  * not exist. Honours --set. */
 Status run_find(const Arguments *arguments, char folder[PATH_MAX]);

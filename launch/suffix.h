@@ -15,4 +15,7 @@ bool suffix_names_weights(const char *path);
 /* Refuses a name for a file of the format `suffix` that promises another. One that promises none will do. */
 Status suffix_check(const char *path, const char *suffix);
 
+/* The same, and refuses a name that is a folder's, or that lies in none. */
+Status suffix_check_target(const char *path, const char *suffix);
+
 #endif

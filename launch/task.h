@@ -10,6 +10,7 @@ typedef struct LaunchTask {
     int64_t (*sample_size)(const Settings *settings);
     const char *sample_unit;
     const char *scored_by; /* what each of `launch eval`'s detailed scores is of; NULL: a class */
+    bool doubts_labels;    /* its verdicts may, so a report examines the training samples too */
     bool is_codec;         /* it has `launch encode` and `launch decode` */
 } LaunchTask;
 

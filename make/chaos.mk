@@ -10,7 +10,8 @@ TEST_PRODUCTS += $(FAULTS_LIBRARY)
 
 SEED ?= 1
 WEED ?= weed
-CHAOS_COMMAND = MILLRACE_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(VENV)/bin/python tests/chaos/chaos.py --seed $(SEED)
+CHAOS_PYTHON = MILLRACE_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(VENV)/bin/python
+CHAOS_COMMAND = $(CHAOS_PYTHON) tests/chaos/chaos.py --seed $(SEED)
 
 .PHONY: chaos
 chaos: all emulation $(FAULTS_LIBRARY) $(VENV_READY) ## Kill runs at random and compare the results (SEED=N; CHAOS="--help")
@@ -30,6 +31,7 @@ else
 	$(CHAOS_COMMAND) --count 50 --network tests/formats/network-1/every-step.safetensors
 	$(CHAOS_COMMAND) --count 60 --steps 150 --task detect-fpn --ranks 2
 	$(CHAOS_COMMAND) --count 60 --steps 150 --task semantic --ranks 2
+	$(CHAOS_PYTHON) tests/chaos/sweeps.py --seed $(SEED) --count 60
 	$(if $(filter 1,$(CUDA)),@$(MAKE) --no-print-directory chaos-emulated)
 endif
 

@@ -4,7 +4,7 @@
 base_FOLDERS := base $(wildcard tasks/*)
 ipc_FOLDERS := ipc ipc/stage
 storage_FOLDERS := storage $(addprefix storage/,archive mirror remote)
-launch_FOLDERS := launch launch/commands launch/hub launch/init launch/supervisor $(wildcard tasks/*/launch)
+launch_FOLDERS := launch $(addprefix launch/,commands hub init report study supervisor sweep) $(wildcard tasks/*/launch)
 loader_FOLDERS := loader $(addprefix loader/,datasets image review) $(wildcard tasks/*/loader)
 trainer_FOLDERS := trainer $(addprefix trainer/,calls compiler cpu imported learner models network onnx operations outputs \
     program selftest selftest/cases stage) \
@@ -24,6 +24,8 @@ trainer_LIBS := -luring -ldnnl -lgloo -ljpeg -lprotobuf-c -fopenmp
 # The loops over pixels are left to the compiler to unroll and vectorise.
 $(call objects,$(addprefix loader/,erase.c image/colour.c image/focus.c image/levels.c image/warp.c)): \
     FOLDER_FLAGS = -O3 -fno-trapping-math
+
+$(BUILD)/obj/launch/report/page.o: launch/report/style.css
 
 # Initial weights are drawn on all threads.
 $(BUILD)/obj/trainer/network/initial.o: FOLDER_FLAGS = -fopenmp

@@ -6,7 +6,7 @@
 TESTS ?= tests/unit tests/e2e tests/scripts
 TEST_PRODUCTS += all emulation $(UNIT_TESTS) $(LOADER_DRIVER) $(ONNX_DRIVER) $(SLOW_MOUNT) $(UNPACK) \
     $(if $(SANITIZE),,test-thread-build)
-TEST_NEEDS = $(BUILD_NEEDS) -lcmocka -lfuse3 -lz python ip ps zip
+TEST_NEEDS = $(BUILD_NEEDS) -lcmocka -lfuse3 -lz python ip ps zip chromium chromedriver
 PYTEST = MILLRACE_BUILD=$(BUILD) MILLRACE_SANITIZE=$(SANITIZE) MILLRACE_CUDA=$(CUDA) \
     $(VENV)/bin/pytest --quiet --numprocesses=$(CORES) --dist=worksteal
 

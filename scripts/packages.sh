@@ -45,6 +45,8 @@ python          python3-venv            python:3.11             Python 3.11 or l
 ip              iproute2                program:ip              iproute2
 ps              procps                  program:ps              procps
 zip             zip                     program:zip             Info-ZIP
+chromium        chromium                program:chromium        Chromium
+chromedriver    chromium-driver         program:chromedriver    ChromeDriver
 git             git                     program:git             Git
 clang           clang                   program:clang           Clang
 libfuzzer       libclang-rt-dev         package:libclang-rt-dev libFuzzer

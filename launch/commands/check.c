@@ -62,6 +62,45 @@ static void print_classes(const Dataset *dataset, const json_t *counts)
         printf("  and %d more\n", dataset->class_count - shown);
 }
 
+static void print_group(const json_t *group)
+{
+    const json_t *files = json_object_get(group, "files");
+    size_t index;
+    const json_t *file;
+    json_array_foreach (files, index, file)
+        output_line("  %c %-5s %s%s",
+                    index == 0                        ? ' '
+                    : control_flag(file, "identical") ? '='
+                                                      : '~',
+                    control_text(file, "split"), control_text(file, "path"),
+                    index == 0 && control_flag(group, "relabelled") ? "  (their labels differ)" : "");
+    int64_t unlisted = control_integer(group, "size") - (int64_t)json_array_size(files);
+    if (unlisted > 0)
+        printf("    and %s more\n", text_count(unlisted).text);
+}
+
+static void print_duplicates(const json_t *duplicates)
+{
+    const json_t *groups = json_object_get(duplicates, "groups");
+    const json_t *repeated = json_object_get(duplicates, "repeated");
+    if (json_array_size(groups) == 0) {
+        puts("Copies   no duplicates");
+        return;
+    }
+    printf("Copies   duplicates within training: %s; within validation: %s; of training in validation: %s\n"
+           "         = is identical to the first of its group, and ~ looks the same\n",
+           text_count(json_integer_value(json_array_get(repeated, SPLIT_TRAIN))).text,
+           text_count(json_integer_value(json_array_get(repeated, SPLIT_VAL))).text,
+           text_count(control_integer(duplicates, "leaked")).text);
+    size_t index;
+    const json_t *group;
+    json_array_foreach (groups, index, group)
+        print_group(group);
+    int64_t unlisted = control_integer(duplicates, "group_count") - (int64_t)json_array_size(groups);
+    if (unlisted > 0)
+        printf("  and %s more groups, which --duplicates FILE.csv lists\n", text_count(unlisted).text);
+}
+
 /* Fails if training would. */
 static Status print_data(const Launch *launch)
 {
@@ -77,6 +116,8 @@ static Status print_data(const Launch *launch)
     json_t *sample;
     json_array_foreach (bad, index, sample)
         output_line("  %s: %s", control_text(sample, "path"), control_text(sample, "reason"));
+    if (json_object_get(result, "duplicates"))
+        print_duplicates(json_object_get(result, "duplicates"));
     if (*control_text(result, "picture"))
         output_line("Picture  %s", path_brief(control_text(result, "picture")));
 
@@ -108,6 +149,7 @@ static Status check(const Arguments *arguments, Launch *launch)
         return print_listing(arguments->options[OPTION_GRAPH], launch);
     choose_picture(arguments, launch);
     TRY(suffix_check(launch->brief.output, ".png"));
+    TRY(launch_choose_sheet(launch, arguments->options[OPTION_DUPLICATES]));
     TRY(supervisor_run(launch));
     print_model(launch);
     return print_data(launch);

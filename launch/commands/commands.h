@@ -19,6 +19,9 @@ Status command_predict(const Arguments *arguments);
 Status command_encode(const Arguments *arguments);
 Status command_decode(const Arguments *arguments);
 Status command_export(const Arguments *arguments);
+Status command_sweep(const Arguments *arguments);
+Status command_report(const Arguments *arguments);
+Status command_compare(const Arguments *arguments);
 Status command_bench(const Arguments *arguments);
 Status command_selftest(const Arguments *arguments);
 

@@ -1,5 +1,7 @@
 /* `launch eval`, `predict`, `encode` and `decode`: one pass with a checkpoint, under that checkpoint's
  * settings. */
+#include "launch/commands/inference.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -67,7 +69,8 @@ static void follow_move(const Arguments *arguments, Launch *launch)
     Settings *settings = &launch->brief.settings;
     char *stored = string_copy(settings->data.val);
     moves_follow(settings, folder, is_own ? &current : NULL);
-    bool uses_it = launch->brief.mode == MODE_EVAL && !arguments->options[OPTION_DATA] &&
+    bool uses_it = launch->brief.mode == MODE_EVAL && !launch->brief.on_training &&
+                   !arguments->options[OPTION_DATA] &&
                    !settings_overridden(arguments->overrides, arguments->override_count, "data.val");
     if (uses_it && strcmp(stored, settings->data.val) != 0)
         console_notice("data.val was %s in training, and is now taken from %s", stored, settings->data.val);
@@ -89,19 +92,28 @@ static Status prepare(const Arguments *arguments, Launch *launch)
 
 /* ---- eval ---- */
 
-static void choose_validation_data(const Arguments *arguments, Settings *settings)
+static void choose_validation_data(const char *given, Settings *settings)
 {
-    if (arguments->options[OPTION_DATA]) {
-        char *path = path_absolute(arguments->options[OPTION_DATA], NULL);
-        snprintf(settings->data.val, sizeof settings->data.val, "%s", path);
-        settings->data.val_fraction = 0;
-        free(path);
-    }
+    char *path = path_absolute(given, NULL);
+    snprintf(settings->data.val, sizeof settings->data.val, "%s", path);
+    settings->data.val_fraction = 0;
+    free(path);
 }
 
-/* Turns {"val_class/SCORE/CLASS": n} into {SCORE: {CLASS: n}}. */
-static json_t *group_by_score(json_t *details)
+Status inference_evaluate(const Arguments *arguments, Launch *launch)
 {
+    TRY(prepare(arguments, launch));
+    if (arguments->options[OPTION_DATA] && !launch->brief.on_training) {
+        TRY(path_check_remote(arguments->options[OPTION_DATA]));
+        choose_validation_data(arguments->options[OPTION_DATA], &launch->brief.settings);
+    }
+    return supervisor_run(launch);
+}
+
+/* The trainer gives them as {"val_class/SCORE/CLASS": number}. */
+json_t *inference_by_class(const Launch *launch)
+{
+    json_t *details = json_object_get(launch->trainer_result, "details");
     json_t *groups = json_object();
     const char *tag;
     json_t *value;
@@ -167,11 +179,15 @@ static void print_scores_as_json(const Launch *launch, json_t *by_class)
 
 static Status evaluate(const Arguments *arguments, Launch *launch)
 {
-    TRY(prepare(arguments, launch));
-    TRY(arguments->options[OPTION_DATA] ? path_check_remote(arguments->options[OPTION_DATA]) : STATUS_OK);
-    choose_validation_data(arguments, &launch->brief.settings);
-    TRY(supervisor_run(launch));
-    json_t *by_class = group_by_score(json_object_get(launch->trainer_result, "details"));
+    int split = SPLIT_VAL;
+    TRY(arguments_choice(arguments, OPTION_SPLIT, &split));
+    if (split == SPLIT_TRAIN && arguments->options[OPTION_DATA])
+        return FAIL(STATUS_BAD_INPUT, "--split train and --data both name the data; keep one of them");
+    launch->brief.on_training = split == SPLIT_TRAIN;
+    launch->brief.assesses = arguments->options[OPTION_OUT] != NULL;
+    TRY(launch_choose_sheet(launch, arguments->options[OPTION_OUT]));
+    TRY(inference_evaluate(arguments, launch));
+    json_t *by_class = inference_by_class(launch);
     if (arguments->options[OPTION_JSON])
         print_scores_as_json(launch, by_class);
     else
@@ -240,13 +256,7 @@ static Status check_coding_paths(Mode mode, const char *from, const char *to)
     if (mode == MODE_DECODE && strcasecmp(path_extension(to), ".png") != 0)
         return FAIL(STATUS_BAD_INPUT, "decode writes a PNG, so end the name %s in .png", to);
     /* Swapped or mistyped operands must not cost a photograph. */
-    if (mode == MODE_ENCODE)
-        TRY(suffix_check(to, ".mrz"));
-    char *folder = path_folder(to);
-    Status status =
-        folder_exists(folder) ? STATUS_OK : FAIL(STATUS_BAD_INPUT, "the folder %s does not exist", folder);
-    free(folder);
-    return status;
+    return suffix_check_target(to, mode == MODE_ENCODE ? ".mrz" : ".png");
 }
 
 static Status refuse_as_codec(const Launch *launch)

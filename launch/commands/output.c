@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -29,6 +30,39 @@ void output_complaint(const char *message)
     outlet_drain(outlet_of(STDERR_FILENO));
     free(line);
     free(printable);
+}
+
+size_t output_columns(void)
+{
+    enum { USUAL_COLUMNS = 80 };
+    struct winsize size = {0};
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0)
+        return SIZE_MAX;
+    return size.ws_col ? size.ws_col : USUAL_COLUMNS;
+}
+
+void paragraph_add(Paragraph *paragraph, const char *format, ...)
+{
+    static const char GAP[] = "  ";
+    va_list arguments;
+    va_start(arguments, format);
+    char *raw = string_vformat(format, arguments);
+    va_end(arguments);
+    char *phrase = text_printable(raw);
+    if (paragraph->column + text_width(GAP) + text_width(phrase) > output_columns())
+        paragraph_end(paragraph);
+    const char *before = paragraph->column > 0 ? GAP : paragraph->indent;
+    printf("%s%s", before, phrase);
+    paragraph->column += text_width(before) + text_width(phrase);
+    free(phrase);
+    free(raw);
+}
+
+void paragraph_end(Paragraph *paragraph)
+{
+    if (paragraph->column > 0)
+        putchar('\n');
+    paragraph->column = 0;
 }
 
 void output_json(const json_t *value)

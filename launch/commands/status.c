@@ -9,6 +9,7 @@
 #include "launch/commands/commands.h"
 #include "launch/commands/output.h"
 #include "launch/run.h"
+#include "launch/study/best.h"
 
 static void print_progress(const char *folder, const json_t *status)
 {
@@ -27,6 +28,9 @@ static void print_progress(const char *folder, const json_t *status)
     if (json_object_get(status, "pid"))
         printf("The launcher is process %" PRId64 ", and is %s.\n", control_integer(status, "pid"),
                control_text(status, "phase"));
+    if (control_integer(status, "best_step"))
+        output_line("The best %s is %s, at step %" PRId64 ".", control_text(status, "best_tag"),
+                    text_score(output_number(status, "best")).text, control_integer(status, "best_step"));
     if (control_integer(status, "checkpoint_step"))
         printf("The newest checkpoint is of step %" PRId64 ".\n", control_integer(status, "checkpoint_step"));
     if (control_integer(status, "mirror_step"))
@@ -77,6 +81,8 @@ Status command_status(const Arguments *arguments)
     TRY(run_find_started(arguments, folder));
     json_t *status;
     TRY(run_status(folder, &status));
+    Best best = best_read(folder);
+    best_add_to_json(&best, status);
     if (arguments->options[OPTION_JSON])
         output_json(status);
     else

@@ -19,10 +19,10 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/run_folder.h"
-#include "base/text.h"
 #include "ipc/control.h"
 #include "ipc/metrics.h"
 #include "launch/commands/commands.h"
+#include "launch/commands/ticker.h"
 #include "launch/run.h"
 
 enum { WINDOW_BYTES = 256 << 10, LOOK_MILLISECONDS = 200 };
@@ -35,6 +35,7 @@ typedef struct {
 
 typedef struct {
     bool json;
+    Ticker ticker;
     char *path;
     int descriptor; /* -1 until the file exists */
     Shown *shown;
@@ -43,31 +44,6 @@ typedef struct {
     size_t standing; /* how many of the lines shown are in the file now */
     char *window;    /* one read, so that it is one state of the file */
 } Tail;
-
-/* Four digits of precision would write a speed or a count with an exponent. */
-static bool reads_better_whole(double number)
-{
-    return number >= 1e4 && number < 1e12;
-}
-
-static void print_for_people(json_t *row)
-{
-    printf("step %" PRId64 "  epoch %" PRId64, control_integer(row, "step"), control_integer(row, "epoch"));
-    const char *tag = NULL;
-    json_t *value = NULL;
-    json_object_foreach (row, tag, value) {
-        if (!strchr(tag, '/'))
-            continue;
-        char *printable = text_printable(tag);
-        double number = json_number_value(value);
-        if (!json_is_number(value))
-            printf("  %s null", printable);
-        else
-            printf(reads_better_whole(number) ? "  %s %.0f" : "  %s %.4g", printable, number);
-        free(printable);
-    }
-    putchar('\n');
-}
 
 static void mark_rollback(Tail *tail)
 {
@@ -92,7 +68,7 @@ static void take_line(Tail *tail, const char *line, size_t bytes, uint64_t offse
     if (row && tail->json)
         fwrite(line, 1, bytes, stdout);
     else if (row)
-        print_for_people(row);
+        ticker_print(&tail->ticker, row);
     tail->shown = memory_grow(tail->shown, &tail->capacity, tail->count + 1, sizeof *tail->shown);
     tail->shown[tail->count++] = (Shown){offset, hash, control_integer(row, "step")};
     tail->standing = tail->count;
@@ -182,6 +158,7 @@ Status command_tail(const Arguments *arguments)
     if (tail.descriptor >= 0)
         close(tail.descriptor);
     held_close(&held);
+    ticker_free(&tail.ticker);
     free(tail.path);
     free(tail.shown);
     free(tail.window);

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/memory.h"
+#include "base/run_folder.h"
 #include "launch/console.h"
 
 /* The first restart is immediate. The waits before later ones double. */
@@ -35,7 +36,8 @@ void deaths_blame(Deaths *self, BlameWeight weight, const char *text, const char
 void deaths_announce(Deaths *self)
 {
     if (self->blame.weight != BLAME_NONE && !self->run->raised[TRIGGER_ABORT])
-        console_notice("%s; restarting %s", self->blame.text, self->brief->ranks > 1 ? "all ranks" : "it");
+        console_notice("%s" RUN_LOG_RESTARTING "%s", self->blame.text,
+                       self->brief->ranks > 1 ? "all ranks" : "it");
     deaths_forget(self);
 }
 
@@ -95,7 +97,7 @@ static void judge_alone(Deaths *self, Stage *stage, const Blame *blame)
     self->tallies[stage->row].mark = mark;
     stage->wanted = count_death(self, stage, progressed, blame);
     if (stage->wanted)
-        console_notice("%s; restarting it", blame->text);
+        console_notice("%s" RUN_LOG_RESTARTING "it", blame->text);
 }
 
 void deaths_record(Deaths *self, Stage *stage, BlameWeight weight, const char *cause)
@@ -106,7 +108,7 @@ void deaths_record(Deaths *self, Stage *stage, BlameWeight weight, const char *c
     stage->life.written_off = true;
     Blame blame = {weight, NULL, child_last_lines(&stage->child)};
     if (self->brief->mode == MODE_TRAIN && self->run->begun)
-        blame.text = string_format("at step %" PRId64 ", %s %s", self->run->step, stage->name, cause);
+        blame.text = string_format(RUN_LOG_DEATH "%" PRId64 ", %s %s", self->run->step, stage->name, cause);
     else
         blame.text = string_format("%s %s", stage->name, cause);
 

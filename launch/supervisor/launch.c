@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/schema.h"
+#include "launch/suffix.h"
 
 Launch *launch_create(Mode mode)
 {
@@ -79,6 +80,24 @@ Status launch_hold_checkpoint(Launch *launch, const Checkpoint *checkpoint)
              launch->held_descriptor);
     json_object_update_new(launch->brief.choices,
                            json_loads(checkpoint_metadata(checkpoint, CHECKPOINT_CHOICES), 0, NULL));
+    return STATUS_OK;
+}
+
+Status launch_choose_sheet(Launch *launch, const char *path)
+{
+    if (!path)
+        return STATUS_OK;
+    snprintf(launch->brief.sheet, sizeof launch->brief.sheet, "%s", path);
+    return suffix_check_target(path, ".csv");
+}
+
+Status launch_guard_data(const Launch *launch)
+{
+    const DataSettings *data = &launch->brief.settings.data;
+    const char *sheet = launch->brief.sheet;
+    if (file_is_same(sheet, data->train) || file_is_same(sheet, data->val) ||
+        file_is_same(sheet, data->class_file))
+        return FAIL(STATUS_BAD_INPUT, "%s is part of the data; name another file to write", sheet);
     return STATUS_OK;
 }
 

@@ -43,6 +43,12 @@ Status launch_checkpoint_settings(const Checkpoint *checkpoint, Settings *settin
 /* Has the trainer start from this checkpoint, wherever it lies, with the choices that it records. */
 Status launch_hold_checkpoint(Launch *launch, const Checkpoint *checkpoint);
 
+/* Makes `path` the brief's CSV file, unless it is NULL. */
+Status launch_choose_sheet(Launch *launch, const char *path);
+
+/* Refuses a CSV file that would replace the list of the data. */
+Status launch_guard_data(const Launch *launch);
+
 /* Puts the place where `key` was set before the current error message, and yields STATUS_BAD_INPUT. */
 Status launch_locate(const Launch *launch, const char *key);
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/run_folder.h"
 #include "launch/console.h"
 
 /* A flood must not keep the loop from its ticks. */
@@ -47,7 +48,7 @@ static void on_ready(Supervisor *self, Stage *stage, json_t *message)
     if (stage->row == ROW_TRAINER) {
         self->run.step = control_integer(message, "step");
         report_restart_pace(&self->report);
-        console_log("%s goes on from step %" PRId64, stage->name, self->run.step);
+        console_log("%s" RUN_LOG_GOES_ON "%" PRId64, stage->name, self->run.step);
         if (launch_follows(self->launch))
             folder_open_logs(&self->folder);
     }

@@ -11,7 +11,6 @@
 #include "launch/supervisor/child.h"
 
 enum {
-    SMALL_MACHINE_CORES = 4,   /* up to here, even the second thread of a core is worth having */
     CPU_CORES_PER_DECODER = 4, /* a CPU trainer takes far longer over a sample than its decoding does */
     MAX_DEFAULT_DECODERS = 64,
 };
@@ -43,7 +42,7 @@ static Status probe(json_t **found)
     return status;
 }
 
-static Status count_devices(Resources *self, const Launch *launch, int64_t *devices)
+Status resources_count_devices(Resources *self, const Launch *launch, int64_t *devices)
 {
     DeviceKind wanted = launch->brief.settings.run.device;
     if (wanted == DEVICE_CPU)
@@ -66,7 +65,7 @@ Status resources_choose(Resources *self, Launch *launch)
     Brief *brief = &launch->brief;
     const Settings *settings = &brief->settings;
     int64_t devices = 0;
-    TRY(count_devices(self, launch, &devices));
+    TRY(resources_count_devices(self, launch, &devices));
     brief->device = devices > 0 ? DEVICE_CUDA : DEVICE_CPU;
 
     int64_t ranks = settings->run.ranks ? settings->run.ranks : at_least_one((int)devices);
@@ -87,19 +86,22 @@ Status resources_choose(Resources *self, Launch *launch)
     return STATUS_OK;
 }
 
+int resources_decoders(int cores, DeviceKind device, int ranks)
+{
+    return MIN(at_least_one(device == DEVICE_CPU ? cores / CPU_CORES_PER_DECODER : cores - ranks),
+               MAX_DEFAULT_DECODERS);
+}
+
 static int decode_threads(const Resources *self, const Brief *brief)
 {
-    int cores = self->machine.cores;
-    if (brief->mode != MODE_CHECK)
-        cores = brief->device == DEVICE_CPU ? cores / CPU_CORES_PER_DECODER : cores - brief->local_ranks;
-    return MIN(at_least_one(cores), MAX_DEFAULT_DECODERS);
+    if (brief->mode == MODE_CHECK)
+        return MIN(self->machine.cores, MAX_DEFAULT_DECODERS);
+    return resources_decoders(self->machine.cores, brief->device, brief->local_ranks);
 }
 
 static int compute_threads(const Resources *self, const Brief *brief)
 {
-    const Machine *machine = &self->machine;
-    int cores = machine->cores <= SMALL_MACHINE_CORES ? machine->cores : machine->physical_cores;
-    return at_least_one(cores / brief->local_ranks);
+    return at_least_one(machine_compute_cores(&self->machine) / brief->local_ranks);
 }
 
 int resources_threads(const Resources *self, const Brief *brief, int row)

@@ -14,4 +14,10 @@ typedef struct {
 Status resources_choose(Resources *self, Launch *launch);
 int resources_threads(const Resources *self, const Brief *brief, int row);
 
+/* The GPUs that run.device lets the launch have. `*devices` starts at 0. */
+Status resources_count_devices(Resources *self, const Launch *launch, int64_t *devices);
+
+/* What data.threads = "auto" comes to for a run that has so many cores. */
+int resources_decoders(int cores, DeviceKind device, int ranks);
+
 #endif

@@ -79,6 +79,7 @@ static Status set_up(Supervisor *self)
 {
     Brief *brief = &self->launch->brief;
     signals_prepare();
+    TRY(launch_guard_data(self->launch));
     TRY(resources_choose(&self->resources, self->launch));
     stages_create(&self->stages, brief);
     TRY(limits_prepare(brief, resources_threads(&self->resources, brief, ROW_LOADER)));

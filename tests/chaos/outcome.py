@@ -56,6 +56,7 @@ def assert_tensorboard_agrees(run: Run, reference: Run) -> None:
         python, expected = PythonReader(run.folder), PythonReader(reference.folder)
         for reader in (python, rust):
             assert_agrees(reader.read(), run.folder)
+            assert reader.read("hparams", reload=False), "the HParams tab has no settings"
         for plugin in ("images", "histograms"):
             ours, theirs = python.read(plugin, reload=False), expected.read(plugin)
             assert steps_of(rust.read(plugin, reload=False)) == steps_of(ours), plugin

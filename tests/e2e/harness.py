@@ -1,10 +1,14 @@
 """Drives `launch` as a user would: generated data, a tiny run.toml, and readers of what a run leaves."""
 
 import contextlib
+import fcntl
 import json
 import os
+import pty
 import signal
+import struct
 import subprocess
+import termios
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -92,6 +96,23 @@ def launch(*words, expect: int | None = 0, cwd=None, env: dict | None = None) ->
     )
     assert expect in (None, done.returncode), f"exit {done.returncode}:\n{done.stdout}{done.stderr}"
     return done
+
+
+def on_a_terminal(columns: int, *words, env: dict | None = None) -> str:
+    """What `launch` shows on a terminal of that width."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    command = ["setsid", "--ctty", "--wait", LAUNCH, *words]
+    process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment(env))
+    os.close(theirs)
+    shown = b""
+    try:
+        while data := os.read(ours, 4096):
+            shown += data
+    except OSError:  # the last writer has gone
+        os.close(ours)
+    assert process.wait(DEADLINE) == 0, shown
+    return shown.decode()
 
 
 def wait_for(condition: Callable, what: str = "a condition", seconds: float = DEADLINE):

@@ -16,7 +16,7 @@ from tensorboard.backend.event_processing import data_provider, plugin_event_mul
 from tensorboard.context import RequestContext
 from tensorboard.data import grpc_provider
 
-PLUGINS = ("scalars", "images", "histograms", "text")
+PLUGINS = ("scalars", "images", "histograms", "text", "hparams")
 EVERY_POINT = 10**6
 RUN = "."
 

@@ -1,16 +1,12 @@
 """The command line: help, usage, wrong input, status, and what a terminal shows."""
 
-import fcntl
 import os
-import pty
 import re
 import signal
-import struct
 import subprocess
-import termios
 
 import pytest
-from harness import DEADLINE, ENDLESS, LAUNCH, environment, is_alive, launch
+from harness import DEADLINE, ENDLESS, LAUNCH, environment, is_alive, launch, on_a_terminal
 
 COMMANDS = "train init check status tail save stop restart eval predict export bench selftest"
 
@@ -135,26 +131,10 @@ def test_status_of_a_run_that_was_killed_outright(new_run):
     assert "killed" in status["reason"]
 
 
-def on_a_terminal(run, columns: int, env: dict) -> str:
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    command = ["setsid", "--ctty", "--wait", LAUNCH, run.file]
-    process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment(env))
-    os.close(theirs)
-    shown = b""
-    try:
-        while data := os.read(ours, 4096):
-            shown += data
-    except OSError:  # the last writer has gone
-        os.close(ours)
-    assert process.wait(DEADLINE) == 0, shown
-    return shown.decode()
-
-
 @pytest.mark.parametrize(("columns", "no_color"), [(120, ""), (120, "1"), (30, "")])
 def test_the_progress_bar_fits_the_terminal(run, columns, no_color):
     run.edit({"run.steps": 900, "validate.every_epochs": 0})  # far longer than the bar takes to be redrawn
-    shown = on_a_terminal(run, columns, {"TERM": "xterm", "NO_COLOR": no_color})
+    shown = on_a_terminal(columns, run.file, env={"TERM": "xterm", "NO_COLOR": no_color})
     bars = [part for part in re.sub(r"\x1b\[\d+m", "", shown).split("\r\x1b[K") if "/900" in part]
     assert any("loss" in bar for bar in bars)
     assert all(len(bar) < columns for bar in bars)
@@ -162,8 +142,22 @@ def test_the_progress_bar_fits_the_terminal(run, columns, no_color):
     assert ("\x1b[36m" in shown) == (columns == 120 and not no_color)
 
 
+@pytest.mark.parametrize("columns", [40, 80, 200])
+def test_tail_fits_the_terminal(trained, columns):
+    shown = on_a_terminal(columns, "tail", trained.file)
+    header, *lines = shown.splitlines()
+    assert max(map(len, [header, *lines])) <= columns
+    assert header.split()[:4] == ["step", "epoch", "loss", "lr"]
+    assert ("samples_per_s" in header, "bad_samples" in header) == (columns > 40, columns > 80)
+    rows = [line.split() for line in lines if line.split()[0].isdigit()]
+    assert [(int(row[0]), row[2]) for row in rows] == [
+        (n, f"{v:.4g}") for n, v in trained.series("train/loss")
+    ]
+    assert re.findall(r"val/loss (\S+)", shown) == [f"{v:.4g}" for _, v in trained.series("val/loss")]
+
+
 def test_a_dumb_terminal_gets_plain_lines(run):
-    shown = on_a_terminal(run, 80, {"TERM": "dumb"})
+    shown = on_a_terminal(80, run.file, env={"TERM": "dumb"})
     assert "Finished at step 20" in shown and "\x1b" not in shown
 
 

@@ -30,7 +30,9 @@ def test_no_name_steers_the_terminal_or_starts_a_line(trained):
     run, said = trained
     root = run.file.parent
     for words in (
-        *[(command, run.file) for command in ("check", "eval", "status", "stop", "tail")],
+        *[(command, run.file) for command in ("check", "compare", "eval", "status", "stop", "tail")],
+        ("report", run.file, "--out", root / "report.html"),
+        ("sweep", run.file, "--try", "run.seed=1", "--out", root / "sweep"),
         ("export", run.file, root / "weights.safetensors"),
         ("init", "classify", root / "new", "--data", root / "data"),
     ):

@@ -36,6 +36,7 @@ static Status tailor(Draft *draft, Findings *found)
 }
 
 const LaunchTask classify_launch = {
+    .doubts_labels = true,
     .init = {.layouts = "a folder with a folder of images for each class, or a CSV of paths and labels",
              .patterns = {"train/", "training/", "*train*.csv", "*train*/", "*/train/", "./", "*.csv", "*/"},
              .generate = shapes_in_folders,

@@ -53,6 +53,7 @@ static void fit_tagger(const Survey *survey, Text *toml)
 }
 
 const LaunchTask multilabel_launch = {
+    .doubts_labels = true,
     .init = {.layouts = "a CSV with a 0/1 column for each label or one column of tags, or a COCO "
                         "instances JSON",
              .patterns = {"*train*.csv", "annotations/instances_train*.json", "*train*.json",
