@@ -31,6 +31,8 @@ class Bench:
     work: Path
     try_compile: bool
     overrides: Settings  # over every row's own, to try the rows out at small sizes
+    families: list[str]  # patterns for those that the rows of imported networks take
+    imported: Path  # where their files are kept from one benchmark to the next
     beside: Path | None = None  # another build's `launch`, which the step rows take as the peer
 
 
@@ -141,6 +143,9 @@ class Match:
         with (self.run / "checkpoints/last.safetensors").open("rb") as file:
             header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         return len(json.loads(header["__metadata__"]["classes"]))
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder)
 
     def ours(self, *words: Any) -> Process:
         """A new run."""

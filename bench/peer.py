@@ -26,6 +26,12 @@ Batch = tuple[torch.Tensor, torch.Tensor]
 
 SHUFFLE_SAMPLES = 256
 CACHE_BYTES = 1 << 30  # of decoded images, in each worker
+# The values of model.arch that follow timm's model and not torchvision's.
+TIMM_MODELS = {
+    "convnext_tiny": "convnext_tiny",
+    "vit_small": "vit_small_patch16_224",
+    "dinov2_small": "vit_small_patch14_dinov2",
+}
 # What the script cannot follow, and the value that asks for nothing.
 UNSUPPORTED = {
     "run.task": "classify",
@@ -41,7 +47,6 @@ UNSUPPORTED = {
         for key in ("lighting", "hue", "grey", "blur", "rotation", "erase", "mixup", "cutmix")
     },
     "model.ema": 0,
-    "model.freeze": [],
     "model.frozen_bn": False,
     "model.sync_bn": False,
     "loss.class_weights": [],
@@ -140,8 +145,21 @@ def endless(loader: Any) -> Iterator[Batch]:
         yield from loader
 
 
+def matches(name: str, patterns: str | list[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in spread(patterns, 1))
+
+
 def model_of(recipe: Recipe, classes: int) -> Any:
-    model = torchvision.models.get_model(recipe["model"]["arch"], num_classes=classes)
+    arch = recipe["model"]["arch"]
+    if arch in TIMM_MODELS:
+        import timm
+
+        size = {} if "convnext" in arch else {"img_size": spread(recipe["data"]["size"], 2)}
+        model = timm.create_model(TIMM_MODELS[arch], num_classes=classes, **size)
+    else:
+        model = torchvision.models.get_model(arch, num_classes=classes)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_(not matches(name, recipe["model"].get("freeze", [])))
     if recipe["model"].get("weights"):
         from safetensors.torch import load_file
 
@@ -156,8 +174,7 @@ def optimizer_of(settings: dict[str, Any], model: Any) -> Any:
     groups = [*settings.get("group", []), {"match": "*"}]
     members: list[list[torch.Tensor]] = [[] for _ in groups]
     for name, parameter in model.named_parameters():
-        matches = (any(fnmatchcase(name, pattern) for pattern in spread(g["match"], 1)) for g in groups)
-        members[list(matches).index(True)].append(parameter)
+        members[[matches(name, group["match"]) for group in groups].index(True)].append(parameter)
     described = [
         {"params": parameters}
         | {key: settings[key] if g.get(key, "auto") == "auto" else g[key] for key in ("lr", "weight_decay")}
@@ -188,9 +205,10 @@ def rate_factor(recipe: Recipe, step: int, epoch_steps: int, total: int) -> floa
 
 
 class Learner:
-    def __init__(self, recipe: Recipe, classes: int, options: argparse.Namespace) -> None:
+    def __init__(self, recipe: Recipe, model: Any, options: argparse.Namespace) -> None:
         self.recipe, self.device, self.bf16 = recipe, options.device, options.precision == "bf16"
-        self.model = model_of(recipe, classes).to(self.device, memory_format=torch.channels_last)
+        self.layout = torch.contiguous_format if options.channels_first else torch.channels_last
+        self.model = model.to(self.device, memory_format=self.layout)
         self.network = self.model
         if torch.distributed.is_initialized():
             self.network = torch.nn.parallel.DistributedDataParallel(
@@ -206,7 +224,8 @@ class Learner:
         )
 
     def logits(self, network: Any, images: torch.Tensor) -> torch.Tensor:
-        pixels = images.to(self.device, non_blocking=True).permute(0, 3, 1, 2).float()
+        pixels = images.to(self.device, non_blocking=True).permute(0, 3, 1, 2)
+        pixels = pixels.to(torch.float32, memory_format=self.layout)
         with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
             return network(pixels.sub_(self.mean).div_(self.std)).float()
 
@@ -216,7 +235,7 @@ class Learner:
         loss = torch.nn.functional.cross_entropy(
             self.logits(self.network, batch[0]),
             batch[1].to(self.device, non_blocking=True),
-            label_smoothing=self.recipe["loss"]["label_smoothing"],
+            label_smoothing=self.recipe["loss"].get("label_smoothing", 0),
         )
         loss.backward()
         if self.recipe["optimizer"]["clip_norm"]:
@@ -255,7 +274,7 @@ def period(section: dict[str, Any], epoch_steps: int, total: int) -> int:
 def train(recipe: Recipe, options: argparse.Namespace) -> None:
     training = loader_of(recipe, "train", options)
     validation = loader_of(recipe, "val", options) if recipe["data"].get("val") else None
-    learner = Learner(recipe, len(training.dataset.classes), options)
+    learner = Learner(recipe, model_of(recipe, len(training.dataset.classes)), options)
     done = learner.load(options.checkpoint) if options.checkpoint and options.checkpoint.exists() else 0
     total = recipe["run"].get("steps") or recipe["run"]["epochs"] * len(training)
     last = min(total, options.stop_at or total)
@@ -278,7 +297,7 @@ def time_steps(recipe: Recipe, options: argparse.Namespace) -> None:
         rank = int(os.environ["RANK"])
         torch.distributed.init_process_group("gloo", options.rendezvous, rank=rank, world_size=ranks)
     classes = sum(entry.is_dir() for entry in Path(recipe["data"]["train"]).iterdir())
-    learner = Learner(recipe, classes, options)
+    learner = Learner(recipe, model_of(recipe, classes), options)
     share = recipe["data"]["batch"] // ranks
     shape = (share, *spread(recipe["data"]["size"], 2), 3)
     images = torch.randint(256, shape, dtype=torch.uint8, device=options.device)

@@ -7,17 +7,15 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from contestants import Bench, Match, Process, Record, Settings, on_one_core
+from measures import ENDLESS, WARM_UP_STEPS, Line, Measure, fast_precisions
+from networks import NETWORK_ROWS
 from places import distant_bucket, write_shards
 
-# A run that is cut short by the benchmark, and reports every step.
-ENDLESS = {"run.steps": 1_000_000, "log.every_steps": 1, "validate.every_steps": 1_000_000}
-WARM_UP_STEPS = 2
 TIMED_STEPS = 4
 ROUND_TRIP_SECONDS = 0.03
 TUNING_STEPS = 12
@@ -49,27 +47,6 @@ FINE_TUNING = {
     "optimizer.layer_decay": 0.85,
     "validate.every_epochs": 0,
 }
-
-
-@dataclass
-class Line:
-    title: str
-    higher_is_better: bool = False
-
-
-@dataclass
-class Measure:
-    """Each side gives one figure for each line."""
-
-    lines: list[Line]
-    ours: Callable[[], list[float]]
-    peer: Callable[[], list[float]]
-    note: str = ""
-
-
-def fast_precisions() -> list[str]:
-    has_bf16 = {"avx512_bf16", "amx_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split())
-    return ["fp32", "bf16"] if has_bf16 else ["fp32"]
 
 
 def pace(process: Process, steps: int) -> float:
@@ -379,6 +356,7 @@ def start_and_memory(bench: Bench) -> Iterator[Measure]:
 
 
 ROWS: dict[str, Callable[[Bench], Iterator[Measure]]] = {
+    **NETWORK_ROWS,
     "end-to-end": end_to_end,
     "restart": restart,
     "stall": stall,

@@ -15,7 +15,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from contestants import ROOT, Bench
-from rows import ROWS, Measure
+from measures import Measure
+from rows import ROWS
 
 
 def figure(value: float) -> str:
@@ -83,6 +84,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--compile", action="store_true", help="let the peer use torch.compile where it wins")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for both sides")
+    parser.add_argument("--families", nargs="+", default=["*"], metavar="PATTERN", help="such as 'timm:*'")
     options = parser.parse_intermixed_args()
     rows = [name for name in ROWS if name.startswith("step-") or not options.beside]
     if unknown := [name for name in options.rows if name not in rows]:
@@ -104,6 +106,8 @@ def main() -> int:
             work=Path(work).resolve(),
             try_compile=options.compile,
             overrides=dict(setting.split("=", 1) for setting in options.set),
+            families=options.families,
+            imported=options.build.resolve() / "networks",
             beside=options.beside and options.beside.resolve() / "bin/launch",
         )
         print(heading(bench, options.rounds), flush=True)

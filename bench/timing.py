@@ -64,6 +64,7 @@ def add_timing_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--threads", type=int, help="compute threads; by default PyTorch's choice")
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
+    parser.add_argument("--channels-first", action="store_true", help="keep PyTorch's default layout")
     parser.add_argument("--convolutions", action="store_true", help="time only those and matrix products")
     parser.add_argument("--warm-up", type=int, default=3, help="steps that are not timed")
     parser.add_argument("--steps", type=int, default=10, help="steps that are timed")

@@ -17,7 +17,6 @@ def main() -> None:
     parser.add_argument("recipe", type=Path, help="the run.toml in a run folder")
     parser.add_argument("--twin", required=True, help="the name of the example")
     parser.add_argument("--classes", type=int, default=0)
-    parser.add_argument("--channels-first", action="store_true", help="leave filters in the default layout")
     add_timing_options(parser)
     options = parser.parse_args()
 

@@ -4,7 +4,6 @@ import copy
 import json
 import math
 from collections import OrderedDict
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,22 +14,16 @@ from oracle import MEAN, STD, Case, Step, assert_parity, assert_step, collect, e
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
+from twins.families import CLASSES, main_output
 
 import millrace as converter
 from millrace.draws import GivenDraws
 
-CLASSES = 10
 # Not every kink can be avoided: two rivals in a max pool may be within rounding of each other, which spoils
 # the gradients of either program. A fault of ours would show with all images.
 TRIES = 8
 # So near to PyTorch in float32 that the measure of assert_parity must hold, whatever float64 gives.
 SURELY_NEAR = 6e-4
-
-
-def main_output(result):
-    if isinstance(result, Mapping):
-        return result["logits"] if "logits" in result else result["out"]
-    return result[0] if isinstance(result, tuple) else result
 
 
 @torch.no_grad()
