@@ -72,7 +72,9 @@ def main() -> None:
 
     recipe = read_recipe(options.recipe, [])
     torch.manual_seed(recipe["run"]["seed"])
-    model = MainOutput(families.build(options.family)) if options.family else model_of(recipe, options.classes)
+    model = (
+        MainOutput(families.build(options.family)) if options.family else model_of(recipe, options.classes)
+    )
     samples, size = recipe["data"]["batch"], spread(recipe["data"]["size"], 2)
     labels = (samples, *size) if recipe["run"]["task"] == "semantic" else (samples,)
     batch = torch.randint(256, (samples, *size, 3), dtype=torch.uint8), torch.randint(options.classes, labels)

@@ -163,7 +163,9 @@ def all_families(bench: Bench) -> Iterator[Measure]:
 
 def namesakes(bench: Bench) -> Iterator[Measure]:
     for family in filter(partial(wanted, bench), NAMESAKES):
-        sides = [partial(run_speed, family_match(bench, family, model)) for model in (None, NAMESAKES[family])]
+        sides = [
+            partial(run_speed, family_match(bench, family, model)) for model in (None, NAMESAKES[family])
+        ]
         yield Measure(speed_line(f"{family}, against the same built in"), sides[0], sides[1])
 
 

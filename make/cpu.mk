@@ -8,9 +8,10 @@ $(BUILD)/obj/trainer/cpu/%.o: FOLDER_FLAGS = -fopenmp $(DNNL_FLAGS)
 
 # trainer/cpu/kernels/ is compiled once for each instruction set. Each set becomes one object whose only
 # visible symbol is its table, cpu_kernels_SET, so the sources need no decorated names.
-INSTRUCTION_SETS := baseline $(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
+INSTRUCTION_SETS := baseline $(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512 avx512_bf16)
 avx2_FLAGS := -mavx2 -mfma -mf16c
 avx512_FLAGS := $(avx2_FLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512
+avx512_bf16_FLAGS := $(avx512_FLAGS) -mavx512bf16
 # These free the vectoriser and allow fused multiply-adds. None lets it reorder a sum or assume away a NaN.
 KERNEL_FLAGS := $(if $(SANITIZE),-O1,-O3) -fopenmp -ffp-contract=fast -fno-math-errno -fno-trapping-math -fno-lto
 KERNEL_SOURCES := $(call sources,trainer/cpu/kernels)

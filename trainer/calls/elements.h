@@ -84,9 +84,11 @@ PORTABLE float normal_below(float x)
     return 0.5F * error_complement(-0.707106781F * x);
 }
 
+/* The density is written so that it has the exponential of normal_below, which is then computed once. */
 PORTABLE float gelu_slope(float x)
 {
-    return normal_below(x) + x * normal_density(x);
+    float scaled = -0.707106781F * x;
+    return normal_below(x) + 0.398942280F * x * exponential(-scaled * scaled);
 }
 
 /* Twice the argument of the tanh in GELU's approximation. */

@@ -14,6 +14,31 @@ typedef struct {
     int groups;
 } Convolution;
 
+typedef enum { ROLE_X, ROLE_W, ROLE_Y, ROLES } Role;
+
+static inline Role convolution_result(CallKind kind)
+{
+    return kind == CALL_CONV ? ROLE_Y : kind == CALL_CONV_BACKWARD_DATA ? ROLE_X : ROLE_W;
+}
+
+static inline const Tensor *convolution_operand(const Call *call, Role role)
+{
+    static const int operands[CALL_COUNT][ROLES] = {
+        [CALL_CONV] = {CONV_X, CONV_W, CONV_Y},
+        [CALL_CONV_BACKWARD_DATA] = {CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY},
+        [CALL_CONV_BACKWARD_WEIGHTS] = {CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW,
+                                        CONV_BACKWARD_WEIGHTS_DY},
+    };
+    return &call->operands[operands[call->kind][role]];
+}
+
+static inline Convolution convolution_of(const Call *call)
+{
+    return (Convolution){call->kind, volume_of(convolution_operand(call, ROLE_X)->shape),
+                         volume_of(convolution_operand(call, ROLE_Y)->shape), call->params.conv.window,
+                         call->params.conv.groups};
+}
+
 /* `kind` tells which one is written. w is fp32, and x and y are too unless the method takes bf16. */
 typedef struct {
     void *x;
@@ -31,10 +56,9 @@ static inline bool convolution_is_flat(const Convolution *conv)
            conv->window.padding[AXIS_DEPTH] == 0;
 }
 
-/* For these oneDNN has nothing better than a matrix product for each channel, in any precision. */
-static inline bool convolution_is_deep_depthwise(const Convolution *conv)
+static inline bool convolution_is_depthwise(const Convolution *conv)
 {
-    return !convolution_is_flat(conv) && conv->groups > 1 && conv->groups == conv->x.channels;
+    return conv->groups > 1 && conv->groups == conv->x.channels && conv->groups == conv->y.channels;
 }
 
 static inline int convolution_taps(const Convolution *conv)

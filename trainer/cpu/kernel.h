@@ -17,5 +17,6 @@ typedef struct {
 extern const CpuKernels cpu_kernels_baseline;
 extern const CpuKernels cpu_kernels_avx2;
 extern const CpuKernels cpu_kernels_avx512;
+extern const CpuKernels cpu_kernels_avx512_bf16;
 
 #endif

@@ -63,7 +63,8 @@ Status processor_detect(Processor *processor)
 #endif
     const InstructionSet widest_first[] = {
 #ifdef __x86_64__
-        {"avx512", &cpu_kernels_avx512, avx512, __builtin_cpu_supports("avx512bf16")},
+        {"avx512_bf16", &cpu_kernels_avx512_bf16, avx512 && __builtin_cpu_supports("avx512bf16"), true},
+        {"avx512", &cpu_kernels_avx512, avx512, false},
         {"avx2", &cpu_kernels_avx2, avx2, false},
 #endif
         {"baseline", &cpu_kernels_baseline, true, false},
@@ -78,8 +79,8 @@ Status processor_detect(Processor *processor)
             return STATUS_OK;
         }
     }
-    return FAIL(
-        STATUS_BAD_INPUT,
-        "%s is \"%s\", which this processor lacks; unset it, or choose from avx512, avx2 and baseline",
-        INSTRUCTION_SET_VARIABLE, wanted);
+    return FAIL(STATUS_BAD_INPUT,
+                "%s is \"%s\", which this processor lacks; unset it, or choose from avx512_bf16, avx512, "
+                "avx2 and baseline",
+                INSTRUCTION_SET_VARIABLE, wanted);
 }

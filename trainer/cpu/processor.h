@@ -4,7 +4,7 @@
 
 #include "trainer/cpu/kernel.h"
 
-/* Names a narrower instruction set than the processor's widest: "avx2" or "baseline". */
+/* Names a narrower instruction set than the processor's widest: "avx512", "avx2" or "baseline". */
 #define INSTRUCTION_SET_VARIABLE "MILLRACE_CPU_ISA"
 
 typedef struct {

@@ -228,6 +228,7 @@ int main(void)
         {"baseline", every_method_matches_the_plain_one, .initial_state = "baseline"},
         {"avx2", every_method_matches_the_plain_one, .initial_state = "avx2"},
         {"avx512", every_method_matches_the_plain_one, .initial_state = "avx512"},
+        {"avx512_bf16", every_method_matches_the_plain_one, .initial_state = "avx512_bf16"},
         cmocka_unit_test(an_unknown_instruction_set_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

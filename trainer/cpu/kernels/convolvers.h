@@ -11,15 +11,14 @@
 /* Takes its memory from `scratch`, and stops there if that only measures. */
 typedef void Convolver(const Convolution *conv, const ConvolutionData *data, Scratch *scratch);
 
-Convolver plain_convolve, depthwise_convolve, winograd_convolve, polyphase_convolve, unfolded_convolve;
-CpuTakes depthwise_takes, winograd_takes, polyphase_takes, unfolded_takes, unfolded_gradient_takes;
+Convolver plain_convolve, grouped_convolve, winograd_convolve, polyphase_convolve;
+CpuTakes grouped_takes, winograd_takes, polyphase_takes;
 bool winograd_applies(const Convolution *conv);
 
 /* It treats `scratch` as a convolver does. */
 void plain_multiply(const MatrixProduct *product, Scratch *scratch);
 
 /* products.c makes a whole kernel of a convolver. */
-Convolution convolution_of(const Call *call);
 size_t measure_convolver(Convolver *convolver, const Call *call);
 Status run_convolver(Convolver *convolver, const Job *job);
 

@@ -1,284 +1,466 @@
-/* Convolutions whose groups fit within a vector: depthwise ones, and ResNeXt's groups of 4 or 8.
+/* Depthwise convolutions of any window, in fp32 or straight from and to bf16.
  *
- * Each lane is a channel. Lane l of x meets lane l ^ m of y for every member m of a group, so a group needs
- * one product for each member and tap, but only one exchange of lanes for each member. */
-#include "base/memory.h"
-#include "trainer/cpu/kernels/convolvers.h"
+ * Each lane is a channel. A few pixels of a line are held in registers while the taps pass by in combs: taps
+ * so far apart that the next pixel meets the same neighbours, but for one. So a neighbour is loaded once for
+ * all the comb's teeth, and one within the padding is left out. */
+#include "trainer/cpu/kernels/kernels.h"
+#include "trainer/cpu/kernels/scratch.h"
+#include "trainer/cpu/kernels/windows.h"
 
 enum {
-    MAX_SUMS = 8,          /* vectors held in registers */
-    DEPTHWISE_VECTORS = 4, /* taken at a time if each channel is a group */
-    MAX_SLICES = 64,       /* tasks, each of which sums a weight gradient of its own */
-    MAX_ROWS = 64,         /* of a filter, over its depth and height */
+    BLOCK = 2 * LANES, /* channels at a time */
+    /* These three fill the registers. */
+    MOST_PIXELS = LANES == 16 ? 8 : 4,
+    FEW_PIXELS = MOST_PIXELS / 2,
+    MOST_TEETH = LANES == 16 ? 5 : 3,
+    MOST_COMBS = 16,
+    MOST_ROWS = 64, /* of a filter, over its depth and height */
+    /* For the weight gradient: a slice of the lines has sums of its own. */
+    SLICE_PIXELS = 256,
+    MOST_SLICES = 32,
+    TASK_BLOCKS = 8,
 };
 
-/* The members that a group may have. Each size gets a loop of its own. */
-static const int group_sizes[] = {1, 4, MAX_SUMS};
-
-/* Along one axis, what one position meets in the other image: `count` successive positions from `first`. */
+/* A block of channels. From bf16 they are the even ones and the odd ones, which takes no shuffle. */
 typedef struct {
-    int first;
-    int count;
-    int tap; /* which joins it to the first */
-} Contact;
+    Vector of[2];
+} Twin;
 
-/* Walks the pixels of the `centre` image, which is x for the data gradient and otherwise y. */
+INLINE Twin twin_load(DType type, const char *from, int count)
+{
+    if (type == DTYPE_BF16) {
+        Vector pairs = pairs_load((const uint16_t *)from, count);
+        return (Twin){{pairs_first(pairs), pairs_second(pairs)}};
+    }
+    return (Twin){{floats_load((const float *)from, (int)lesser(count, LANES)),
+                   floats_load((const float *)from + LANES, (int)greater(count - LANES, 0))}};
+}
+
+INLINE void twin_store(DType type, char *to, int count, Twin twin)
+{
+    if (type == DTYPE_BF16) {
+        pairs_store((uint16_t *)to, count, pairs_across(twin.of[0], twin.of[1]));
+        return;
+    }
+    floats_store((float *)to, (int)lesser(count, LANES), twin.of[0]);
+    floats_store((float *)to + LANES, (int)greater(count - LANES, 0), twin.of[1]);
+}
+
+INLINE void twin_add_product(Twin *sum, Twin a, Twin b)
+{
+    sum->of[0] += a.of[0] * b.of[0];
+    sum->of[1] += a.of[1] * b.of[1];
+}
+
+/* Walks the lines of the `centre` image, which is x for the data gradient and otherwise y. */
 typedef struct {
-    const Convolution *conv;
-    const Volume *centre;
-    const Volume *other;
-    float *centre_values;
-    const float *other_values;
-    int members;
+    const Call *call;
+    Convolution conv;
+    Tensor centre;
+    Tensor other;
+    Volume centre_volume;
+    Volume other_volume;
+    int64_t pixel_bytes;
+    int blocks;
+    int task_blocks;
     int64_t task_lines;
-    Contact *contacts[SPATIAL_AXES];
-    int tap_steps[SPATIAL_AXES];
-    float *weights; /* [taps, channels / LANES, members, LANES]; for the weight gradient, one for each task */
+    /* [blocks, taps + 1], with the bias last. For the weight gradient, such sums for each slice. */
+    Twin *weights;
 } Walk;
 
-/* A line of the other image that a line of the centre meets, and the line of taps that joins them. */
+static bool is_backward(const Walk *walk)
+{
+    return walk->conv.kind == CALL_CONV_BACKWARD_DATA;
+}
+
+static int64_t block_size(const Walk *walk)
+{
+    return convolution_taps(&walk->conv) + 1;
+}
+
+/* The last block overlaps the one before, so as to be whole. */
+static int first_channel(const Walk *walk, int block)
+{
+    return (int)greater(0, lesser(block * BLOCK, walk->centre_volume.channels - BLOCK));
+}
+
+/* ---- What a stretch of pixels meets ---- */
+
+/* A line of the other image, and the first of the taps that join it to the centre's. */
 typedef struct {
-    const float *other;
-    float *weights;
+    const char *pixels;
+    int tap;
 } Row;
 
-/* The pixels and taps that one pixel of the centre meets: the same columns of each row. Offsets and strides
- * are in elements. */
+/* Tooth t joins pixel i of the stretch to neighbour i + t. */
 typedef struct {
-    float *centre;
-    Row rows[MAX_ROWS];
+    int teeth;
+    int tap;
+    int first;        /* neighbour, as a pixel of its line; may be negative */
+    unsigned present; /* a bit for each neighbour that is no padding */
+} Comb;
+
+typedef struct {
+    char *centre;
+    int pixels;
+    int64_t centre_step; /* these three in bytes */
+    int64_t other_step;
+    int64_t pixel_bytes;
+    int tap_step;
     int row_count;
-    int columns;
-    int64_t other_first;
-    int64_t other_column;
-    int64_t weights_first;
-    int64_t weights_column;
-} Neighbours;
+    int comb_count;
+    Comb combs[MOST_COMBS];
+    Row rows[MOST_ROWS];
+} Stretch;
 
-INLINE Vector exchange_lanes(Vector vector, int member)
+static void find_rows(const Walk *walk, int64_t line, Stretch *stretch)
 {
-    typedef int Lanes __attribute__((vector_size(sizeof(Vector))));
-    Lanes partners;
-    FOR_UNROLLED (int lane = 0; lane < LANES; lane++)
-        partners[lane] = lane ^ member;
-#ifdef __clang__
-    Vector exchanged;
-    for (int lane = 0; lane < LANES; lane++)
-        exchanged[lane] = vector[partners[lane]];
-    return exchanged;
-#else
-    return __builtin_shuffle(vector, partners);
-#endif
+    const Window *window = &walk->conv.window;
+    Place place = volume_place(&walk->centre_volume, line * walk->centre_volume.size[AXIS_WIDTH]);
+    Reach reach[AXIS_WIDTH];
+    for (int axis = 0; axis < AXIS_WIDTH; axis++)
+        reach[axis] = (is_backward(walk) ? window_outputs : window_inputs)(window, axis, place.at[axis],
+                                                                           walk->other_volume.size[axis]);
+    stretch->row_count = 0;
+    int at[AXIS_WIDTH];
+    for (at[0] = reach[0].first; at[0] < reach[0].end; at[0]++)
+        for (at[1] = reach[1].first; at[1] < reach[1].end; at[1]++) {
+            const int *x = is_backward(walk) ? place.at : at;
+            const int *y = is_backward(walk) ? at : place.at;
+            int64_t pixel = volume_row(&walk->other_volume, place.sample, at[0], at[1], 0);
+            stretch->rows[stretch->row_count++] =
+                (Row){(const char *)walk->other.data + pixel * walk->pixel_bytes,
+                      window_tap(window, x[0] - window_origin(window, 0, y[0]),
+                                 x[1] - window_origin(window, 1, y[1]), 0)};
+        }
 }
 
-/* Computes `vectors` vectors of the centre, from channel c on. */
-INLINE void gather(int members, int vectors, const Neighbours *near, int c)
+static void add_combs(Comb whole, int spacing, Stretch *stretch)
 {
-    Vector sums[MAX_SUMS] = {0};
-    for (const Row *row = near->rows; row < near->rows + near->row_count; row++) {
-        const float *other = row->other + near->other_first + c;
-        const float *w = row->weights + near->weights_first + c * members;
-        for (int n = near->columns; n > 0; n--, other += near->other_column, w += near->weights_column)
-            FOR_UNROLLED (int i = 0; i < vectors * members; i++)
-                sums[i] += vector_load(other + i / members * LANES) * vector_load(w + i * LANES);
+    int most = whole.teeth > 0 ? (int)even_part(whole.teeth, divide_up(whole.teeth, MOST_TEETH), 1) : 0;
+    for (int done = 0; done < whole.teeth; done += most)
+        stretch->combs[stretch->comb_count++] =
+            (Comb){(int)lesser(most, whole.teeth - done), .tap = whole.tap + done * stretch->tap_step,
+                   .first = whole.first + done * spacing};
+}
+
+/* Those of a line's first stretch. The data gradient takes the pixels of one phase at a time. */
+static void find_combs(const Walk *walk, int phase_index, Stretch *stretch)
+{
+    const Window *window = &walk->conv.window;
+    const int stride = window->stride[AXIS_WIDTH];
+    stretch->comb_count = 0;
+    stretch->pixel_bytes = walk->pixel_bytes;
+    stretch->tap_step = is_backward(walk) ? -stride : stride;
+    stretch->centre_step = walk->pixel_bytes * (is_backward(walk) ? stride : 1);
+    stretch->other_step = walk->pixel_bytes * (is_backward(walk) ? 1 : stride);
+    if (is_backward(walk)) {
+        Phase phase = phase_of(&walk->conv, phase_index);
+        add_combs((Comb){phase.dy.window.kernel[AXIS_WIDTH], .tap = phase.first_tap[AXIS_WIDTH],
+                         .first = -phase.dy.window.padding[AXIS_WIDTH]},
+                  1, stretch);
+        return;
     }
-    FOR_UNROLLED (int i = 0; i < vectors; i++) {
-        Vector total = sums[i * members];
-        FOR_UNROLLED (int member = 1; member < members; member++)
-            total += exchange_lanes(sums[i * members + member], member);
-        vector_store(near->centre + c + i * LANES, total);
+    for (int tap = 0; tap < stride; tap++)
+        add_combs((Comb){(window->kernel[AXIS_WIDTH] - tap + stride - 1) / stride, .tap = tap,
+                         .first = tap - window->padding[AXIS_WIDTH]},
+                  stride, stretch);
+}
+
+/* ---- One block of a stretch. All arguments before the stretch are constants. ---- */
+
+typedef struct {
+    bool gradient;
+    DType type;
+    int pixels;
+    int channels; /* a constant only for whole blocks */
+} Form;
+
+/* `held` is the stretch's sums, or for the weight gradient its dy. */
+INLINE void pass_comb(Form form, int teeth, const Stretch *stretch, const Comb *comb, int64_t offset,
+                      Twin *weights, Twin held[MOST_PIXELS])
+{
+    const unsigned present = comb->present;
+    const int64_t step = stretch->other_step;
+    const int64_t tap_step = stretch->tap_step;
+    offset += comb->first * stretch->pixel_bytes;
+    weights += comb->tap;
+    for (const Row *row = stretch->rows, *end = row + stretch->row_count; row < end; row++) {
+        Twin *first_tap = weights + row->tap;
+        Twin taps[MOST_TEETH];
+        FOR_UNROLLED (int t = 0; t < teeth; t++)
+            taps[t] = first_tap[t * tap_step];
+        int64_t at = offset;
+        const char *pixels = row->pixels;
+        FOR_UNROLLED (int j = 0; j < form.pixels + teeth - 1; j++, at += step) {
+            __asm__("" : "+r"(at)); /* or all addresses would be worked out ahead, and spilt */
+            if (__builtin_expect(!(present >> j & 1), false))
+                continue;
+            Twin neighbour = twin_load(form.type, pixels + at, form.channels);
+            FOR_UNROLLED (int t = 0; t < teeth; t++) {
+                if (j < t || j - t >= form.pixels)
+                    continue;
+                if (form.gradient)
+                    twin_add_product(&taps[t], neighbour, held[j - t]);
+                else
+                    twin_add_product(&held[j - t], neighbour, taps[t]);
+            }
+        }
+        FOR_UNROLLED (int t = 0; t < teeth; t++)
+            if (form.gradient)
+                first_tap[t * tap_step] = taps[t];
     }
 }
 
-/* Adds their share to the weight gradient instead. */
-INLINE void scatter(int members, int vectors, const Neighbours *near, int c)
+INLINE void pass_block(Form form, const Stretch *stretch, int64_t offset, Twin *weights, const Twin *bias)
 {
-    Vector dy[MAX_SUMS];
-    FOR_UNROLLED (int i = 0; i < vectors * members; i++)
-        dy[i] = exchange_lanes(vector_load(near->centre + c + i / members * LANES), i % members);
-    /* Copies, or the stores below might for all the compiler knows change them. */
-    const int columns = near->columns;
-    const int64_t other_column = near->other_column;
-    const int64_t weights_column = near->weights_column;
-    for (const Row *row = near->rows; row < near->rows + near->row_count; row++) {
-        const float *other = row->other + near->other_first + c;
-        float *dw = row->weights + near->weights_first + c * members;
-        for (int n = columns; n > 0; n--, other += other_column, dw += weights_column)
-            FOR_UNROLLED (int i = 0; i < vectors * members; i++)
-                vector_store(dw + i * LANES,
-                             vector_load(dw + i * LANES) + vector_load(other + i / members * LANES) * dy[i]);
+    const int pixels = stretch->pixels;
+    const int64_t step = stretch->centre_step;
+    char *centre = stretch->centre + offset;
+    Twin held[MOST_PIXELS];
+    FOR_UNROLLED (int i = 0; i < form.pixels; i++)
+        held[i] = !form.gradient ? *bias
+                  : i < pixels   ? twin_load(form.type, centre + i * step, form.channels)
+                                 : (Twin){0};
+    for (const Comb *comb = stretch->combs; comb < stretch->combs + stretch->comb_count; comb++)
+        FOR_UNROLLED (int teeth = 1; teeth <= MOST_TEETH; teeth++)
+            if (comb->teeth == teeth)
+                pass_comb(form, teeth, stretch, comb, offset, weights, held);
+    FOR_UNROLLED (int i = 0; i < form.pixels; i++)
+        if (!form.gradient && i < pixels)
+            twin_store(form.type, centre + i * step, form.channels, held[i]);
+}
+
+/* The pixels are read across their channels, which the processor cannot foresee. So as each block is worked
+ * on, its share of the lines to come is fetched in order. */
+typedef struct {
+    const char *next[2];
+    int lines[2]; /* of the cache, for a block */
+} Ahead;
+
+INLINE void pass_blocks(Form form, const Walk *walk, const Stretch *stretch, Part blocks, Twin *weights,
+                        Ahead *ahead)
+{
+    const int64_t size = block_size(walk);
+    for (int block = (int)blocks.first; block < blocks.first + blocks.count; block++) {
+        FOR_UNROLLED (int i = 0; i < 2; i++) {
+            const char *line = ahead->next[i];
+            ahead->next[i] += ahead->lines[i] * CACHE_LINE_BYTES;
+            for (const char *end = ahead->next[i]; line < end; line += CACHE_LINE_BYTES)
+                __builtin_prefetch(line, 0, 2);
+        }
+        pass_block(form, stretch, first_channel(walk, block) * (int64_t)dtype_bytes(form.type),
+                   weights + block * size, weights + (block + 1) * size - 1);
     }
 }
 
-INLINE void visit(bool gradient, int members, int vectors, const Neighbours *near, int c)
+INLINE void pass_sized(bool gradient, DType type, const Walk *walk, const Stretch *stretch, Part blocks,
+                       Twin *weights, Ahead *ahead)
 {
-    if (gradient)
-        scatter(members, vectors, near, c);
+    const int channels = walk->centre_volume.channels;
+    if (channels < BLOCK)
+        pass_blocks((Form){gradient, type, MOST_PIXELS, channels}, walk, stretch, blocks, weights, ahead);
+    else if (stretch->pixels > FEW_PIXELS)
+        pass_blocks((Form){gradient, type, MOST_PIXELS, BLOCK}, walk, stretch, blocks, weights, ahead);
     else
-        gather(members, vectors, near, c);
+        pass_blocks((Form){gradient, type, FEW_PIXELS, BLOCK}, walk, stretch, blocks, weights, ahead);
 }
 
-/* The same for the channels of a depthwise convolution that do not fill a vector. */
-static void visit_rest(bool gradient, const Neighbours *near, int first, int end)
+static __attribute__((noinline)) void pass_stretch(const Walk *walk, const Stretch *stretch, Part blocks,
+                                                   Twin *weights, Ahead *ahead)
 {
-    float *centre = near->centre;
-    if (!gradient)
-        memset(centre + first, 0, (size_t)(end - first) * sizeof(float));
-    for (const Row *row = near->rows; row < near->rows + near->row_count; row++)
-        for (int n = 0; n < near->columns; n++) {
-            const float *other = row->other + near->other_first + n * near->other_column + first;
-            float *weights = row->weights + near->weights_first + n * near->weights_column + first;
-            float *sums = gradient ? weights : centre + first;
-            const float *factors = gradient ? centre + first : weights;
-            FOR_EACH (i, end - first)
-                sums[i] += other[i] * factors[i];
+    bool narrow = walk->centre.type == DTYPE_BF16;
+    if (walk->conv.kind == CALL_CONV_BACKWARD_WEIGHTS && narrow)
+        pass_sized(true, DTYPE_BF16, walk, stretch, blocks, weights, ahead);
+    else if (walk->conv.kind == CALL_CONV_BACKWARD_WEIGHTS)
+        pass_sized(true, DTYPE_F32, walk, stretch, blocks, weights, ahead);
+    else if (narrow)
+        pass_sized(false, DTYPE_BF16, walk, stretch, blocks, weights, ahead);
+    else
+        pass_sized(false, DTYPE_F32, walk, stretch, blocks, weights, ahead);
+}
+
+/* ---- Lines ---- */
+
+static Ahead ahead_of(const Walk *walk, const Stretch *stretch, int64_t line, int64_t passes)
+{
+    int64_t centre_bytes = walk->centre_volume.size[AXIS_WIDTH] * walk->pixel_bytes;
+    int64_t other_bytes = walk->other_volume.size[AXIS_WIDTH] * walk->pixel_bytes;
+    int64_t other_lines = is_backward(walk) ? 1 : walk->conv.window.stride[AXIS_HEIGHT];
+    if (stretch->row_count == 0 || walk->task_blocks < walk->blocks)
+        return (Ahead){0};
+    return (Ahead){{(const char *)walk->centre.data + (line + 1) * centre_bytes,
+                    stretch->rows[stretch->row_count - 1].pixels + other_bytes},
+                   {(int)divide_up(centre_bytes, passes * CACHE_LINE_BYTES),
+                    (int)divide_up(other_lines * other_bytes, passes * CACHE_LINE_BYTES)}};
+}
+
+static void walk_line(const Walk *walk, int64_t line, Part blocks, Twin *weights)
+{
+    const int width = walk->centre_volume.size[AXIS_WIDTH];
+    const int stride = walk->conv.window.stride[AXIS_WIDTH];
+    const int phases = is_backward(walk) ? stride : 1;
+    const int spacing = is_backward(walk) ? 1 : stride;
+    Stretch stretch;
+    find_rows(walk, line, &stretch);
+    Ahead ahead =
+        ahead_of(walk, &stretch, line, phases * divide_up(width, phases * MOST_PIXELS) * blocks.count);
+    for (int phase = 0; phase < phases; phase++) {
+        find_combs(walk, phase, &stretch);
+        for (int pixel = phase; pixel < width; pixel += MOST_PIXELS * phases) {
+            stretch.centre = (char *)walk->centre.data + (line * width + pixel) * walk->pixel_bytes;
+            stretch.pixels = (int)lesser(MOST_PIXELS, divide_up(width - pixel, phases));
+            for (Comb *comb = stretch.combs; comb < stretch.combs + stretch.comb_count; comb++) {
+                int first = (int)greater(0, divide_up(-comb->first, spacing));
+                int end = (int)lesser(stretch.pixels + comb->teeth - 1,
+                                      divide_up(walk->other_volume.size[AXIS_WIDTH] - comb->first, spacing));
+                comb->present = first < end ? (1U << end) - (1U << first) : 0;
+            }
+            pass_stretch(walk, &stretch, blocks, weights, &ahead);
+            for (int i = 0; i < stretch.comb_count; i++)
+                stretch.combs[i].first += MOST_PIXELS * spacing;
         }
+    }
 }
 
-static void find_rows(const Walk *walk, float *weights, int64_t line, Neighbours *near)
+static void finish_line(const Walk *walk, int64_t line)
 {
-    const int channels = walk->centre->channels;
-    Place place = volume_place(walk->centre, line * walk->centre->size[AXIS_WIDTH]);
-    Contact deep = walk->contacts[AXIS_DEPTH][place.at[AXIS_DEPTH]];
-    Contact down = walk->contacts[AXIS_HEIGHT][place.at[AXIS_HEIGHT]];
-    near->row_count = 0;
-    for (int d = 0; d < deep.count; d++)
-        for (int h = 0; h < down.count; h++) {
-            int64_t pixel = volume_row(walk->other, place.sample, deep.first + d, down.first + h, 0);
-            int64_t tap = window_tap(&walk->conv->window, deep.tap + d * walk->tap_steps[AXIS_DEPTH],
-                                     down.tap + h * walk->tap_steps[AXIS_HEIGHT], 0);
-            Row *row = &near->rows[near->row_count++];
-            row->other = walk->other_values + pixel * channels;
-            row->weights = weights + tap * channels * walk->members;
-        }
-}
-
-INLINE void walk_line(bool gradient, int members, const Walk *walk, float *weights, int64_t line)
-{
-    const int vectors = members == 1 ? DEPTHWISE_VECTORS : 1;
-    const int channels = walk->centre->channels;
-    const int width = walk->centre->size[AXIS_WIDTH];
-    const int64_t tap_size = (int64_t)channels * members;
-    Neighbours near;
-    near.centre = walk->centre_values + line * width * channels;
-    near.other_column = channels;
-    near.weights_column = walk->tap_steps[AXIS_WIDTH] * tap_size;
-    find_rows(walk, weights, line, &near);
-    for (int w = 0; w < width; w++, near.centre += channels) {
-        Contact across = walk->contacts[AXIS_WIDTH][w];
-        near.columns = across.count;
-        near.other_first = (int64_t)across.first * channels;
-        near.weights_first = across.tap * tap_size;
-        int c = 0;
-        for (; c + vectors * LANES <= channels; c += vectors * LANES)
-            visit(gradient, members, vectors, &near, c);
-        for (; c + LANES <= channels; c += LANES)
-            visit(gradient, members, 1, &near, c);
-        if (c < channels)
-            visit_rest(gradient, &near, c, channels);
+    const Tensor *residual = &walk->call->operands[CONV_RESIDUAL];
+    const Activation activation = walk->call->params.conv.activation;
+    const int64_t length = (int64_t)walk->centre_volume.size[AXIS_WIDTH] * walk->centre_volume.channels;
+    if (walk->conv.kind != CALL_CONV || (!tensor_present(residual) && activation == ACTIVATION_NONE))
+        return;
+    FOR_PARTS (part, length) {
+        SpanBuffer buffer;
+        Span span = {line * length + part.offset, part.count};
+        span_finish(&walk->centre, span, (float *)span_read(&walk->centre, span, &buffer), residual,
+                    activation);
     }
 }
 
 static void walk_task(const void *context, int64_t task)
 {
     const Walk *walk = context;
-    bool gradient = walk->conv->kind == CALL_CONV_BACKWARD_WEIGHTS;
-    float *weights = walk->weights + (gradient ? task * convolution_weights(walk->conv) : 0);
-    if (gradient)
-        memset(weights, 0, (size_t)convolution_weights(walk->conv) * sizeof(float));
-    Part lines = part_of(volume_lines(walk->centre), walk->task_lines, task);
-    for (int64_t line = lines.first; line < lines.first + lines.count; line++)
-        FOR_UNROLLED (size_t i = 0; i < COUNT_OF(group_sizes); i++) {
-            if (walk->members != group_sizes[i] || group_sizes[i] > LANES)
-                continue;
-            if (gradient)
-                walk_line(true, group_sizes[i], walk, weights, line);
-            else
-                walk_line(false, group_sizes[i], walk, weights, line);
-        }
-}
-
-static void find_contacts(Walk *walk, int axis)
-{
-    const Window *window = &walk->conv->window;
-    bool backward = walk->conv->kind == CALL_CONV_BACKWARD_DATA;
-    walk->tap_steps[axis] = backward ? -window->stride[axis] : 1;
-    for (int at = 0; at < walk->centre->size[axis]; at++) {
-        Reach reach = backward ? window_outputs(window, axis, at, walk->other->size[axis])
-                               : window_inputs(window, axis, at, walk->other->size[axis]);
-        int tap = backward ? at - window_origin(window, axis, reach.first)
-                           : reach.first - window_origin(window, axis, at);
-        walk->contacts[axis][at] =
-            reach.end > reach.first ? (Contact){reach.first, reach.end - reach.first, tap} : (Contact){0};
+    int64_t columns = divide_up(walk->blocks, walk->task_blocks);
+    Part blocks = part_of(walk->blocks, walk->task_blocks, task % columns);
+    Part lines = part_of(volume_lines(&walk->centre_volume), walk->task_lines, task / columns);
+    Twin *weights = walk->weights;
+    if (walk->conv.kind == CALL_CONV_BACKWARD_WEIGHTS) {
+        weights += task / columns * walk->blocks * block_size(walk);
+        memset(weights + blocks.first * block_size(walk), 0,
+               (size_t)(blocks.count * block_size(walk)) * sizeof(Twin));
+    }
+    for (int64_t line = lines.first; line < lines.first + lines.count; line++) {
+        walk_line(walk, line, blocks, weights);
+        finish_line(walk, line);
     }
 }
 
-/* Copies the weights to the walk's order, or their gradient back. Lanes are channels of the other image. */
-static void rearrange(const Walk *walk, float *w, float *arranged)
+/* ---- The weights, to the order of the walk and back ---- */
+
+/* Where in a Twin, taken as floats, that channel of a block is. */
+static int lane_of(const Walk *walk, int channel)
 {
-    CallKind kind = walk->conv->kind;
-    int taps = convolution_taps(walk->conv);
-    int members = walk->members;
-    for (int tap = 0; tap < taps; tap++)
-        for (int first = 0; first < walk->centre->channels; first += LANES)
-            for (int i = 0; i < members * lesser(LANES, walk->centre->channels - first); i++, arranged++) {
-                int own = first + i % LANES;
-                int partner = own ^ (i / LANES);
-                int filter = kind == CALL_CONV_BACKWARD_DATA ? own : partner;
-                int channel = kind == CALL_CONV_BACKWARD_DATA ? partner : own;
-                float *weight = w + (filter * taps + tap) * members + (channel & (members - 1));
-                if (kind == CALL_CONV_BACKWARD_WEIGHTS)
-                    *weight = *arranged;
-                else
-                    *arranged = *weight;
-            }
+    return walk->centre.type == DTYPE_BF16 ? channel % 2 * LANES + channel / 2 : channel;
 }
 
-static bool has_loop_for(int members)
+static void arrange_task(const void *context, int64_t block)
 {
-    for (size_t i = 0; i < COUNT_OF(group_sizes); i++)
-        if (members == group_sizes[i])
-            return members <= LANES;
-    return false;
+    const Walk *walk = context;
+    const Tensor *operands = walk->call->operands;
+    const float *w = operands[is_backward(walk) ? CONV_BACKWARD_DATA_W : CONV_W].data;
+    const float *bias = operands[is_backward(walk) ? CONV_BACKWARD_DATA_BIAS : CONV_BIAS].data;
+    const int taps = convolution_taps(&walk->conv);
+    const int first = first_channel(walk, (int)block);
+    float *arranged =
+        memset(walk->weights + block * block_size(walk), 0, (size_t)block_size(walk) * sizeof(Twin));
+    for (int c = first; c < lesser(first + BLOCK, walk->centre_volume.channels); c++) {
+        float *own = arranged + lane_of(walk, c - first);
+        for (int tap = 0; tap < taps; tap++)
+            own[tap * BLOCK] = w[c * taps + tap];
+        own[taps * BLOCK] = bias ? bias[c] : 0;
+    }
 }
 
+static void collect_task(const void *context, int64_t block)
+{
+    const Walk *walk = context;
+    float *dw = walk->call->operands[CONV_BACKWARD_WEIGHTS_DW].data;
+    const bool accumulate = walk->call->params.conv.accumulate;
+    const int taps = convolution_taps(&walk->conv);
+    const int first = first_channel(walk, (int)block);
+    float *sums = (float *)(walk->weights + block * block_size(walk));
+    for (int64_t slice = 1; slice * walk->task_lines < volume_lines(&walk->centre_volume); slice++) {
+        const float *more = sums + slice * walk->blocks * block_size(walk) * BLOCK;
+        FOR_EACH (i, taps * BLOCK)
+            sums[i] += more[i];
+    }
+    for (int c = (int)block * BLOCK; c < lesser(first + BLOCK, walk->centre_volume.channels); c++)
+        for (int tap = 0; tap < taps; tap++)
+            dw[c * taps + tap] =
+                sums[tap * BLOCK + lane_of(walk, c - first)] + (accumulate ? dw[c * taps + tap] : 0);
+}
+
+/* ---- The method ---- */
+
+static Walk walk_of(const Call *call, Scratch *scratch)
+{
+    Walk walk = {call, .conv = convolution_of(call)};
+    walk.centre = *convolution_operand(call, is_backward(&walk) ? ROLE_X : ROLE_Y);
+    walk.other = *convolution_operand(call, is_backward(&walk) ? ROLE_Y : ROLE_X);
+    walk.centre_volume = volume_of(walk.centre.shape);
+    walk.other_volume = volume_of(walk.other.shape);
+    walk.pixel_bytes = walk.conv.groups * (int64_t)dtype_bytes(walk.centre.type);
+    walk.task_blocks = walk.blocks = (int)divide_up(walk.conv.groups, BLOCK);
+    int64_t lines = volume_lines(&walk.centre_volume);
+    int64_t width = walk.centre_volume.size[AXIS_WIDTH];
+    int64_t slices = 1;
+    if (call->kind == CALL_CONV_BACKWARD_WEIGHTS) {
+        walk.task_lines = slice_size(lines, divide_up(SLICE_PIXELS, width), MOST_SLICES);
+        slices = divide_up(lines, walk.task_lines);
+        if (slices < TASK_BLOCKS)
+            walk.task_blocks = (int)even_part(walk.blocks, divide_up(walk.blocks, TASK_BLOCKS), 1);
+    } else {
+        walk.task_lines = greater(divide_up(PARALLEL_GRAIN, width * walk.conv.groups),
+                                  divide_up(lines, 16 * parallel_threads()));
+    }
+    walk.weights =
+        scratch_take_bytes(scratch, (size_t)(slices * walk.blocks * block_size(&walk)) * sizeof(Twin));
+    return walk;
+}
+
+/* Beside matrix units nothing has been timed but that oneDNN's generic kernel is slow, which it uses for
+ * three axes and for the weight gradients of wide filters. */
 bool depthwise_takes(const Call *call)
 {
     Convolution conv = convolution_of(call);
-    int members = conv.x.channels / conv.groups;
-    if (conv.groups == 1 || conv.x.channels != conv.y.channels ||
-        conv.window.kernel[AXIS_DEPTH] * conv.window.kernel[AXIS_HEIGHT] > MAX_ROWS)
-        return false;
-    return convolution_is_deep_depthwise(&conv) || (conv.x.channels % LANES == 0 && has_loop_for(members));
+    const int *kernel = conv.window.kernel;
+    bool generic =
+        !convolution_is_flat(&conv) || (call->kind == CALL_CONV_BACKWARD_WEIGHTS && kernel[AXIS_WIDTH] > 3);
+    int stride = conv.window.stride[AXIS_WIDTH];
+    return convolution_is_depthwise(&conv) && call_precision(call) != DTYPE_F16 &&
+           kernel[AXIS_DEPTH] * kernel[AXIS_HEIGHT] <= MOST_ROWS &&
+           stride * divide_up(kernel[AXIS_WIDTH], stride * MOST_TEETH) <= MOST_COMBS &&
+           (generic || call_precision(call) != DTYPE_BF16 || !library_has_amx());
 }
 
-void depthwise_convolve(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)
+size_t measure_depthwise(const Call *call)
 {
-    bool backward = conv->kind == CALL_CONV_BACKWARD_DATA;
-    bool gradient = conv->kind == CALL_CONV_BACKWARD_WEIGHTS;
-    Walk walk = {.conv = conv,
-                 .centre = backward ? &conv->x : &conv->y,
-                 .other = backward ? &conv->y : &conv->x,
-                 .centre_values = backward ? data->x : data->y,
-                 .other_values = backward ? data->y : data->x,
-                 .members = conv->x.channels / conv->groups};
-    walk.task_lines =
-        greater(divide_up(PARALLEL_GRAIN, walk.centre->size[AXIS_WIDTH] * walk.centre->channels),
-                divide_up(volume_lines(walk.centre), MAX_SLICES));
-    int64_t tasks = divide_up(volume_lines(walk.centre), walk.task_lines);
-    float *arranged = scratch_take(scratch, convolution_weights(conv));
-    walk.weights = gradient ? scratch_take(scratch, tasks * convolution_weights(conv)) : arranged;
-    for (int axis = 0; axis < SPATIAL_AXES; axis++)
-        walk.contacts[axis] = scratch_take_bytes(scratch, walk.centre->size[axis] * sizeof(Contact));
-    if (!scratch->memory)
-        return;
-    for (int axis = 0; axis < SPATIAL_AXES; axis++)
-        find_contacts(&walk, axis);
+    Scratch scratch = {0};
+    walk_of(call, &scratch);
+    return scratch.used;
+}
+
+Status run_depthwise(const Job *job)
+{
+    Walk walk = walk_of(&job->call, &(Scratch){job->scratch, 0});
+    bool gradient = job->call.kind == CALL_CONV_BACKWARD_WEIGHTS;
     if (!gradient)
-        rearrange(&walk, data->w, arranged);
-    parallel_for(tasks, walk_task, &walk);
-    if (gradient) {
-        sum_parts(walk.weights, tasks, convolution_weights(conv), arranged);
-        rearrange(&walk, data->w, arranged);
-    }
+        parallel_for(walk.blocks, arrange_task, &walk);
+    parallel_for(divide_up(volume_lines(&walk.centre_volume), walk.task_lines) *
+                     divide_up(walk.blocks, walk.task_blocks),
+                 walk_task, &walk);
+    if (gradient)
+        parallel_for(walk.blocks, collect_task, &walk);
+    return STATUS_OK;
 }

@@ -2,17 +2,7 @@
  */
 #include "trainer/cpu/kernels/factors.h"
 
-enum { PAIR = 2, TURNED_WORDS = 256, ROWS_AHEAD = 8 };
-
-bool factors_pair(DType precision)
-{
-#ifdef __AVX512F__
-    return precision == DTYPE_BF16 && __builtin_cpu_supports("avx512bf16");
-#else
-    (void)precision;
-    return false;
-#endif
-}
+enum { PAIR = 2, ROWS_AHEAD = 16, BYTES_AHEAD = 256 };
 
 static int words_for(int64_t elements, bool pairs)
 {
@@ -24,105 +14,142 @@ int64_t factor_room(int64_t lines, int64_t depth, bool pairs)
     return padded_stride(divide_up(lines, PANEL) * PANEL) * padded_stride(words_for(depth, pairs));
 }
 
-/* ---- Words from rows ---- */
+/* Calls an INLINE function with the matrix's type and `pairs` as constants. */
+#define WITH_WORDS(type, pairs, function, ...)             \
+    do {                                                   \
+        if (HAS_BF16 && (pairs) && (type) == DTYPE_BF16)   \
+            function(DTYPE_BF16, true, __VA_ARGS__);       \
+        else if (HAS_BF16 && (pairs))                      \
+            function(DTYPE_F32, true, __VA_ARGS__);        \
+        else                                               \
+            WITH_TYPE(type, function, false, __VA_ARGS__); \
+    } while (0)
 
-/* Short rows that lie far apart are more than the processor foresees. */
-INLINE void fetch_ahead(const Matrix *matrix, int64_t row)
+/* ---- Where the depth runs along the rows ---- */
+
+/* A vector of words from `count` elements. */
+INLINE Vector words_along(DType type, bool pairs, const void *array, int64_t at, int count)
 {
-    if (row + ROWS_AHEAD >= matrix->rows)
-        return;
-    const char *end = matrix_at(matrix, row + ROWS_AHEAD, matrix->columns);
-    for (const char *line = matrix_at(matrix, row + ROWS_AHEAD, 0); line < end; line += CACHE_LINE_BYTES)
-        __builtin_prefetch(line);
-    __builtin_prefetch(end - 1);
+    if (!pairs)
+        return vector_read(type, array, at, count);
+    if (type == DTYPE_BF16)
+        return pairs_load((const uint16_t *)array + at, count);
+    return pairs_along(vector_read(type, array, at, (int)lesser(count, LANES)),
+                       vector_read(type, array, at + LANES, (int)greater(count - LANES, 0)));
 }
 
-/* Where the depth runs along the rows: the words of one. */
-static void words_along(const Matrix *matrix, int64_t row, bool pairs, float *to)
+INLINE void copy_rows(DType type, bool pairs, Matrix matrix, float *to, int64_t to_stride)
 {
-    fetch_ahead(matrix, row);
-    if (!pairs) {
-        matrix_copy_row(matrix, row, 0, to);
-        return;
-    }
-    memset(to + (matrix->columns - 1) / PAIR, 0, sizeof *to);
-    if (matrix->type == DTYPE_BF16)
-        memcpy(to, matrix_at(matrix, row, 0), (size_t)matrix->columns * sizeof(uint16_t));
-    else
-        matrix_write(&(Matrix){to, DTYPE_BF16, 1, matrix->columns, 0}, 0, matrix_floats(matrix, row));
-}
-
-INLINE uint32_t half_at(DType type, const void *row, int column)
-{
-    return type == DTYPE_BF16 ? ((const uint16_t *)row)[column] : float_to_bf16(((const float *)row)[column]);
-}
-
-/* Of two rows, or of one and zeros. */
-INLINE void pair_rows(DType type, const Matrix *rows, float *to)
-{
-    const void *first = rows->data;
-    const void *last = matrix_at(rows, rows->rows - 1, 0);
-    const uint32_t kept = rows->rows == PAIR ? UINT32_MAX : UINT16_MAX;
-    const int count = (int)rows->columns;
-    vector_store(to + whole_vectors(count) - LANES, (Vector){0});
-    FOR_EACH (i, count)
-        to[i] = float_from_bits((half_at(type, first, i) | half_at(type, last, i) << 16) & kept);
-}
-
-/* Where it runs across them: each column's word at one depth, with the panels `panel_step` apart. */
-static void words_across(const Matrix *matrix, int64_t depth, bool pairs, float *to, int64_t panel_step)
-{
-    Part rows = part_of(matrix->rows, pairs ? PAIR : 1, depth);
-    for (int i = 0; i < rows.count; i++)
-        fetch_ahead(matrix, rows.first + i);
-    int64_t run = panel_step == PANEL ? matrix->columns : PANEL;
-    for (int64_t panel = 0; panel * run < matrix->columns; panel++, to += panel_step) {
-        Matrix piece = matrix_part(*matrix, rows, part_of(matrix->columns, run, panel));
-        if (!pairs)
-            matrix_copy_row(&piece, 0, 0, to);
-        else if (piece.type == DTYPE_BF16)
-            pair_rows(DTYPE_BF16, &piece, to);
-        else
-            pair_rows(DTYPE_F32, &piece, to);
+    const int step = pairs ? PAIR * LANES : LANES;
+    for (int64_t row = 0; row < matrix.rows; row++) {
+        float *words = to + row * to_stride;
+        int64_t at = row * matrix.stride;
+        int left = (int)matrix.columns;
+        for (; left >= step; left -= step, at += step, words += LANES)
+            vector_store(words, words_along(type, pairs, matrix.data, at, step));
+        if (left > 0)
+            vector_store(words, words_along(type, pairs, matrix.data, at, left));
     }
 }
 
-/* Makes a vector's worth of columns from as many rows, or from fewer and zeros. */
-static void turn_rows(Matrix rows, bool pairs, float *to)
+/* Makes a vector's worth of a panel's columns from as many rows, or from fewer and zeros. */
+INLINE void turn_rows(DType type, bool pairs, Matrix rows, float *to)
 {
-    _Alignas(CACHE_LINE_BYTES) float words[LANES][TURNED_WORDS];
-    int64_t stretch = pairs ? PAIR * TURNED_WORDS : TURNED_WORDS;
-    for (int64_t index = 0; index * stretch < rows.columns; index++) {
-        Matrix piece = matrix_part(rows, (Part){0, (int)rows.rows}, part_of(rows.columns, stretch, index));
-        int depth = words_for(piece.columns, pairs);
-        for (int row = 0; row < LANES; row++) {
-            if (row < rows.rows)
-                words_along(&piece, row, pairs, words[row]);
-            else
-                memset(words[row], 0, (size_t)depth * sizeof(float));
+    const int step = pairs ? PAIR * LANES : LANES;
+    for (int64_t column = 0; column < rows.columns; column += step, to += LANES * PANEL) {
+        int count = (int)lesser(step, rows.columns - column);
+        Vector square[LANES];
+        if (count == step && rows.rows == LANES) {
+            const char *row = (const char *)rows.data + column * dtype_bytes(type);
+            FOR_UNROLLED (int i = 0; i < LANES; i++, row += rows.stride * dtype_bytes(type)) {
+                __builtin_prefetch(row + BYTES_AHEAD);
+                square[i] = words_along(type, pairs, row, 0, step);
+            }
+        } else {
+            FOR_UNROLLED (int i = 0; i < LANES; i++)
+                square[i] = i < rows.rows
+                                ? words_along(type, pairs, rows.data, i * rows.stride + column, count)
+                                : (Vector){0};
         }
-        transpose(words[0], TURNED_WORDS, LANES, depth, to + index * TURNED_WORDS * PANEL, PANEL);
+        vector_transpose(square);
+        FOR_UNROLLED (int i = 0; i < LANES; i++)
+            if (i < words_for(count, pairs))
+                vector_store(to + i * PANEL, square[i]);
     }
+}
+
+/* ---- Where it runs across them ---- */
+
+/* A word for each of `count` columns. A pair without a second row has a 0 for it. */
+INLINE Vector words_across(DType type, bool pairs, const void *first, const void *second, int64_t at,
+                           int count, bool has_second)
+{
+    if (!pairs)
+        return vector_read(type, first, at, count);
+    Vector high = has_second ? vector_read(type, second, at, count) : (Vector){0};
+    if (type == DTYPE_F32)
+        return pairs_across(vector_read(type, first, at, count), high);
+    return (Vector)(words_from_halves(halves_load((const uint16_t *)first + at, count)) | (VectorWords)high);
+}
+
+/* Those of one depth, with the panels `panel_step` apart. Short rows that lie far apart are more than the
+ * processor foresees, so it is told of those to come. */
+INLINE void cross_row(DType type, bool pairs, bool has_second, Matrix matrix, int64_t row, float *to,
+                      int64_t panel_step)
+{
+    const int64_t row_bytes = matrix.stride * (int64_t)dtype_bytes(type);
+    const char *first = (const char *)matrix.data + row * row_bytes;
+    const char *ahead = first + (row + ROWS_AHEAD < matrix.rows ? ROWS_AHEAD * row_bytes : 0);
+    FOR_VECTORS(i, count, matrix.columns, {
+        __builtin_prefetch(ahead + i * dtype_bytes(type));
+        if (pairs)
+            __builtin_prefetch(ahead + row_bytes + i * dtype_bytes(type));
+        vector_store(to + (uint64_t)i / PANEL * panel_step + (uint64_t)i % PANEL,
+                     words_across(type, pairs, first, first + row_bytes, i, count, has_second));
+    });
+}
+
+INLINE void cross_rows(DType type, bool pairs, Matrix matrix, float *to, int64_t depth_step,
+                       int64_t panel_step)
+{
+    const int step = pairs ? PAIR : 1;
+    int64_t row = 0;
+    for (; row + step <= matrix.rows; row += step, to += depth_step)
+        cross_row(type, pairs, true, matrix, row, to, panel_step);
+    if (row < matrix.rows)
+        cross_row(type, pairs, false, matrix, row, to, panel_step);
+}
+
+static void lay_across(Matrix matrix, const Factor *factor, float *room, int64_t panel_step)
+{
+    WITH_WORDS(matrix.type, factor->pairs, cross_rows, matrix, room, factor->depth_step, panel_step);
 }
 
 /* ---- Factors ---- */
 
+bool factor_is_ready(const Matrix *matrix, bool pairs)
+{
+    return pairs ? matrix->type == DTYPE_BF16 && (matrix->columns | matrix->stride) % PAIR == 0
+                 : matrix->type == DTYPE_F32;
+}
+
 Factor factor_left(Matrix matrix, Orientation orientation, bool pairs, float *room)
 {
-    if (orientation == AS_IT_IS && matrix.type == DTYPE_F32 && !pairs)
-        return (Factor){matrix.data, pairs, (int)matrix.rows, (int)matrix.columns, matrix.stride, 1};
-    if (orientation == AS_IT_IS) {
-        int depth = words_for(matrix.columns, pairs);
-        Factor factor = {room, pairs, (int)matrix.rows, depth, padded_stride(depth), 1};
-        for (int64_t row = 0; row < matrix.rows; row++)
-            words_along(&matrix, row, pairs, room + row * factor.line_step);
+    if (orientation == TRANSPOSED) {
+        Factor factor = {room,
+                         pairs,
+                         (int)matrix.columns,
+                         words_for(matrix.rows, pairs),
+                         1,
+                         padded_stride(matrix.columns)};
+        lay_across(matrix, &factor, room, PANEL);
         return factor;
     }
-    Factor factor = {
-        room, pairs, (int)matrix.columns, words_for(matrix.rows, pairs), 1, padded_stride(matrix.columns)};
-    for (int64_t depth = 0; depth < factor.depth; depth++)
-        words_across(&matrix, depth, pairs, room + depth * factor.depth_step, PANEL);
-    return factor;
+    int depth = words_for(matrix.columns, pairs);
+    if (factor_is_ready(&matrix, pairs))
+        return (Factor){matrix.data, pairs, (int)matrix.rows, depth, words_for(matrix.stride, pairs), 1};
+    WITH_WORDS(matrix.type, pairs, copy_rows, matrix, room, padded_stride(depth));
+    return (Factor){room, pairs, (int)matrix.rows, depth, padded_stride(depth), 1};
 }
 
 Factor factor_right(Matrix matrix, Orientation orientation, bool pairs, float *room)
@@ -135,28 +162,36 @@ Factor factor_right(Matrix matrix, Orientation orientation, bool pairs, float *r
                      1,
                      PANEL};
     int64_t panel_step = (int64_t)factor.depth * PANEL;
-    for (int64_t depth = 0; !turns && depth < factor.depth; depth++)
-        words_across(&matrix, depth, pairs, room + depth * PANEL, panel_step);
+    if (!turns)
+        lay_across(matrix, &factor, room, panel_step);
     for (int64_t line = 0; turns && line < factor.lines; line += LANES)
-        turn_rows(matrix_rows(matrix, part_of(matrix.rows, LANES, line / LANES)), pairs,
-                  room + line / PANEL * panel_step + line % PANEL);
+        WITH_WORDS(matrix.type, pairs, turn_rows,
+                   matrix_rows(matrix, part_of(matrix.rows, LANES, line / LANES)),
+                   room + line / PANEL * panel_step + line % PANEL);
     return factor;
+}
+
+Gemm factors_product(const Factor *left, const Factor *right)
+{
+    return (Gemm){.rows = left->lines,
+                  .columns = right->lines,
+                  .depth = left->depth,
+                  .a = left->words,
+                  .a_row = left->line_step,
+                  .a_depth = left->depth_step,
+                  .a_tile = TILE_ROWS * left->line_step,
+                  .b = right->words,
+                  .b_depth = PANEL,
+                  .b_panel = (int64_t)right->depth * PANEL,
+                  .pairs = left->pairs};
 }
 
 void factors_multiply(const Factor *left, const Factor *right, Matrix sums, bool accumulate)
 {
-    gemm(&(Gemm){.rows = left->lines,
-                 .columns = (int)whole_vectors(right->lines),
-                 .depth = left->depth,
-                 .a = left->words,
-                 .a_row = left->line_step,
-                 .a_depth = left->depth_step,
-                 .a_tile = TILE_ROWS * left->line_step,
-                 .b = right->words,
-                 .b_depth = PANEL,
-                 .b_panel = (int64_t)right->depth * PANEL,
-                 .c = sums.data,
-                 .c_row = sums.stride,
-                 .accumulate = accumulate,
-                 .pairs = left->pairs});
+    Gemm product = factors_product(left, right);
+    product.columns = (int)whole_vectors(product.columns);
+    product.c = sums.data;
+    product.c_row = sums.stride;
+    product.accumulate = accumulate;
+    gemm(&product);
 }

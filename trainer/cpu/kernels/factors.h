@@ -9,10 +9,13 @@
 #include "trainer/cpu/kernels/matrix.h"
 
 /* Whether products in that precision take pairs. The factors are then rounded to it, if they are fp32. */
-bool factors_pair(DType precision);
+static inline bool factors_pair(DType precision)
+{
+    return HAS_BF16 && precision == DTYPE_BF16;
+}
 
 typedef struct {
-    const float *words;
+    const void *words;
     bool pairs;
     int lines; /* the rows of a left factor, or the columns of a right one */
     int depth; /* in words */
@@ -25,9 +28,15 @@ typedef enum { AS_IT_IS, TRANSPOSED } Orientation;
 /* The floats that either factor takes, for a depth in elements. */
 int64_t factor_room(int64_t lines, int64_t depth, bool pairs);
 
+/* Whether the matrix serves as a left factor where it lies. */
+bool factor_is_ready(const Matrix *matrix, bool pairs);
+
 /* A factor may be the matrix itself, and otherwise lies in `room`. */
 Factor factor_left(Matrix matrix, Orientation orientation, bool pairs, float *room);
 Factor factor_right(Matrix matrix, Orientation orientation, bool pairs, float *room);
+
+/* Their product, with nowhere to go yet. */
+Gemm factors_product(const Factor *left, const Factor *right);
 
 /* sums = left right, or += that. `sums` is as from matrix_in, and the room after each row gets zeros. */
 void factors_multiply(const Factor *left, const Factor *right, Matrix sums, bool accumulate);

@@ -50,6 +50,15 @@ INLINE Span block_span(const Block *block, int64_t offset)
     for (Span span = block_span(block, (block)->begin); (span).count > 0; /* NOLINT(*-parentheses) */ \
          (span) = block_span(block, (span).offset + (block)->step))
 
+/* Reads elements of one of the block's spans, and fetches their like some spans ahead: the processor would
+ * not, from one page or row to the next. */
+INLINE Vector block_read(DType type, const Block *block, const void *array, int64_t at, int count)
+{
+    enum { SPANS_AHEAD = 2 };
+    __builtin_prefetch((const char *)array + (at + SPANS_AHEAD * block->step) * (int64_t)dtype_bytes(type));
+    return vector_read(type, array, at, count);
+}
+
 /* Fills a span's width with the block's part of `per_channel`, which starts at channel 0. */
 void block_spread(const Block *block, const float *per_channel, SpanBuffer *spread);
 

@@ -40,6 +40,16 @@ CpuMeasure measure_conv, measure_matmul, measure_library_matmul;
 CpuPrepare prepare_library_conv, prepare_bf16_library_conv, prepare_bf16_library_matmul;
 CpuTakes bf16_library_takes;
 
+/* depthwise.c, for all three directions */
+CpuRun run_depthwise;
+CpuMeasure measure_depthwise;
+CpuTakes depthwise_takes;
+
+/* unfolded.c, for all three directions */
+CpuRun run_unfolded;
+CpuMeasure measure_unfolded;
+CpuTakes unfolded_takes, unfolded_gradient_takes;
+
 /* matmul.c */
 CpuRun run_blocked_matmul;
 CpuMeasure measure_blocked_matmul;

@@ -19,20 +19,22 @@ static const Method expression[] = {
 };
 
 static const Method convolution[] = {
-    /* bf16 as it is, unless a method below is faster in fp32 */
+    /* a group for each channel */
+    {"depthwise", depthwise_takes, .kernel = {run_depthwise, measure_depthwise}},
+    /* bf16 on a processor with AMX, and in narrow groups */
     {"onednn_bf16", bf16_library_takes, .kernel = {run_library_conv, .prepare = prepare_bf16_library_conv}},
-    /* groups of a few channels that fill whole vectors, and of one channel in 3D */
-    {"depthwise", depthwise_takes, .convolver = depthwise_convolve},
+    /* groups of 4 or 8 channels that fill whole vectors */
+    {"grouped", grouped_takes, .convolver = grouped_convolve},
     /* 3 x 3 and 3 x 3 x 3 of stride 1, with whole vectors of channels */
     {"winograd", winograd_takes, .convolver = winograd_convolve},
     /* 5 x 5 of stride 2 */
     {"polyphase", polyphase_takes, .convolver = polyphase_convolve},
-    /* one group: most filters with AVX2, and those of one tap with AVX-512 */
-    {"unfolded", unfolded_takes, .convolver = unfolded_convolve},
+    /* with AVX2 or AVX-512, all but those two cases */
+    {"unfolded", unfolded_takes, .kernel = {run_unfolded, measure_unfolded}},
     /* whatever it has a fast kernel for that is not faulty (library.c) */
     {"onednn", .kernel = {run_library_conv, .prepare = prepare_library_conv}},
     /* the weight gradient of one group */
-    {"unfolded_gradient", unfolded_gradient_takes, .convolver = unfolded_convolve},
+    {"unfolded_gradient", unfolded_gradient_takes, .kernel = {run_unfolded, measure_unfolded}},
     {0},
 };
 

@@ -46,6 +46,18 @@ static void choose_pivot(const Tensor *x, const Block *block, SpanBuffer *pivot)
     block_repeat(block, pivot);
 }
 
+INLINE void sum_distances(DType type, const void *x, Block block, const float *pivot, float *sum,
+                          float *squares)
+{
+    FOR_SPANS (span, &block)
+        FOR_VECTORS(i, count, span.count, {
+            Vector distance =
+                block_read(type, &block, x, span.offset + i, count) - floats_load(pivot + i, count);
+            vector_store(sum + i, vector_load(sum + i) + distance);
+            vector_store(squares + i, vector_load(squares + i) + distance * distance);
+        });
+}
+
 static void moments_block(const void *context, const Block *block)
 {
     const Job *job = context;
@@ -53,18 +65,10 @@ static void moments_block(const void *context, const Block *block)
     SpanBuffer pivot;
     SpanBuffer sum;
     SpanBuffer squares;
-    SpanBuffer buffer;
     choose_pivot(tensor, block, &pivot);
     block_clear(block, &sum);
     block_clear(block, &squares);
-    FOR_SPANS (span, block) {
-        const float *x = span_read(tensor, span, &buffer);
-        FOR_EACH (i, span.count) {
-            float distance = x[i] - pivot.values[i];
-            sum.values[i] += distance;
-            squares.values[i] += distance * distance;
-        }
-    }
+    WITH_TYPE(tensor->type, sum_distances, tensor->data, *block, pivot.values, sum.values, squares.values);
     block_fold(block, &sum);
     block_fold(block, &squares);
     int64_t channels = tensor_channels(tensor);
@@ -115,27 +119,33 @@ Status run_norm_coefficients(const Job *job)
 
 /* ---- Forward ---- */
 
+INLINE void apply_typed(DType type, Activation activation, const Tensor *operands, Block block,
+                        const float *scale, const float *shift)
+{
+    const void *all_x = operands[NORM_APPLY_X].data;
+    const void *residual = operands[NORM_APPLY_RESIDUAL].data;
+    void *all_y = operands[NORM_APPLY_Y].data;
+    FOR_SPANS (span, &block)
+        FOR_VECTORS(i, count, span.count, {
+            Vector y = block_read(type, &block, all_x, span.offset + i, count);
+            FOR_LANES(lane)
+            y[lane] = norm_affine(y[lane], scale[i + lane], shift[i + lane]);
+            if (residual)
+                y += block_read(type, &block, residual, span.offset + i, count);
+            FOR_LANES(lane)
+            y[lane] = activation_apply(activation, y[lane]);
+            vector_write(type, all_y, span.offset + i, count, y);
+        });
+}
+
 INLINE void apply_spans(Activation activation, const Tensor *operands, const Block *block)
 {
     SpanBuffer scale;
     SpanBuffer shift;
-    SpanBuffer buffers[2];
     block_spread(block, table_row(&operands[NORM_APPLY_COEFFICIENTS], COEFFICIENT_SCALE), &scale);
     block_spread(block, table_row(&operands[NORM_APPLY_COEFFICIENTS], COEFFICIENT_SHIFT), &shift);
-    FOR_SPANS (span, block) {
-        const float *x = span_read(&operands[NORM_APPLY_X], span, &buffers[0]);
-        const float *residual = span_read(&operands[NORM_APPLY_RESIDUAL], span, &buffers[1]);
-        float *y = span_target(&operands[NORM_APPLY_Y], span, &buffers[0]);
-        if (residual) {
-            FOR_EACH (i, span.count)
-                y[i] = activation_apply(activation,
-                                        norm_affine(x[i], scale.values[i], shift.values[i]) + residual[i]);
-        } else {
-            FOR_EACH (i, span.count)
-                y[i] = activation_apply(activation, norm_affine(x[i], scale.values[i], shift.values[i]));
-        }
-        span_write(&operands[NORM_APPLY_Y], span, y);
-    }
+    WITH_TYPE(operands[NORM_APPLY_X].type, apply_typed, activation, operands, *block, scale.values,
+              shift.values);
 }
 
 static void apply_block(const void *context, const Block *block)
@@ -153,56 +163,55 @@ Status run_norm_apply(const Job *job)
 /* ---- Backward ---- */
 
 /* The gradient of the activation's input, whose value is computed again from x. */
-INLINE float gradient_before(Activation activation, const Coefficients *spread, int i, float dy, float x)
+INLINE float gradient_before(Activation activation, const Coefficients *spread, int64_t i, float dy, float x)
 {
     return activation_backward_from_input(activation, dy,
                                           norm_affine(x, spread->scale.values[i], spread->shift.values[i]));
 }
 
-INLINE float standardized(const Coefficients *spread, int i, float x)
+INLINE float standardized(const Coefficients *spread, int64_t i, float x)
 {
     return norm_standardize(x, spread->mean.values[i], spread->inverse_std.values[i]);
 }
 
-/* The optional operands are constants here, so that each combination gets a loop of its own. */
-INLINE void sum_values(Activation activation, bool has_dy2, bool has_y, const float *const inputs[],
-                       float *dz, const Coefficients *spread, SpanBuffer sums[SUM_ROWS], int count)
+INLINE void sum_typed(DType type, Activation activation, const Tensor *operands, Block block,
+                      const Coefficients *spread, SpanBuffer sums[SUM_ROWS])
 {
-    const float *dy = inputs[NORM_SUMS_DY];
-    const float *dy2 = inputs[NORM_SUMS_DY2];
-    const float *x = inputs[NORM_SUMS_X];
-    const float *y = inputs[NORM_SUMS_Y];
-    FOR_EACH (i, count) {
-        float gradient = has_dy2 ? dy[i] + dy2[i] : dy[i];
-        gradient = has_y ? activation_backward_from_output(activation, gradient, y[i])
-                         : gradient_before(activation, spread, i, gradient, x[i]);
-        sums[SUM_DZ].values[i] += gradient;
-        sums[SUM_DZ_XHAT].values[i] += gradient * standardized(spread, i, x[i]);
-        dz[i] = gradient;
-    }
+    const void *all_dy = operands[NORM_SUMS_DY].data;
+    const void *all_dy2 = operands[NORM_SUMS_DY2].data;
+    const void *all_x = operands[NORM_SUMS_X].data;
+    const void *all_y = operands[NORM_SUMS_Y].data;
+    void *all_dz = operands[NORM_SUMS_DZ].data;
+    FOR_SPANS (span, &block)
+        FOR_VECTORS(i, count, span.count, {
+            Vector x = block_read(type, &block, all_x, span.offset + i, count);
+            Vector dz = block_read(type, &block, all_dy, span.offset + i, count);
+            if (all_dy2)
+                dz += block_read(type, &block, all_dy2, span.offset + i, count);
+            if (all_y) {
+                Vector y = block_read(type, &block, all_y, span.offset + i, count);
+                FOR_LANES(lane)
+                dz[lane] = activation_backward_from_output(activation, dz[lane], y[lane]);
+            } else {
+                FOR_LANES(lane)
+                dz[lane] = gradient_before(activation, spread, i + lane, dz[lane], x[lane]);
+            }
+            FOR_LANES(lane)
+            x[lane] = standardized(spread, i + lane, x[lane]);
+            floats_store(sums[SUM_DZ].values + i, count, vector_load(sums[SUM_DZ].values + i) + dz);
+            floats_store(sums[SUM_DZ_XHAT].values + i, count,
+                         vector_load(sums[SUM_DZ_XHAT].values + i) + dz * x);
+            if (all_dz)
+                vector_write(type, all_dz, span.offset + i, count, dz);
+        });
 }
 
 INLINE void sum_spans(Activation activation, const Tensor *operands, const Block *block,
                       SpanBuffer sums[SUM_ROWS])
 {
     Coefficients spread;
-    SpanBuffer buffers[NORM_SUMS_Y + 1];
     spread_coefficients(block, &operands[NORM_SUMS_COEFFICIENTS], &spread);
-    FOR_SPANS (span, block) {
-        const float *inputs[NORM_SUMS_Y + 1];
-        for (int operand = 0; operand <= NORM_SUMS_Y; operand++)
-            inputs[operand] = span_read(&operands[operand], span, &buffers[operand]);
-        float *dz = span_target(&operands[NORM_SUMS_DZ], span, &buffers[NORM_SUMS_DY]);
-        if (inputs[NORM_SUMS_DY2] && inputs[NORM_SUMS_Y])
-            sum_values(activation, true, true, inputs, dz, &spread, sums, span.count);
-        else if (inputs[NORM_SUMS_DY2])
-            sum_values(activation, true, false, inputs, dz, &spread, sums, span.count);
-        else if (inputs[NORM_SUMS_Y])
-            sum_values(activation, false, true, inputs, dz, &spread, sums, span.count);
-        else
-            sum_values(activation, false, false, inputs, dz, &spread, sums, span.count);
-        span_write(&operands[NORM_SUMS_DZ], span, dz);
-    }
+    WITH_TYPE(operands[NORM_SUMS_X].type, sum_typed, activation, operands, *block, &spread, sums);
 }
 
 static void sums_block(const void *context, const Block *block)
@@ -248,11 +257,28 @@ Status run_norm_backward_sums(const Job *job)
     return STATUS_OK;
 }
 
+INLINE void backward_typed(DType type, Activation activation, const Tensor *operands, Block block,
+                           const Coefficients *spread, const SpanBuffer means[SUM_ROWS])
+{
+    const void *all_dy = operands[NORM_BACKWARD_DY].data;
+    const void *all_x = operands[NORM_BACKWARD_X].data;
+    void *all_dx = operands[NORM_BACKWARD_DX].data;
+    FOR_SPANS (span, &block)
+        FOR_VECTORS(i, count, span.count, {
+            Vector dy = block_read(type, &block, all_dy, span.offset + i, count);
+            Vector x = block_read(type, &block, all_x, span.offset + i, count);
+            FOR_LANES(lane)
+            x[lane] = norm_backward(gradient_before(activation, spread, i + lane, dy[lane], x[lane]),
+                                    standardized(spread, i + lane, x[lane]), spread->scale.values[i + lane],
+                                    means[SUM_DZ].values[i + lane], means[SUM_DZ_XHAT].values[i + lane]);
+            vector_write(type, all_dx, span.offset + i, count, x);
+        });
+}
+
 INLINE void backward_spans(Activation activation, const Tensor *operands, const Block *block)
 {
     Coefficients spread;
     SpanBuffer means[SUM_ROWS];
-    SpanBuffer buffers[2];
     spread_coefficients(block, &operands[NORM_BACKWARD_COEFFICIENTS], &spread);
     const float *inverse_count = table_row(&operands[NORM_BACKWARD_COEFFICIENTS], COEFFICIENT_INVERSE_COUNT);
     for (int row = 0; row < SUM_ROWS; row++) {
@@ -261,16 +287,7 @@ INLINE void backward_spans(Activation activation, const Tensor *operands, const 
             means[row].values[c] = sums[block->first_channel + c] * inverse_count[block->first_channel + c];
         block_repeat(block, &means[row]);
     }
-    FOR_SPANS (span, block) {
-        const float *dy = span_read(&operands[NORM_BACKWARD_DY], span, &buffers[0]);
-        const float *x = span_read(&operands[NORM_BACKWARD_X], span, &buffers[1]);
-        float *dx = span_target(&operands[NORM_BACKWARD_DX], span, &buffers[0]);
-        FOR_EACH (i, span.count)
-            dx[i] = norm_backward(gradient_before(activation, &spread, i, dy[i], x[i]),
-                                  standardized(&spread, i, x[i]), spread.scale.values[i],
-                                  means[SUM_DZ].values[i], means[SUM_DZ_XHAT].values[i]);
-        span_write(&operands[NORM_BACKWARD_DX], span, dx);
-    }
+    WITH_TYPE(operands[NORM_BACKWARD_X].type, backward_typed, activation, operands, *block, &spread, means);
 }
 
 static void backward_block(const void *context, const Block *block)

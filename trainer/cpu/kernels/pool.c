@@ -1,132 +1,146 @@
-/* Maxima over windows, and their gradient. */
+/* Maxima over windows, and their gradient, a vector of channels at a time. */
 #include <math.h>
 
 #include "trainer/calls/window.h"
-#include "trainer/cpu/kernels/grid.h"
 #include "trainer/cpu/kernels/kernels.h"
+#include "trainer/cpu/kernels/span.h"
 
-typedef struct Pooling Pooling;
-
-/* Computes some channels of one row of the result. `part` is relative to the row. */
-typedef void PoolingFunction(const Pooling *pooling, const Place *place, Span part);
-
-struct Pooling {
-    const Tensor *operands;
+/* The result is y, or dx. Each of its pixels gathers from the source, so no two threads add to one place. */
+typedef struct {
+    bool backward;
     Window window;
-    Volume x;
-    Volume y;
-    const Volume *result;
-    PoolingFunction *function;
-};
+    Volume result;
+    Volume source;
+    DType type;
+    void *results;
+    const void *sources;
+    uint8_t *argmax; /* laid out like y */
+} Pooling;
 
-static int64_t task_rows(const Pooling *pooling)
+/* The box of the source that a pixel of the result meets. */
+typedef struct {
+    int64_t result; /* these two count elements */
+    int64_t first;
+    int tap; /* that joins it to the first */
+    int counts[SPATIAL_AXES];
+    int64_t steps[SPATIAL_AXES];
+    int tap_steps[SPATIAL_AXES];
+} Box;
+
+/* Declares `at` and `tap` for each of the box's pixels, in order. */
+#define FOR_BOX(at, tap, box)                                                          \
+    for (int64_t d = 0; d < (box)->counts[0]; d++)                                     \
+        for (int64_t h = 0; h < (box)->counts[1]; h++)                                 \
+            for (int64_t w = (box)->counts[2], /* NOLINTNEXTLINE(*-parentheses) */     \
+                 at = (box)->first + d * (box)->steps[0] +                             \
+                      h * (box)->steps[1], /* NOLINTNEXTLINE(*-parentheses) */         \
+                 tap = (box)->tap + d * (box)->tap_steps[0] + h * (box)->tap_steps[1]; \
+                 w > 0; w--, (at) += (box)->steps[2], (tap) += (box)->tap_steps[2])
+
+INLINE void find_maxima(DType type, const Pooling *pooling, const Box *box, int64_t c, int count)
 {
-    return divide_up(PARALLEL_GRAIN, pooling->result->channels);
+    Vector best = vector_of(-INFINITY);
+    VectorWords taps = (VectorWords){0} + (uint32_t)box->tap;
+    FOR_BOX(at, tap, box)
+    {
+        Vector x = vector_read(type, pooling->sources, at + c, count);
+        VectorWords displaces = {0};
+        FOR_LANES(lane)
+        displaces[lane] = -(uint32_t)pool_displaces(x[lane], best[lane]);
+        best = (Vector)(((VectorWords)x & displaces) | ((VectorWords)best & ~displaces));
+        taps = ((uint32_t)tap & displaces) | (taps & ~displaces);
+    }
+    vector_write(type, pooling->results, box->result + c, count, best);
+    if (pooling->argmax)
+        bytes_store(pooling->argmax + box->result + c, count, taps);
+}
+
+INLINE void gather_gradients(DType type, const Pooling *pooling, const Box *box, int64_t c, int count)
+{
+    Vector dx = {0};
+    FOR_BOX(at, tap, box)
+    {
+        VectorWords chosen = (VectorWords)(bytes_load(pooling->argmax + at + c, count) == (uint32_t)tap);
+        dx += (Vector)((VectorWords)vector_read(type, pooling->sources, at + c, count) & chosen);
+    }
+    vector_write(type, pooling->results, box->result + c, count, dx);
+}
+
+/* Narrows the box along an axis, to what position `at` meets. */
+INLINE void narrow_box(bool backward, const Pooling *pooling, int axis, int at, Box *box)
+{
+    const Window *window = &pooling->window;
+    int size = pooling->source.size[axis];
+    Reach reach = backward ? window_outputs(window, axis, at, size) : window_inputs(window, axis, at, size);
+    int distance = backward ? at - window_origin(window, axis, reach.first)
+                            : reach.first - window_origin(window, axis, at);
+    int taps_apart = window_tap(window, axis == AXIS_DEPTH, axis == AXIS_HEIGHT, axis == AXIS_WIDTH);
+    box->counts[axis] = reach.end - reach.first;
+    box->first += reach.first * box->steps[axis];
+    box->tap += distance * taps_apart;
+    box->tap_steps[axis] = backward ? -window->stride[axis] * taps_apart : taps_apart;
+}
+
+INLINE void pool_line(DType type, bool backward, Pooling pooling, int64_t line)
+{
+    const int64_t channels = pooling.result.channels;
+    const int width = pooling.result.size[AXIS_WIDTH];
+    const Volume *source = &pooling.source;
+    Place place = volume_place(&pooling.result, line * width);
+    Box lines = {.first = volume_row(source, place.sample, 0, 0, 0) * channels,
+                 .steps = {volume_row(source, 0, 1, 0, 0) * channels,
+                           volume_row(source, 0, 0, 1, 0) * channels, channels}};
+    narrow_box(backward, &pooling, AXIS_DEPTH, place.at[AXIS_DEPTH], &lines);
+    narrow_box(backward, &pooling, AXIS_HEIGHT, place.at[AXIS_HEIGHT], &lines);
+    for (int pixel = 0; pixel < width; pixel++) {
+        Box box = lines;
+        box.result = (line * width + pixel) * channels;
+        narrow_box(backward, &pooling, AXIS_WIDTH, pixel, &box);
+        if (backward)
+            FOR_VECTORS(c, count, channels, gather_gradients(type, &pooling, &box, c, count));
+        else
+            FOR_VECTORS(c, count, channels, find_maxima(type, &pooling, &box, c, count));
+    }
+}
+
+static int64_t task_lines(const Pooling *pooling)
+{
+    return divide_up(PARALLEL_GRAIN, (int64_t)pooling->result.size[AXIS_WIDTH] * pooling->result.channels);
 }
 
 static void pooling_task(const void *context, int64_t task)
 {
     const Pooling *pooling = context;
-    const Volume *result = pooling->result;
-    int64_t first = task * task_rows(pooling);
-    int64_t end = lesser(first + task_rows(pooling), volume_rows(result));
-    Place place = volume_place(result, first);
-    for (int64_t row = first; row < end; row++, place_advance(result, &place))
-        FOR_PARTS (part, result->channels)
-            pooling->function(pooling, &place, part);
-}
-
-static Span span_at(const Volume *volume, int sample, int d, int h, int w, Span part)
-{
-    return (Span){volume_row(volume, sample, d, h, w) * volume->channels + part.offset, part.count};
-}
-
-static int tap_between(const Window *window, const int in[SPATIAL_AXES], const int out[SPATIAL_AXES])
-{
-    return window_tap(window, in[0] - window_origin(window, 0, out[0]),
-                      in[1] - window_origin(window, 1, out[1]), in[2] - window_origin(window, 2, out[2]));
-}
-
-static void max_pool_row(const Pooling *pooling, const Place *place, Span part)
-{
-    const Tensor *operands = pooling->operands;
-    Reach reach[SPATIAL_AXES];
-    for (int axis = 0; axis < SPATIAL_AXES; axis++)
-        reach[axis] = window_inputs(&pooling->window, axis, place->at[axis], pooling->x.size[axis]);
-    Span result = span_at(&pooling->y, place->sample, place->at[0], place->at[1], place->at[2], part);
-    SpanBuffer buffers[2];
-    float *best = span_target(&operands[MAX_POOL_Y], result, &buffers[0]);
-    _Alignas(SpanBuffer) int taps[SPAN_CAPACITY];
-    int first_tap =
-        tap_between(&pooling->window, (int[]){reach[0].first, reach[1].first, reach[2].first}, place->at);
-    FOR_EACH (i, part.count) {
-        best[i] = -INFINITY;
-        taps[i] = first_tap;
-    }
-    for (int d = reach[0].first; d < reach[0].end; d++)
-        for (int h = reach[1].first; h < reach[1].end; h++)
-            for (int w = reach[2].first; w < reach[2].end; w++) {
-                const float *x = span_read(&operands[MAX_POOL_X],
-                                           span_at(&pooling->x, place->sample, d, h, w, part), &buffers[1]);
-                int tap = tap_between(&pooling->window, (int[]){d, h, w}, place->at);
-                FOR_EACH (i, part.count) {
-                    /* As arithmetic on bits, or the compiler would use masked stores, which are slow. */
-                    uint32_t mask = -(uint32_t)pool_displaces(x[i], best[i]);
-                    best[i] = float_from_bits((float_bits(x[i]) & mask) | (float_bits(best[i]) & ~mask));
-                    taps[i] = (int)((tap & mask) | (taps[i] & ~mask));
-                }
-            }
-    span_write(&operands[MAX_POOL_Y], result, best);
-    uint8_t *argmax = operands[MAX_POOL_ARGMAX].data;
-    if (argmax) {
-        FOR_EACH (i, part.count)
-            argmax[result.offset + i] = (uint8_t)taps[i];
+    Part lines = part_of(volume_lines(&pooling->result), task_lines(pooling), task);
+    for (int64_t line = lines.first; line < lines.first + lines.count; line++) {
+        if (pooling->backward)
+            WITH_TYPE(pooling->type, pool_line, true, *pooling, line);
+        else
+            WITH_TYPE(pooling->type, pool_line, false, *pooling, line);
     }
 }
 
-/* Each input gathers from the windows that cover it, so no two threads add to the same place. */
-static void max_pool_backward_row(const Pooling *pooling, const Place *place, Span part)
+static Status pool(const Call *call, int source, int result, int argmax)
 {
-    const Tensor *operands = pooling->operands;
-    Reach reach[SPATIAL_AXES];
-    for (int axis = 0; axis < SPATIAL_AXES; axis++)
-        reach[axis] = window_outputs(&pooling->window, axis, place->at[axis], pooling->y.size[axis]);
-    Span result = span_at(&pooling->x, place->sample, place->at[0], place->at[1], place->at[2], part);
-    SpanBuffer buffers[2];
-    float *dx = span_target(&operands[MAX_POOL_BACKWARD_DX], result, &buffers[0]);
-    memset(dx, 0, (size_t)part.count * sizeof(float));
-    for (int d = reach[0].first; d < reach[0].end; d++)
-        for (int h = reach[1].first; h < reach[1].end; h++)
-            for (int w = reach[2].first; w < reach[2].end; w++) {
-                Span source = span_at(&pooling->y, place->sample, d, h, w, part);
-                const float *dy = span_read(&operands[MAX_POOL_BACKWARD_DY], source, &buffers[1]);
-                const uint8_t *argmax =
-                    (const uint8_t *)operands[MAX_POOL_BACKWARD_ARGMAX].data + source.offset;
-                int tap = tap_between(&pooling->window, place->at, (int[]){d, h, w});
-                FOR_EACH (i, part.count)
-                    dx[i] += float_from_bits(float_bits(dy[i]) & -(uint32_t)(argmax[i] == tap));
-            }
-    span_write(&operands[MAX_POOL_BACKWARD_DX], result, dx);
-}
-
-static Status pool(const Call *call, int x, int y, PoolingFunction *function)
-{
-    Pooling pooling = {.operands = call->operands,
+    const Tensor *operands = call->operands;
+    Pooling pooling = {.backward = call->kind == CALL_MAX_POOL_BACKWARD,
                        .window = call->params.pool,
-                       .x = volume_of(call->operands[x].shape),
-                       .y = volume_of(call->operands[y].shape),
-                       .function = function};
-    pooling.result = call->kind == CALL_MAX_POOL ? &pooling.y : &pooling.x;
-    parallel_for(divide_up(volume_rows(pooling.result), task_rows(&pooling)), pooling_task, &pooling);
+                       .result = volume_of(operands[result].shape),
+                       .source = volume_of(operands[source].shape),
+                       .type = operands[result].type,
+                       .results = operands[result].data,
+                       .sources = operands[source].data,
+                       .argmax = operands[argmax].data};
+    parallel_for(divide_up(volume_lines(&pooling.result), task_lines(&pooling)), pooling_task, &pooling);
     return STATUS_OK;
 }
 
 Status run_max_pool(const Job *job)
 {
-    return pool(&job->call, MAX_POOL_X, MAX_POOL_Y, max_pool_row);
+    return pool(&job->call, MAX_POOL_X, MAX_POOL_Y, MAX_POOL_ARGMAX);
 }
 
 Status run_max_pool_backward(const Job *job)
 {
-    return pool(&job->call, MAX_POOL_BACKWARD_DX, MAX_POOL_BACKWARD_DY, max_pool_backward_row);
+    return pool(&job->call, MAX_POOL_BACKWARD_DY, MAX_POOL_BACKWARD_DX, MAX_POOL_BACKWARD_ARGMAX);
 }

@@ -70,32 +70,6 @@ static Tensor scratch_like(Scratch *scratch, const Tensor *tensor)
 
 /* ---- Convolutions ---- */
 
-enum { ROLE_X, ROLE_W, ROLE_Y, ROLES };
-
-static const struct {
-    int operands[ROLES];
-    int result;
-} directions[CALL_COUNT] = {
-    [CALL_CONV] = {{CONV_X, CONV_W, CONV_Y}, ROLE_Y},
-    [CALL_CONV_BACKWARD_DATA] = {{CONV_BACKWARD_DATA_DX, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_DY},
-                                 ROLE_X},
-    [CALL_CONV_BACKWARD_WEIGHTS] = {{CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DW,
-                                     CONV_BACKWARD_WEIGHTS_DY},
-                                    ROLE_W},
-};
-
-static const Tensor *operand_in_role(const Call *call, int role)
-{
-    return &call->operands[directions[call->kind].operands[role]];
-}
-
-Convolution convolution_of(const Call *call)
-{
-    return (Convolution){call->kind, volume_of(operand_in_role(call, ROLE_X)->shape),
-                         volume_of(operand_in_role(call, ROLE_Y)->shape), call->params.conv.window,
-                         call->params.conv.groups};
-}
-
 /* The operands as the multiplications see them, and the way from their result to the call's. */
 typedef struct {
     Tensor tensors[ROLES];
@@ -112,8 +86,8 @@ static Widening widening_for(Convolver *convolver)
 
 static Staging stage(const Call *call, Widening widening, Scratch *scratch)
 {
-    int result = directions[call->kind].result;
-    Staging staging = {.finish.y = *operand_in_role(call, result)};
+    Role result = convolution_result(call->kind);
+    Staging staging = {.finish.y = *convolution_operand(call, result)};
     if (call->kind == CALL_CONV) {
         staging.finish.bias = call->operands[CONV_BIAS];
         staging.finish.residual = call->operands[CONV_RESIDUAL];
@@ -123,8 +97,8 @@ static Staging stage(const Call *call, Widening widening, Scratch *scratch)
     } else if (call->params.conv.accumulate) {
         staging.finish.residual = staging.finish.y;
     }
-    for (int role = 0; role < ROLES; role++) {
-        const Tensor *operand = operand_in_role(call, role);
+    for (Role role = 0; role < ROLES; role++) {
+        const Tensor *operand = convolution_operand(call, role);
         bool widen = widening == WIDEN_ALL ||
                      (widening != WIDEN_NONE && (role == ROLE_W || operand->type != DTYPE_BF16));
         if (role == ROLE_W && role == result && call->params.conv.accumulate)
@@ -141,9 +115,9 @@ static Staging stage(const Call *call, Widening widening, Scratch *scratch)
 /* Converts the call's inputs into their staged forms. The data's scratch is what is left of `scratch`. */
 static ConvolutionData load(const Call *call, const Staging *staging, Scratch *scratch)
 {
-    for (int role = 0; role < ROLES; role++)
-        if (role != directions[call->kind].result)
-            tensor_convert(operand_in_role(call, role), &staging->tensors[role]);
+    for (Role role = 0; role < ROLES; role++)
+        if (role != convolution_result(call->kind))
+            tensor_convert(convolution_operand(call, role), &staging->tensors[role]);
     return (ConvolutionData){staging->tensors[ROLE_X].data,
                              staging->tensors[ROLE_W].data,
                              staging->tensors[ROLE_Y].data,
@@ -184,15 +158,9 @@ Status run_conv(const Job *job)
 
 /* ---- Convolutions by oneDNN ---- */
 
-/* Vectors of bf16 multiply twice as fast as those of fp32. Winograd's algorithm needs a quarter of the
- * products, which in wide layers outweighs that and its transforms. */
 bool bf16_library_takes(const Call *call)
 {
-    enum { WIDE_CHANNELS = 64 };
-    Convolution conv = convolution_of(call);
-    bool winograd_wins = winograd_applies(&conv) &&
-                         lesser(conv.x.channels, conv.y.channels) >= WIDE_CHANNELS && !library_has_amx();
-    return call_precision(call) == DTYPE_BF16 && !convolution_is_deep_depthwise(&conv) && !winograd_wins;
+    return call_precision(call) == DTYPE_BF16 && !unfolded_takes(call);
 }
 
 static Status plan_with_library(Library *library, Job *job, Widening widening)

@@ -1,41 +1,57 @@
 /* Converting, summing and looping over spans. */
 #include "trainer/cpu/kernels/span.h"
 
-enum { F16C_LANES = 8 };
+#include "trainer/calls/activation.h"
+
+INLINE void widen(DType type, const void *data, Span span, float *values)
+{
+    FOR_VECTORS(i, count, span.count,
+                vector_write(DTYPE_F32, values, i, count, vector_read(type, data, span.offset + i, count)));
+}
+
+INLINE void narrow(DType type, void *data, Span span, const float *values)
+{
+    FOR_VECTORS(i, count, span.count,
+                vector_write(type, data, span.offset + i, count, vector_read(DTYPE_F32, values, i, count)));
+}
 
 void span_widen(const Tensor *tensor, Span span, float *values)
 {
-    const uint16_t *halves = (const uint16_t *)tensor->data + span.offset;
-    if (tensor->type == DTYPE_BF16) {
-        FOR_EACH (i, span.count)
-            values[i] = float_from_bf16(halves[i]);
-        return;
-    }
-    int i = 0;
-#ifdef __F16C__
-    for (; i + F16C_LANES <= span.count; i += F16C_LANES)
-        _mm256_storeu_ps(values + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(halves + i))));
-#endif
-    for (; i < span.count; i++)
-        values[i] = float_from_f16(halves[i]);
+    if (tensor->type == DTYPE_BF16)
+        widen(DTYPE_BF16, tensor->data, span, values);
+    else
+        widen(DTYPE_F16, tensor->data, span, values);
 }
 
 void span_narrow(const Tensor *tensor, Span span, const float *values)
 {
-    uint16_t *halves = (uint16_t *)tensor->data + span.offset;
-    if (tensor->type == DTYPE_BF16) {
-        FOR_EACH (i, span.count)
-            halves[i] = float_to_bf16(values[i]);
-        return;
-    }
-    int i = 0;
-#ifdef __F16C__
-    for (; i + F16C_LANES <= span.count; i += F16C_LANES)
-        _mm_storeu_si128((void *)(halves + i),
-                         _mm256_cvtps_ph(_mm256_loadu_ps(values + i), _MM_FROUND_TO_NEAREST_INT));
-#endif
-    for (; i < span.count; i++)
-        halves[i] = float_to_f16(values[i]);
+    if (tensor->type == DTYPE_BF16)
+        narrow(DTYPE_BF16, tensor->data, span, values);
+    else
+        narrow(DTYPE_F16, tensor->data, span, values);
+}
+
+INLINE void activate(Activation activation, float *values, int count)
+{
+    FOR_EACH (i, activation == ACTIVATION_NONE ? 0 : count)
+        values[i] = activation_apply(activation, values[i]);
+}
+
+INLINE void add_residual(DType type, const void *residual, Span span, float *values)
+{
+    FOR_VECTORS(
+        i, count, span.count,
+        floats_store(values + i, count,
+                     floats_load(values + i, count) + vector_read(type, residual, span.offset + i, count)));
+}
+
+void span_finish(const Tensor *tensor, Span span, float *values, const Tensor *residual,
+                 Activation activation)
+{
+    if (tensor_present(residual))
+        WITH_TYPE(residual->type, add_residual, residual->data, span, values);
+    WITH_ACTIVATION(activation, activate, values, span.count);
+    span_write(tensor, span, values);
 }
 
 typedef struct {

@@ -5,7 +5,7 @@
 #define TRAINER_CPU_KERNELS_SPAN_H
 
 #include "trainer/calls/calls.h"
-#include "trainer/cpu/kernels/vector.h"
+#include "trainer/cpu/kernels/convert.h"
 #include "trainer/cpu/parallel.h"
 
 enum { SPAN_CAPACITY = 512 };
@@ -83,6 +83,10 @@ INLINE void span_write(const Tensor *tensor, Span span, const float *values)
         span_narrow(tensor, span, values);
     }
 }
+
+/* Writes activation(values + residual?), and spoils the values. The residual may be the tensor itself. */
+void span_finish(const Tensor *tensor, Span span, float *values, const Tensor *residual,
+                 Activation activation);
 
 typedef void SpanFunction(const void *context, Span span);
 

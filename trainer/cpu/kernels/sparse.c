@@ -75,7 +75,7 @@ static void pick_rows(const Tensor *tensor, const int32_t *rows, int count, int 
         if (offset <= last_whole) {
             for (int c = 0; c < stride; c += LANES)
                 vector_store(band + c, wide ? vector_load((const float *)tensor->data + offset + c)
-                                            : vector_load_bf16((const uint16_t *)tensor->data + offset + c));
+                                            : vector_read(DTYPE_BF16, tensor->data, offset + c, LANES));
             continue;
         }
         vector_store(band + stride - LANES, (Vector){0});

@@ -4,7 +4,7 @@
  * which round several times less than the customary whole numbers. */
 #include "trainer/cpu/kernels/transform.h"
 
-#include "trainer/cpu/kernels/vector.h"
+#include "trainer/cpu/kernels/convert.h"
 #include "trainer/cpu/parallel.h"
 
 enum { MAX_SIDE = LARGE_TILE + FILTER_SIDE - 1 };
@@ -136,7 +136,7 @@ INLINE bool within(Reach reach, int i)
 INLINE Vector patch_load(Patch patch, int i, int j)
 {
     int64_t at = patch.corner + i * patch.row_stride + j * patch.column_stride;
-    return patch.is_bf16 ? vector_load_bf16((const uint16_t *)patch.values + at)
+    return patch.is_bf16 ? vector_read(DTYPE_BF16, patch.values, at, LANES)
                          : vector_load((const float *)patch.values + at);
 }
 
@@ -144,7 +144,7 @@ INLINE void patch_store(Patch patch, int i, int j, Vector value)
 {
     int64_t at = patch.corner + i * patch.row_stride + j * patch.column_stride;
     if (patch.is_bf16)
-        vector_store_bf16((uint16_t *)patch.values + at, value);
+        vector_write(DTYPE_BF16, patch.values, at, LANES, value);
     else
         vector_store((float *)patch.values + at, value);
 }

@@ -29,8 +29,13 @@ enum { CACHE_LINE_BYTES = 64 };
 #define FOR_UNROLLED(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
 #endif
 
+/* Declares `lane`, for the maths of one element to be applied to the lanes of vectors all at once. */
+#define FOR_LANES(lane) \
+    _Pragma("omp simd") for (int lane = 0; lane < LANES; lane++) /* NOLINT(*-parentheses) */
+
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef float UnalignedVector __attribute__((vector_size(sizeof(Vector)), aligned(sizeof(float))));
+typedef uint32_t VectorWords __attribute__((vector_size(sizeof(Vector))));
 
 /* Room for `count` elements, rounded up to an odd number of cache lines. Arrays that lie that far apart do
  * not compete for the same sets of the cache. */
@@ -45,27 +50,6 @@ INLINE Vector vector_load(const float *from)
     return *(const UnalignedVector *)from;
 }
 
-typedef uint16_t VectorHalves __attribute__((vector_size(sizeof(Vector) / 2), aligned(sizeof(uint16_t))));
-typedef uint32_t VectorWords __attribute__((vector_size(sizeof(Vector))));
-
-INLINE Vector vector_load_bf16(const uint16_t *from)
-{
-#if defined(__AVX512F__)
-    return (Vector)((VectorWords)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from)) << 16);
-#else
-    return (Vector)(__builtin_convertvector(*(const VectorHalves *)from, VectorWords) << 16);
-#endif
-}
-
-/* It rounds as float_to_bf16 does. */
-INLINE void vector_store_bf16(uint16_t *to, Vector value)
-{
-    VectorWords bits = (VectorWords)value;
-    VectorWords rounded = (bits + 0x7fffU + (bits >> 16 & 1)) >> 16;
-    VectorWords is_nan = (VectorWords)((bits & 0x7fffffffU) > 0x7f800000U);
-    *(VectorHalves *)to = __builtin_convertvector((rounded & ~is_nan) | (0x7fc0U & is_nan), VectorHalves);
-}
-
 INLINE void vector_store(float *to, Vector value)
 {
     *(UnalignedVector *)to = value;
@@ -75,6 +59,37 @@ INLINE Vector vector_of(float value)
 {
     return value -
            (Vector){0}; /* which compilers know to leave even a zero's sign, and so make a broadcast */
+}
+
+/* Lane l is lane lanes[l] of `a` and `b` laid end to end. The lanes should be constants. */
+INLINE Vector vector_shuffle(Vector a, Vector b, VectorWords lanes)
+{
+#ifdef __clang__
+    Vector chosen;
+    for (int lane = 0; lane < LANES; lane++)
+        chosen[lane] = lanes[lane] < LANES ? a[lanes[lane]] : b[lanes[lane] - LANES];
+    return chosen;
+#else
+    return __builtin_shuffle(a, b, lanes);
+#endif
+}
+
+/* Each round swaps one bit of the row's index with that of the column's. */
+INLINE void vector_transpose(Vector square[LANES])
+{
+    FOR_UNROLLED (int round = 0; round < __builtin_ctz(LANES); round++) {
+        const int bit = 1 << round;
+        VectorWords lower = {0};
+        FOR_UNROLLED (int lane = 0; lane < LANES; lane++)
+            lower[lane] = lane & bit ? LANES + lane - bit : lane;
+        FOR_UNROLLED (int row = 0; row < LANES; row++) {
+            if (row & bit)
+                continue;
+            Vector upper = square[row];
+            square[row] = vector_shuffle(upper, square[row + bit], lower);
+            square[row + bit] = vector_shuffle(upper, square[row + bit], lower + bit);
+        }
+    }
 }
 
 /* Lane by lane; `b` where either is a NaN. */

@@ -63,8 +63,8 @@ static Prefetch region_of_tiles(const Tiling *tiling, Part tiles, Pixels images)
         lines[i] = strip / tiling->down * tiling->height + strip % tiling->down * tiling->side;
     }
     int64_t line_size = (int64_t)tiling->width * images.stride;
-    return (Prefetch){pixels_from(images, lines[0] * line_size).values,
-                      (lines[1] - lines[0]) * line_size / (images.is_bf16 ? 2 : 1)};
+    return prefetch_between(pixels_from(images, lines[0] * line_size).values,
+                            pixels_from(images, lines[1] * line_size).values);
 }
 
 static Pixels x_of(const Convolution *conv, const ConvolutionData *data)
@@ -276,8 +276,8 @@ static void columns_task(const void *context, int64_t task)
     Prefetch upcoming[PREFETCHES] = {0};
     Part next = part_of(work->columns, work->block, task + 1);
     if (work->forward && next.count > 0)
-        upcoming[0] = (Prefetch){work->w + next.first * FILTER_TAPS * work->depth,
-                                 next.count * FILTER_TAPS * work->depth};
+        upcoming[0] = prefetch_between(work->w + next.first * FILTER_TAPS * work->depth,
+                                       work->w + (next.first + next.count) * FILTER_TAPS * work->depth);
     for (int index = 0; index * work->images.block < work->depth; index++) {
         Spectrum in = ahead_block(&work->images, index);
         Spectrum filters = {per_thread_own(work->own_factor), in.columns, columns.count};
