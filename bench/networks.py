@@ -40,13 +40,17 @@ NAMESAKES: dict[str, Settings] = {
     "timm:vit_small_patch14_dinov2": {"model.arch": "dinov2_small"} | DROPPING,
 }
 FAMILY_BATCH = 8
+# Has malloc keep what is freed, and in huge pages, which spares the peer the page faults of each step.
+HOARDING = {
+    "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0xffffffffff:glibc.malloc.hugetlb=1"
+}
 
 
 class Peer:
     """Its first turn tries each way, and later turns repeat the fastest."""
 
     def __init__(self, match: Match, *words: str) -> None:
-        self.match, self.words = match, words
+        self.match, self.words, self.variables = match, words, HOARDING
         layouts = ["", " channels-first"]
         self.ways = [precision + layout for precision in reversed(fast_precisions()) for layout in layouts]
         if match.bench.try_compile:
@@ -55,7 +59,7 @@ class Peer:
     def best(self) -> Record:
         script = [self.match.bench.python, ROOT / "bench/network_peer.py", self.match.recipe, *self.ways]
         words = [*script, "--classes", self.match.count_classes(), *self.words]
-        records = Process(words, self.match.folder).finish()
+        records = Process(words, self.match.folder, None, **self.variables).finish()
         if len(records) > 1:
             speeds = (f"{record['samples_per_s']:.3g} with {record['way']}" for record in records)
             print("  tuning the peer:", ", ".join(speeds), file=sys.stderr)
@@ -80,7 +84,7 @@ def built_in(arch: str, bench: Bench) -> Iterator[Measure]:
 def memory(bench: Bench) -> Iterator[Measure]:
     match = Match(bench, UNTUNED | TRANSFORMER | {"model.arch": "vit_small", "data.cache": "off"})
     peer = Peer(match)
-    peer.ways = fast_precisions()[-1:]
+    peer.ways, peer.variables = fast_precisions()[-1:], {}
 
     def ours() -> list[float]:
         with match.ours() as run:

@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("MILLRACE_BUILD", "build")
 PROGRAMS = sorted(f"{source.parent.name}/{source.stem}" for source in ROOT.glob("tests/unit/*/*.c"))
+HAS_AVX512_BF16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
 
 def run(program: Path, **variables):
@@ -28,7 +29,7 @@ def test_program(name):
     run(BUILD / "tests/unit" / name)
 
 
-@pytest.mark.parametrize("instructions", ["baseline", "avx2"])
+@pytest.mark.parametrize("instructions", ["baseline", "avx2"] + ["avx512"] * HAS_AVX512_BF16)
 def test_conformance_with_fewer_instructions(instructions):
     run(BUILD / "tests/unit/trainer/conformance", MILLRACE_CPU_ISA=instructions)
 

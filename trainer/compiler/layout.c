@@ -58,20 +58,25 @@ static bool serves(View view, DType type, Axes order)
     return view.type == type && view_is_dense(view_permute(view, order));
 }
 
+View lower_ordered(Lowering *lowering, Value x, Axes order, DType type)
+{
+    View view = lower_view(lowering, x);
+    if (view.type != type && is_parameter(lowering->program, view))
+        view = rounded_parameter(lowering->program, view, type);
+    if (serves(view, type, order))
+        return view;
+    View *copy = &lowering->copies[x->number];
+    if (!serves(*copy, type, order))
+        *copy = copy_of(lowering->program, view, type, order);
+    return *copy;
+}
+
 View lower_input_as(Lowering *lowering, Value x, Arrangement arrangement, DType type)
 {
     if (!x)
         return (View){0};
     Axes order = order_for(arrangement, x);
-    View view = lower_view(lowering, x);
-    if (view.type != type && is_parameter(lowering->program, view))
-        view = rounded_parameter(lowering->program, view, type);
-    if (serves(view, type, order))
-        return view_permute(view, order);
-    View *copy = &lowering->copies[x->number];
-    if (!serves(*copy, type, order))
-        *copy = copy_of(lowering->program, view, type, order);
-    return view_permute(*copy, order);
+    return view_permute(lower_ordered(lowering, x, order, type), order);
 }
 
 View lower_input(Lowering *lowering, Value x, Arrangement arrangement)

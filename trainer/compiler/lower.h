@@ -26,6 +26,9 @@ static inline void lower_define(Lowering *lowering, Value y, View view)
     lowering->views[y->number] = view;
 }
 
+/* A view of x that is dense with its axes in that order, from the outermost in. It is a copy if need be. */
+View lower_ordered(Lowering *lowering, Value x, Axes order, DType type);
+
 /* How a call sees a tensor's axes. */
 typedef enum { AS_THEY_ARE, CHANNELS_LAST } Arrangement;
 

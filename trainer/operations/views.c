@@ -29,11 +29,23 @@ static void reshape_gradient(const Node *node, Value dy, Value dx[NODE_OPERANDS]
     dx[X] = reshape(dy, node->operands[X]->shape);
 }
 
+/* Logical order, but that the view's innermost axis stays so. */
+static Axes order_keeping_rows(View view)
+{
+    int rank = view.shape.rank;
+    return axes_moved(rank, view_order(view).from[rank - 1], rank - 1);
+}
+
+/* Where the elements must move, they do so in whole rows if the new shape allows it. */
 static void lower_reshape(Lowering *lowering, const Node *node)
 {
-    View view = lower_view(lowering, node->operands[X]);
+    Value x = node->operands[X];
+    View view = lower_view(lowering, x);
     if (!view_reshape(&view, node->shape)) {
-        view = lower_input(lowering, node->operands[X], AS_THEY_ARE);
+        Axes order = order_keeping_rows(view);
+        View trial = view_packed(view.buffer, x->type, x->shape, order);
+        view = lower_ordered(lowering, x,
+                             view_reshape(&trial, node->shape) ? order : axes_in_order(order.rank), x->type);
         view_reshape(&view, node->shape);
     }
     lower_define(lowering, node->operands[RESULT], view);

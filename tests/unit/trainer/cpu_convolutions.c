@@ -6,11 +6,16 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "tests/support/directions.h"
 #include "trainer/cpu/processor.h"
+#include "trainer/selftest/cases.h"
 
-/* Winograd's algorithm and long sums in either order stay well below this, in relative L2. */
-static const double TOLERANCE = 1e-5;
+/* In relative L2. Winograd's algorithm and long sums in either order stay well below that of fp32. */
+static double tolerance_for(DType type)
+{
+    return type == DTYPE_F32 ? 1e-5 : 0x1p-8;
+}
 
 typedef struct {
     const char *name;
@@ -49,6 +54,14 @@ static const Layer layers[] = {
     {"depthwise", 5, {1, 17, 13}, 80, 80, 3, 1, 1, 80},
     {"strided depthwise", 3, {1, 12, 9}, 48, 48, 5, 2, 2, 48},
     {"depthwise that skips pixels", 2, {1, 8, 9}, 16, 16, 1, 3, 0, 16},
+    {"depthwise with two combs, on lines of several stretches", 2, {1, 9, 21}, 72, 72, 7, 1, 3, 72},
+    {"strided depthwise with a wide window", 2, {1, 15, 37}, 35, 35, 13, 3, 5, 35},
+    {"depthwise on small maps, in several tasks across", 3, {1, 4, 4}, 300, 300, 5, 1, 2, 300},
+    {"pointwise, in slices of pixels", 5, {1, 31, 33}, 18, 35, 1, 1, 0, 1},
+    {"windows of several stretches", 2, {1, 6, 7}, 181, 70, 3, 1, 0, 1},
+    {"phases of several stretches", 2, {1, 7, 6}, 20, 403, 4, 2, 1, 1},
+    {"wide groups", 3, {1, 41, 40}, 66, 70, 3, 1, 0, 2},
+    {"wide groups, strided", 2, {1, 9, 8}, 96, 120, 3, 2, 1, 3},
     {"groups of 4", 5, {1, 19, 14}, 32, 32, 3, 1, 1, 8},
     {"groups of 8", 2, {1, 9, 8}, 48, 48, 3, 2, 1, 6},
 };
@@ -61,15 +74,16 @@ static void *poisoned(size_t bytes)
     return memset(memory, 0xff, bytes);
 }
 
-static Tensor random_tensor(Shape shape, Random *random)
+/* bf16 holds its values exactly, whatever its type. */
+static Tensor random_tensor(Shape shape, DType type, Random *random)
 {
-    Tensor tensor = {poisoned((size_t)shape_count(shape) * sizeof(float)), DTYPE_F32, shape};
+    Tensor tensor = {poisoned((size_t)shape_count(shape) * dtype_bytes(type)), type, shape};
     for (int64_t i = 0; i < shape_count(shape); i++)
-        ((float *)tensor.data)[i] = (float)random_uniform(random, -1, 1);
+        element_set(&tensor, i, float_from_bf16(float_to_bf16((float)random_uniform(random, -1, 1))));
     return tensor;
 }
 
-static Call call_for(const Layer *layer, size_t direction)
+static Call call_for(const Layer *layer, size_t direction, DType type)
 {
     Call call = {.kind = directions[direction].kind, .params.conv.groups = layer->groups};
     Window *window = &call.params.conv.window;
@@ -88,7 +102,8 @@ static Call call_for(const Layer *layer, size_t direction)
     }
     Random random = {direction, 0};
     for (int i = 0; i < TENSORS; i++)
-        call.operands[directions[direction].operands[i]] = random_tensor(shapes[i], &random);
+        call.operands[directions[direction].operands[i]] =
+            random_tensor(shapes[i], i == W ? DTYPE_F32 : type, &random);
     return call;
 }
 
@@ -112,13 +127,13 @@ static Tensor by_method(Call call, int result, const char *method, int threads)
     return *tensor;
 }
 
-static double relative_error(const float *values, const Tensor *expected)
+static double relative_error(const Tensor *result, const Tensor *expected)
 {
     double errors = 0;
     double squares = 0;
     for (int64_t i = 0; i < tensor_count(expected); i++) {
-        double wanted = ((const float *)expected->data)[i];
-        errors += (values[i] - wanted) * (values[i] - wanted);
+        double wanted = element_get(expected, i);
+        errors += pow(element_get(result, i) - wanted, 2);
         squares += wanted * wanted;
     }
     return sqrt(errors / squares);
@@ -132,10 +147,10 @@ static bool check_method(const Layer *layer, const Call *call, int result, const
     if (!shared.data)
         return false;
     Tensor alone = by_method(*call, result, method, 1);
-    double error = relative_error(alone.data, expected) + relative_error(shared.data, expected);
-    if (!(error < TOLERANCE))
+    double error = relative_error(&alone, expected) + relative_error(&shared, expected);
+    if (!(error < tolerance_for(expected->type)))
         fail_msg("%s, %s by %s: the error is %g", layer->name, call_name(call->kind), method, error);
-    if (strcmp(method, "onednn") != 0 && memcmp(alone.data, shared.data, tensor_bytes(expected)) != 0)
+    if (!text_after(method, "onednn") && memcmp(alone.data, shared.data, tensor_bytes(expected)) != 0)
         fail_msg("%s, %s by %s: the number of threads changes the result", layer->name, call_name(call->kind),
                  method);
     free(alone.data);
@@ -144,9 +159,9 @@ static bool check_method(const Layer *layer, const Call *call, int result, const
 }
 
 /* Returns a bit for each fast method that takes the layer. */
-static unsigned check(const Layer *layer, size_t direction, const char *instruction_set)
+static unsigned check(const Layer *layer, size_t direction, DType type, const char *instruction_set)
 {
-    Call call = call_for(layer, direction);
+    Call call = call_for(layer, direction, type);
     int result = directions[direction].operands[directions[direction].result];
     setenv(INSTRUCTION_SET_VARIABLE, "baseline", 1);
     Tensor expected = by_method(call, result, METHOD_PLAIN, 1);
@@ -179,11 +194,12 @@ static void every_method_matches_the_plain_one(void **state)
     unsigned takers = 0;
     for (size_t i = 0; i < COUNT_OF(layers); i++)
         for (size_t direction = 0; direction < COUNT_OF(directions); direction++)
-            takers |= check(&layers[i], direction, *state);
+            takers |= check(&layers[i], direction, DTYPE_F32, *state) |
+                      check(&layers[i], direction, DTYPE_BF16, *state);
 
     const char *method = NULL;
     for (int i = 0; (method = cpu_backend()->fast_method(CALL_CONV, i)); i++) {
-        bool idle = strcmp(method, "onednn_bf16") == 0 ||
+        bool idle = (strcmp(method, "onednn_bf16") == 0 && !processor.bf16) ||
                     (strcmp(method, "unfolded") == 0 && strcmp(*state, "baseline") == 0);
         if (!idle && !(takers >> i & 1))
             fail_msg("%s takes none of the layers", method);
@@ -196,7 +212,7 @@ static bool chooses_plain(const char *variable)
     Backend *backend;
     EXPECT_OK(cpu_backend()->open(&(BackendOptions){.threads = 1}, &backend));
     unsetenv(PLAIN_VARIABLE);
-    Job job = {.call = call_for(&layers[0], 0)};
+    Job job = {.call = call_for(&layers[0], 0, DTYPE_F32)};
     EXPECT_OK(backend->table->kernels[job.call.kind].prepare(backend, &job));
     backend->table->close(backend);
     for (int i = 0; i < CALL_MAX_OPERANDS; i++)

@@ -117,6 +117,39 @@ static void position_changes_no_bit(void **state)
     }
 }
 
+/* From bf16, GELU and SiLU may be fitted curves. This tries them on every number that there is, and takes the
+ * results in fp32 so that no rounding hides a fault. */
+static void activations_hold_for_all_of_bf16(void **state)
+{
+    enum { COUNT = UINT16_MAX + 1 };
+    static const Element elements[] = {ELEMENT_GELU, ELEMENT_SILU};
+    static uint16_t x[COUNT];
+    static float y[COUNT];
+    float dy = 1;
+    (void)state;
+    for (int i = 0; i < COUNT; i++)
+        x[i] = (uint16_t)i;
+    Call call = {
+        CALL_EXPRESSION, .params.expression = {SHAPE(COUNT), .step_count = 1, .results = {EXPRESSION_INPUTS}},
+        .operands = {{x, DTYPE_BF16, SHAPE(COUNT)}, floats(&dy, 1), [EXPRESSION_OUTPUT] = floats(y, COUNT)}};
+    ExpressionParams *params = &call.params.expression;
+    params->indexers[EXPRESSION_INPUT].strides[0] = params->indexers[EXPRESSION_OUTPUT].strides[0] = 1;
+    for (size_t turn = 0; turn < 2 * COUNT_OF(elements); turn++) {
+        Formula formula = turn % 2 ? FORMULA_DA : FORMULA_Y;
+        params->steps[0] = (ExpressionStep){elements[turn / 2], formula,
+                                            .arguments = {0, NO_TERM, NO_TERM, turn % 2 ? 1 : NO_TERM}};
+        EXPECT_OK(conformance_compute(alone, &call));
+        for (int i = 0; i < COUNT; i++) {
+            double a = float_from_bf16(x[i]);
+            double wanted = reference_element(elements[turn / 2], formula, (double[]){a, 0, 0, dy});
+            double allowed = 2e-6 * (formula == FORMULA_Y ? fmax(fabs(a), FLT_MIN / FLT_EPSILON) : 1);
+            if (isnan(a) ? !isnan(y[i]) : isfinite(a) && !(fabs(y[i] - wanted) <= allowed))
+                fail_msg("%s is %g at %g, not %g", element_text(elements[turn / 2], formula), y[i], a,
+                         wanted);
+        }
+    }
+}
+
 /* Added one by one in fp32, these would be off by several per cent. */
 static void a_long_sum_is_accurate(void **state)
 {
@@ -156,6 +189,7 @@ int main(void)
         cmocka_unit_test(tiles_agree_with_the_plain_method),
         cmocka_unit_test(threads_change_no_bit),
         cmocka_unit_test(position_changes_no_bit),
+        cmocka_unit_test(activations_hold_for_all_of_bf16),
         cmocka_unit_test(a_long_sum_is_accurate),
     };
     return cmocka_run_group_tests(tests, open_backends, close_backends);

@@ -146,13 +146,6 @@ static const float *bias_of(const Head *head, int64_t query, bool first)
     return row;
 }
 
-static void write_scaled(const Matrix *to, int64_t row, float *sums, float factor)
-{
-    FOR_EACH (i, whole_vectors(to->columns))
-        sums[i] *= factor;
-    matrix_write(to, row, sums);
-}
-
 /* ---- Forward ---- */
 
 /* Turns products into weights, and brings the sums so far to their level. `own` counts the task's queries. */
@@ -166,9 +159,13 @@ static void weigh(const Head *head, const Matrix *products, Part queries, int64_
     for (int row = 0; row < queries.count; row++) {
         float *scores = matrix_floats(products, row);
         const float *bias = bias_of(head, queries.first + row, row == 0);
-        FOR_EACH (i, count)
-            scores[i] = scale * scores[i] + bias[i];
-        levels[row] = row_greatest(scores, count);
+        Vector level = vector_of(-INFINITY);
+        for (int i = 0; i < count; i += LANES) {
+            Vector biased = scale * vector_load(scores + i) + vector_load(bias + i);
+            vector_store(scores + i, biased);
+            level = vector_greater(level, biased);
+        }
+        levels[row] = vector_greatest(level);
     }
     for (int row = 0; head->keys.first > 0 && row < queries.count; row++) {
         levels[row] = levels[row] > greatest[row] ? levels[row] : greatest[row];
@@ -181,9 +178,15 @@ static void weigh(const Head *head, const Matrix *products, Part queries, int64_
     for (int row = 0; row < queries.count; row++) {
         float *scores = matrix_floats(products, row);
         const float level = greatest[row] = levels[row];
-        FOR_EACH (i, count)
-            scores[i] = attention_weight(scores[i], level);
-        totals[row] = row_total(scores, count) + (head->keys.first > 0 ? totals[row] : 0);
+        Vector total = {0};
+        for (int i = 0; i < count; i += LANES) {
+            Vector weights = vector_load(scores + i);
+            FOR_LANES (lane)
+                weights[lane] = attention_weight(weights[lane], level);
+            vector_store(scores + i, weights);
+            total += weights;
+        }
+        totals[row] = vector_total(total) + (head->keys.first > 0 ? totals[row] : 0);
     }
 }
 
@@ -209,8 +212,8 @@ static void forward_task(const void *context, int64_t task)
     }
     for (int row = 0; row < share.count; row++) {
         float total = head.room.totals[row];
-        write_scaled(&head.of[ATTENTION_Y], share.first + row, matrix_floats(&all_sums, row),
-                     attention_normalizer(total));
+        matrix_write_scaled(&head.of[ATTENTION_Y], share.first + row, matrix_floats(&all_sums, row),
+                            attention_normalizer(total));
         if (head.of[ATTENTION_LOG_TOTALS].data)
             *matrix_floats(&head.of[ATTENTION_LOG_TOTALS], share.first + row) =
                 attention_log_total(head.room.greatest[row], total);
@@ -264,7 +267,7 @@ static void add_for_keys(const Head *head, Matrix tile, int operand, Part querie
 static void write_all(const Matrix *sums, Matrix to, float factor)
 {
     for (int64_t row = 0; row < sums->rows; row++)
-        write_scaled(&to, row, matrix_floats(sums, row), factor);
+        matrix_write_scaled(&to, row, matrix_floats(sums, row), factor);
 }
 
 static void backward_task(const void *context, int64_t index)

@@ -260,6 +260,24 @@ INLINE Vector pairs_across(Vector first, Vector second)
 #endif
 }
 
+/* The same of two vectors that hold 2 * LANES numbers in bf16 each, which makes two vectors of pairs. */
+INLINE void pairs_riffle(Vector first, Vector second, Vector pairs[2])
+{
+#ifdef __AVX512F__
+    FOR_UNROLLED (int half = 0; half < 2; half++) {
+        VectorWords riffle = {0};
+        FOR_UNROLLED (uint32_t lane = 0; lane < LANES; lane++)
+            riffle[lane] = (half * LANES + lane) * 0x10001U + (2 * LANES << 16);
+        pairs[half] = (Vector)_mm512_permutex2var_epi16((__m512i)first, (__m512i)riffle, (__m512i)second);
+    }
+#else
+    VectorHalves halves[2][2];
+    memcpy(halves, (Vector[]){first, second}, sizeof halves);
+    for (int half = 0; half < 2; half++)
+        pairs[half] = (Vector)(words_from_halves(halves[0][half]) | words_from_halves(halves[1][half]) << 16);
+#endif
+}
+
 /* These two move up to 2 * LANES numbers in bf16. */
 INLINE Vector pairs_load(const uint16_t *from, int count)
 {

@@ -17,11 +17,25 @@ typedef struct {
     int64_t bytes; /* of an element */
     Axis rows;
     Axis columns;
+    Axis ahead; /* to the same place in a later copy */
 } Plane;
 
 static Plane flipped(Plane plane)
 {
-    return (Plane){plane.to, plane.from, plane.bytes, .rows = plane.columns, .columns = plane.rows};
+    return (Plane){plane.to,
+                   plane.from,
+                   plane.bytes,
+                   .rows = plane.columns,
+                   .columns = plane.rows,
+                   .ahead = plane.ahead};
+}
+
+INLINE void fetch_ahead(const Plane *plane, const char *to, const char *from)
+{
+    if (plane->ahead.to)
+        __builtin_prefetch(to + plane->ahead.to, 1);
+    if (plane->ahead.from)
+        __builtin_prefetch(from + plane->ahead.from);
 }
 
 /* ---- By rows, each of which is a run of the source, or one element of it repeated ---- */
@@ -44,8 +58,11 @@ INLINE void copy_chunks(int64_t chunk, bool repeats, Plane plane)
         char *to = plane.to + row * plane.rows.to;
         const char *from = plane.from + row * plane.rows.from;
         Words pattern = repeats ? repeated(from, plane.bytes) : (Words){0};
-        for (int64_t at = 0; at < last; at += chunk)
+        for (int64_t at = 0; at < last; at += chunk) {
+            fetch_ahead(&plane, to + at, from + at);
             memcpy(to + at, repeats ? (const char *)&pattern : from + at, chunk);
+        }
+        fetch_ahead(&plane, to + last, from + last);
         memcpy(to + last, repeats ? (const char *)&pattern : from + last, chunk);
     }
 }
@@ -177,16 +194,16 @@ static void copy_plane(Plane plane)
         copy_across(1, plane);
 }
 
-/* `axes` run from the innermost outwards. */
-static void copy_planes(const Axis *axes, int count, int64_t bytes, char *to, const char *from)
+/* `axes` run from the innermost outwards, and the first two are the plane's. */
+static void copy_planes(const Axis *axes, int count, Plane plane)
 {
     if (count <= 2) {
-        copy_plane((Plane){to, from, bytes, .rows = axes[1], .columns = axes[0]});
+        copy_plane(plane);
         return;
     }
     Axis outer = axes[count - 1];
-    for (int64_t i = 0; i < outer.count; i++)
-        copy_planes(axes, count - 1, bytes, to + i * outer.to, from + i * outer.from);
+    for (int64_t i = 0; i < outer.count; i++, plane.to += outer.to, plane.from += outer.from)
+        copy_planes(axes, count - 1, plane);
 }
 
 void strided_copy(const Shape *box, int64_t bytes, Strided to, Strided from)
@@ -197,5 +214,7 @@ void strided_copy(const Shape *box, int64_t bytes, Strided to, Strided from)
     for (int axis = box->rank - 1; axis >= 0; axis--)
         if (box->dims[axis] > 1)
             axes[count++] = (Axis){box->dims[axis], to.strides[axis] * bytes, from.strides[axis] * bytes};
-    copy_planes(axes, count, bytes, to.start, from.start);
+    copy_planes(axes, count,
+                (Plane){to.start, from.start, bytes, .rows = axes[1], .columns = axes[0],
+                        .ahead = {.to = to.ahead * bytes, .from = from.ahead * bytes}});
 }

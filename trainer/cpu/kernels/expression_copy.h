@@ -7,6 +7,7 @@
 typedef struct {
     void *start;
     const int64_t *strides; /* in elements, by axis */
+    int64_t ahead;          /* elements from here to a box that will soon be wanted; or 0 */
 } Strided;
 
 /* An element has 1, 2 or 4 `bytes`. The two sides share none. */

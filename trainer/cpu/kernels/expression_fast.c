@@ -28,7 +28,14 @@ INLINE void apply_element(Element element, Formula formula, Arguments in, float 
         apply_formula(element, FORMULA_DB, in, result, count);
 }
 
-static void take_step(const ExpressionStep *step, const float *const *terms, float *result, int count)
+static void follow_curve(Curve curve, const float *a, const float *factors, float *result, int count)
+{
+    for (int i = 0; i < count; i += LANES)
+        vector_store(result + i, vector_load(factors + i) * curve_at(&curve, vector_load(a + i)));
+}
+
+static void take_step(const ExpressionStep *step, const Curve *curve, const float *const *terms,
+                      float *result, int count)
 {
     if (step->element == STEP_CONSTANT) {
         float constant = step->constant;
@@ -39,6 +46,11 @@ static void take_step(const ExpressionStep *step, const float *const *terms, flo
     Arguments in;
     FOR_UNROLLED (int i = 0; i < ARGUMENT_COUNT; i++)
         in.of[i] = step->arguments[i] == NO_TERM ? result : terms[step->arguments[i]];
+    if (curve) {
+        follow_curve(*curve, in.of[ARGUMENT_A], in.of[step->formula == FORMULA_Y ? ARGUMENT_A : ARGUMENT_DY],
+                     result, count);
+        return;
+    }
     switch (step->element) {
 #define CASE(NAME, ...)                                                  \
     case ELEMENT_##NAME:                                                 \
@@ -86,8 +98,8 @@ static const float *compute_term(Worker *worker, const TermPlan *term)
     if (number < EXPRESSION_INPUTS)
         tile_load(tile, number, values);
     else
-        take_step(&tile->call->params.expression.steps[number - EXPRESSION_INPUTS], worker->terms, values,
-                  count);
+        take_step(&tile->call->params.expression.steps[number - EXPRESSION_INPUTS], term->curve,
+                  worker->terms, values, count);
     return values;
 }
 
@@ -133,10 +145,7 @@ static float sum_run(const float *values, int64_t count)
         Vector lanes = {0};
         for (; i + LANES <= count; i += LANES)
             lanes += vector_load(values + i);
-        float quarters[4] = {0};
-        FOR_UNROLLED (int lane = 0; lane < LANES; lane++)
-            quarters[lane % 4] += lanes[lane];
-        total = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
+        total = vector_total(lanes);
     }
     for (; i < count; i++)
         total += values[i];

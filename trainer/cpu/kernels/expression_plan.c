@@ -200,6 +200,10 @@ static void plan_terms(const Call *call, bool tiles_alike, ExpressionPlan *plan)
         term->loop = loops[number];
         term->room = lives.slots[number] * (int)round_up(shape_count(plan->box), LANES);
         find_shortcuts(call, plan, &lives, term);
+        if (number >= EXPRESSION_INPUTS) {
+            const ExpressionStep *step = &params->steps[number - EXPRESSION_INPUTS];
+            term->curve = curve_of(step->element, step->formula, call_precision(call));
+        }
     }
 }
 

@@ -7,7 +7,7 @@
 #ifndef TRAINER_CPU_KERNELS_EXPRESSION_PLAN_H
 #define TRAINER_CPU_KERNELS_EXPRESSION_PLAN_H
 
-#include "trainer/calls/calls.h"
+#include "trainer/cpu/kernels/curve.h"
 
 /* In points. With many terms a tile is smaller, so that all would have room. */
 enum { USUAL_TILE = 512, LARGEST_TILE = 2048, ROOM_FOR_TERMS = EXPRESSION_TERMS * USUAL_TILE };
@@ -31,6 +31,7 @@ typedef struct {
     int output; /* 0 for none */
     /* A bit for each input that is read after this term is written, and so must not lie under that output. */
     unsigned later_inputs;
+    const Curve *curve; /* that stands in for its formula, or NULL */
 } TermPlan;
 
 typedef struct {

@@ -4,6 +4,8 @@
 
 #include "trainer/cpu/kernels/expression_copy.h"
 
+enum { TILES_AHEAD = 2 };
+
 INLINE void turn_by(Tile *tile, int index, int64_t turns)
 {
     const TileLoop *loop = &tile->plan->loops[index];
@@ -48,8 +50,11 @@ int tile_advance(Tile *tile)
 static Strided tile_operand(const Tile *tile, int operand)
 {
     const Tensor *tensor = &tile->call->operands[operand];
+    const ExpressionPlan *plan = tile->plan;
     return (Strided){(char *)tensor->data + tile->at[operand] * dtype_bytes(tensor->type),
-                     tile->call->params.expression.indexers[operand].strides};
+                     tile->call->params.expression.indexers[operand].strides,
+                     plan->loop_count > 0 ? TILES_AHEAD * plan->loops[plan->loop_count - 1].hops[operand]
+                                          : 0};
 }
 
 /* The layout of its values. */
@@ -58,7 +63,7 @@ static Strided run_of(const Tile *tile, void *start, int64_t strides[SHAPE_MAX_R
     int64_t stride = 1;
     for (int axis = tile->box.rank - 1; axis >= 0; stride *= tile->box.dims[axis--])
         strides[axis] = stride;
-    return (Strided){start, strides};
+    return (Strided){start, .strides = strides};
 }
 
 static void widen(const Tensor *tensor, Span span, float *values)
@@ -124,7 +129,8 @@ void tile_move(const Tile *tile, int term)
     } constant;
     DType type = tile->call->operands[EXPRESSION_OUTPUT].type;
     Strided to = tile_operand(tile, EXPRESSION_OUTPUT);
-    Strided from = term < EXPRESSION_INPUTS ? tile_operand(tile, term) : (Strided){&constant, everywhere};
+    Strided from =
+        term < EXPRESSION_INPUTS ? tile_operand(tile, term) : (Strided){&constant, .strides = everywhere};
     if (term >= EXPRESSION_INPUTS)
         narrow(&(Tensor){.data = &constant, .type = type}, (Span){0, 1},
                &tile->call->params.expression.steps[term - EXPRESSION_INPUTS].constant);

@@ -80,16 +80,22 @@ INLINE void turn_rows(DType type, bool pairs, Matrix rows, float *to)
 
 /* ---- Where it runs across them ---- */
 
-/* A word for each of `count` columns. A pair without a second row has a 0 for it. */
-INLINE Vector words_across(DType type, bool pairs, const void *first, const void *second, int64_t at,
-                           int count, bool has_second)
+/* The words of up to 2 * LANES columns. A pair without a second row has a 0 for it. */
+INLINE void words_across(DType type, bool pairs, const char *first, const char *second, int count,
+                         Vector words[2])
 {
-    if (!pairs)
-        return vector_read(type, first, at, count);
-    Vector high = has_second ? vector_read(type, second, at, count) : (Vector){0};
-    if (type == DTYPE_F32)
-        return pairs_across(vector_read(type, first, at, count), high);
-    return (Vector)(words_from_halves(halves_load((const uint16_t *)first + at, count)) | (VectorWords)high);
+    if (pairs && type == DTYPE_BF16) {
+        pairs_riffle(pairs_load((const uint16_t *)first, count),
+                     second ? pairs_load((const uint16_t *)second, count) : (Vector){0}, words);
+        return;
+    }
+    FOR_UNROLLED (int i = 0; i < 2; i++) {
+        int own = (int)(i == 0 ? lesser(count, LANES) : greater(count - LANES, 0));
+        words[i] = vector_read(type, first, i * LANES, own);
+        if (pairs)
+            words[i] =
+                pairs_across(words[i], second ? vector_read(type, second, i * LANES, own) : (Vector){0});
+    }
 }
 
 /* Those of one depth, with the panels `panel_step` apart. Short rows that lie far apart are more than the
@@ -97,16 +103,26 @@ INLINE Vector words_across(DType type, bool pairs, const void *first, const void
 INLINE void cross_row(DType type, bool pairs, bool has_second, Matrix matrix, int64_t row, float *to,
                       int64_t panel_step)
 {
-    const int64_t row_bytes = matrix.stride * (int64_t)dtype_bytes(type);
-    const char *first = (const char *)matrix.data + row * row_bytes;
-    const char *ahead = first + (row + ROWS_AHEAD < matrix.rows ? ROWS_AHEAD * row_bytes : 0);
-    FOR_VECTORS(i, count, matrix.columns, {
-        __builtin_prefetch(ahead + i * dtype_bytes(type));
+    const int64_t bytes = (int64_t)dtype_bytes(type);
+    const int64_t row_bytes = matrix.stride * bytes;
+    const int64_t ahead = row + ROWS_AHEAD < matrix.rows ? ROWS_AHEAD * row_bytes : 0;
+    const char *from = (const char *)matrix.data + row * row_bytes;
+    for (uint64_t column = 0; (int64_t)column < matrix.columns;
+         column += 2 * LANES, from += 2 * LANES * bytes) {
+        const int64_t left = matrix.columns - (int64_t)column;
+        float *place = to + column / PANEL * panel_step + column % PANEL;
+        Vector words[2];
+        __builtin_prefetch(from + ahead);
         if (pairs)
-            __builtin_prefetch(ahead + row_bytes + i * dtype_bytes(type));
-        vector_store(to + (uint64_t)i / PANEL * panel_step + (uint64_t)i % PANEL,
-                     words_across(type, pairs, first, first + row_bytes, i, count, has_second));
-    });
+            __builtin_prefetch(from + ahead + row_bytes);
+        if (left >= 2 * LANES)
+            words_across(type, pairs, from, has_second ? from + row_bytes : NULL, 2 * LANES, words);
+        else
+            words_across(type, pairs, from, has_second ? from + row_bytes : NULL, (int)left, words);
+        vector_store(place, words[0]);
+        if (left > LANES)
+            vector_store(place + LANES, words[1]);
+    }
 }
 
 INLINE void cross_rows(DType type, bool pairs, Matrix matrix, float *to, int64_t depth_step,

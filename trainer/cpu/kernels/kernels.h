@@ -59,6 +59,9 @@ CpuTakes blocked_matmul_takes;
 CpuRun run_attention, run_tiled_attention;
 CpuMeasure measure_attention, measure_tiled_attention;
 
+/* uniform.c */
+CpuRun run_vector_uniform;
+
 /* softmax.c */
 CpuRun run_vector_softmax;
 CpuMeasure measure_vector_softmax;

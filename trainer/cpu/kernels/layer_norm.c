@@ -5,7 +5,7 @@
 #include "trainer/cpu/kernels/matrix.h"
 #include "trainer/cpu/kernels/scratch.h"
 
-enum { MOST_BANDS = 256, THREAD_ROWS = 3 };
+enum { MOST_BANDS = 256 };
 
 typedef struct {
     const Call *call;
@@ -16,7 +16,7 @@ typedef struct {
     int64_t bands;
     float *gamma; /* these two: padded, and there even if the operand is absent */
     float *beta;
-    PerThread room; /* for THREAD_ROWS rows */
+    PerThread room; /* for two matrices of rows that are taken together */
     float *sums;    /* of each band, and then of all: a row for dgamma and one for dbeta */
 } Bands;
 
@@ -29,7 +29,7 @@ static Bands bands_of(const Call *call, Scratch *scratch)
     bands.bands = divide_up(bands.rows, bands.band_rows);
     bands.gamma = scratch_take(scratch, bands.padded);
     bands.beta = scratch_take(scratch, bands.padded);
-    bands.room = scratch_per_thread(scratch, (int64_t)THREAD_ROWS * bands.padded);
+    bands.room = scratch_per_thread(scratch, 2 * matrix_room(rows_together(bands.width), bands.width));
     if (call->kind == CALL_LAYER_NORM_BACKWARD)
         bands.sums = scratch_take(scratch, (bands.bands + 1) * 2 * bands.padded);
     return bands;
@@ -51,37 +51,55 @@ size_t measure_layer_norm(const Call *call)
 
 /* ---- Forward ---- */
 
+static void normalize_rows(const Bands *bands, Part rows)
+{
+    const Tensor *operands = bands->call->operands;
+    const Matrix x = matrix_rows(matrix_of_rows(&operands[LAYER_NORM_X]), rows);
+    const Matrix y = matrix_rows(matrix_of_rows(&operands[LAYER_NORM_Y]), rows);
+    const Matrix held = matrix_in(per_thread_own(bands->room), x.rows, x.columns);
+    const float *gamma = bands->gamma;
+    const float *beta = bands->beta;
+    float statistics[MOST_ROWS_TOGETHER][ROW_STATISTICS];
+    for (int64_t row = 0; row < x.rows; row++) {
+        Vector totals = {0};
+        FOR_VECTORS(i, count, x.columns, {
+            Vector values = matrix_load(&x, row, i, count);
+            vector_store(matrix_floats(&held, row) + i, values);
+            totals += values;
+        });
+        statistics[row][ROW_MEAN] = vector_total(totals) / (float)x.columns;
+    }
+    for (int64_t row = 0; row < x.rows; row++) {
+        Vector squares = {0};
+        FOR_VECTORS(i, count, x.columns, {
+            Vector values = vector_load(matrix_floats(&held, row) + i);
+            Vector distances = vector_blend(values - statistics[row][ROW_MEAN], count, (Vector){0});
+            squares += distances * distances;
+        });
+        float variance = vector_total(squares) / (float)x.columns;
+        statistics[row][ROW_INVERSE_STD] = 1 / sqrtf(variance + bands->call->params.layer_norm.epsilon);
+    }
+    for (int64_t row = 0; row < x.rows; row++) {
+        const float mean = statistics[row][ROW_MEAN];
+        const float inverse_std = statistics[row][ROW_INVERSE_STD];
+        FOR_VECTORS(i, count, x.columns, {
+            Vector values = vector_load(matrix_floats(&held, row) + i);
+            FOR_LANES (lane)
+                values[lane] = norm_affine(norm_standardize(values[lane], mean, inverse_std), gamma[i + lane],
+                                           beta[i + lane]);
+            matrix_store(&y, row, i, count, values);
+        });
+    }
+    float *kept = operands[LAYER_NORM_STATISTICS].data;
+    if (kept)
+        memcpy(kept + rows.first * ROW_STATISTICS, statistics, (size_t)rows.count * sizeof statistics[0]);
+}
+
 static void forward_task(const void *context, int64_t band)
 {
     const Bands *bands = context;
-    const Tensor *operands = bands->call->operands;
-    const Matrix x = matrix_of_rows(&operands[LAYER_NORM_X]);
-    const Matrix y = matrix_of_rows(&operands[LAYER_NORM_Y]);
-    const int width = bands->width;
-    const float *gamma = bands->gamma;
-    const float *beta = bands->beta;
-    float *statistics = operands[LAYER_NORM_STATISTICS].data;
-    float *values = per_thread_own(bands->room);
-    float *distances = values + bands->padded;
-    Part rows = part_of(bands->rows, bands->band_rows, band);
-    memset(distances, 0, (size_t)bands->padded * sizeof(float));
-
-    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
-        matrix_copy_row(&x, row, 0, values);
-        const float mean = row_total(values, bands->padded) / (float)width;
-        FOR_EACH (i, width)
-            distances[i] = values[i] - mean;
-        float variance = row_product(distances, distances, bands->padded) / (float)width;
-        const float inverse_std = 1 / sqrtf(variance + bands->call->params.layer_norm.epsilon);
-        float *result = matrix_target(&y, row, values);
-        FOR_EACH (i, width)
-            result[i] = norm_affine(norm_standardize(values[i], mean, inverse_std), gamma[i], beta[i]);
-        matrix_write(&y, row, result);
-        if (statistics) {
-            statistics[row * ROW_STATISTICS + ROW_MEAN] = mean;
-            statistics[row * ROW_STATISTICS + ROW_INVERSE_STD] = inverse_std;
-        }
-    }
+    FOR_ROWS_TOGETHER (rows, part_of(bands->rows, bands->band_rows, band), bands->width)
+        normalize_rows(bands, rows);
 }
 
 Status run_layer_norm(const Job *job)
@@ -95,47 +113,61 @@ Status run_layer_norm(const Job *job)
 
 /* ---- Backward ---- */
 
+/* Beyond a row's end dy and gamma are 0, and with them all that is summed. */
+static void differentiate_rows(const Bands *bands, Part rows, float *dgamma, float *dbeta)
+{
+    const Tensor *operands = bands->call->operands;
+    const Matrix dy = matrix_rows(matrix_of_rows(&operands[LAYER_NORM_BACKWARD_DY]), rows);
+    const Matrix x = matrix_rows(matrix_of_rows(&operands[LAYER_NORM_BACKWARD_X]), rows);
+    const Matrix all_dz = matrix_in(per_thread_own(bands->room), x.rows, x.columns);
+    const Matrix all_xhat = matrix_in(matrix_floats(&all_dz, x.rows), x.rows, x.columns);
+    const float *gamma = bands->gamma;
+    const float *statistics =
+        (const float *)operands[LAYER_NORM_BACKWARD_STATISTICS].data + rows.first * ROW_STATISTICS;
+    float means[MOST_ROWS_TOGETHER][SUM_ROWS];
+    for (int64_t row = 0; row < x.rows; row++) {
+        const float mean = statistics[row * ROW_STATISTICS + ROW_MEAN];
+        const float inverse_std = statistics[row * ROW_STATISTICS + ROW_INVERSE_STD];
+        Vector sums[SUM_ROWS] = {0};
+        FOR_VECTORS(i, count, x.columns, {
+            Vector slopes = matrix_load(&dy, row, i, count);
+            Vector xhat = matrix_load(&x, row, i, count);
+            FOR_LANES (lane)
+                xhat[lane] = norm_standardize(xhat[lane], mean, inverse_std);
+            Vector dz = slopes * vector_load(gamma + i);
+            vector_store(dgamma + i, vector_load(dgamma + i) + slopes * xhat);
+            vector_store(dbeta + i, vector_load(dbeta + i) + slopes);
+            vector_store(matrix_floats(&all_dz, row) + i, dz);
+            vector_store(matrix_floats(&all_xhat, row) + i, xhat);
+            sums[SUM_DZ] += dz;
+            sums[SUM_DZ_XHAT] += dz * xhat;
+        });
+        means[row][SUM_DZ] = vector_total(sums[SUM_DZ]) / (float)x.columns;
+        means[row][SUM_DZ_XHAT] = vector_total(sums[SUM_DZ_XHAT]) / (float)x.columns;
+    }
+    if (!tensor_present(&operands[LAYER_NORM_BACKWARD_DX]))
+        return;
+    const Matrix dx = matrix_rows(matrix_of_rows(&operands[LAYER_NORM_BACKWARD_DX]), rows);
+    for (int64_t row = 0; row < x.rows; row++) {
+        const float inverse_std = statistics[row * ROW_STATISTICS + ROW_INVERSE_STD];
+        const float *xhat = matrix_floats(&all_xhat, row);
+        FOR_VECTORS(i, count, x.columns, {
+            Vector values = vector_load(matrix_floats(&all_dz, row) + i);
+            FOR_LANES (lane)
+                values[lane] = norm_backward(values[lane], xhat[i + lane], inverse_std, means[row][SUM_DZ],
+                                             means[row][SUM_DZ_XHAT]);
+            matrix_store(&dx, row, i, count, values);
+        });
+    }
+}
+
 static void backward_task(const void *context, int64_t band)
 {
     const Bands *bands = context;
-    const Tensor *operands = bands->call->operands;
-    const Matrix all_dy = matrix_of_rows(&operands[LAYER_NORM_BACKWARD_DY]);
-    const Matrix all_x = matrix_of_rows(&operands[LAYER_NORM_BACKWARD_X]);
-    Matrix all_dx = all_x;
-    all_dx.data = operands[LAYER_NORM_BACKWARD_DX].data;
-    const int width = bands->width;
-    const float *gamma = bands->gamma;
-    const float *statistics = operands[LAYER_NORM_BACKWARD_STATISTICS].data;
-    float *dz = per_thread_own(bands->room);
-    float *xhat = dz + bands->padded;
-    float *spare = xhat + bands->padded;
     float *dgamma = bands->sums + band * 2 * bands->padded;
-    float *dbeta = dgamma + bands->padded;
-    Part rows = part_of(bands->rows, bands->band_rows, band);
-    memset(dz, 0, 2 * (size_t)bands->padded * sizeof(float));
     memset(dgamma, 0, 2 * (size_t)bands->padded * sizeof(float));
-
-    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
-        const float mean = statistics[row * ROW_STATISTICS + ROW_MEAN];
-        const float inverse_std = statistics[row * ROW_STATISTICS + ROW_INVERSE_STD];
-        const float *dy = matrix_read(&all_dy, row, dz);
-        const float *x = matrix_read(&all_x, row, xhat);
-        FOR_EACH (i, width) {
-            float slope = dy[i];
-            xhat[i] = norm_standardize(x[i], mean, inverse_std);
-            dgamma[i] += slope * xhat[i];
-            dbeta[i] += slope;
-            dz[i] = slope * gamma[i];
-        }
-        if (!all_dx.data)
-            continue;
-        const float mean_dz = row_total(dz, bands->padded) / (float)width;
-        const float mean_dz_xhat = row_product(dz, xhat, bands->padded) / (float)width;
-        float *dx = matrix_target(&all_dx, row, spare);
-        FOR_EACH (i, width)
-            dx[i] = norm_backward(dz[i], xhat[i], inverse_std, mean_dz, mean_dz_xhat);
-        matrix_write(&all_dx, row, dx);
-    }
+    FOR_ROWS_TOGETHER (rows, part_of(bands->rows, bands->band_rows, band), bands->width)
+        differentiate_rows(bands, rows, dgamma, dgamma + bands->padded);
 }
 
 static void store_gradient(const Bands *bands, int operand, const float *totals)

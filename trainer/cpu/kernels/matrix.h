@@ -57,19 +57,70 @@ INLINE float *matrix_floats(const Matrix *matrix, int64_t row)
     return (float *)matrix->data + row * matrix->stride;
 }
 
-/* The row where it lies if it is fp32, and otherwise widened into `room`. */
-const float *matrix_read(const Matrix *matrix, int64_t row, float *room);
-
-/* Always into `to`, which is then filled up to whole vectors with `padding`. */
-void matrix_copy_row(const Matrix *matrix, int64_t row, float padding, float *to);
-
-/* Where to compute a row for matrix_write. */
-INLINE float *matrix_target(const Matrix *matrix, int64_t row, float *room)
+/* Some elements of a row, with zeros after them. Those of a later row are fetched meanwhile. */
+INLINE Vector matrix_load(const Matrix *matrix, int64_t row, int64_t column, int count)
 {
-    return matrix->type == DTYPE_F32 ? matrix_floats(matrix, row) : room;
+    enum { ROWS_AHEAD = 16 };
+    __builtin_prefetch(matrix_at(matrix, row + ROWS_AHEAD, column), 0, 2);
+    return vector_read(matrix->type, matrix->data, row * matrix->stride + column, count);
 }
 
-void matrix_write(const Matrix *matrix, int64_t row, const float *values);
+INLINE void matrix_store(const Matrix *matrix, int64_t row, int64_t column, int count, Vector values)
+{
+    vector_write(matrix->type, matrix->data, row * matrix->stride + column, count, values);
+}
+
+/* `to` is then filled up to whole vectors with `padding`. */
+INLINE void matrix_copy_row(const Matrix *matrix, int64_t row, float padding, float *to)
+{
+    const Matrix from = *matrix;
+    FOR_VECTORS(
+        i, count, from.columns,
+        vector_store(to + i, vector_blend(matrix_load(&from, row, i, count), count, vector_of(padding))));
+}
+
+/* The row where it lies if it is fp32, and otherwise widened into `room`. */
+static inline const float *matrix_read(const Matrix *matrix, int64_t row, float *room)
+{
+    if (matrix->type == DTYPE_F32)
+        return matrix_floats(matrix, row);
+    span_widen(&(Tensor){.data = matrix->data, .type = matrix->type},
+               (Span){row * matrix->stride, (int)matrix->columns}, room);
+    return room;
+}
+
+INLINE void matrix_write_scaled(const Matrix *matrix, int64_t row, const float *values, float factor)
+{
+    const Matrix to = *matrix;
+    FOR_VECTORS(i, count, to.columns,
+                matrix_store(&to, row, i, count, floats_load(values + i, count) * factor));
+}
+
+INLINE void matrix_write(const Matrix *matrix, int64_t row, const float *values)
+{
+    matrix_write_scaled(matrix, row, values, 1);
+}
+
+/* ---- A pass over a short row mostly waits for a sum over its lanes. So rows take each pass together, as
+ * many as stay in the L1 cache. ---- */
+
+enum { MOST_ROWS_TOGETHER = 16, ELEMENTS_TOGETHER = 2048 };
+
+INLINE int64_t rows_together(int64_t columns)
+{
+    return lesser(divide_up(ELEMENTS_TOGETHER, columns), MOST_ROWS_TOGETHER);
+}
+
+INLINE Part rows_after(Part done, Part all, int64_t columns)
+{
+    int64_t first = done.first + done.count;
+    return (Part){first, (int)lesser(rows_together(columns), all.first + all.count - first)};
+}
+
+/* Declares `rows`, which covers the Part `all`. */
+#define FOR_ROWS_TOGETHER(rows, all, columns)                                                      \
+    for (Part rows = rows_after((Part){(all).first, 0}, all, columns); /* NOLINT(*-parentheses) */ \
+         (rows).count > 0; (rows) = rows_after(rows, all, columns))
 
 /* ---- Over a row of whole vectors, in an order that depends on its length alone ---- */
 

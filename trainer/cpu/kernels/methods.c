@@ -56,6 +56,11 @@ static const Method softmax[] = {
     {0},
 };
 
+static const Method uniform[] = {
+    {"vectors", .kernel = {run_vector_uniform}},
+    {0},
+};
+
 static const Method centre_loss[] = {
     {"vectors", .kernel = {run_vector_centre_loss}},
     {0},
@@ -70,6 +75,7 @@ static const Method *const candidates[CALL_COUNT] = {
     [CALL_ATTENTION] = attention,
     [CALL_ATTENTION_BACKWARD] = attention,
     [CALL_SOFTMAX] = softmax,
+    [CALL_UNIFORM] = uniform,
     [CALL_CENTRE_LOSS] = centre_loss,
 };
 

@@ -3,6 +3,7 @@
 #include "trainer/calls/norm_maths.h"
 
 #include "trainer/calls/activation.h"
+#include "trainer/cpu/kernels/curve.h"
 #include "trainer/cpu/kernels/grid.h"
 #include "trainer/cpu/kernels/kernels.h"
 
@@ -30,6 +31,37 @@ static void spread_coefficients(const Block *block, const Tensor *table, Coeffic
 static size_t partials_bytes(const Tensor *x, int rows)
 {
     return (size_t)(grid_most_bands(grid_of_tensor(x)) * rows * tensor_channels(x)) * sizeof(float);
+}
+
+/* An activation, or its slope. All but the curve are constants. */
+typedef struct {
+    Activation activation;
+    bool is_curved;
+    Curve curve;
+} Bend;
+
+INLINE Bend bend_of(Activation activation, Formula formula, DType type)
+{
+    Bend bend = {activation, .is_curved = HAS_CURVES && activation == ACTIVATION_SILU && type != DTYPE_F32};
+    if (bend.is_curved)
+        bend.curve = *curve_of(ELEMENT_SILU, formula, type);
+    return bend;
+}
+
+INLINE Vector activated(const Bend *bend, Vector z)
+{
+    if (bend->is_curved)
+        return z * curve_at(&bend->curve, z);
+    FOR_LANES (lane)
+        z[lane] = activation_apply(bend->activation, z[lane]);
+    return z;
+}
+
+INLINE Vector affine(Vector x, const float *scale, const float *shift)
+{
+    FOR_LANES (lane)
+        x[lane] = norm_affine(x[lane], scale[lane], shift[lane]);
+    return x;
 }
 
 /* ---- Statistics ---- */
@@ -125,16 +157,13 @@ INLINE void apply_typed(DType type, Activation activation, const Tensor *operand
     const void *all_x = operands[NORM_APPLY_X].data;
     const void *residual = operands[NORM_APPLY_RESIDUAL].data;
     void *all_y = operands[NORM_APPLY_Y].data;
+    const Bend bend = bend_of(activation, FORMULA_Y, type);
     FOR_SPANS (span, &block)
         FOR_VECTORS(i, count, span.count, {
-            Vector y = block_read(type, &block, all_x, span.offset + i, count);
-            FOR_LANES(lane)
-            y[lane] = norm_affine(y[lane], scale[i + lane], shift[i + lane]);
+            Vector z = affine(block_read(type, &block, all_x, span.offset + i, count), scale + i, shift + i);
             if (residual)
-                y += block_read(type, &block, residual, span.offset + i, count);
-            FOR_LANES(lane)
-            y[lane] = activation_apply(activation, y[lane]);
-            vector_write(type, all_y, span.offset + i, count, y);
+                z += block_read(type, &block, residual, span.offset + i, count);
+            vector_write(type, all_y, span.offset + i, count, activated(&bend, z));
         });
 }
 
@@ -163,10 +192,14 @@ Status run_norm_apply(const Job *job)
 /* ---- Backward ---- */
 
 /* The gradient of the activation's input, whose value is computed again from x. */
-INLINE float gradient_before(Activation activation, const Coefficients *spread, int64_t i, float dy, float x)
+INLINE Vector gradient_before(const Bend *slope, const Coefficients *spread, int64_t i, Vector dy, Vector x)
 {
-    return activation_backward_from_input(activation, dy,
-                                          norm_affine(x, spread->scale.values[i], spread->shift.values[i]));
+    Vector z = affine(x, spread->scale.values + i, spread->shift.values + i);
+    if (slope->is_curved)
+        return dy * curve_at(&slope->curve, z);
+    FOR_LANES (lane)
+        dy[lane] = activation_backward_from_input(slope->activation, dy[lane], z[lane]);
+    return dy;
 }
 
 INLINE float standardized(const Coefficients *spread, int64_t i, float x)
@@ -182,6 +215,7 @@ INLINE void sum_typed(DType type, Activation activation, const Tensor *operands,
     const void *all_x = operands[NORM_SUMS_X].data;
     const void *all_y = operands[NORM_SUMS_Y].data;
     void *all_dz = operands[NORM_SUMS_DZ].data;
+    const Bend slope = bend_of(activation, FORMULA_DA, type);
     FOR_SPANS (span, &block)
         FOR_VECTORS(i, count, span.count, {
             Vector x = block_read(type, &block, all_x, span.offset + i, count);
@@ -190,14 +224,13 @@ INLINE void sum_typed(DType type, Activation activation, const Tensor *operands,
                 dz += block_read(type, &block, all_dy2, span.offset + i, count);
             if (all_y) {
                 Vector y = block_read(type, &block, all_y, span.offset + i, count);
-                FOR_LANES(lane)
-                dz[lane] = activation_backward_from_output(activation, dz[lane], y[lane]);
+                FOR_LANES (lane)
+                    dz[lane] = activation_backward_from_output(activation, dz[lane], y[lane]);
             } else {
-                FOR_LANES(lane)
-                dz[lane] = gradient_before(activation, spread, i + lane, dz[lane], x[lane]);
+                dz = gradient_before(&slope, spread, i, dz, x);
             }
-            FOR_LANES(lane)
-            x[lane] = standardized(spread, i + lane, x[lane]);
+            FOR_LANES (lane)
+                x[lane] = standardized(spread, i + lane, x[lane]);
             floats_store(sums[SUM_DZ].values + i, count, vector_load(sums[SUM_DZ].values + i) + dz);
             floats_store(sums[SUM_DZ_XHAT].values + i, count,
                          vector_load(sums[SUM_DZ_XHAT].values + i) + dz * x);
@@ -263,14 +296,16 @@ INLINE void backward_typed(DType type, Activation activation, const Tensor *oper
     const void *all_dy = operands[NORM_BACKWARD_DY].data;
     const void *all_x = operands[NORM_BACKWARD_X].data;
     void *all_dx = operands[NORM_BACKWARD_DX].data;
+    const Bend slope = bend_of(activation, FORMULA_DA, type);
     FOR_SPANS (span, &block)
         FOR_VECTORS(i, count, span.count, {
             Vector dy = block_read(type, &block, all_dy, span.offset + i, count);
             Vector x = block_read(type, &block, all_x, span.offset + i, count);
-            FOR_LANES(lane)
-            x[lane] = norm_backward(gradient_before(activation, spread, i + lane, dy[lane], x[lane]),
-                                    standardized(spread, i + lane, x[lane]), spread->scale.values[i + lane],
-                                    means[SUM_DZ].values[i + lane], means[SUM_DZ_XHAT].values[i + lane]);
+            Vector dz = gradient_before(&slope, spread, i, dy, x);
+            FOR_LANES (lane)
+                x[lane] = norm_backward(dz[lane], standardized(spread, i + lane, x[lane]),
+                                        spread->scale.values[i + lane], means[SUM_DZ].values[i + lane],
+                                        means[SUM_DZ_XHAT].values[i + lane]);
             vector_write(type, all_dx, span.offset + i, count, x);
         });
 }

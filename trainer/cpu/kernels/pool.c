@@ -41,12 +41,11 @@ INLINE void find_maxima(DType type, const Pooling *pooling, const Box *box, int6
 {
     Vector best = vector_of(-INFINITY);
     VectorWords taps = (VectorWords){0} + (uint32_t)box->tap;
-    FOR_BOX(at, tap, box)
-    {
+    FOR_BOX (at, tap, box) {
         Vector x = vector_read(type, pooling->sources, at + c, count);
         VectorWords displaces = {0};
-        FOR_LANES(lane)
-        displaces[lane] = -(uint32_t)pool_displaces(x[lane], best[lane]);
+        FOR_LANES (lane)
+            displaces[lane] = -(uint32_t)pool_displaces(x[lane], best[lane]);
         best = (Vector)(((VectorWords)x & displaces) | ((VectorWords)best & ~displaces));
         taps = ((uint32_t)tap & displaces) | (taps & ~displaces);
     }
@@ -58,8 +57,7 @@ INLINE void find_maxima(DType type, const Pooling *pooling, const Box *box, int6
 INLINE void gather_gradients(DType type, const Pooling *pooling, const Box *box, int64_t c, int count)
 {
     Vector dx = {0};
-    FOR_BOX(at, tap, box)
-    {
+    FOR_BOX (at, tap, box) {
         VectorWords chosen = (VectorWords)(bytes_load(pooling->argmax + at + c, count) == (uint32_t)tap);
         dx += (Vector)((VectorWords)vector_read(type, pooling->sources, at + c, count) & chosen);
     }

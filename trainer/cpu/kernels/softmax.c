@@ -15,25 +15,36 @@ static Softmax softmax_of(const Call *call, Scratch *scratch)
 {
     Matrix x = matrix_of_rows(&call->operands[SOFTMAX_X]);
     return (Softmax){x, matrix_of_rows(&call->operands[SOFTMAX_Y]), divide_up(PARALLEL_GRAIN, x.columns),
-                     scratch_per_thread(scratch, whole_vectors(x.columns))};
+                     scratch_per_thread(scratch, matrix_room(rows_together(x.columns), x.columns))};
+}
+
+static void soften_rows(Matrix x, Matrix y, float *room)
+{
+    const Matrix values = matrix_in(room, x.rows, x.columns);
+    const int count = (int)whole_vectors(x.columns);
+    float figures[MOST_ROWS_TOGETHER];
+    for (int64_t row = 0; row < x.rows; row++) {
+        matrix_copy_row(&x, row, -INFINITY, matrix_floats(&values, row));
+        figures[row] = row_greatest(matrix_floats(&values, row), count);
+    }
+    for (int64_t row = 0; row < x.rows; row++) {
+        float *weights = matrix_floats(&values, row);
+        const float greatest = figures[row];
+        FOR_EACH (i, count)
+            weights[i] = exponential(weights[i] - greatest);
+    }
+    for (int64_t row = 0; row < x.rows; row++)
+        figures[row] = 1 / row_total(matrix_floats(&values, row), count);
+    for (int64_t row = 0; row < x.rows; row++)
+        matrix_write_scaled(&y, row, matrix_floats(&values, row), figures[row]);
 }
 
 static void softmax_task(const void *context, int64_t task)
 {
     const Softmax *softmax = context;
-    const int count = (int)whole_vectors(softmax->x.columns);
-    float *values = per_thread_own(softmax->room);
-    Part rows = part_of(softmax->x.rows, softmax->task_rows, task);
-    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
-        matrix_copy_row(&softmax->x, row, -INFINITY, values);
-        const float greatest = row_greatest(values, count);
-        FOR_EACH (i, count)
-            values[i] = exponential(values[i] - greatest);
-        const float inverse = 1 / row_total(values, count);
-        FOR_EACH (i, count)
-            values[i] *= inverse;
-        matrix_write(&softmax->y, row, values);
-    }
+    FOR_ROWS_TOGETHER (rows, part_of(softmax->x.rows, softmax->task_rows, task), softmax->x.columns)
+        soften_rows(matrix_rows(softmax->x, rows), matrix_rows(softmax->y, rows),
+                    per_thread_own(softmax->room));
 }
 
 size_t measure_vector_softmax(const Call *call)

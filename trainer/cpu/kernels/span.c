@@ -3,32 +3,39 @@
 
 #include "trainer/calls/activation.h"
 
-INLINE void widen(DType type, const void *data, Span span, float *values)
+/* Spans mostly follow each other. What is fetched now arrives while this one is worked on. */
+enum { ELEMENTS_AHEAD = 2 * SPAN_CAPACITY };
+
+INLINE void widen(DType type, const uint16_t *halves, int length, float *values)
 {
-    FOR_VECTORS(i, count, span.count,
-                vector_write(DTYPE_F32, values, i, count, vector_read(type, data, span.offset + i, count)));
+    FOR_VECTORS(i, count, length, {
+        __builtin_prefetch(halves + i + ELEMENTS_AHEAD);
+        floats_store(values + i, count, vector_read(type, halves, i, count));
+    });
 }
 
-INLINE void narrow(DType type, void *data, Span span, const float *values)
+INLINE void narrow(DType type, uint16_t *halves, int length, const float *values)
 {
-    FOR_VECTORS(i, count, span.count,
-                vector_write(type, data, span.offset + i, count, vector_read(DTYPE_F32, values, i, count)));
+    FOR_VECTORS(i, count, length, {
+        __builtin_prefetch(halves + i + ELEMENTS_AHEAD, 1);
+        vector_write(type, halves, i, count, floats_load(values + i, count));
+    });
 }
 
 void span_widen(const Tensor *tensor, Span span, float *values)
 {
     if (tensor->type == DTYPE_BF16)
-        widen(DTYPE_BF16, tensor->data, span, values);
+        widen(DTYPE_BF16, (uint16_t *)tensor->data + span.offset, span.count, values);
     else
-        widen(DTYPE_F16, tensor->data, span, values);
+        widen(DTYPE_F16, (uint16_t *)tensor->data + span.offset, span.count, values);
 }
 
 void span_narrow(const Tensor *tensor, Span span, const float *values)
 {
     if (tensor->type == DTYPE_BF16)
-        narrow(DTYPE_BF16, tensor->data, span, values);
+        narrow(DTYPE_BF16, (uint16_t *)tensor->data + span.offset, span.count, values);
     else
-        narrow(DTYPE_F16, tensor->data, span, values);
+        narrow(DTYPE_F16, (uint16_t *)tensor->data + span.offset, span.count, values);
 }
 
 INLINE void activate(Activation activation, float *values, int count)

@@ -61,13 +61,13 @@ INLINE Vector vector_of(float value)
            (Vector){0}; /* which compilers know to leave even a zero's sign, and so make a broadcast */
 }
 
-/* Lane l is lane lanes[l] of `a` and `b` laid end to end. The lanes should be constants. */
+/* Lane l is lane lanes[l] % (2 * LANES) of `a` and `b` laid end to end. */
 INLINE Vector vector_shuffle(Vector a, Vector b, VectorWords lanes)
 {
 #ifdef __clang__
     Vector chosen;
     for (int lane = 0; lane < LANES; lane++)
-        chosen[lane] = lanes[lane] < LANES ? a[lanes[lane]] : b[lanes[lane] - LANES];
+        chosen[lane] = (lanes[lane] & LANES ? b : a)[lanes[lane] % LANES];
     return chosen;
 #else
     return __builtin_shuffle(a, b, lanes);
@@ -92,7 +92,17 @@ INLINE void vector_transpose(Vector square[LANES])
     }
 }
 
-/* Lane by lane; `b` where either is a NaN. */
+/* The first `count` lanes of `values`, and the later ones of `rest`. */
+INLINE Vector vector_blend(Vector values, int count, Vector rest)
+{
+    VectorWords lanes = {0};
+    FOR_UNROLLED (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = lane;
+    VectorWords kept = (VectorWords)(lanes < (uint32_t)count);
+    return (Vector)(((VectorWords)values & kept) | ((VectorWords)rest & ~kept));
+}
+
+/* These two: lane by lane, and `b` where either is a NaN. */
 INLINE Vector vector_greater(Vector a, Vector b)
 {
 #if defined(__AVX512F__)
@@ -100,6 +110,15 @@ INLINE Vector vector_greater(Vector a, Vector b)
 #else
     __typeof__(a > b) is_a = a > b;
     return (Vector)(((__typeof__(is_a))a & is_a) | ((__typeof__(is_a))b & ~is_a));
+#endif
+}
+
+INLINE Vector vector_lesser(Vector a, Vector b)
+{
+#if defined(__AVX512F__)
+    return _mm512_min_ps(a, b);
+#else
+    return -vector_greater(-a, -b);
 #endif
 }
 
