@@ -7,6 +7,10 @@ from pathlib import Path
 # A run that is cut short by the benchmark, and reports every step.
 ENDLESS = {"run.steps": 1_000_000, "log.every_steps": 1, "validate.every_steps": 1_000_000}
 WARM_UP_STEPS = 2
+# Has malloc keep what is freed, and in huge pages, which spares the peer the page faults of each step.
+HOARDING = {
+    "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0xffffffffff:glibc.malloc.hugetlb=1"
+}
 
 
 @dataclass

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from contestants import ROOT, Bench, Match, Process, Record, Settings
-from measures import ENDLESS, WARM_UP_STEPS, Line, Measure, fast_precisions
+from measures import ENDLESS, HOARDING, WARM_UP_STEPS, Line, Measure, fast_precisions
 
 LEAST_STEPS = 3
 LEAST_SECONDS = 1.0
@@ -40,10 +40,6 @@ NAMESAKES: dict[str, Settings] = {
     "timm:vit_small_patch14_dinov2": {"model.arch": "dinov2_small"} | DROPPING,
 }
 FAMILY_BATCH = 8
-# Has malloc keep what is freed, and in huge pages, which spares the peer the page faults of each step.
-HOARDING = {
-    "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0xffffffffff:glibc.malloc.hugetlb=1"
-}
 
 
 class Peer:
@@ -51,6 +47,7 @@ class Peer:
 
     def __init__(self, match: Match, *words: str) -> None:
         self.match, self.words, self.variables = match, words, HOARDING
+        self.classes = match.count_classes()
         layouts = ["", " channels-first"]
         self.ways = [precision + layout for precision in reversed(fast_precisions()) for layout in layouts]
         if match.bench.try_compile:
@@ -58,7 +55,7 @@ class Peer:
 
     def best(self) -> Record:
         script = [self.match.bench.python, ROOT / "bench/network_peer.py", self.match.recipe, *self.ways]
-        words = [*script, "--classes", self.match.count_classes(), *self.words]
+        words = [*script, "--classes", self.classes, *self.words]
         records = Process(words, self.match.folder, None, **self.variables).finish()
         if len(records) > 1:
             speeds = (f"{record['samples_per_s']:.3g} with {record['way']}" for record in records)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from contestants import Bench, Match, Process, Record, Settings, on_one_core
-from measures import ENDLESS, WARM_UP_STEPS, Line, Measure, fast_precisions
+from measures import ENDLESS, HOARDING, WARM_UP_STEPS, Line, Measure, fast_precisions
 from networks import NETWORK_ROWS
 from places import distant_bucket, write_shards
 
@@ -73,7 +73,7 @@ def tune_peer(match: Match) -> list[Any]:
     """Tries precisions, then worker counts, then torch.compile, keeping the best of each."""
 
     def speed(words: list[Any]) -> float:
-        return pace(match.peer("train", "--set", "log.every_steps=1", *words), TUNING_STEPS)
+        return pace(match.peer("train", "--set", "log.every_steps=1", *words, **HOARDING), TUNING_STEPS)
 
     cores = len(os.sched_getaffinity(0))
     best = fastest([["--precision", name] for name in fast_precisions()], speed)
@@ -95,7 +95,7 @@ def end_to_end(bench: Bench) -> Iterator[Measure]:
 
     def peer() -> list[float]:
         match.checkpoint.unlink(missing_ok=True)
-        return whole_run(match.peer("train", *tuned, "--checkpoint", match.checkpoint), "top1")
+        return whole_run(match.peer("train", *tuned, "--checkpoint", match.checkpoint, **HOARDING), "top1")
 
     lines = [Line("end to end, examples/classify.toml (s)"), Line("its final top-1", higher_is_better=True)]
     yield Measure(lines, lambda: whole_run(match.ours(), "val/top1"), peer, describe(tuned))
