@@ -8,9 +8,8 @@ from pathlib import Path
 ENDLESS = {"run.steps": 1_000_000, "log.every_steps": 1, "validate.every_steps": 1_000_000}
 WARM_UP_STEPS = 2
 # Has malloc keep what is freed, and in huge pages, which spares the peer the page faults of each step.
-HOARDING = {
-    "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0xffffffffff:glibc.malloc.hugetlb=1"
-}
+MALLOC = {"mmap_max": 0, "trim_threshold": 1 << 40, "hugetlb": 1}
+HOARDING = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{key}={value}" for key, value in MALLOC.items())}
 
 
 @dataclass

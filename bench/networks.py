@@ -1,4 +1,4 @@
-"""The rows of whole networks, built in or imported, each against the best way that PyTorch has to train it."""
+"""The rows of whole networks, built in or imported, each against PyTorch's best way to train it."""
 
 import json
 import statistics

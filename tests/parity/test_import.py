@@ -5,11 +5,12 @@ import copy
 import pytest
 import torch
 import torchvision
-from imports import CLASSES, assert_alike, assert_trains_alike, imported
+from imports import assert_alike, assert_trains_alike, imported
 from oracle import gradient_error
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
+from twins.families import CLASSES
 
 import millrace as converter
 

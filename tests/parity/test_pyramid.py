@@ -26,10 +26,10 @@ from oracle import (
 )
 from PIL import Image
 from safetensors.torch import load_file
-from test_import_families import UNet
 from torch import nn
 from torch.nn import functional
 from twins import detect_fpn, semantic
+from twins.families import UNet
 
 CLASSES = 3
 MOST_BOXES = 4096

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from imports import CLASSES, assert_exports_alike, assert_trains_alike, imported
+from imports import assert_exports_alike, assert_trains_alike, imported
 from oracle import (
     assert_inference,
     assert_matches_pytorch,
@@ -14,6 +14,7 @@ from oracle import (
 )
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from twins.families import CLASSES
 
 timm = pytest.importorskip("timm")
 timm_optim = pytest.importorskip("timm.optim")

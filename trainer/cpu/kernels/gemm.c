@@ -66,7 +66,6 @@ INLINE void sum_tile(bool pairs, int rows, int vectors, const Gemm *product, Cor
 INLINE void store_tile(int rows, int vectors, int last, const Gemm *product, Corner at, Sums *sums)
 {
     const int64_t c_row = product->c_row;
-    const int64_t rounded_row = product->rounded_row;
     if (product->accumulate) {
         const float *c = product->c + at.row * c_row + at.column;
         FOR_UNROLLED (int i = 0; i < rows; i++, c += c_row)
@@ -86,6 +85,7 @@ INLINE void store_tile(int rows, int vectors, int last, const Gemm *product, Cor
                 floats_store(c + j * LANES, j + 1 < vectors ? LANES : last, sums->of[i][j]);
         return;
     }
+    const int64_t rounded_row = product->rounded_row;
     uint16_t *rounded = product->rounded + at.row * rounded_row + at.column;
     FOR_UNROLLED (int i = 0; i < rows; i++, rounded += rounded_row)
         FOR_UNROLLED (int j = 0; j < vectors; j += 2) {

@@ -81,7 +81,8 @@ static void unfold_line(const Windows *windows, const Matrix *pixels, const Plac
         int at[SPATIAL_AXES];
         for (int axis = 0; axis < SPATIAL_AXES; axis++)
             at[axis] = window_origin(window, axis, place->at[axis]) + tap.at[axis];
-        Runs runs = {.from = at[AXIS_WIDTH] * pixel + (column - start) * halves,
+        Runs runs = {.line = pixels->data,
+                     .from = at[AXIS_WIDTH] * pixel + (column - start) * halves,
                      .step = window->stride[AXIS_WIDTH] * pixel,
                      .count = ((int)lesser(start + run, end) - column) * halves,
                      .rows = (int)to->rows};
@@ -95,9 +96,9 @@ static void unfold_line(const Windows *windows, const Matrix *pixels, const Plac
 
 Matrix windows_unfold(const Windows *windows, const Matrix *pixels, Part rows, Part columns, float *room)
 {
-    int64_t per_float = (int64_t)(sizeof(float) / dtype_bytes(pixels->type));
-    Matrix unfolded = {room, pixels->type, rows.count, columns.count,
-                       windows_room(1, divide_up(columns.count, per_float)) * per_float};
+    int64_t per_float = pixels->type == DTYPE_F32 ? 1 : 2;
+    Matrix unfolded = matrix_in(room, rows.count, divide_up(columns.count, per_float) + LANES);
+    unfolded = (Matrix){unfolded.data, pixels->type, rows.count, columns.count, unfolded.stride * per_float};
     Place place = volume_place(&windows->places, rows.first);
     for (Part line = {0}; line.first < rows.count && columns.count > 0; line.first += line.count) {
         line.count =
