@@ -12,7 +12,7 @@ _launch_value() {
     TASK) _launch_offer "${_launch_settings[run.task]}" "$2" ;;
     STAGE) _launch_offer "loader trainer logger checkpointer" "$2" ;;
     *\|*) _launch_offer "$(tr '|' '\n' <<<"$1" | grep '[a-z]')" "$2" ;;
-    KEY=VALUE)
+    KEY=VALUE | KEY=A,B)
         if [[ $2 == ?*=* ]]; then
             _launch_offer "${_launch_settings[${2%%=*}]-}" "${2#*=}"
         else

@@ -44,8 +44,14 @@ static Status make_points(Sweep *sweep)
     const Arguments *arguments = sweep->arguments;
     for (int i = 0; i < arguments->try_count; i++)
         TRY(add_axis(sweep, arguments->tries[i]));
-    for (int i = 1; i < arguments->operand_count; i++)
-        TRY(add_axis(sweep, arguments->operands[i]));
+    for (int i = 1; i < arguments->operand_count; i++) {
+        const char *word = arguments->operands[i];
+        if (!strchr(word, '='))
+            return FAIL(STATUS_BAD_INPUT,
+                        "\"%s\" belongs to no option; write --try KEY=A,B without spaces, and --halve=ROUNDS",
+                        word);
+        TRY(add_axis(sweep, word));
+    }
     int64_t draws = 0;
     TRY(arguments_integer(arguments, OPTION_DRAWS, 1, &draws));
     if (draws == 0)

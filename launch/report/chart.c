@@ -49,7 +49,7 @@ static Axis value_axis(const Chart *chart)
     }
     if (chart->is_cost && least > 0 && most > WIDE_RANGE * least) {
         double range = log10(most) - log10(least);
-        return (Axis){log10(least) - range / 20, log10(most) + range / 20, fmax(1, tick_for(range)), true};
+        return (Axis){log10(least) - range / 20, log10(most) + range / 20, fmax(0.5, tick_for(range)), true};
     }
     double range = fmax(most - least, fmax(fabs(most) / 100, FLT_MIN));
     double tick = most == 0 && least == 0 ? 1 : tick_for(range);
@@ -92,7 +92,9 @@ static void write_ticks(Text *page, Axis axis, bool is_vertical)
     static const double SLACK = 1e-6;
     double first = ceil(axis.low / axis.tick - SLACK);
     for (int i = 0; (first + i) * axis.tick <= axis.high + SLACK * axis.tick; i++) {
-        double value = axis.logarithmic ? pow(10, (first + i) * axis.tick) : (first + i) * axis.tick;
+        double value = (first + i) * axis.tick;
+        if (axis.logarithmic) /* half way between two powers, 3 stands for the root of 10 */
+            value = pow(10, floor(value)) * (value > floor(value) ? 3 : 1);
         html_add(page, "<span class=%s style=\"%s:%.1f%%\">%s</span>", is_vertical ? "y" : "x",
                  is_vertical ? "bottom" : "left", 100 * place_on(axis, value), tick_label(value).text);
     }

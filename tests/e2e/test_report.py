@@ -230,6 +230,17 @@ def test_boxes_are_drawn_where_the_objects_are(browser, tmp_path):
     assert browser.rows(".matrix") == [[MARKUP, "", "8"], ["(nothing)", "", ""]]
 
 
+def test_a_gpu_shows_the_same_samples(browser, trained, emulation, tmp_path):
+    def pictures(device: str) -> dict:
+        words = ["--set", f"run.device={device}", "--examine", "val"]
+        browser.open(report(tmp_path / f"{device}.html", trained.file, *words, env=emulation))
+        return dict(
+            browser.each("#worst .case", "[e.querySelector('code').title, e.querySelector('img').src]")
+        )
+
+    assert pictures("cuda") == pictures("cpu") != {}
+
+
 def test_names_stay_text(browser, tmp_path):
     names = [MARKUP, "=1+1", "<!-- 猫 %s%n"]
     data = make_class_folders(tmp_path / MARKUP, 3, classes=dict.fromkeys(names, (90, 90, 90)))
@@ -321,7 +332,7 @@ def test_a_million_steps_and_20000_classes_fit(browser, dataset, tmp_path, every
     images = sorted(dataset.glob("train/*/*.jpg"))
     lines = [f"{images[k % len(images)]},{'<' * 200}{k}" for k in range(20_000)]
     (tmp_path / "train.csv").write_text("\n".join(["path,label", *lines]))
-    (tmp_path / "val.csv").write_text("\n".join(["path,label", *lines[::every]]))
+    (tmp_path / "val.csv").write_text("\n".join(["path,label", *lines[::50]]))
     run = Run(tmp_path, "run", {"data.train": tmp_path / "train.csv", "data.val": tmp_path / "val.csv"})
     run.edit({"run.steps": 1})
     run.train()

@@ -203,6 +203,7 @@ def test_old_results_do_not_pass_for_new_settings(run, dataset, tmp_path):
         ("--try run.dir=a,b", "under --out"),
         ("--try boxes.nms_iou=0.5,0.6", "the classify task has no"),
         ("--try run.seed=1..9999 --draws 1001", "at most 1000"),
+        ("--try run.seed=1 2", '"2" belongs to no option'),
         ("--try run.seed=1,2 --halve=0", "at least 1"),
     ],
 )

@@ -10,7 +10,7 @@
 #include "ipc/control.h"
 #include "trainer/outputs/jpeg_writer.h"
 
-enum { MOST_SIDE = 384, SMALL_FILE_BYTES = 12000, QUALITY = 88 };
+enum { MOST_SIDE = 384, MOST_EXACT_PIXELS = 80 * 80, QUALITY = 88 };
 
 Canvas plate_input(const Inference *inference, int64_t row)
 {
@@ -67,11 +67,10 @@ void plate_add(Plate *plate, const char *caption, Canvas picture)
     Canvas shown = plate_blank(picture.width, picture.height);
     plate_fill(picture, shown);
     Text file = {0};
-    png_encode((PngPicture){shown.pixels, shown.height, shown.width, RGB}, &file);
-    if (file.length > SMALL_FILE_BYTES) {
-        text_truncate(&file, 0);
+    if (shown.width * shown.height <= MOST_EXACT_PIXELS)
+        png_encode((PngPicture){shown.pixels, shown.height, shown.width, RGB}, &file);
+    else
         jpeg_writer_encode(shown, QUALITY, &file);
-    }
     plate_add_file(plate, caption, file.data, file.length);
     text_free(&file);
     free(shown.pixels);

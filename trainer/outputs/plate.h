@@ -28,7 +28,7 @@ Canvas plate_blank(int width, int height);
 /* Stretches `source` over the canvas. Each pixel is the mean of those that it covers. */
 void plate_fill(Canvas source, Canvas canvas);
 
-/* Adds it no larger than a report shows, and with some loss if that saves much room. */
+/* Adds it no larger than a report shows, and with some loss unless it is tiny. */
 void plate_add(Plate *plate, const char *caption, Canvas picture);
 
 /* Adds a PNG as it is. */
