@@ -48,8 +48,8 @@ class Peer:
     def __init__(self, match: Match, *words: str) -> None:
         self.match, self.words, self.variables = match, words, HOARDING
         self.classes = match.count_classes()
-        layouts = ["", " channels-first"]
-        self.ways = [precision + layout for precision in reversed(fast_precisions()) for layout in layouts]
+        self.ways = fast_precisions()[::-1]
+        self.ways.append(self.ways[0] + " channels-first")
         if match.bench.try_compile:
             self.ways.append(self.ways[0] + " compile")
 
