@@ -59,7 +59,7 @@ static const Layer layers[] = {
     {"depthwise on small maps, in several tasks across", 3, {1, 4, 4}, 300, 300, 5, 1, 2, 300},
     {"pointwise, in slices of pixels", 5, {1, 31, 33}, 18, 35, 1, 1, 0, 1},
     {"windows of several stretches", 2, {1, 6, 7}, 181, 70, 3, 1, 0, 1},
-    {"phases of several stretches", 2, {1, 7, 6}, 20, 403, 4, 2, 1, 1},
+    {"phases of several stretches", 2, {1, 7, 6}, 33, 403, 4, 2, 1, 1},
     {"wide groups", 3, {1, 41, 40}, 66, 70, 3, 1, 0, 2},
     {"wide groups, strided", 2, {1, 9, 8}, 96, 120, 3, 2, 1, 3},
     {"groups of 4", 5, {1, 19, 14}, 32, 32, 3, 1, 1, 8},

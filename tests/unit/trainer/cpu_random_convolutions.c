@@ -59,8 +59,10 @@ static Convolution draw_odd_convolution(Random *random)
 {
     Convolution conv = {.groups = between(random, 0, 1) ? 1 : between(random, 2, 16)};
     conv.x.samples = conv.y.samples = between(random, 1, 9);
-    conv.x.channels = conv.groups * (conv.groups == 1 ? draw_channels(random) : between(random, 1, 5));
-    conv.y.channels = conv.groups * (conv.groups == 1 ? draw_channels(random) : between(random, 1, 5));
+    conv.x.channels = conv.groups * (conv.groups <= 3 ? draw_channels(random) : between(random, 1, 5));
+    conv.y.channels = conv.groups * (conv.groups <= 3 ? draw_channels(random) : between(random, 1, 5));
+    if (between(random, 0, 4) == 0)
+        conv.groups = conv.y.channels = conv.x.channels;
     bool flat = between(random, 0, 1);
     bool one_tap = between(random, 0, 2) == 0; /* oneDNN has other kernels for these */
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {

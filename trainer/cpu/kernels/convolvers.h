@@ -1,4 +1,4 @@
-/* Our own ways to convolve, in fp32: the plain one, and those that beat oneDNN on some shapes.
+/* The ways to convolve that multiply in fp32, and leave conversions and the last pass to products.c.
  *
  * Each orders its sums by shape alone, so the number of threads cannot change a result. */
 #ifndef TRAINER_CPU_KERNELS_CONVOLVERS_H

@@ -21,15 +21,15 @@ static const Method expression[] = {
 static const Method convolution[] = {
     /* a group for each channel */
     {"depthwise", depthwise_takes, .kernel = {run_depthwise, measure_depthwise}},
-    /* bf16 on a processor with AMX, and in narrow groups */
+    /* bf16 on a processor with AMX, and what the methods below are too narrow for */
     {"onednn_bf16", bf16_library_takes, .kernel = {run_library_conv, .prepare = prepare_bf16_library_conv}},
     /* groups of 4 or 8 channels that fill whole vectors */
     {"grouped", grouped_takes, .convolver = grouped_convolve},
     /* 3 x 3 and 3 x 3 x 3 of stride 1, with whole vectors of channels */
     {"winograd", winograd_takes, .convolver = winograd_convolve},
-    /* 5 x 5 of stride 2 */
+    /* 5 x 5 of stride 2, unless the processor multiplies it in bf16 */
     {"polyphase", polyphase_takes, .convolver = polyphase_convolve},
-    /* with AVX2 or AVX-512, all but those two cases */
+    /* with AVX2 or AVX-512, all but windows or groups that make few channels */
     {"unfolded", unfolded_takes, .kernel = {run_unfolded, measure_unfolded}},
     /* whatever it has a fast kernel for that is not faulty (library.c) */
     {"onednn", .kernel = {run_library_conv, .prepare = prepare_library_conv}},

@@ -4,6 +4,7 @@
  * alike. That makes 36 taps of 25, and the algorithm then needs the multiplications of 9. */
 #include "base/memory.h"
 #include "trainer/cpu/kernels/convolvers.h"
+#include "trainer/cpu/kernels/factors.h"
 
 enum { BLOCK = 2, KERNEL = 5, RGB_RUN = BLOCK * 3 };
 /* A block's channels are padded to a multiple of this, which Winograd's method takes on any processor. */
@@ -74,13 +75,14 @@ static Convolution over_blocks(const Convolution *conv)
         conv->kind, in_blocks(conv->x), conv->y, {{1, 3, 3}, {1, 1, 1}, {0, 1, 1}}, conv->groups};
 }
 
+/* Pairs of bf16 multiply twice as fast, which outweighs what this saves. */
 bool polyphase_takes(const Call *call)
 {
     static const Window halving = {{1, KERNEL, KERNEL}, {1, BLOCK, BLOCK}, {0, KERNEL / 2, KERNEL / 2}};
     Convolution conv = convolution_of(call);
     Convolution inner = over_blocks(&conv);
     return memcmp(&conv.window, &halving, sizeof halving) == 0 && convolution_is_flat(&conv) &&
-           winograd_applies(&inner);
+           winograd_applies(&inner) && !factors_pair(call_precision(call));
 }
 
 void polyphase_convolve(const Convolution *conv, const ConvolutionData *data, Scratch *scratch)

@@ -160,7 +160,8 @@ Status run_conv(const Job *job)
 
 bool bf16_library_takes(const Call *call)
 {
-    return call_precision(call) == DTYPE_BF16 && !unfolded_takes(call);
+    return call_precision(call) == DTYPE_BF16 &&
+           (library_has_amx() || !(winograd_takes(call) || unfolded_takes(call)));
 }
 
 static Status plan_with_library(Library *library, Job *job, Widening widening)

@@ -123,12 +123,13 @@ static void convolve(const Call *call, Scratch *scratch)
                                              : weight_gradient)(call, &conv, scratch);
 }
 
-/* Narrow groups leave lanes empty, and take longer to unfold than to multiply. */
+/* Windows take longer to unfold than to multiply by a few columns, and narrow groups leave lanes empty. */
 bool unfolded_takes(const Call *call)
 {
     Convolution conv = convolution_of(call);
-    bool narrow = conv.groups > 1 && lesser(conv.x.channels, conv.y.channels) < conv.groups * 2 * LANES;
-    return blocks_suit(call_precision(call)) && !narrow;
+    int columns = (call->kind == CALL_CONV_BACKWARD_DATA ? conv.x.channels : conv.y.channels) / conv.groups;
+    bool pays = columns >= 2 * LANES || (conv.groups == 1 && convolution_taps(&conv) == 1);
+    return blocks_suit(call_precision(call)) && (pays || unfolded_gradient_takes(call));
 }
 
 bool unfolded_gradient_takes(const Call *call)
