@@ -5,7 +5,8 @@ NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard $(CUDA_HOME)/bin/nvcc /u
 CUDA_ROOT := $(if $(NVCC),$(abspath $(dir $(realpath $(shell command -v $(NVCC))))..))
 CUDA_INCLUDES := $(CUDA_HEADERS) $(wildcard $(CUDA_ROOT)/include $(CUDA_ROOT)/targets/*-linux/include)
 cuda_header = $(firstword $(wildcard $(addsuffix /$(1),$(CUDA_INCLUDES) /usr/local/include /usr/include /usr/include/*-linux-gnu)))
-CUDA_FOUND := $(and $(NVCC),$(call cuda_header,cudnn.h),$(call cuda_header,nccl.h),$(call cuda_header,cublas_v2.h))
+CUDA_FOUND := $(and $(NVCC),$(call cuda_header,cudnn.h),$(call cuda_header,nccl.h),$(call cuda_header,cublas_v2.h), \
+    $(call cuda_header,nvrtc.h))
 CUDA ?= $(if $(CUDA_FOUND),1,0)
 
 EMULATION := $(BUILD)/emulation
@@ -23,7 +24,7 @@ emulation:
 
 else
 
-$(if $(CUDA_FOUND),,$(error CUDA=1 needs nvcc and the headers of cuBLAS, cuDNN 9 and NCCL))
+$(if $(CUDA_FOUND),,$(error CUDA=1 needs nvcc and the headers of cuBLAS, NVRTC, cuDNN 9 and NCCL))
 
 CUDA_MAJOR := $(shell sed -n 's/.*define CUBLAS_VER_MAJOR *//p' $(call cuda_header,cublas_api.h))
 
@@ -42,6 +43,10 @@ NVCC_FLAGS = -std=c++17 -O2 $(INCLUDES) $(CUDA_ARCHITECTURES) -MMD -MP -Xcompile
 
 $(BUILD)/obj/trainer/cuda/%.o $(BUILD)/obj/ipc/cuda/%.o: FOLDER_FLAGS = $(CUDA_FLAGS) -fvisibility=hidden
 $(BUILD)/obj/tests/emulation/%.o $(BUILD)/obj/tests/unit/cuda/%.o: FOLDER_FLAGS = $(CUDA_FLAGS)
+
+# The plug-in holds the text of these, for the kernels that it compiles as it runs.
+EMBEDDED_HEADERS := $(shell sed -n 's/^ *HEADER([a-z_]*, "\(.*\)").*/\1/p' trainer/cuda/translate.c)
+$(BUILD)/obj/trainer/cuda/translate.o: $(EMBEDDED_HEADERS)
 
 KERNELS := $(wildcard trainer/cuda/*.cu)
 BACKEND_OBJECTS := $(call objects,$(call sources,trainer/cuda trainer/calls))
@@ -94,9 +99,12 @@ $(BUILD)/obj/emulated/%.o: %.cu | $(CALL_FAMILIES)
 	$(call step,CXX,$<) $(CCACHE) $(CXX) $(CXX_FLAGS) -g1 $(EMULATED_FLAGS) -fvisibility=hidden \
 	    -iquote tests/emulation/include -Itests/emulation/include $(CUDA_FLAGS) -x c++ -c $< -o $@
 
+# Its NVRTC is the host's compiler.
+$(BUILD)/obj/tests/emulation/nvrtc.o: CPPFLAGS += -DHOST_COMPILER='"$(CXX) $(CUDA_FLAGS)"' -DPROJECT='"$(CURDIR)"'
+
 $(EMULATION)/libemulation.so: $(call objects,$(call sources,tests/emulation)) $(call archive,trainer) $(COMMON_ARCHIVES)
 	$(call link_shared,$(trainer_LIBS) $(COMMON_LIBS))
-	@for name in cudnn.so.9 nccl.so.2 $(addsuffix .so.$(CUDA_MAJOR),cublas cublasLt nvrtc); do \
+	@for name in cuda.so.1 cudnn.so.9 nccl.so.2 $(addsuffix .so.$(CUDA_MAJOR),cublas cublasLt nvrtc); do \
 	    ln -sf $(@F) $(@D)/lib$$name; done
 
 $(EMULATION)/millrace-cuda.so: $(BACKEND_OBJECTS) $(call objects,$(addprefix emulated/,$(KERNELS))) \
@@ -108,13 +116,15 @@ $(EMULATION)/millrace-cuda-ipc.so: $(SLOTS_OBJECTS) $(call archive,base) | $(EMU
 
 emulation: $(addprefix $(EMULATION)/,libemulation.so $(PLUGINS))
 
-# ---- Unit tests. They load the emulation; the one that plans with the real cuDNN links the planner too. ----
+# ---- Unit tests. They load the emulation; those of the real cuDNN and NVRTC link what calls them. ----
 
 $(BUILD)/obj/tests/unit/cuda/%.o: CPPFLAGS += -DEMULATION_FOLDER='"$(abspath $(EMULATION))"'
 $(BUILD)/obj/tests/unit/cuda/plans.o: CPPFLAGS += \
     -DSTUB_DRIVER='"$(firstword $(wildcard $(CUDA_ROOT)/lib*/stubs/libcuda.so) libcuda.so)"'
 $(BUILD)/tests/unit/cuda/plans: $(call objects,$(addprefix trainer/cuda/,attention_graph.c conv_graph.c descriptors.c engines.c \
     epilogues.c libraries.c problem.c))
+
+$(BUILD)/tests/unit/cuda/nvrtc: $(call objects,$(addprefix trainer/cuda/,libraries.c translate.c))
 
 $(CUDA_UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call archive,unit-support) $(call archive,trainer) \
         $(COMMON_ARCHIVES) | emulation

@@ -12,7 +12,7 @@
 #include "trainer/calls/calls.h"
 #include "trainer/fusions.h"
 
-enum { BACKEND_TABLE_VERSION = 4, BACKEND_SHARE_BYTES = 64 };
+enum { BACKEND_TABLE_VERSION = 5, BACKEND_SHARE_BYTES = 64 };
 
 typedef struct BackendTable BackendTable;
 typedef struct Event Event;
@@ -21,15 +21,17 @@ typedef struct Recording Recording;
 /* The first member of each backend's own struct. */
 typedef struct {
     const BackendTable *table;
-    char name[128];     /* for people: "NVIDIA H100 80GB HBM3" */
-    char identity[256]; /* changes with the kind of card, the driver and the libraries */
-    char serial[40];    /* tells this card from others of its kind */
-    int ordinal;        /* the driver's number for it */
-    DType fastest;      /* the precision that suits the hardware */
-    bool lacks_bf16;    /* it cannot compute in that at all */
-    bool tf32;          /* that was asked for, and the hardware has it */
-    bool replays;       /* it makes recordings, and none has failed */
-    bool plain;         /* PLAIN_VARIABLE was set when it was opened */
+    char name[128];                    /* for people: "NVIDIA H100 80GB HBM3" */
+    char identity[256];                /* changes with the kind of card, the driver and the libraries */
+    char serial[40];                   /* tells this card from others of its kind */
+    int ordinal;                       /* the driver's number for it */
+    DType fastest;                     /* the precision that suits the hardware */
+    bool lacks_bf16;                   /* it cannot compute in that at all */
+    bool tf32;                         /* that was asked for, and the hardware has it */
+    bool replays;                      /* it makes recordings, and none has failed */
+    bool plain;                        /* PLAIN_VARIABLE was set when it was opened */
+    unsigned schemes;                  /* those of fusions.h that it can follow */
+    int64_t folds_from[DTYPE_F16 + 1]; /* as in CompileOptions, for each precision */
     /* The folder (base/memo.h) of what devices of this identity have shown in any run, or NULL. Whoever has
      * opened the backend may set it, before the first call is prepared. */
     const char *memo;
@@ -101,7 +103,10 @@ typedef struct {
     const char *method;
     void *plan; /* the kernel's own; the backend keeps it, shares it among equal calls and frees it */
     size_t scratch_bytes; /* device memory that the kernel needs while it runs */
-    void *scratch;        /* supplied by the caller: aligned, of any content, shared by all compute calls */
+    void *scratch; /* supplied by the caller: aligned, of any content, shared by all calls of a stream */
+    /* The caller's: whether it runs on the second stream, and whether it first waits for what does. */
+    bool aside;
+    bool joins;
 } Job;
 
 typedef struct {
@@ -166,6 +171,12 @@ struct BackendTable {
     Status (*replay)(Backend *backend, Recording *recording);
     void (*recording_destroy)(Backend *backend, Recording *recording);
 
+    /* For SCHEME_SECOND_STREAM. Kernels that are run between the first two come after all before them, and
+     * those that follow do not wait for them until `aside_join`. A recording must end after that. */
+    Status (*aside_begin)(Backend *backend);
+    void (*aside_end)(Backend *backend);
+    Status (*aside_join)(Backend *backend);
+
     Kernel kernels[CALL_COUNT];
 };
 
@@ -176,8 +187,26 @@ typedef const BackendTable *BackendEntry(void);
 /* If set, ranks may share a card. That is slow, and only for checking them where there is one GPU. */
 #define CUDA_SHARE_VARIABLE "MILLRACE_CUDA_SHARE"
 
-/* If set, a list of the only fast methods that a GPU may use, which it then does however slow they are. */
+/* If set, a list of the only fast methods and schemes that a GPU may use, which it then does however slow
+ * they are. */
 #define CUDA_METHODS_VARIABLE "MILLRACE_CUDA_METHODS"
+
+static inline bool methods_are_named(void)
+{
+    const char *names = getenv(CUDA_METHODS_VARIABLE);
+    return names && *names;
+}
+
+static inline bool method_is_named(const char *name)
+{
+    for (const char *item = getenv(CUDA_METHODS_VARIABLE); item && *item; item += *item == ',') {
+        size_t length = strcspn(item, ",");
+        if (length == strlen(name) && strncmp(item, name, length) == 0)
+            return true;
+        item += length;
+    }
+    return false;
+}
 
 const BackendTable *cpu_backend(void);
 

@@ -2,6 +2,7 @@
 #include "trainer/executable.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 #include "ipc/stage/beat.h"
@@ -10,9 +11,14 @@
 
 Status executable_append(Executable *executable, const Call *call)
 {
+    return executable_append_job(executable, (Job){.call = *call});
+}
+
+Status executable_append_job(Executable *executable, Job job)
+{
     Backend *backend = executable->backend;
+    const Call *call = &job.call;
     const Kernel *kernel = &backend->table->kernels[call->kind];
-    Job job = {.call = *call};
     if (executable->gate)
         TRY(gate_admit(executable->gate, call));
     if (kernel->prepare)
@@ -23,22 +29,43 @@ Status executable_append(Executable *executable, const Call *call)
     executable->jobs =
         memory_grow(executable->jobs, &executable->job_capacity, executable->job_count + 1, sizeof job);
     executable->jobs[executable->job_count++] = job;
-    if (job.scratch_bytes > executable->scratch_bytes)
-        executable->scratch_bytes = job.scratch_bytes;
+    size_t main_bytes = executable->scratch_bytes - executable->aside_bytes;
+    if (job.aside)
+        executable->aside_bytes = MAX(executable->aside_bytes, round_up(job.scratch_bytes, TENSOR_ALIGNMENT));
+    executable->scratch_bytes = executable->aside_bytes + MAX(main_bytes, job.aside ? 0 : job.scratch_bytes);
     return STATUS_OK;
+}
+
+static Status run_job(Backend *backend, const Job *job)
+{
+    const BackendTable *table = backend->table;
+    if (job->aside)
+        TRY(backend_check(backend, table->aside_begin(backend)));
+    Status status = backend_check(backend, table->kernels[job->call.kind].run(backend, job));
+    if (job->aside)
+        table->aside_end(backend);
+    return status == STATUS_OK ? status : FAIL(status, "%s: %s", call_name(job->call.kind), error_message());
+}
+
+static Status join(Backend *backend, bool *apart)
+{
+    bool was_apart = *apart;
+    *apart = false;
+    return was_apart ? backend_check(backend, backend->table->aside_join(backend)) : STATUS_OK;
 }
 
 static Status run_jobs(Executable *executable, size_t first, size_t end, void *scratch)
 {
-    Backend *backend = executable->backend;
+    bool apart = false;
     for (Job *job = executable->jobs + first; job < executable->jobs + end; job++) {
-        job->scratch = scratch;
-        Status status = backend_check(backend, backend->table->kernels[job->call.kind].run(backend, job));
-        if (status != STATUS_OK)
-            return FAIL(status, "%s: %s", call_name(job->call.kind), error_message());
+        job->scratch = job->aside || !scratch ? scratch : (char *)scratch + executable->aside_bytes;
+        if (job->joins)
+            TRY(join(executable->backend, &apart));
+        TRY(run_job(executable->backend, job));
+        apart |= job->aside;
         stage_set_wait(WAIT_NONE);
     }
-    return STATUS_OK;
+    return join(executable->backend, &apart);
 }
 
 static Status record_jobs(Executable *executable, size_t first, size_t end, void *scratch)

@@ -10,7 +10,8 @@ typedef struct {
     Job *jobs;
     size_t job_count;
     size_t job_capacity;
-    size_t scratch_bytes; /* the most that any job needs */
+    size_t scratch_bytes; /* the most that a job of each stream needs, together */
+    size_t aside_bytes;   /* the second stream's part of that, which comes first */
     /* Set to replay the stretches between collectives as recordings, from the second run on. Operands and
      * scratch must then stay where they are until executable_forget. */
     bool replay;
@@ -20,6 +21,9 @@ typedef struct {
 
 /* Prepares the call and appends it. Its operands may be given their memory later, in `jobs`. */
 Status executable_append(Executable *executable, const Call *call);
+
+/* The same for a job that has its call, `aside` and `joins`. */
+Status executable_append_job(Executable *executable, Job job);
 
 /* Queues every job. `scratch` is device memory of at least `scratch_bytes`. */
 Status executable_run(Executable *executable, void *scratch);

@@ -111,6 +111,8 @@ Status mode_check(Rank *rank)
     if (rank->brief->listed[0])
         return send_listing(rank);
 
+    Text cost = {0};
+    TRY(learner_describe_cost(rank->learner, &cost));
     MemoryPlan plan = learner_memory(rank->learner);
     json_t *memory = json_pack("{sI sI sI sI sI}", "state", (json_int_t)plan.state, "gradients",
                                (json_int_t)plan.gradients, "activations", (json_int_t)plan.activations,
@@ -119,9 +121,10 @@ Status mode_check(Rank *rank)
                         json_integer((json_int_t)rank->backend->table->free_bytes(rank->backend)));
     char *layers = learner_describe(rank->learner);
     char *groups = learner_describe_groups(rank->learner);
-    stage_send(control_message("result", "{so so sI so}", "layers", control_string(layers), "groups",
-                               control_string(groups), "parameters",
+    stage_send(control_message("result", "{so so so sI so}", "cost", control_string(cost.data), "layers",
+                               control_string(layers), "groups", control_string(groups), "parameters",
                                (json_int_t)learner_state(rank->learner)->parameters, "memory", memory));
+    text_free(&cost);
     free(groups);
     free(layers);
     return STATUS_OK;

@@ -75,6 +75,9 @@ char *learner_describe(const Learner *learner);
 /* Likewise: a table of the optimizer's groups, and of what is frozen. */
 char *learner_describe_groups(const Learner *learner);
 
+/* Likewise: a line on the launches and bytes of a step on a large GPU in bf16, whatever the backend is. */
+Status learner_describe_cost(const Learner *learner, Text *line);
+
 /* Likewise: fills the empty `listing` with the network or program as the compiler's pass of that name leaves
  * it. */
 Status learner_list(const Learner *learner, const char *pass, Text *listing);

@@ -42,7 +42,7 @@ static void print_model(const Launch *launch)
     for (size_t i = 0; i < COUNT_OF(PARTS); i++)
         printf("%s %s %s", i ? "," : ":", PARTS[i],
                text_size((uint64_t)control_integer(memory, PARTS[i])).text);
-    putchar('\n');
+    output_line("\nStep     %s", control_text(result, "cost"));
 }
 
 static void print_classes(const Dataset *dataset, const json_t *counts)

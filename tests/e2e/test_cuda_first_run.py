@@ -153,7 +153,12 @@ def test_the_selftest_reports_every_card_and_spares_a_run_its_checks(new_run, ma
 def test_a_fast_method_that_fails_the_selftest_is_off_for_runs(machine, tmp_path):
     output = launch("selftest", env=machine(fault="mma", devices=1), expect=1).stdout
     assert re.findall(r"^ +(\S.*?) +FAILED", output, re.MULTILINE) == [
+        "attention by tiles",
+        "attention_backward by tiles",
         "sparse_conv by pairs",
         "sparse_conv_weights by pairs",
+        "conv by pointwise",
+        "conv_backward_data by pointwise",
+        "conv_backward_weights by pointwise",
     ]
     assert memo(tmp_path)["sparse_conv by pairs is off"] == "it failed `launch selftest`"

@@ -17,7 +17,7 @@ typedef struct {
     bool unbuildable;
     bool unrunnable;
     bool fallback;
-    bool fuses; /* it also takes a graph of several operations, and is then compiled at run time */
+    bool fuses; /* it also takes several operations, and is then compiled at run time unless they convolve */
 } Engine;
 
 static const Engine engines[] = {
@@ -64,6 +64,15 @@ static const struct Direction {
 static bool is_fusion(const Description *graph)
 {
     return attribute(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS)->count > 1;
+}
+
+/* The graph's first operation, if that is a convolution. */
+static const struct Direction *direction_of(const Description *graph)
+{
+    for (size_t i = 0; i < COUNT_OF(directions); i++)
+        if (directions[i].type == child(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS)->type)
+            return &directions[i];
+    return NULL;
 }
 
 static const Description *configuration_of(const Description *plan)
@@ -172,7 +181,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
         break;
     case CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE:
         *(int *)arrayOfElements = CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
-        *elementCount = is_fusion(description->graph);
+        *elementCount = !direction_of(description->graph);
         break;
     case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
         *(int64_t *)arrayOfElements = engines[configuration_of(description)->engine].workspace_bytes;
@@ -232,6 +241,8 @@ static Flaw flaw_of(const Engine *engine)
         return FLAW_WRONG;
     if (struck && fault("hang"))
         return FLAW_HANG;
+    if (struck && fault("noise"))
+        return FLAW_NOISE;
     return struck && fault("crash") ? FLAW_CRASH : engine->flaw;
 }
 
@@ -242,12 +253,12 @@ static int cost_of(const Engine *engine)
     return engine->cost + (capturing() ? 0 : engine->launch_cost);
 }
 
-static void queue_convolution(const Description *operation, const Description *pack, const Engine *engine,
+/* One that other operations follow leaves its result where the last of those will. */
+static void queue_convolution(const Description *graph, const Description *pack, const Engine *engine,
                               cudaStream_t stream)
 {
-    const struct Direction *direction = directions;
-    while (direction->type != operation->type)
-        direction++;
+    const Description *operation = child(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS);
+    const struct Direction *direction = direction_of(graph);
     require(attribute(operation, direction->alpha)->real == 1 &&
                 attribute(operation, direction->beta)->real == 0,
             "only alpha 1 and beta 0 are emulated");
@@ -259,7 +270,9 @@ static void queue_convolution(const Description *operation, const Description *p
         .workspace_bytes = (size_t)engine->workspace_bytes,
     };
     for (int i = 0; i < TENSORS; i++) {
-        convolution.tensors[i] = read_tensor(child(operation, direction->tensors[i]), pack);
+        bool passes = is_fusion(graph) && i == TENSORS - 1;
+        convolution.tensors[i] =
+            read_tensor(passes ? fusion_result(graph) : child(operation, direction->tensors[i]), pack);
         require(convolution.tensors[i].type == convolution.tensors[0].type, "no engine mixes types");
     }
     convolution.window = read_window(child(operation, direction->window), convolution.tensors[1].shape);
@@ -277,10 +290,12 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     const void *workspace = attribute(variantPack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE)->pointers[0];
     require(!engine->workspace_bytes || on_device(workspace, (size_t)engine->workspace_bytes),
             "a workspace is not within device memory");
+    bool convolves = direction_of(graph) != NULL;
+    if (convolves)
+        queue_convolution(graph, variantPack, engine, handle->stream);
     if (is_fusion(graph))
-        fusion_queue(graph, variantPack, flaw_of(engine), handle->stream, cost_of(engine));
-    else
-        queue_convolution(child(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS), variantPack, engine, handle->stream);
+        fusion_queue(graph, variantPack, convolves, flaw_of(engine), handle->stream,
+                     convolves ? 0 : cost_of(engine));
     return CUDNN_STATUS_SUCCESS;
 }
 

@@ -106,6 +106,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
         .uuid = {{(char)device}},
         .major = architecture_of(device) / 10,
         .minor = architecture_of(device) % 10,
+        .concurrentKernels = (int)setting("MILLRACE_EMULATION_CONCURRENT", 0),
         .multiProcessorCount = (int)setting("MILLRACE_EMULATION_MULTIPROCESSORS", DEFAULT_MULTIPROCESSORS),
     };
     cudaMemGetInfo(&(size_t){0}, &prop->totalGlobalMem);

@@ -77,6 +77,8 @@ static double pointwise(int mode, double x, double b)
         return x / b;
     case CUDNN_POINTWISE_EXP:
         return exp(x);
+    case CUDNN_POINTWISE_RELU_FWD:
+        return fmax(x, 0);
     case CUDNN_POINTWISE_LOG:
         return log(x);
     default:
@@ -146,7 +148,7 @@ static bool is_set(const Description *description, cudnnBackendAttributeName_t n
 static Term read_term(const Description *tensor, const Description *pack)
 {
     const Attribute *sizes = attribute(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS);
-    require(sizes->count == RANK, "only matrices for each head of each sample are emulated");
+    require(sizes->count == RANK, "only tensors of four axes are emulated");
     Term term = {attribute(tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID)->integers[0],
                  .elements = {NULL, described_type(tensor), {.rank = RANK}},
                  .is_number = is_set(tensor, CUDNN_ATTR_TENSOR_IS_BY_VALUE)};
@@ -209,11 +211,23 @@ static Step read_step(Fusion *fusion, const Description *operation, const Descri
     return step;
 }
 
-void fusion_queue(const Description *graph, const Description *pack, Flaw flaw, cudaStream_t stream, int cost)
+const Description *fusion_result(const Description *graph)
 {
     const Attribute *operations = attribute(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS);
-    Fusion fusion = {.step_count = (int)operations->count, .flaw = flaw};
-    for (int i = 0; i < fusion.step_count; i++)
-        fusion.steps[i] = read_step(&fusion, operations->pointers[i], pack);
+    return child(operations->pointers[operations->count - 1], CUDNN_ATTR_OPERATION_POINTWISE_YDESC);
+}
+
+void fusion_queue(const Description *graph, const Description *pack, bool convolved, Flaw flaw,
+                  cudaStream_t stream, int cost)
+{
+    const Attribute *operations = attribute(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS);
+    Fusion fusion = {.flaw = flaw};
+    if (convolved) {
+        int sums =
+            find_term(&fusion, operations->pointers[0], CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, pack);
+        fusion.terms[sums].elements = read_term(fusion_result(graph), pack).elements;
+    }
+    for (int i = convolved; i < operations->count; i++)
+        fusion.steps[fusion.step_count++] = read_step(&fusion, operations->pointers[i], pack);
     stream_queue(stream, run_fusion, &fusion, sizeof fusion, cost);
 }

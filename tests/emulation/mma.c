@@ -1,6 +1,6 @@
-/* The tensor cores' product, with the lanes' parts laid out as CUTLASS has them for m16n8k16 in 16
- * bits and m16n8k8 in TF32. Each lane leaves its operands' addresses, and the last to come does the work of
- * all. */
+/* The tensor cores' product and the loading of its factors, with the lanes' parts laid out as CUTLASS has
+ * them for m16n8k16 in 16 bits and m16n8k8 in TF32. Each lane leaves its operands' addresses, and the last to
+ * come does the work of all. */
 #include "tests/emulation/emulation.h"
 #include "tests/emulation/threads.h"
 
@@ -51,6 +51,32 @@ void emulated_mma(DType type, float *c, const uint32_t *a, const uint32_t *b)
     if (++arrived[warp] == WARP_THREADS) {
         require(type == DTYPE_F16 || has_bf16(), "this card's tensor cores have only fp16");
         multiply(type, warps[warp]);
+        arrived[warp] = 0;
+    }
+    emulated_warp_barrier();
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): as above */
+void emulated_load_matrices(uint32_t *words, const void *row, bool transposed)
+{
+    typedef struct {
+        uint32_t *words;
+        const uint16_t *row;
+    } Request;
+    static Request warps[MAX_THREADS / WARP_THREADS][WARP_THREADS];
+    static int arrived[MAX_THREADS / WARP_THREADS];
+    unsigned warp = emulated_thread_number() / WARP_THREADS;
+    require((uintptr_t)row % (COLUMNS * sizeof(uint16_t)) == 0, "a row of a matrix is misaligned");
+    warps[warp][emulated_thread_number() % WARP_THREADS] = (Request){words, row};
+    if (++arrived[warp] == WARP_THREADS) {
+        for (int lane = 0; lane < WARP_THREADS; lane++)
+            for (size_t i = 0; i < 4; i++) {
+                const Request *rows = warps[warp] + i * COLUMNS;
+                int g = lane / QUAD;
+                int t = lane % QUAD * 2;
+                warps[warp][lane].words[i] = transposed ? rows[t].row[g] | (uint32_t)rows[t + 1].row[g] << 16
+                                                        : rows[g].row[t] | (uint32_t)rows[g].row[t + 1] << 16;
+            }
         arrived[warp] = 0;
     }
     emulated_warp_barrier();

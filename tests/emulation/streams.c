@@ -44,6 +44,7 @@ struct CUevent_st {
     int64_t ticks;
     unsigned flags;
     bool asked;
+    cudaStream_t captured; /* the stream, if it was last recorded in a capture */
 };
 
 struct CUgraph_st {
@@ -60,6 +61,9 @@ static _Thread_local struct {
     cudaStream_t stream;
     Queue queue;
     bool spoiled;
+    /* A stream that has been drawn in. Its work goes into the graph as late as it may, and takes no time. */
+    cudaStream_t branch;
+    Queue branch_queue;
 } capture;
 
 static void queue_add(Queue *queue, WorkFunction *function, const void *arguments, size_t bytes, int cost)
@@ -93,6 +97,10 @@ cudaError_t stream_queue(cudaStream_t stream, WorkFunction *function, const void
     require(stream && !stream->destroyed, "work was queued on the default stream or a destroyed one");
     if (stream == capture.stream) {
         queue_add(&capture.queue, function, arguments, bytes, cost);
+        return cudaSuccess;
+    }
+    if (stream == capture.branch) {
+        queue_add(&capture.branch_queue, function, arguments, bytes, 0);
         return cudaSuccess;
     }
     queue_add(&stream->queue, function, arguments, bytes, cost);
@@ -195,19 +203,35 @@ cudaError_t cudaEventDestroy(cudaEvent_t event)
     return cudaSuccess;
 }
 
-/* An event recorded in a capture would only be an edge of the graph, which no event means to be. */
+/* An event that is recorded in a capture is only an edge of the graph, which none that tells time means to
+ * be. */
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
     LOCKED;
-    if (stream == capture.stream)
+    bool captured = stream == capture.stream || stream == capture.branch;
+    if (captured && !(event->flags & cudaEventDisableTiming))
         return outside_capture();
-    *event = (struct CUevent_st){{stream, stream->queued}, stream->ticks, event->flags, false};
+    *event = (struct CUevent_st){
+        {stream, stream->queued}, stream->ticks, event->flags, false, captured ? stream : NULL};
+    return cudaSuccess;
+}
+
+static cudaError_t add_edge(cudaStream_t from, cudaStream_t to)
+{
+    require(from == capture.stream ? !capture.branch || to == capture.branch : to == capture.stream,
+            "only one branch of a capture is emulated");
+    if (from == capture.stream)
+        capture.branch = to;
+    for (Queue *branch = &capture.branch_queue; to == capture.stream && branch->first; queue_pop(branch))
+        queue_add(&capture.queue, branch->first->function, branch->first->arguments, branch->first->bytes, 0);
     return cudaSuccess;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned int flags)
 {
     LOCKED;
+    if (event->captured)
+        return add_edge(event->captured, stream);
     if (stream == capture.stream)
         return outside_capture();
     if (fault("wait"))
@@ -272,7 +296,8 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMo
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph)
 {
     require(stream == capture.stream, "a capture was ended that had not begun");
-    capture.stream = NULL;
+    require(!capture.branch_queue.first, "a capture was ended before its branch was joined");
+    capture.stream = capture.branch = NULL;
     if (capture.spoiled) {
         queue_clear(&capture.queue);
         return cudaErrorStreamCaptureInvalidated;

@@ -18,6 +18,7 @@ enum { LAUNCH_COST = 10 };
 typedef struct {
     uint3 grid_size;
     uint3 block_size;
+    size_t shared_bytes;
     void (*body)(const void *);
     alignas(max_align_t) char closure[MAX_ARGUMENT_BYTES];
 } Launch;
@@ -169,9 +170,22 @@ static bool run_grid(void *arguments)
     uint64_t skipped = current_device() == 1 && fault("card");
     for (uint64_t block = volume(launch->grid_size); block-- > skipped;) {
         emulated_thread.block = position(block, launch->grid_size);
+        shared_begin_block(launch->shared_bytes, thread_count);
         run_block();
     }
     return true;
+}
+
+/* A real card remembers this for each kernel. Here it holds for the next launch alone. */
+static size_t allowed_shared_bytes = GIVEN_SHARED_BYTES;
+
+cudaError_t cudaFuncSetAttribute(const void *func, enum cudaFuncAttribute attr, int value)
+{
+    if (!func || attr != cudaFuncAttributeMaxDynamicSharedMemorySize || value > MOST_SHARED_BYTES ||
+        !has_bf16())
+        return cudaErrorInvalidValue;
+    allowed_shared_bytes = (size_t)value;
+    return cudaSuccess;
 }
 
 cudaError_t emulated_launch(const cudaLaunchConfig_t *config, void (*body)(const void *), const void *closure,
@@ -181,9 +195,10 @@ cudaError_t emulated_launch(const cudaLaunchConfig_t *config, void (*body)(const
     uint3 block = {config->blockDim.x, config->blockDim.y, config->blockDim.z};
     if (volume(grid) == 0 || grid.x > INT32_MAX || grid.y > MAX_GRID_SIDE || grid.z > MAX_GRID_SIDE ||
         volume(block) == 0 || volume(block) > MAX_THREADS || block.z > MAX_BLOCK_DEPTH ||
-        closure_bytes > MAX_ARGUMENT_BYTES)
+        closure_bytes > MAX_ARGUMENT_BYTES || config->dynamicSmemBytes > allowed_shared_bytes)
         return cudaErrorInvalidConfiguration;
-    Launch queued = {grid, block, body, {0}};
+    allowed_shared_bytes = GIVEN_SHARED_BYTES;
+    Launch queued = {grid, block, config->dynamicSmemBytes, body, {0}};
     memcpy(queued.closure, closure, closure_bytes);
     return stream_queue(config->stream, run_grid, &queued, offsetof(Launch, closure) + closure_bytes,
                         LAUNCH_COST + (int)volume(grid));

@@ -77,6 +77,22 @@ static void normalize_input(const Call *call, double *const v[])
     }
 }
 
+static Reference norm_coefficients;
+
+/* For a call that has a layer's operands from `first` on, and whose parameters begin as a layer's. */
+static void follow_batch(const Call *call, double *const v[], int first, double *moments)
+{
+    Call own = {CALL_NORM_COEFFICIENTS, .params = call->params};
+    double *values[CALL_MAX_OPERANDS] = {[NORM_COEFFICIENTS_MOMENTS] = moments};
+    own.operands[NORM_COEFFICIENTS_MOMENTS].shape =
+        SHAPE(1, MOMENT_ROWS, count_of(call, first + LAYER_GAMMA));
+    for (int i = LAYER_GAMMA; i <= LAYER_COEFFICIENTS; i++) {
+        own.operands[NORM_COEFFICIENTS_GAMMA + i] = call->operands[first + i];
+        values[NORM_COEFFICIENTS_GAMMA + i] = v[first + i];
+    }
+    norm_coefficients(&own, values);
+}
+
 static void norm_moments(const Call *call, double *const v[])
 {
     const Tensor *x = &call->operands[NORM_MOMENTS_X];
@@ -92,6 +108,8 @@ static void norm_moments(const Call *call, double *const v[])
         moments[MOMENT_MEAN * channels + c] = mean;
         moments[MOMENT_COUNT * channels + c] = (double)tensor_rows(x);
     }
+    if (v[NORM_MOMENTS_LAYER])
+        follow_batch(call, v, NORM_MOMENTS_LAYER, moments);
 }
 
 /* From the sums of values and of squares, which doubles can afford. */
@@ -142,6 +160,66 @@ static void norm_coefficients(const Call *call, double *const v[])
     }
     if (v[NORM_COEFFICIENTS_MOMENTS] && v[NORM_COEFFICIENTS_BATCHES])
         v[NORM_COEFFICIENTS_BATCHES][0]++;
+}
+
+static double dot(const double *a, const double *b, int64_t count)
+{
+    double total = 0;
+    for (int64_t i = 0; i < count; i++)
+        total += a[i] * b[i];
+    return total;
+}
+
+static void fold_norm(const Call *call, double *const v[])
+{
+    int64_t filters = tensor_rows(&call->operands[FOLD_NORM_W]);
+    int64_t depth = tensor_channels(&call->operands[FOLD_NORM_W]);
+    double rows = call->params.fold_norm.rows;
+    double *moments = memory_new((size_t)(MOMENT_ROWS * filters), sizeof *moments);
+    for (int64_t n = 0; n < filters; n++) {
+        const double *w = v[FOLD_NORM_W] + n * depth;
+        double mean = moments[MOMENT_MEAN * filters + n] = dot(w, v[FOLD_NORM_SUMS], depth) / rows;
+        moments[MOMENT_M2 * filters + n] =
+            dot(w, v[FOLD_NORM_PRODUCTS] + n * depth, depth) - rows * mean * mean;
+        moments[MOMENT_COUNT * filters + n] = rows;
+    }
+    follow_batch(call, v, FOLD_NORM_LAYER, moments);
+    free(moments);
+    const double *scales = v[FOLD_NORM_LAYER + LAYER_COEFFICIENTS] + COEFFICIENT_SCALE * filters;
+    for (int64_t i = 0; i < filters * depth; i++)
+        v[FOLD_NORM_FOLDED][i] = element_rounded(scales[i / depth] * v[FOLD_NORM_W][i], call_precision(call));
+    for (int64_t n = 0; n < filters; n++)
+        v[FOLD_NORM_SHIFT][n] = v[FOLD_NORM_LAYER + LAYER_BETA][n] -
+                                dot(v[FOLD_NORM_FOLDED] + n * depth, v[FOLD_NORM_SUMS], depth) / rows;
+}
+
+/* By the chain rule through folded = scale w and shift = beta - scale mean, where scale = gamma / deviation.
+ */
+static void fold_norm_backward(const Call *call, double *const v[])
+{
+    int64_t filters = tensor_rows(&call->operands[FOLD_BACKWARD_W]);
+    int64_t depth = tensor_channels(&call->operands[FOLD_BACKWARD_W]);
+    double rows = call->params.fold_norm.rows;
+    for (int64_t n = 0; n < filters; n++) {
+        const double *k = v[FOLD_BACKWARD_COEFFICIENTS] + n;
+        double mean = k[COEFFICIENT_MEAN * filters];
+        double inverse = k[COEFFICIENT_INVERSE_STD * filters];
+        double scale = k[COEFFICIENT_SCALE * filters];
+        double dshift = v[FOLD_BACKWARD_DBETA][n] = v[FOLD_BACKWARD_DSHIFT][n];
+        double dscale =
+            dot(v[FOLD_BACKWARD_W] + n * depth, v[FOLD_BACKWARD_DFOLDED] + n * depth, depth) - dshift * mean;
+        double dvariance = -0.5 * dscale * scale * inverse * inverse;
+        double dmean = -dshift * scale - 2 * mean * dvariance;
+        v[FOLD_BACKWARD_DGAMMA][n] = dscale * inverse;
+        v[FOLD_BACKWARD_OFFSETS][n] = dmean / rows;
+        for (int64_t i = n * depth; i < (n + 1) * depth; i++) {
+            v[FOLD_BACKWARD_DW][i] =
+                scale * v[FOLD_BACKWARD_DFOLDED][i] +
+                (2 * dvariance * v[FOLD_BACKWARD_PRODUCTS][i] + dmean * v[FOLD_BACKWARD_SUMS][i % depth]) /
+                    rows;
+            v[FOLD_BACKWARD_CORRECTIONS][i] = 2 * dvariance / rows / scale * v[FOLD_BACKWARD_W][i];
+        }
+    }
 }
 
 /* `k` points at the channel's first coefficient. */
@@ -231,6 +309,8 @@ static Reference *const references[CALL_COUNT] = {
     [CALL_NORM_APPLY] = norm_apply,
     [CALL_NORM_BACKWARD_SUMS] = norm_backward_sums,
     [CALL_NORM_BACKWARD_APPLY] = norm_backward_apply,
+    [CALL_FOLD_NORM] = fold_norm,
+    [CALL_FOLD_NORM_BACKWARD] = fold_norm_backward,
     [CALL_MAX_POOL] = reference_max_pool,
     [CALL_MAX_POOL_BACKWARD] = reference_max_pool_backward,
     [CALL_RESIZE] = reference_resize,

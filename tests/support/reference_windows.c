@@ -82,8 +82,14 @@ void reference_conv_backward_data(const Call *call, double *const v[])
                    &call->operands[CONV_BACKWARD_DATA_DY]};
     convolve(call, &slide, v[CONV_BACKWARD_DATA_DX], v[CONV_BACKWARD_DATA_W], v[CONV_BACKWARD_DATA_DY]);
     const Tensor *dx = &call->operands[CONV_BACKWARD_DATA_DX];
-    for (int64_t i = 0; v[CONV_BACKWARD_DATA_BIAS] && i < tensor_count(dx); i++)
-        v[CONV_BACKWARD_DATA_DX][i] += v[CONV_BACKWARD_DATA_BIAS][i % tensor_channels(dx)];
+    for (int64_t i = 0; i < tensor_count(dx); i++) {
+        double *value = &v[CONV_BACKWARD_DATA_DX][i];
+        *value += v[CONV_BACKWARD_DATA_BIAS] ? v[CONV_BACKWARD_DATA_BIAS][i % tensor_channels(dx)] : 0;
+        *value += v[CONV_BACKWARD_DATA_RESIDUAL] ? v[CONV_BACKWARD_DATA_RESIDUAL][i] : 0;
+        if (v[CONV_BACKWARD_DATA_ACTIVATED])
+            *value *=
+                reference_slope_at_output(call->params.conv.activation, v[CONV_BACKWARD_DATA_ACTIVATED][i]);
+    }
 }
 
 void reference_conv_backward_weights(const Call *call, double *const v[])
@@ -92,6 +98,8 @@ void reference_conv_backward_weights(const Call *call, double *const v[])
                    &call->operands[CONV_BACKWARD_WEIGHTS_DY]};
     convolve(call, &slide, v[CONV_BACKWARD_WEIGHTS_X], v[CONV_BACKWARD_WEIGHTS_DW],
              v[CONV_BACKWARD_WEIGHTS_DY]);
+    for (int64_t i = 0; v[CONV_BACKWARD_WEIGHTS_DBIAS] && i < tensor_count(slide.output); i++)
+        v[CONV_BACKWARD_WEIGHTS_DBIAS][i % tensor_channels(slide.output)] += v[CONV_BACKWARD_WEIGHTS_DY][i];
 }
 
 void reference_matmul(const Call *call, double *const v[])

@@ -2,7 +2,7 @@
 #ifndef TRAINER_CALLS_ACTIVATION_H
 #define TRAINER_CALLS_ACTIVATION_H
 
-#include "trainer/calls/calls.h"
+#include "trainer/calls/common.h"
 #include "trainer/calls/elementary.h"
 
 PORTABLE float activation_apply(Activation activation, float x)

@@ -38,6 +38,11 @@ const char *call_name(CallKind kind);
 const char *call_operand_name(CallKind kind, int operand);
 bool call_is_collective(CallKind kind);
 
+static inline bool call_convolves(CallKind kind)
+{
+    return kind >= CALL_CONV && kind <= CALL_CONV_BACKWARD_WEIGHTS;
+}
+
 static inline bool call_is_attention(CallKind kind)
 {
     return kind == CALL_ATTENTION || kind == CALL_ATTENTION_BACKWARD;

@@ -45,7 +45,7 @@ enum {
 
 #ifdef PORTABLE_KERNELS
 
-#include "trainer/calls/likelihood.h"
+#include "trainer/calls/density_maths.h"
 
 /* One row of each of the three tables, which are neighbours among the operands. */
 PORTABLE Density density_of(const Call *call, int matrices, int64_t row)

@@ -97,9 +97,6 @@ PORTABLE float log_one_plus(float x)
  * within 6e-8 as far as the product is a normal number. */
 PORTABLE float error_complement(float x)
 {
-#ifdef __CUDA_ARCH__
-    return erfcf(x);
-#else
     float t = 2 / (2 + fabsf(x));
     float u = 2 * t - 1;
     float tail = -0.0107419342F +
@@ -107,7 +104,6 @@ PORTABLE float error_complement(float x)
     float fitted = 0.510791372F + u * (0.343580422F + u * (0.139734785F + u * (0.0182186772F + u * tail)));
     float upper = t * fitted * exponential(-x * x);
     return x < 0 ? 2 - upper : upper;
-#endif
 }
 
 PORTABLE float sigmoid(float x)

@@ -25,8 +25,16 @@ typedef struct {
     bool accumulate; /* add to dgamma and dbeta */
 } NormParams;
 
-/* moments [MOMENT_ROWS, C] of x over its rows, accurate also when the mean dwarfs the deviation. */
-enum { NORM_MOMENTS_X, NORM_MOMENTS_MOMENTS, NORM_MOMENTS_LIVE };
+/* The operands of a layer, of which some calls have a run. `batches` is an i64 scalar. */
+enum { LAYER_GAMMA, LAYER_BETA, LAYER_RUNNING_MEAN, LAYER_RUNNING_VAR, LAYER_BATCHES, LAYER_COEFFICIENTS };
+
+#define NORM_LAYER_OPERANDS(updates)                                  \
+    IN("gamma"), IN("beta"), IN("running_mean", .writes = (updates)), \
+        IN("running_var", .writes = (updates)), IN("batches", .writes = (updates)), OUT("coefficients")
+
+/* moments [MOMENT_ROWS, C] of x over its rows, accurate also when the mean dwarfs the deviation. Given a
+ * layer?, it goes on as the next call would. */
+enum { NORM_MOMENTS_X, NORM_MOMENTS_MOMENTS, NORM_MOMENTS_LIVE, NORM_MOMENTS_LAYER };
 
 /* coefficients [COEFFICIENT_ROWS, C] from moments? [ranks, MOMENT_ROWS, C], merged in order; the running
  * statistics are updated as in PyTorch and batches? (i64 scalar) goes up by one. Without moments the running
@@ -75,12 +83,10 @@ enum {
 #define NORM_PARAMS NormParams norm;
 
 #define NORM_CALLS(ROW, PORTABLE_ROW)                                                              \
-    ROW(CALL_NORM_MOMENTS, norm_moments, IN("x", SPARSE), OUT("moments"), LIVE)                    \
+    ROW(CALL_NORM_MOMENTS, norm_moments,                                                           \
+        IN("x", SPARSE), OUT("moments"), LIVE, NORM_LAYER_OPERANDS(true))                          \
     ROW(CALL_NORM_COEFFICIENTS, norm_coefficients,                                                 \
-        IN("moments"), IN("gamma"), IN("beta"),                                                    \
-        IN("running_mean", .writes = HAS(NORM_COEFFICIENTS_MOMENTS)),                              \
-        IN("running_var", .writes = HAS(NORM_COEFFICIENTS_MOMENTS)),                               \
-        IN("batches", .writes = HAS(NORM_COEFFICIENTS_MOMENTS)), OUT("coefficients"))              \
+        IN("moments"), NORM_LAYER_OPERANDS(HAS(NORM_COEFFICIENTS_MOMENTS)))                        \
     ROW(CALL_NORM_APPLY, norm_apply,                                                               \
         IN("x", SPARSE), IN("coefficients"), IN("residual", SPARSE),                               \
         OUT("y", SPARSE, .over = BIT(NORM_APPLY_X) | BIT(NORM_APPLY_RESIDUAL)), LIVE)              \

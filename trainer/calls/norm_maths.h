@@ -47,64 +47,90 @@ PORTABLE void moments_store(float *table, int64_t channels, int64_t c, Moments m
     table[MOMENT_COUNT * channels + c] = moments.count;
 }
 
-/* The operands of CALL_NORM_COEFFICIENTS, but for the batch count. */
+/* A call's run of those operands. They are all NULL if it has none. */
 typedef struct {
-    const float *moments; /* NULL: use the running statistics */
     const float *gamma;
     const float *beta;
     float *running_mean;
     float *running_var;
+    int64_t *batches;
     float *coefficients;
-    int64_t ranks;
     int64_t channels;
     NormParams params;
+} NormLayer;
+
+PORTABLE NormLayer norm_layer(const Call *call, int first, NormParams params)
+{
+    const Tensor *operands = call->operands + first;
+    NormLayer layer = {
+        (const float *)operands[LAYER_GAMMA].data,  (const float *)operands[LAYER_BETA].data,
+        (float *)operands[LAYER_RUNNING_MEAN].data, (float *)operands[LAYER_RUNNING_VAR].data,
+        (int64_t *)operands[LAYER_BATCHES].data,    (float *)operands[LAYER_COEFFICIENTS].data,
+        tensor_count(&operands[LAYER_GAMMA]),       params,
+    };
+    return layer;
+}
+
+/* Sets the coefficients of channel c, and returns its scale. */
+PORTABLE float norm_settle(const NormLayer *layer, int64_t c, float mean, float variance, float inverse_count)
+{
+    int64_t channels = layer->channels;
+    float inverse_std = 1 / sqrtf(variance + layer->params.epsilon);
+    float scale = layer->gamma[c] * inverse_std;
+    float shift = layer->beta[c] - mean * scale;
+    layer->coefficients[COEFFICIENT_MEAN * channels + c] = mean;
+    layer->coefficients[COEFFICIENT_INVERSE_STD * channels + c] = inverse_std;
+    layer->coefficients[COEFFICIENT_SCALE * channels + c] = scale;
+    layer->coefficients[COEFFICIENT_SHIFT * channels + c] = shift;
+    layer->coefficients[COEFFICIENT_INVERSE_COUNT * channels + c] = inverse_count;
+    return scale;
+}
+
+/* The same from a batch's moments, which the running statistics follow. Channel 0 counts the batch. */
+PORTABLE float norm_follow_batch(const NormLayer *layer, int64_t c, Moments all)
+{
+    float momentum = layer->params.momentum;
+    float unbiased = all.m2 / (all.count > 1 ? all.count - 1 : 1);
+    float mean = layer->running_mean[c];
+    float variance = layer->running_var[c];
+    float scale = norm_settle(layer, c, all.mean, all.m2 / all.count, 1 / all.count);
+    layer->running_mean[c] = (1 - momentum) * mean + momentum * all.mean;
+    layer->running_var[c] = (1 - momentum) * variance + momentum * unbiased;
+    if (c == 0 && layer->batches)
+        ++*layer->batches;
+    return scale;
+}
+
+/* The operands of CALL_NORM_COEFFICIENTS. */
+typedef struct {
+    const float *moments; /* NULL: use the running statistics */
+    int64_t ranks;
+    int64_t channels;
+    NormLayer layer;
 } NormTables;
 
-static inline NormTables norm_tables(const Call *call)
+PORTABLE NormTables norm_tables(const Call *call)
 {
-    const Tensor *operands = call->operands;
-    int64_t channels = tensor_count(&operands[NORM_COEFFICIENTS_GAMMA]);
-    NormTables tables = {
-        (const float *)operands[NORM_COEFFICIENTS_MOMENTS].data,
-        (const float *)operands[NORM_COEFFICIENTS_GAMMA].data,
-        (const float *)operands[NORM_COEFFICIENTS_BETA].data,
-        (float *)operands[NORM_COEFFICIENTS_RUNNING_MEAN].data,
-        (float *)operands[NORM_COEFFICIENTS_RUNNING_VAR].data,
-        (float *)operands[NORM_COEFFICIENTS_COEFFICIENTS].data,
-        tensor_count(&operands[NORM_COEFFICIENTS_MOMENTS]) / (MOMENT_ROWS * channels),
-        channels,
-        call->params.norm,
-    };
+    const Tensor *moments = &call->operands[NORM_COEFFICIENTS_MOMENTS];
+    NormLayer layer = norm_layer(call, NORM_COEFFICIENTS_GAMMA, call->params.norm);
+    NormTables tables = {(const float *)moments->data, tensor_count(moments) / (MOMENT_ROWS * layer.channels),
+                         layer.channels, layer};
     return tables;
 }
 
 /* All of CALL_NORM_COEFFICIENTS for channel c. */
 PORTABLE void norm_coefficients(const NormTables *tables, int64_t c)
 {
+    const NormLayer *layer = &tables->layer;
     int64_t channels = tables->channels;
-    float mean = tables->running_mean[c];
-    float variance = tables->running_var[c];
-    float inverse_count = 0;
-    if (tables->moments) {
-        Moments all = moments_load(tables->moments, channels, c);
-        for (int64_t rank = 1; rank < tables->ranks; rank++)
-            all = moments_merge(all,
-                                moments_load(tables->moments + rank * MOMENT_ROWS * channels, channels, c));
-        float momentum = tables->params.momentum;
-        float unbiased = all.m2 / (all.count > 1 ? all.count - 1 : 1);
-        tables->running_mean[c] = (1 - momentum) * mean + momentum * all.mean;
-        tables->running_var[c] = (1 - momentum) * variance + momentum * unbiased;
-        mean = all.mean;
-        variance = all.m2 / all.count;
-        inverse_count = 1 / all.count;
+    if (!tables->moments) {
+        norm_settle(layer, c, layer->running_mean[c], layer->running_var[c], 0);
+        return;
     }
-    float inverse_std = 1 / sqrtf(variance + tables->params.epsilon);
-    float scale = tables->gamma[c] * inverse_std;
-    tables->coefficients[COEFFICIENT_MEAN * channels + c] = mean;
-    tables->coefficients[COEFFICIENT_INVERSE_STD * channels + c] = inverse_std;
-    tables->coefficients[COEFFICIENT_SCALE * channels + c] = scale;
-    tables->coefficients[COEFFICIENT_SHIFT * channels + c] = tables->beta[c] - mean * scale;
-    tables->coefficients[COEFFICIENT_INVERSE_COUNT * channels + c] = inverse_count;
+    Moments all = moments_load(tables->moments, channels, c);
+    for (int64_t rank = 1; rank < tables->ranks; rank++)
+        all = moments_merge(all, moments_load(tables->moments + rank * MOMENT_ROWS * channels, channels, c));
+    norm_follow_batch(layer, c, all);
 }
 
 /* The input of the activation. The backward pass computes it again, and must get the same sign. */

@@ -38,6 +38,14 @@ PORTABLE void operand_store(const Call *call, int operand, int64_t index, float 
             tensor->type == DTYPE_BF16 ? float_to_bf16(value) : float_to_f16(value);
 }
 
+/* A kernel may be written for a team, whose members share each item's loops, and all learn the total of what
+ * they bring. A team is one thread, unless whoever includes this has larger ones. */
+#ifndef TEAM_SIZE
+#define TEAM_SIZE 1
+#define team_member() 0
+#define team_total(own) (own)
+#endif
+
 /* The families are read a second time, now that there is a Call for their kernels to take. */
 #define PORTABLE_KERNELS
 #include "trainer/calls/families.h"

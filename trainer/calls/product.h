@@ -8,16 +8,39 @@
 typedef struct {
     Window window;
     int groups;
-    Activation activation; /* CALL_CONV only */
-    bool accumulate;       /* CALL_CONV_BACKWARD_WEIGHTS only: add to dw */
+    Activation activation; /* not of CALL_CONV_BACKWARD_WEIGHTS */
+    bool accumulate;       /* of that alone: add to dw and dbias */
 } ConvParams;
+
+/* Whether it is the product of its input's rows with one matrix. */
+static inline bool conv_is_pointwise(const ConvParams *params)
+{
+    const Window *window = &params->window;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        if (window->kernel[axis] != 1 || window->stride[axis] != 1 || window->padding[axis] != 0)
+            return false;
+    return params->groups == 1;
+}
 
 /* y = activation(conv(x, w) + bias? + residual?), with bias fp32 [K] and residual like y. */
 enum { CONV_X, CONV_W, CONV_BIAS, CONV_RESIDUAL, CONV_Y };
-/* With bias? (fp32 [C]) added to dx, this is also the transposed convolution. */
-enum { CONV_BACKWARD_DATA_DY, CONV_BACKWARD_DATA_W, CONV_BACKWARD_DATA_BIAS, CONV_BACKWARD_DATA_DX };
-/* dw is fp32. */
-enum { CONV_BACKWARD_WEIGHTS_X, CONV_BACKWARD_WEIGHTS_DY, CONV_BACKWARD_WEIGHTS_DW };
+/* With bias? (fp32 [C]) added to dx, this is also the transposed convolution. Then residual? is added, and
+ * that goes back through the activation whose output was activated?. Those two are like dx. */
+enum {
+    CONV_BACKWARD_DATA_DY,
+    CONV_BACKWARD_DATA_W,
+    CONV_BACKWARD_DATA_BIAS,
+    CONV_BACKWARD_DATA_DX,
+    CONV_BACKWARD_DATA_RESIDUAL,
+    CONV_BACKWARD_DATA_ACTIVATED,
+};
+/* dw is fp32, as is dbias? [K], the sum of dy's rows. Without that, dw may have been rounded to T. */
+enum {
+    CONV_BACKWARD_WEIGHTS_X,
+    CONV_BACKWARD_WEIGHTS_DY,
+    CONV_BACKWARD_WEIGHTS_DW,
+    CONV_BACKWARD_WEIGHTS_DBIAS
+};
 
 /* y [M, N] = activation(a [M, K] times b [K, N] + bias?), after the transposes. a and b are both fp32 or both
  * T, y is of their type or fp32, and bias is fp32 [N]. Any earlier axes, which all three have alike, count
@@ -51,9 +74,11 @@ static inline MatmulSizes matmul_sizes_of(const Tensor *operands)
 
 #define PRODUCT_CALLS(ROW, PORTABLE_ROW)                                                       \
     ROW(CALL_CONV, conv, IN("x"), IN("w"), IN("bias"), IN("residual"), OUT("y"))               \
-    ROW(CALL_CONV_BACKWARD_DATA, conv_backward_data, IN("dy"), IN("w"), IN("bias"), OUT("dx")) \
+    ROW(CALL_CONV_BACKWARD_DATA, conv_backward_data,                                           \
+        IN("dy"), IN("w"), IN("bias"), OUT("dx"), IN("residual"), IN("activated"))             \
     ROW(CALL_CONV_BACKWARD_WEIGHTS, conv_backward_weights,                                     \
-        IN("x"), IN("dy"), OUT("dw", .reads = params->conv.accumulate))                        \
+        IN("x"), IN("dy"), OUT("dw", .reads = params->conv.accumulate),                        \
+        OUT("dbias", .reads = params->conv.accumulate))                                        \
     ROW(CALL_MATMUL, matmul, IN("a"), IN("b"), IN("bias"), OUT("y", .reads = params->matmul.accumulate))
 /* clang-format on */
 

@@ -9,6 +9,7 @@ static const struct {
     {"network", NULL},
     {"precision", pass_precision},
     {"layer_norms", pass_layer_norms},
+    {"fold_batches", pass_fold_batches},
     {"differentiate", pass_differentiate},
     {"pieces", pass_pieces},
     {"fold", pass_fold},
@@ -20,8 +21,8 @@ static const struct {
     const char *name;
     ProgramPass *run;
 } program_passes[] = {
-    {"layout", NULL},    {"hoist", pass_hoist},     {"direct", pass_direct},
-    {"fuse", pass_fuse}, {"buckets", pass_buckets}, {"memory", pass_memory},
+    {"layout", NULL},          {"hoist", pass_hoist}, {"direct", pass_direct}, {"fuse", pass_fuse},
+    {"buckets", pass_buckets}, {"aside", pass_aside}, {"memory", pass_memory},
 };
 
 static bool is_listed(const CompileOptions *options, const char *pass)

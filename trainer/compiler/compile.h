@@ -8,6 +8,8 @@ typedef struct {
     DType precision;
     bool casts_weights; /* these two as in BackendTable */
     unsigned fusions;
+    /* For SCHEME_FOLD_BATCHES: the fewest outputs of a norm layer that is folded. 0: none is. */
+    int64_t folds_from;
     bool adds;       /* gradients and meters are added to those of earlier micro-batches */
     bool reduces;    /* gradients are summed over the ranks */
     bool head_only;  /* the other parameters get gradients of 0 */

@@ -140,6 +140,25 @@ static bool shares_elements(const Instruction *earlier, const Instruction *later
     return false;
 }
 
+/* Gives an expression the space of `other`, if each passes once over all of some buffer and strides can say
+ * where that leaves its operands. So a reshape or a permutation between the two keeps them no longer apart.
+ */
+static bool take_space(Instruction *expression, const Instruction *other)
+{
+    for (int i = 0; i < EXPRESSION_INPUTS * EXPRESSION_SUM; i++) {
+        View own = expression->operands[i / EXPRESSION_SUM];
+        View theirs = other->operands[i % EXPRESSION_SUM];
+        if (!own.buffer || own.buffer != theirs.buffer || own.type != theirs.type || repeats(own) ||
+            repeats(theirs) || !view_is_whole(own) || !view_is_whole(theirs))
+            continue;
+        for (View *view = expression->operands; view < expression->operands + EXPRESSION_OPERANDS; view++)
+            if (view_present(view) && !view_compose(*view, own, theirs, view))
+                return false;
+        return true;
+    }
+    return false;
+}
+
 static bool draft_joined(Draft *draft, const Instruction *earlier, const Instruction *later)
 {
     *draft = draft_begin();
@@ -180,8 +199,10 @@ static void join_expression(Program *program, Instruction *later)
     Instruction *earlier = later->previous;
     for (int passed = 0; passed < NEIGHBOURS && earlier && earlier->part == later->part; passed++) {
         Draft draft;
-        if (earlier->kind == CALL_EXPRESSION && shares_elements(earlier, later) &&
-            draft_joined(&draft, earlier, later)) {
+        Instruction moved = *later;
+        if (earlier->kind == CALL_EXPRESSION &&
+            (shares_elements(earlier, later) || take_space(&moved, earlier)) &&
+            draft_joined(&draft, earlier, &moved)) {
             program_remove(program, later);
             instruction_rewrite(earlier, &draft.instruction);
             return;

@@ -65,10 +65,13 @@ static Node *fuse(Node *standardizing, int axis)
     Axes axes = axes_moved(y->shape.rank, axis, y->shape.rank - 1);
     Node norm = {&layer_norm_operation,
                  .attributes.call.layer_norm.epsilon = standardizing->attributes.number, .type = y->type};
-    norm.operands[LAYER_NORM_X] = permute(standardizing->operands[STANDARDIZE_X], axes);
+    Value x = standardizing->operands[STANDARDIZE_X];
+    bool is_last = axis == y->shape.rank - 1;
+    norm.operands[LAYER_NORM_X] = is_last ? x : permute(x, axes);
     norm.operands[LAYER_NORM_GAMMA] = as_vector(gamma);
     norm.operands[LAYER_NORM_BETA] = as_vector(beta);
-    value_replace(y, permute(network_apply(network, &norm), axes_inverse(axes)));
+    Value normed = network_apply(network, &norm);
+    value_replace(y, is_last ? normed : permute(normed, axes_inverse(axes)));
     return resume ? resume : y->node;
 }
 

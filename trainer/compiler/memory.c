@@ -1,6 +1,7 @@
 /* Finds when each buffer is in use, lets outputs take over the memory of dying inputs, and packs the arena.
  */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 #include "trainer/compiler/arena.h"
@@ -27,7 +28,16 @@ static void note_use(Lifetimes *lifetimes, const Buffer *buffer, size_t time)
         *lifetime = &lifetimes->blocks[lifetimes->count++];
         **lifetime = (Lifetime){.first = time, .bytes = buffer->bytes};
     }
-    (*lifetime)->last = buffer->kept ? FOREVER : time;
+    (*lifetime)->last = buffer->kept ? FOREVER : MAX((*lifetime)->last, time);
+}
+
+/* When the instruction is sure to have ended. */
+static size_t end_of(const Instruction *instruction)
+{
+    const Instruction *end = instruction;
+    while (instruction->aside && end && (end == instruction || !end->joins))
+        end = end->next;
+    return end ? end->time : FOREVER;
 }
 
 static void find_lifetimes(const Program *program, Lifetimes *lifetimes)
@@ -36,8 +46,10 @@ static void find_lifetimes(const Program *program, Lifetimes *lifetimes)
     for (const Instruction *instruction = program->first; instruction; instruction = instruction->next) {
         for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
             const Buffer *buffer = instruction->operands[i].buffer;
-            if (buffer && buffer->region == REGION_ARENA)
-                note_use(lifetimes, buffer, instruction->time);
+            if (!buffer || buffer->region != REGION_ARENA)
+                continue;
+            note_use(lifetimes, buffer, instruction->time);
+            note_use(lifetimes, buffer, end_of(instruction));
         }
     }
 }

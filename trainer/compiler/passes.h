@@ -13,6 +13,9 @@ NetworkPass pass_precision;
 /* Makes one node of each layer norm. */
 NetworkPass pass_layer_norms;
 
+/* For training: merges norm layers into the convolutions of one tap before them, where that saves passes. */
+NetworkPass pass_fold_batches;
+
 /* For training: appends the backward pass. */
 NetworkPass pass_differentiate;
 
@@ -45,6 +48,9 @@ ProgramPass pass_fuse;
 
 /* Sums the gradients over the ranks in the background, a bucket at a time. */
 ProgramPass pass_buckets;
+
+/* Puts the products that give the gradients of weights on a second stream, as nothing waits for them. */
+ProgramPass pass_aside;
 
 /* Gives every buffer in the arena its offset, and sets `arena_bytes`. */
 ProgramPass pass_memory;

@@ -13,6 +13,7 @@
 #include "base/memory.h"
 #include "trainer/cpu/collectives.h"
 #include "trainer/cpu/courtesy.h"
+#include "trainer/cpu/extras.h"
 #include "trainer/cpu/parallel.h"
 #include "trainer/cpu/processor.h"
 
@@ -197,8 +198,11 @@ static Status prepare_kernel(Backend *backend, Job *job)
     const Cpu *cpu = (Cpu *)backend;
     if (backend->plain && !job->method)
         job->method = METHOD_PLAIN;
+    Call whole = job->call;
+    job->call = extras_leave_out(&whole);
     unsigned mode = enter(cpu);
     Status status = cpu->kernels->prepare(cpu->library, job);
+    job->call = whole;
     processor_restore_mode(mode);
     return status;
 }
@@ -207,10 +211,13 @@ static Status run_kernel(Backend *backend, const Job *job)
 {
     const Cpu *cpu = (Cpu *)backend;
     /* To a kernel, a sparse tensor is a dense one with fewer rows than were prepared for. */
-    Job live = *job;
-    live.call = call_live_part(&job->call);
+    Call live = call_live_part(&job->call);
+    Job core = *job;
+    core.call = extras_leave_out(&live);
     unsigned mode = enter(cpu);
-    Status status = cpu->kernels->run(&live);
+    extras_begin(&live);
+    Status status = cpu->kernels->run(&core);
+    extras_end(&live);
     processor_restore_mode(mode);
     return status;
 }
@@ -225,7 +232,7 @@ static BackendTable table = {
     .name = "cpu",
     .host_memory = true,
     .casts_weights = true,
-    .fusions = FUSIONS_ALL,
+    .fusions = FUSIONS_USUAL,
     .error_message = error_message,
     .count_devices = cpu_count_devices,
     .open = cpu_open,

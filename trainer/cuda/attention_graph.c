@@ -124,14 +124,7 @@ static const Term ABSENT;
 static Term apply_into(Draft *draft, cudnnPointwiseMode_t mode, Term x, Term b, GraphTensor into)
 {
     Term y = term_of(draft, into);
-    Descriptor how = graph_add(draft->graph, CUDNN_BACKEND_POINTWISE_DESCRIPTOR,
-                               ATTRIBUTES({CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, 1, &mode},
-                                          IN_FP32(CUDNN_ATTR_POINTWISE_MATH_PREC)));
-    graph_add_operation(draft->graph, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR,
-                        ATTRIBUTES(LINK(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, how),
-                                   LINK(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x.descriptor),
-                                   LINK(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, b.descriptor),
-                                   LINK(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y.descriptor)));
+    graph_add_pointwise(draft->graph, mode, x.descriptor, b.descriptor, y.descriptor);
     return y;
 }
 

@@ -113,8 +113,9 @@ static void close_gpu(Backend *backend)
     Gpu *gpu = gpu_of(backend);
     collectives_close(gpu); /* first, or what follows could wait for a dead rank */
     choices_close(gpu);
-    cublas_close(gpu);
-    convolutions_close(gpu);
+    compiler_close(gpu);
+    gpu_release(backend, gpu->tickets);
+    tracks_close(gpu);
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         if (gpu->streams[stream])
             cudaStreamDestroy(gpu->streams[stream]);
@@ -166,13 +167,17 @@ static Status start(Gpu *gpu)
     backend->tf32 = gpu->options.tf32 && gpu->architecture >= AMPERE;
     backend->lacks_bf16 = gpu->architecture < AMPERE;
     backend->fastest = backend->lacks_bf16 ? DTYPE_F16 : DTYPE_BF16;
+    backend->schemes = SCHEME_FOLD_BATCHES | (properties.concurrentKernels ? SCHEME_SECOND_STREAM : 0);
+    /* The corrections of a folded layer's gradient are too small for fp16, and in fp32 they cost too much. */
+    backend->folds_from[DTYPE_BF16] = (int64_t)gpu->multiprocessors * FOLDED_PER_MULTIPROCESSOR;
     identify(gpu, &properties);
     TRY(gpu_check(cudaSetDevice(backend->ordinal), "be opened"));
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         TRY(gpu_check(cudaStreamCreateWithFlags(&gpu->streams[stream], cudaStreamNonBlocking),
                       "create a stream"));
-    TRY(convolutions_open(gpu));
-    return cublas_open(gpu);
+    TRY(gpu_allocate(backend, GPU_TICKETS * sizeof(int), (void **)&gpu->tickets));
+    TRY(gpu_set_bytes(backend, gpu->tickets, 0, GPU_TICKETS * sizeof(int)));
+    return tracks_open(gpu);
 }
 
 static Status open_gpu(const BackendOptions *options, Backend **backend)
@@ -223,24 +228,18 @@ static BackendTable table = {
     .record_end = gpu_record_end,
     .replay = gpu_replay,
     .recording_destroy = gpu_recording_destroy,
+    .aside_begin = gpu_aside_begin,
+    .aside_end = gpu_aside_end,
+    .aside_join = gpu_aside_join,
     .kernels =
         {
             [CALL_FILL] = {NULL, gpu_fill},
             [CALL_COPY] = {NULL, gpu_copy},
             [CALL_COPY_FINITE] = {NULL, gpu_copy_finite},
-            [CALL_EXPRESSION] = {gpu_choose, gpu_run_chosen},
             [CALL_NORMALIZE_INPUT] = {NULL, gpu_normalize_input},
-            [CALL_CONV] = {gpu_choose, gpu_conv},
-            [CALL_CONV_BACKWARD_DATA] = {gpu_choose, gpu_conv_backward_data},
-            [CALL_LAYER_NORM] = {NULL, gpu_layer_norm},
-            [CALL_LAYER_NORM_BACKWARD] = {gpu_layer_norm_backward_prepare, gpu_layer_norm_backward},
-            [CALL_NORM_MOMENTS] = {gpu_norm_moments_prepare, gpu_norm_moments},
             [CALL_NORM_COEFFICIENTS] = {NULL, gpu_norm_coefficients},
             [CALL_NORM_APPLY] = {NULL, gpu_norm_apply},
-            [CALL_NORM_BACKWARD_SUMS] = {gpu_norm_backward_sums_prepare, gpu_norm_backward_sums},
             [CALL_NORM_BACKWARD_APPLY] = {NULL, gpu_norm_backward_apply},
-            [CALL_MAX_POOL] = {NULL, gpu_max_pool},
-            [CALL_MAX_POOL_BACKWARD] = {NULL, gpu_max_pool_backward},
             [CALL_SOFTMAX_LOSS] = {NULL, gpu_softmax_loss},
             [CALL_TWO_WAY_LOSS] = {gpu_two_way_loss_prepare, gpu_two_way_loss},
             [CALL_SUM_SQUARES] = {gpu_sum_squares_prepare, gpu_sum_squares},

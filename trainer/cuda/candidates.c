@@ -217,17 +217,26 @@ void candidate_free(Candidate *candidate)
     free(candidate);
 }
 
+static bool needs_finishing(const Job *job)
+{
+    const Candidate *candidate = job->plan;
+    return call_convolves(job->call.kind) && !candidate->method->finishes;
+}
+
 Status candidate_prepare(Gpu *gpu, Candidate *candidate, Job *job)
 {
     const Kernel *kernel = method_kernel(candidate->method);
     job->plan = candidate;
     job->method = candidate->family;
     job->scratch_bytes = 0;
-    return kernel->prepare ? kernel->prepare(&gpu->backend, job) : STATUS_OK;
+    if (kernel->prepare)
+        TRY(kernel->prepare(&gpu->backend, job));
+    return needs_finishing(job) ? gpu_finish_conv_prepare(&gpu->backend, job) : STATUS_OK;
 }
 
 Status candidate_run(Backend *backend, const Job *job)
 {
     const Candidate *candidate = job->plan;
-    return method_kernel(candidate->method)->run(backend, job);
+    TRY(method_kernel(candidate->method)->run(backend, job));
+    return needs_finishing(job) ? gpu_finish_conv(backend, job) : STATUS_OK;
 }

@@ -5,7 +5,7 @@
 #include "trainer/cuda/engines.h"
 #include "trainer/cuda/methods.h"
 
-enum { FAMILY_BYTES = 48, MAX_CANDIDATES = 40 };
+enum { FAMILY_BYTES = 48, MAX_CANDIDATES = 48 };
 
 /* A job that is given one has it as its plan. */
 typedef struct {

@@ -35,6 +35,14 @@ static void describe_convolution(const Call *call, Text *key)
     const int *padding = problem.window.padding;
     text_add(key, ".s%dx%dx%d.p%dx%dx%d", stride[0], stride[1], stride[2], padding[0], padding[1],
              padding[2]);
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
+        const Tensor *tensor = &call->operands[operand];
+        if (tensor_present(tensor) && tensor != conv_operand(call, SIDE_X) &&
+            tensor != conv_operand(call, SIDE_W) && tensor != conv_operand(call, SIDE_Y))
+            text_add(key, ".%s", call_operand_name(call->kind, operand));
+    }
+    if (call->params.conv.activation != ACTIVATION_NONE)
+        text_add(key, ".v%d", (int)call->params.conv.activation);
 }
 
 /* Beyond the transposes, this tells which epilogues are possible. */
@@ -47,6 +55,15 @@ static int matmul_variant(const Call *call)
            16 * (int)params->activation;
 }
 
+/* A bit for each that is fp32. */
+static int wide_operands(const Call *call)
+{
+    int bits = 0;
+    for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++)
+        bits |= (call->operands[operand].type == DTYPE_F32) << operand;
+    return bits;
+}
+
 /* The parameters that decide how memory is read. */
 static int variant_of(const Call *call)
 {
@@ -54,6 +71,9 @@ static int variant_of(const Call *call)
     switch (call->kind) {
     case CALL_MATMUL:
         return matmul_variant(call);
+    case CALL_LAYER_NORM:
+    case CALL_LAYER_NORM_BACKWARD:
+        return wide_operands(call);
     case CALL_SPARSE_CONV:
         return params->sparse.transposed + 2 * params->sparse.mirrored;
     case CALL_RESIZE:
@@ -96,6 +116,8 @@ static void describe_operands(const Call *call, Text *key)
     text_add(key, ".v%d", variant_of(call));
     if (call->kind == CALL_EXPRESSION)
         text_add(key, ".%016llx", (unsigned long long)expression_digest(call));
+    if (call->kind == CALL_MAX_POOL || call->kind == CALL_MAX_POOL_BACKWARD)
+        text_add(key, ".%016llx", (unsigned long long)XXH3_64bits(&call->params.pool, sizeof(Window)));
     if (call_is_attention(call->kind))
         text_add(key, ".%016llx",
                  (unsigned long long)XXH3_64bits(&call->params.attention, offsetof(AttentionParams, scale)));
@@ -109,8 +131,7 @@ static char *key_of(const Gpu *gpu, const Job *job)
              gpu->multiprocessors, call_name(call->kind),
              backend_precision_name(&gpu->backend, call_precision(call)),
              gpu->options.deterministic ? "" : ".any");
-    bool convolves = call->kind >= CALL_CONV && call->kind <= CALL_CONV_BACKWARD_WEIGHTS;
-    (convolves ? describe_convolution : describe_operands)(call, &key);
+    (call_convolves(call->kind) ? describe_convolution : describe_operands)(call, &key);
     if (job->method)
         text_add(&key, " by %s", job->method);
     return text_take(&key);

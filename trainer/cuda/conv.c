@@ -1,4 +1,4 @@
-/* Convolutions: by cuDNN, in any of their forms, and what follows whichever method has computed one. */
+/* Convolutions by the libraries: cuDNN in any of their forms, and cuBLAS for those of one tap. */
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -95,20 +95,69 @@ Status gpu_cudnn(Backend *backend, const Job *job)
     return STATUS_OK;
 }
 
-/* ---- The operations. Every method leaves out the bias and what follows it. ---- */
+/* ---- By cuDNN, tail and all. The scratch holds the bias in the call's type, and then the workspace. ---- */
 
-Status gpu_conv(Backend *backend, const Job *job)
+bool gpu_cudnn_tail_takes(const Gpu *gpu, const Call *call)
 {
-    const Tensor *operands = job->call.operands;
-    TRY(candidate_run(backend, job));
-    return gpu_finish_output(backend, &operands[CONV_Y], &operands[CONV_BIAS], &operands[CONV_RESIDUAL],
-                             job->call.params.conv.activation);
+    (void)gpu;
+    return call->kind == CALL_CONV && tensor_present(&call->operands[CONV_BIAS]) &&
+           call->operands[CONV_Y].shape.rank == 4 && call->params.conv.groups == 1 &&
+           call->params.conv.activation <= ACTIVATION_RELU;
 }
 
-Status gpu_conv_backward_data(Backend *backend, const Job *job)
+static Tensor staged_bias(const Job *job)
 {
+    return (Tensor){job->scratch, job->call.operands[CONV_Y].type, job->call.operands[CONV_BIAS].shape};
+}
+
+Status gpu_cudnn_tail_prepare(Backend *backend, Job *job)
+{
+    (void)backend;
+    const Candidate *candidate = job->plan;
+    Tensor bias = staged_bias(job);
+    job->scratch_bytes = round_up(tensor_bytes(&bias), TENSOR_ALIGNMENT) + candidate->engine->workspace_bytes;
+    return STATUS_OK;
+}
+
+Status gpu_cudnn_tail(Backend *backend, const Job *job)
+{
+    const Engine *engine = ((const Candidate *)job->plan)->engine;
     const Tensor *operands = job->call.operands;
-    TRY(candidate_run(backend, job));
-    return gpu_finish_output(backend, &operands[CONV_BACKWARD_DATA_DX], &operands[CONV_BACKWARD_DATA_BIAS],
-                             &(Tensor){0}, ACTIVATION_NONE);
+    Tensor bias = staged_bias(job);
+    TRY(gpu_copy(backend, &(Job){.call.operands = {[COPY_X] = operands[CONV_BIAS], [COPY_Y] = bias}}));
+    void *tensors[TAIL_TENSORS] = {[TAIL_BIAS] = bias.data, [TAIL_RESIDUAL] = operands[CONV_RESIDUAL].data};
+    for (Side side = 0; side < SIDE_COUNT; side++)
+        tensors[side] = conv_operand(&job->call, side)->data;
+    char *workspace = (char *)job->scratch + job->scratch_bytes - engine->workspace_bytes;
+    return engine_run(gpu_of(backend)->planner, engine, tensors, TAIL_TENSORS,
+                      engine->workspace_bytes ? workspace : NULL);
+}
+
+/* ---- By cuBLAS ---- */
+
+bool gpu_conv_product_takes(const Gpu *gpu, const Call *call)
+{
+    (void)gpu;
+    return conv_is_pointwise(&call->params.conv) && tensor_rows(conv_operand(call, SIDE_X)) <= INT32_MAX;
+}
+
+static Tensor matrix_of(const Call *call, Side side)
+{
+    const Tensor *tensor = conv_operand(call, side);
+    return (Tensor){tensor->data, tensor->type, SHAPE(tensor_rows(tensor), tensor_channels(tensor))};
+}
+
+/* y = x w^T, dx = dy w and dw = dy^T x. */
+Status gpu_conv_product(Backend *backend, const Job *job)
+{
+    const Call *call = &job->call;
+    Side result = conv_result(call->kind);
+    Call product = {CALL_MATMUL,
+                    .params.matmul = {.transpose_a = result == SIDE_W,
+                                      .transpose_b = result == SIDE_Y,
+                                      .accumulate = result == SIDE_W && call->params.conv.accumulate},
+                    .operands = {[MATMUL_A] = matrix_of(call, result == SIDE_Y ? SIDE_X : SIDE_Y),
+                                 [MATMUL_B] = matrix_of(call, result == SIDE_W ? SIDE_X : SIDE_W),
+                                 [MATMUL_Y] = matrix_of(call, result)}};
+    return gpu_multiply(backend, &product, backend->tf32 && call_precision(call) == DTYPE_F32);
 }

@@ -1,4 +1,4 @@
-/* A convolution as a graph of one operation, channels-last, accumulated in fp32. */
+/* A convolution as a graph, channels-last and accumulated in fp32: by itself, or with its tail. */
 #include "trainer/cuda/graphs.h"
 
 #define CUDNN_DIRECTION(KIND, SHORT, X, W, Y)                                                                \
@@ -23,14 +23,14 @@ static const Direction directions[] = {
 };
 
 /* cuDNN wants sizes in the order N, C, (D,) H, W whatever the layout, which shows in the strides alone. */
-static Descriptor add_tensor(const ConvProblem *problem, Side side, OperationGraph *graph)
+static Descriptor add_tensor(const ConvProblem *problem, const Volume *volume, int id, OperationGraph *graph)
 {
-    const Volume *volume = &problem->volumes[side];
-    GraphTensor tensor = {side,
-                          problem->type,
+    bool stored = id < TAIL_TENSORS;
+    GraphTensor tensor = {id,
+                          stored ? problem->type : DTYPE_F32,
                           {2 + problem->axes, {volume->samples, volume->channels}},
                           {volume->channels, 1},
-                          ON_DEVICE};
+                          stored ? ON_DEVICE : NOT_STORED};
     for (int axis = problem->axes - 1; axis >= 0; axis--) {
         tensor.shape.dims[2 + axis] = volume->size[SPATIAL_AXES - problem->axes + axis];
         tensor.strides[2 + axis] = tensor.strides[0];
@@ -60,11 +60,12 @@ static Descriptor add_window(const ConvProblem *problem, OperationGraph *graph)
                                 {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, axes, stride}));
 }
 
-void conv_graph(const ConvProblem *problem, OperationGraph *graph)
+/* Yields y, which gets that id. */
+static Descriptor add_convolution(const ConvProblem *problem, int y_id, OperationGraph *graph)
 {
     Descriptor tensors[SIDE_COUNT];
-    for (Side side = 0; side < SIDE_COUNT; side++)
-        tensors[side] = add_tensor(problem, side, graph);
+    for (int side = 0; side < SIDE_COUNT; side++)
+        tensors[side] = add_tensor(problem, &problem->volumes[side], side == SIDE_Y ? y_id : side, graph);
     Descriptor window = add_window(problem, graph);
     const Direction *direction = &directions[problem->direction];
     graph->precision = problem->type;
@@ -75,4 +76,32 @@ void conv_graph(const ConvProblem *problem, OperationGraph *graph)
                                    LINK(direction->window, window),
                                    {direction->alpha, CUDNN_TYPE_FLOAT, 1, &(float){1}},
                                    {direction->beta, CUDNN_TYPE_FLOAT, 1, &(float){0}}));
+    return tensors[SIDE_Y];
+}
+
+void conv_graph(const ConvProblem *problem, OperationGraph *graph)
+{
+    add_convolution(problem, SIDE_Y, graph);
+}
+
+/* The order is that of the pattern for which cuDNN has precompiled engines. */
+void conv_tail_graph(const Call *call, OperationGraph *graph)
+{
+    ConvProblem problem = conv_problem(call);
+    const Volume *y = &problem.volumes[SIDE_Y];
+    bool activates = call->params.conv.activation == ACTIVATION_RELU;
+    int passing_id = TAIL_TENSORS;
+    Descriptor sum = add_convolution(&problem, passing_id++, graph);
+    if (tensor_present(&call->operands[CONV_RESIDUAL])) {
+        Descriptor joined = add_tensor(&problem, y, passing_id++, graph);
+        graph_add_pointwise(graph, CUDNN_POINTWISE_ADD, sum, add_tensor(&problem, y, TAIL_RESIDUAL, graph),
+                            joined);
+        sum = joined;
+    }
+    Descriptor bias = add_tensor(&problem, &(Volume){1, {1, 1, 1}, y->channels}, TAIL_BIAS, graph);
+    Descriptor biased = add_tensor(&problem, y, activates ? passing_id : SIDE_Y, graph);
+    graph_add_pointwise(graph, CUDNN_POINTWISE_ADD, sum, bias, biased);
+    if (activates)
+        graph_add_pointwise(graph, CUDNN_POINTWISE_RELU_FWD, biased, NULL,
+                            add_tensor(&problem, y, SIDE_Y, graph));
 }

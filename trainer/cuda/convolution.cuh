@@ -27,6 +27,10 @@ struct Convolution {
     {
         return int64_t{output.channels} * filter_size();
     }
+    bool is_depthwise() const
+    {
+        return group_inputs == 1 && input.channels > 1 && input.channels == output.channels;
+    }
 };
 
 inline Convolution convolution_of(const Call *call, void *scratch)
@@ -65,6 +69,26 @@ struct TransposeWeights {
 inline Status transpose_weights(Backend *backend, const Convolution &conv)
 {
     return launch_elements(backend, conv.type, conv.weights(), TransposeWeights{conv});
+}
+
+/* From [taps, channels]. */
+struct StoreTransposed {
+    StoreGradient gradient;
+    int taps;
+    int channels;
+
+    DEVICE void operator()(int64_t i, float total) const
+    {
+        gradient(i % channels * taps + i / channels, total);
+    }
+};
+
+/* A depthwise filter's gradient, from the parts that are in the scratch as [walkers, taps, channels]. */
+inline Status merge_filters(Backend *backend, const Job *job, const Convolution &conv, int64_t walkers)
+{
+    StoreGradient gradient = {static_cast<float *>(conv.w), job->call.params.conv.accumulate};
+    return merge_slices(backend, walkers, conv.weights(), conv.scratch,
+                        StoreTransposed{gradient, conv.taps, conv.input.channels});
 }
 
 /* Calls visit(d, h, w, tap) for each position of the source that reaches `place` in the result. Going

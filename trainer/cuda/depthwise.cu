@@ -7,10 +7,7 @@ namespace
 
 bool is_3d_depthwise(const Call *call)
 {
-    ConvProblem problem = conv_problem(call);
-    const Volume *volumes = problem.volumes;
-    return problem.axes == SPATIAL_AXES && volumes[SIDE_W].channels == 1 && volumes[SIDE_X].channels > 1 &&
-           volumes[SIDE_X].channels == volumes[SIDE_Y].channels;
+    return conv_problem(call).axes == SPATIAL_AXES && convolution_of(call, nullptr).is_depthwise();
 }
 
 /* ---- Gathering: a thread for each pack of the result. It suits the data gradient of a strided convolution,
@@ -117,17 +114,6 @@ __global__ void __launch_bounds__(THREADS, SlidePace::RESIDENT)
                        sums[tap]);
 }
 
-/* From [taps, channels]. */
-struct StoreTransposed {
-    StoreGradient gradient;
-    int channels;
-
-    DEVICE void operator()(int64_t i, float total) const
-    {
-        gradient(i % channels * TAPS + i / channels, total);
-    }
-};
-
 /* With a stride of 1, the data gradient is a convolution of dy whose taps run backwards. */
 Convolution sliding_of(const Job *job)
 {
@@ -148,11 +134,6 @@ template <typename P> Tiling tile_lines(Backend *backend, const Convolution &con
                                                      conv.output.channels);
 }
 
-int64_t walkers_of(const Tiling &tiling)
-{
-    return int64_t{tiling.grid.blocks.y} * tiling.grid.threads.y;
-}
-
 template <typename P, int STRIDE>
 Status run_sliding(Backend *backend, const Job *job, const Convolution &conv)
 {
@@ -163,9 +144,7 @@ Status run_sliding(Backend *backend, const Job *job, const Convolution &conv)
                       job->call.kind != CALL_CONV);
     }
     TRY(launch(backend, slide_weights_kernel<P, STRIDE>, tiling.grid, conv, tiling.columns));
-    StoreGradient gradient = {static_cast<float *>(conv.w), job->call.params.conv.accumulate};
-    return merge_slices(backend, walkers_of(tiling), conv.weights(), conv.scratch,
-                        StoreTransposed{gradient, conv.input.channels});
+    return merge_filters(backend, job, conv, tiling.walkers());
 }
 
 } // namespace
@@ -208,7 +187,7 @@ Status gpu_depthwise_slide_prepare(Backend *backend, Job *job)
 {
     Convolution conv = sliding_of(job);
     return with_type(conv.type, [&](auto pack) {
-        int64_t walkers = walkers_of(tile_lines<Word<decltype(pack)>>(backend, conv));
+        int64_t walkers = tile_lines<Word<decltype(pack)>>(backend, conv).walkers();
         job->scratch_bytes =
             (job->call.kind == CALL_CONV_BACKWARD_WEIGHTS ? walkers : 1) * conv.weights() * sizeof(float);
         return STATUS_OK;

@@ -82,6 +82,19 @@ void graph_add_operation(OperationGraph *graph, cudnnBackendDescriptorType_t typ
     graph->operations[graph->operation_count++] = graph_add(graph, type, attributes);
 }
 
+void graph_add_pointwise(OperationGraph *graph, cudnnPointwiseMode_t mode, Descriptor x, Descriptor b,
+                         Descriptor y)
+{
+    Descriptor how = graph_add(graph, CUDNN_BACKEND_POINTWISE_DESCRIPTOR,
+                               ATTRIBUTES({CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, 1, &mode},
+                                          IN_FP32(CUDNN_ATTR_POINTWISE_MATH_PREC)));
+    graph_add_operation(graph, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR,
+                        ATTRIBUTES(LINK(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, how),
+                                   LINK(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x),
+                                   LINK(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, b),
+                                   LINK(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y)));
+}
+
 void graph_free(OperationGraph *graph)
 {
     descriptors_destroy(graph->parts, graph->part_count);

@@ -69,6 +69,9 @@ Descriptor graph_add(OperationGraph *graph, cudnnBackendDescriptorType_t type, c
 Descriptor graph_add_tensor(OperationGraph *graph, const GraphTensor *tensor);
 void graph_add_operation(OperationGraph *graph, cudnnBackendDescriptorType_t type,
                          const Attribute *attributes);
+/* y = x, or x and b, through one of cuDNN's functions of elements. `b` may be NULL. */
+void graph_add_pointwise(OperationGraph *graph, cudnnPointwiseMode_t mode, Descriptor x, Descriptor b,
+                         Descriptor y);
 void graph_free(OperationGraph *graph);
 
 #endif

@@ -2,10 +2,6 @@
  * that they share the cost of finding them and of reading the step. Indices have 32 bits. */
 #include "trainer/cuda/expression.cuh"
 
-extern "C" {
-#include "trainer/calls/expression_lives.h"
-}
-
 namespace
 {
 
@@ -14,125 +10,8 @@ constexpr int ROOM = 32;
 /* Inputs whose loads are in flight together. */
 constexpr int BATCH = 3;
 constexpr int RESIDENT_BLOCKS = 4;
-constexpr int PORTS = EXPRESSION_SUM;
 
 static_assert(ROOM >= EXPRESSION_TERMS, "single points always have room");
-
-/* ---- The program ---- */
-
-/* Divides numbers below 2^31 with a multiplication and a shift. */
-struct Divisor {
-    uint32_t value;
-    uint32_t multiplier;
-    uint32_t shift;
-
-    static Divisor of(int64_t value)
-    {
-        uint32_t shift = 0;
-        while (int64_t{1} << shift < value)
-            shift++;
-        return {static_cast<uint32_t>(value),
-                static_cast<uint32_t>((((int64_t{1} << shift) - value) << 32) / value + 1), shift};
-    }
-
-    DEVICE uint32_t quotient(uint32_t number) const
-    {
-        return (static_cast<uint32_t>(uint64_t{number} * multiplier >> 32) + number) >> shift;
-    }
-};
-
-/* The last axis counts packs. */
-struct Axis {
-    Divisor extent;
-    bool closed;
-    uint32_t strides[PORTS];
-};
-
-/* An input or an output. */
-struct Port {
-    void *data;
-    DType type; /* none if it is not used */
-    uint32_t offset;
-    uint32_t hop; /* between the points of a pack */
-    bool packed;  /* those are one aligned access */
-    int slot;
-};
-
-struct Program {
-    int rank;
-    Axis axes[SHAPE_MAX_RANK];
-    Port ports[PORTS];
-    int step_count;
-    ExpressionStep steps[EXPRESSION_STEPS]; /* their arguments are slots */
-    uint8_t step_slots[EXPRESSION_STEPS];
-    int sum_slot; /* or NO_TERM */
-};
-
-int pack_width(const Call *call)
-{
-    const Shape *space = &call->params.expression.space;
-    int64_t row = space->rank > 0 ? space->dims[space->rank - 1] : 1;
-    int slots = expression_lives(call, 0).slot_count;
-    for (int width = call_precision(call) == DTYPE_F32 ? 4 : 8; width >= 4; width /= 2)
-        if (row % width == 0 && slots * width <= ROOM)
-            return width;
-    return 1;
-}
-
-Port port_of(const Call *call, int operand, int slot, int width)
-{
-    const Tensor *tensor = &call->operands[operand];
-    const Indexer *indexer = &call->params.expression.indexers[operand];
-    int last = call->params.expression.space.rank - 1;
-    int64_t hop = width > 1 ? indexer->strides[last] : 1;
-    bool packed = hop == 1 && indexer->offset % width == 0 && tensor->type != DTYPE_U8;
-    for (int axis = 0; axis < last; axis++)
-        packed = packed && indexer->strides[axis] % width == 0;
-    return {tensor->data, tensor->type, static_cast<uint32_t>(indexer->offset), static_cast<uint32_t>(hop),
-            packed,       slot};
-}
-
-void add_steps(const ExpressionParams *params, const TermLives &lives, Program *program)
-{
-    for (int i = 0; i < params->step_count; i++) {
-        if (lives.last_readers[EXPRESSION_INPUTS + i] == NEVER_READ)
-            continue;
-        ExpressionStep step = params->steps[i];
-        for (uint8_t &argument : step.arguments)
-            argument = argument == NO_TERM || step.element == STEP_CONSTANT ? uint8_t{NO_TERM}
-                                                                            : lives.slots[argument];
-        program->steps[program->step_count] = step;
-        program->step_slots[program->step_count++] = lives.slots[EXPRESSION_INPUTS + i];
-    }
-}
-
-Program program_of(const Call *call, int width)
-{
-    const ExpressionParams *params = &call->params.expression;
-    TermLives lives = expression_lives(call, 0);
-    Program program = {};
-    program.rank = params->space.rank;
-    for (int axis = 0; axis < program.rank; axis++) {
-        int points = axis == program.rank - 1 ? width : 1;
-        program.axes[axis].extent = Divisor::of(params->space.dims[axis] / points);
-        program.axes[axis].closed = expression_closes(call, axis);
-        for (int port = 0; port < PORTS; port++)
-            program.axes[axis].strides[port] = params->indexers[port].strides[axis] * points;
-    }
-    for (int input = 0; input < EXPRESSION_INPUTS; input++)
-        if (lives.last_readers[input] != NEVER_READ)
-            program.ports[input] = port_of(call, input, lives.slots[input], width);
-    add_steps(params, lives, &program);
-    auto result_slot = [&](int output) {
-        return int{lives.slots[params->results[output - EXPRESSION_OUTPUT]]};
-    };
-    for (int output = EXPRESSION_OUTPUT; output < EXPRESSION_SUM; output++)
-        if (tensor_present(&call->operands[output]))
-            program.ports[output] = port_of(call, output, result_slot(output), width);
-    program.sum_slot =
-        tensor_present(&call->operands[EXPRESSION_SUM]) ? result_slot(EXPRESSION_SUM) : int{NO_TERM};
-    return program;
-}
 
 /* ---- A thread's terms ---- */
 
@@ -176,88 +55,7 @@ template <int W> struct Slots {
     }
 };
 
-/* ---- Inputs and outputs ---- */
-
-/* Registers for a pack of any type, as it comes from memory. */
-template <int W> using Fetched = Pack<DTYPE_F32, W>;
-
-template <typename To, typename From> DEVICE To with_words_of(const From &from)
-{
-    To to = {};
-    EACH (i, ((To::BYTES < From::BYTES ? To::BYTES : From::BYTES) + 3) / 4)
-        to.words[i] = static_cast<typename To::Word>(from.words[i]);
-    return to;
-}
-
-template <int W> DEVICE Fetched<W> start_input(const Port &port, uint32_t at)
-{
-    if (!port.packed)
-        return {};
-    if (port.type == DTYPE_F32)
-        return fetch<Fetched<W>>(port.data, at);
-    return with_words_of<Fetched<W>>(fetch<Pack<DTYPE_BF16, W>>(port.data, at));
-}
-
-template <DType T, int W>
-DEVICE Floats<W> finish_input_as(const Port &port, uint32_t at, const Fetched<W> &fetched)
-{
-    if (port.packed)
-        return unpack(with_words_of<Pack<T, W>>(fetched));
-    if (port.hop == 0)
-        return repeat<W>(load<Pack<T, 1>>(port.data, at)[0]);
-    Floats<W> values;
-    EACH (i, W)
-        values[i] = load<Pack<T, 1>>(port.data, at + i * port.hop)[0];
-    return values;
-}
-
-template <int W> DEVICE Floats<W> finish_input(const Port &port, uint32_t at, const Fetched<W> &fetched)
-{
-    if (port.type == DTYPE_F32)
-        return finish_input_as<DTYPE_F32, W>(port, at, fetched);
-    if (port.type == DTYPE_BF16)
-        return finish_input_as<DTYPE_BF16, W>(port, at, fetched);
-    if (port.type == DTYPE_F16)
-        return finish_input_as<DTYPE_F16, W>(port, at, fetched);
-    Floats<W> values;
-    EACH (i, W)
-        values[i] = static_cast<const uint8_t *>(port.data)[at + i * port.hop];
-    return values;
-}
-
-template <DType T, int W> DEVICE void store_output_as(const Port &port, uint32_t at, const Floats<W> &values)
-{
-    if (port.packed) {
-        store<Pack<T, W>>(port.data, at, values);
-        return;
-    }
-    EACH (i, W)
-        store<Pack<T, 1>>(port.data, at + i * port.hop, {{values[i]}});
-}
-
-template <int W> DEVICE void store_output(const Port &port, uint32_t at, const Floats<W> &values)
-{
-    if (port.type == DTYPE_F32)
-        store_output_as<DTYPE_F32>(port, at, values);
-    else if (port.type == DTYPE_BF16)
-        store_output_as<DTYPE_BF16>(port, at, values);
-    else
-        store_output_as<DTYPE_F16>(port, at, values);
-}
-
 /* ---- Steps ---- */
-
-template <int N> struct Arguments {
-    Floats<N> a, b, y, dy;
-};
-
-template <Element E, Formula F, int N> DEVICE Floats<N> apply_formula(const Arguments<N> &in)
-{
-    Floats<N> values;
-    EACH (i, N)
-        values[i] = element_apply(E, F, in.a[i], in.b[i], in.y[i], in.dy[i]);
-    return values;
-}
 
 /* One branch serves all the values. */
 template <int N> DEVICE Floats<N> apply_step(const ExpressionStep &step, const Arguments<N> &in)
@@ -293,28 +91,6 @@ template <int W> DEVICE void take_steps(const Program &program, Slots<W> slots)
 
 /* ---- The kernel ---- */
 
-struct Indices {
-    uint32_t of[PORTS];
-};
-
-/* As expression_locate. */
-DEVICE Indices locate(const Program &program, uint32_t place, uint32_t addend)
-{
-    Indices at;
-    EACH (port, PORTS)
-        at.of[port] = program.ports[port].offset;
-    for (int i = program.rank - 1; i >= 0; i--) {
-        const Axis &axis = program.axes[i];
-        uint32_t number = axis.closed ? addend : place;
-        uint32_t rest = axis.extent.quotient(number);
-        EACH (port, PORTS)
-            at.of[port] += (number - rest * axis.extent.value) * axis.strides[port];
-        addend = axis.closed ? rest : addend;
-        place = axis.closed ? place : rest;
-    }
-    return at;
-}
-
 template <int W> DEVICE void evaluate(const Program &program, const Indices &at, Slots<W> slots)
 {
     EACH (batch, EXPRESSION_INPUTS / BATCH) {
@@ -334,8 +110,6 @@ template <int W> DEVICE void evaluate(const Program &program, const Indices &at,
     }
 }
 
-/* The deal is of packs. Those are W addends of one place if the last axis is closed, and otherwise W places.
- */
 template <int W>
 __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     packs_kernel(const __grid_constant__ Program program, const __grid_constant__ Deal deal, float *partials)
@@ -343,36 +117,24 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     using Part = typename Slots<W>::Part;
     __shared__ Part room[ROOM / Part::WIDTH * THREADS];
     Slots<W> slots = {room + threadIdx.y * blockDim.x + threadIdx.x};
-    auto place = static_cast<uint32_t>(deal.first().place);
-    uint32_t addends = place < deal.extent.place ? deal.extent.addend : 0;
+    auto place = static_cast<uint32_t>(deal.place());
+    uint32_t addends = place < deal.all_places ? deal.all_addends : 0;
     Floats<W> totals = {};
-    for (auto addend = static_cast<uint32_t>(deal.first().addend); addend < addends; addend += deal.hop()) {
-        evaluate(program, locate(program, place, addend), slots);
+    for (auto addend = static_cast<uint32_t>(deal.first_addend()); addend < addends; addend += deal.hop()) {
+        evaluate(program, locate(program, program.rank, place, addend), slots);
         if (program.sum_slot != NO_TERM)
             totals = totals + slots.get(program.sum_slot);
     }
-    if (program.sum_slot == NO_TERM)
-        return;
-
-    totals = deal.gather(totals);
-    if (addends == 0 || deal.addend_in_block() > 0)
-        return;
-    int64_t index = blockIdx.y * deal.extent.place + place;
-    if (deal.addends_adjoin) {
-        EACH (i, W - 1)
-            totals[0] += totals[i + 1];
-        partials[index] = totals[0];
-    } else {
-        store<Fetched<W>>(partials, index * W, totals);
-    }
+    if (program.sum_slot != NO_TERM)
+        leave_totals(deal, totals, partials);
 }
 
-Deal deal_packs(const Call *call, int width)
+int pack_width(const Call *call)
 {
-    int rank = call->params.expression.space.rank;
-    ExpressionPoint extent = expression_extent(call);
-    (rank > 0 && expression_closes(call, rank - 1) ? extent.addend : extent.place) /= width;
-    return {call, extent};
+    int slots = expression_lives(call, 0).slot_count;
+    return expression_pack_width(call, call_precision(call) != DTYPE_F32 && slots * 8 <= ROOM ? 8
+                                       : slots * 4 <= ROOM                                    ? 4
+                                                                                              : 1);
 }
 
 } // namespace
@@ -394,10 +156,7 @@ bool gpu_expression_packs_suits(const Gpu *, const Call *call)
 
 Status gpu_expression_packs_prepare(Backend *, Job *job)
 {
-    const Call *call = &job->call;
-    if (tensor_present(&call->operands[EXPRESSION_SUM]))
-        job->scratch_bytes =
-            deal_packs(call, pack_width(call)).slices * expression_extent(call).place * sizeof(float);
+    job->scratch_bytes = expression_partial_bytes(&job->call, pack_width(&job->call));
     return STATUS_OK;
 }
 
@@ -405,11 +164,9 @@ Status gpu_expression_packs(Backend *backend, const Job *job)
 {
     const Call *call = &job->call;
     int width = pack_width(call);
-    Deal deal = deal_packs(call, width);
-    auto *partials = static_cast<float *>(job->scratch);
+    Deal deal = expression_deal(call, width);
     auto kernel = width == 8 ? packs_kernel<8> : width == 4 ? packs_kernel<4> : packs_kernel<1>;
-    TRY(launch(backend, kernel, deal.grid(), program_of(call, width), deal, partials));
-    if (!tensor_present(&call->operands[EXPRESSION_SUM]))
-        return STATUS_OK;
-    return merge_slices(backend, deal.slices, expression_extent(call).place, partials, CloseSum{*call});
+    TRY(launch(backend, kernel, grid_of(deal), expression_program(call, width), deal,
+               static_cast<float *>(job->scratch)));
+    return expression_close_sum(backend, job, deal);
 }

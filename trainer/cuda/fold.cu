@@ -7,27 +7,46 @@ namespace
 /* Every form has a multiple of this many channels. */
 constexpr int FOLDED_WIDTH = 4;
 
+constexpr int MOST_FOLDED_CHANNELS = 16;
+
+/* There are fewer than 2^31 packs (form_takes). Samples and their depth count as one axis. */
 struct Fold {
     Folding folding;
     const void *plain;
     void *folded;
+    Divisor packs, width, height; /* of the folded form */
+    struct Source {
+        int h, w, channel; /* relative to a pixel's corner; the channel is negative for padding */
+    } sources[MOST_FOLDED_CHANNELS];
+
+    Fold(const Folding &how, const void *from, void *to)
+        : folding(how), plain(from), folded(to), packs(Divisor::of(how.folded.channels / FOLDED_WIDTH)),
+          width(Divisor::of(how.folded.size[AXIS_WIDTH])), height(Divisor::of(how.folded.size[AXIS_HEIGHT]))
+    {
+        for (int i = 0; i < MOST_FOLDED_CHANNELS; i++) {
+            int pixel = i / how.plain.channels;
+            sources[i] = {pixel / how.fold - how.padding[AXIS_HEIGHT],
+                          pixel % how.fold - how.padding[AXIS_WIDTH],
+                          pixel < how.fold * how.fold ? i % how.plain.channels : -1};
+        }
+    }
 
     template <typename P> DEVICE void at(int64_t i) const
     {
         const Volume &from = folding.plain;
-        int fold = folding.fold;
-        int first = static_cast<int>(i % folding.folded.channels);
-        Place place = volume_place(&folding.folded, i / folding.folded.channels);
+        auto rest = static_cast<uint32_t>(i / P::WIDTH);
+        int first = packs.take_remainder(rest) * P::WIDTH;
+        int left = width.take_remainder(rest) * folding.fold;
+        int top = height.take_remainder(rest) * folding.fold;
         P pack = {};
         EACH (j, P::WIDTH) {
-            int pixel = (first + j) / from.channels;
-            int h = place.at[AXIS_HEIGHT] * fold + pixel / fold - folding.padding[AXIS_HEIGHT];
-            int w = place.at[AXIS_WIDTH] * fold + pixel % fold - folding.padding[AXIS_WIDTH];
-            int64_t row = volume_row(&from, place.sample, place.at[AXIS_DEPTH], h, w);
-            if (pixel < fold * fold && h >= 0 && h < from.size[AXIS_HEIGHT] && w >= 0 &&
+            Source source = sources[first + j];
+            int h = top + source.h;
+            int w = left + source.w;
+            int64_t row = (int64_t{rest} * from.size[AXIS_HEIGHT] + h) * from.size[AXIS_WIDTH] + w;
+            if (source.channel >= 0 && h >= 0 && h < from.size[AXIS_HEIGHT] && w >= 0 &&
                 w < from.size[AXIS_WIDTH])
-                pack.set_bits(
-                    j, fetch<Single<P>>(plain, row * from.channels + (first + j) % from.channels).bits(0));
+                pack.set_bits(j, fetch<Single<P>>(plain, row * from.channels + source.channel).bits(0));
         }
         put(folded, i, pack);
     }

@@ -8,8 +8,16 @@
 #include "trainer/backend.h"
 
 typedef struct Choice Choice;
+typedef struct Compiled Compiled;
 typedef struct Cublas Cublas;
 typedef struct Collectives Collectives;
+
+/* A stream for kernels. The libraries need a handle for each. */
+typedef struct {
+    cudaStream_t stream;
+    struct Planner *planner;
+    Cublas *cublas;
+} Track;
 
 typedef struct {
     Backend backend;
@@ -19,14 +27,18 @@ typedef struct {
     size_t memory_bytes;
     cudaStream_t streams[STREAM_COUNT];
     struct Planner *planner;
-    Choice *choices;
     Cublas *cublas;
+    Track other; /* changes places with the compute stream and its handles while work is set aside */
+    cudaEvent_t crossing;
+    Choice *choices;
     Collectives *collectives; /* NULL while this rank is alone */
-    Text noticed;             /* the subjects that the user has been told of */
+    Compiled *compiled;
+    int *tickets; /* GPU_TICKETS zeros on the device, which a kernel may count with and must put back */
+    Text noticed; /* the subjects that the user has been told of */
 } Gpu;
 
-/* The first with bf16 and TF32. */
-enum { AMPERE = 80 };
+/* Ampere is the first with bf16 and TF32. */
+enum { AMPERE = 80, HOPPER = 90, GPU_TICKETS = 4096 };
 
 static inline Gpu *gpu_of(Backend *backend)
 {
@@ -72,8 +84,17 @@ Status gpu_record_end(Backend *backend, Recording **recording);
 Status gpu_replay(Backend *backend, Recording *recording);
 void gpu_recording_destroy(Backend *backend, Recording *recording);
 
-/* choices.c, conv.c, matmul.c and collectives.c. Each may be closed without having been opened. */
+/* tracks.c */
+Status tracks_open(Gpu *gpu);
+void tracks_close(Gpu *gpu);
+Status gpu_aside_begin(Backend *backend);
+void gpu_aside_end(Backend *backend);
+Status gpu_aside_join(Backend *backend);
+
+/* choices.c, compiler.c, conv.c, matmul.c and collectives.c. Each may be closed without having been opened.
+ */
 void choices_close(Gpu *gpu);
+void compiler_close(Gpu *gpu);
 Status convolutions_open(Gpu *gpu);
 void convolutions_close(Gpu *gpu);
 Status cublas_open(Gpu *gpu);

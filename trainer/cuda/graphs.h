@@ -8,6 +8,10 @@
 /* conv_graph.c. A tensor's id is its Side. */
 void conv_graph(const ConvProblem *problem, OperationGraph *graph);
 
+/* The same of a CALL_CONV with its bias, which is of its type, any residual and any ReLU. */
+enum { TAIL_BIAS = SIDE_COUNT, TAIL_RESIDUAL, TAIL_TENSORS };
+void conv_tail_graph(const Call *call, OperationGraph *graph);
+
 /* attention_graph.c, for both directions. A tensor's id is its operand, or one of these, which are fp32. */
 enum {
     FUSED_SCALE = ATTENTION_OPERANDS, /* these two: on the host */

@@ -21,19 +21,28 @@ GpuRun gpu_portable;
 GpuRun gpu_fill, gpu_copy, gpu_copy_finite;
 Status gpu_widen(Backend *backend, const void *x, DType type, const Tensor *y, bool accumulate);
 
-/* expression.cu and expression_packs.cu */
+/* expression.cu, expression_packs.cu and expression_compiled.cu */
 GpuTakes gpu_expression_packs_takes, gpu_expression_packs_suits;
-GpuPrepare gpu_expression_prepare, gpu_expression_packs_prepare;
-GpuRun gpu_expression, gpu_expression_packs;
+GpuTakes gpu_compiled_expression_takes, gpu_compiled_expression_suits;
+GpuPrepare gpu_expression_prepare, gpu_expression_packs_prepare, gpu_compiled_expression_prepare;
+GpuRun gpu_expression, gpu_expression_packs, gpu_compiled_expression;
 
 /* input.cu */
 GpuRun gpu_normalize_input;
 
-/* conv.c, direct.cu and depthwise.cu. Each method serves all three directions, if it takes the call. */
-GpuRun gpu_conv, gpu_conv_backward_data;
-GpuTakes gpu_depthwise_gather_takes, gpu_depthwise_slide_takes;
+/* conv.c, direct.cu, depthwise.cu, depthwise_strips.cu and pointwise.cu. Each method serves all three
+ * directions, if it takes the call. */
+GpuTakes gpu_cudnn_tail_takes, gpu_conv_product_takes, gpu_depthwise_gather_takes, gpu_depthwise_slide_takes;
+GpuTakes gpu_depthwise_strips_takes, gpu_pointwise_takes;
 GpuPrepare gpu_cudnn_prepare, gpu_direct_prepare, gpu_depthwise_gather_prepare, gpu_depthwise_slide_prepare;
-GpuRun gpu_cudnn, gpu_direct, gpu_depthwise_gather, gpu_depthwise_slide;
+GpuPrepare gpu_cudnn_tail_prepare, gpu_depthwise_strips_prepare, gpu_pointwise_prepare;
+GpuRun gpu_cudnn, gpu_conv_product, gpu_direct, gpu_depthwise_gather, gpu_depthwise_slide;
+GpuRun gpu_cudnn_tail, gpu_depthwise_strips, gpu_pointwise;
+
+/* tail.cu: all of a convolution but its sums, and y = activation(y + bias?). The scratch only grows. */
+GpuPrepare gpu_finish_conv_prepare;
+GpuRun gpu_finish_conv;
+Status gpu_finish_product(Backend *backend, const Tensor *y, const float *bias, Activation activation);
 
 /* fold.cu. What is folded is of `type`, and what it is unfolded into of that or fp32. */
 Status gpu_fold(Backend *backend, const Folding *folding, const Tensor *plain, void *folded);
@@ -46,28 +55,27 @@ GpuPrepare gpu_epilogue_prepare;
 GpuRun gpu_product, gpu_product_tf32, gpu_epilogue;
 Status gpu_multiply(Backend *backend, const Call *call, bool tf32);
 
-/* attention.cu and fused_attention.c, each for both directions, and softmax.cu */
-GpuTakes gpu_fused_attention_takes;
-GpuPrepare gpu_attention_prepare, gpu_fused_attention_prepare;
-GpuRun gpu_attention, gpu_attention_tf32, gpu_fused_attention, gpu_warp_softmax;
+/* attention.cu, attention_tiles.cu and fused_attention.c, each for both directions, and softmax.cu */
+GpuTakes gpu_tiled_attention_takes, gpu_fused_attention_takes;
+GpuPrepare gpu_attention_prepare, gpu_tiled_attention_prepare, gpu_fused_attention_prepare;
+GpuRun gpu_attention, gpu_attention_tf32, gpu_tiled_attention, gpu_fused_attention, gpu_warp_softmax;
 
-/* layer_norm.cu */
-GpuPrepare gpu_layer_norm_backward_prepare;
-GpuRun gpu_layer_norm, gpu_layer_norm_backward;
+/* layer_norm.cu and layer_norm_registers.cu */
+GpuTakes gpu_held_layer_norm_takes;
+GpuPrepare gpu_layer_norm_backward_prepare, gpu_held_layer_norm_backward_prepare;
+GpuRun gpu_layer_norm, gpu_layer_norm_backward, gpu_held_layer_norm, gpu_held_layer_norm_backward;
 
-/* norm.cu. The last does what the libraries leave undone: y = activation(y + bias? + residual?). */
-GpuPrepare gpu_norm_moments_prepare;
-GpuRun gpu_norm_moments, gpu_norm_coefficients, gpu_norm_apply;
-Status gpu_finish_output(Backend *backend, const Tensor *y, const Tensor *bias, const Tensor *residual,
-                         Activation activation);
+/* norm.cu, norm_backward.cu and teams.cu */
+GpuTakes gpu_norm_at_once_takes;
+GpuPrepare gpu_norm_moments_prepare, gpu_norm_backward_sums_prepare;
+GpuRun gpu_norm_moments, gpu_norm_moments_at_once, gpu_norm_coefficients, gpu_norm_apply;
+GpuRun gpu_norm_backward_sums, gpu_norm_backward_sums_at_once, gpu_norm_backward_apply;
+GpuRun gpu_fold_norm_by_warps;
 
-/* norm_backward.cu */
-GpuPrepare gpu_norm_backward_sums_prepare;
-GpuRun gpu_norm_backward_sums, gpu_norm_backward_apply;
-
-/* pool.cu, and resize.cu for both directions */
+/* pool.cu, and pool_halving.cu and resize.cu for both directions */
+GpuTakes gpu_halving_pool_takes;
 GpuPrepare gpu_tabled_resize_prepare;
-GpuRun gpu_max_pool, gpu_max_pool_backward, gpu_resize, gpu_tabled_resize;
+GpuRun gpu_max_pool, gpu_max_pool_backward, gpu_halving_pool, gpu_resize, gpu_tabled_resize;
 
 /* loss.cu and mask_loss.cu */
 GpuPrepare gpu_two_way_loss_prepare, gpu_mask_loss_prepare, gpu_radix_mask_loss_prepare;

@@ -15,11 +15,13 @@ extern "C" {
 
 #include "trainer/cuda/pack.cuh"
 
-constexpr int THREADS = 256;
+/* A kernel must be allowed to have more than this, and all cards from Ampere on can give it twice as much. */
+constexpr size_t USUAL_SHARED_BYTES = 48 << 10;
 
 struct Grid {
     dim3 blocks;
     dim3 threads;
+    size_t shared_bytes = 0; /* for shared_room */
 };
 
 /* A block of THREADS for each of `count` items. */
@@ -50,7 +52,13 @@ Status launch(Backend *backend, void (*kernel)(Parameters...), Grid grid, Argume
 {
     if (grid.blocks.x == 0)
         return STATUS_OK;
+    if (grid.shared_bytes > USUAL_SHARED_BYTES)
+        TRY(gpu_check(cudaFuncSetAttribute(reinterpret_cast<const void *>(kernel),
+                                           cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                           2 * USUAL_SHARED_BYTES),
+                      "give a kernel its shared memory"));
     cudaLaunchConfig_t config = {};
+    config.dynamicSmemBytes = grid.shared_bytes;
     config.gridDim = grid.blocks;
     config.blockDim = grid.threads;
     config.stream = gpu_stream(backend);
@@ -105,6 +113,11 @@ template <typename Function> Status with_channels(DType type, int64_t channels, 
         return channels % P::WIDTH == 0 ? function(pack) : function(Single<P>{});
     });
 }
+
+/* Hands a number to a generic function as a constant. */
+template <int N> struct Constant {
+    static constexpr int VALUE = N;
+};
 
 /* ---- Element by element: an Operation has a method at<P>(i), which handles one pack ---- */
 

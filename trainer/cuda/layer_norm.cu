@@ -1,9 +1,6 @@
 /* Layer norm. A warp makes all the passes over its row, which stays in the cache. The gradients of gamma and
  * beta are sums down the columns, and take a pass of their own. */
-#include "trainer/cuda/norm_sums.cuh"
-#include "trainer/cuda/rows.cuh"
-
-#include "trainer/calls/norm_maths.h"
+#include "trainer/cuda/layer_norm.cuh"
 
 namespace
 {
@@ -24,21 +21,21 @@ template <int N> DEVICE Floats<N> read_vector(const float *vector, int64_t colum
     return vector ? load<WidePack<N>>(vector, column) : repeat<N>(otherwise);
 }
 
-template <int N> struct Forward {
-    Elements x;
-    Elements y;
-    const float *gamma;
-    const float *beta;
-    float *statistics;
+template <int N> struct Forward : LayerNormOperands {
     int64_t width;
-    float epsilon;
+
+    /* A lane reads only what it has written itself. */
+    DEVICE Floats<N> read(int64_t at) const
+    {
+        return (sum.data ? sum : x).template read<N>(at);
+    }
 
     /* Of function(element), over the row. */
     template <typename Function> DEVICE float mean_of(int64_t row, Function function) const
     {
         float total = 0;
         FOR_OWN (column, width, N) {
-            Floats<N> values = x.read<N>(row * width + column);
+            Floats<N> values = read(row * width + column);
             EACH (i, N)
                 total += function(values[i]);
         }
@@ -47,11 +44,15 @@ template <int N> struct Forward {
 
     DEVICE void operator()(int64_t row) const
     {
+        FOR_OWN (column, sum.data ? width : 0, N) {
+            int64_t at = row * width + column;
+            sum.write(at, x.read<N>(at) + addend.read<N>(at));
+        }
         float mean = mean_of(row, [](float value) { return value; });
         float variance = mean_of(row, [=](float value) { return (value - mean) * (value - mean); });
         float inverse_std = 1 / sqrtf(variance + epsilon);
         FOR_OWN (column, width, N) {
-            Floats<N> values = x.read<N>(row * width + column);
+            Floats<N> values = read(row * width + column);
             Floats<N> scale = read_vector<N>(gamma, column, 1);
             Floats<N> shift = read_vector<N>(beta, column, 0);
             EACH (i, N)
@@ -67,10 +68,7 @@ template <int N> struct Forward {
 
 /* ---- Backward ---- */
 
-struct BackwardInputs {
-    Elements dy;
-    Elements x;
-    const float *statistics;
+struct BackwardInputs : LayerNormGradientOperands {
     int64_t width;
 
     DEVICE float inverse_std(int64_t row) const
@@ -90,12 +88,10 @@ struct BackwardInputs {
 
 template <int N> struct InputGradient {
     BackwardInputs in;
-    const float *gamma;
-    Elements dx;
 
     DEVICE Floats<N> dz(int64_t row, int64_t column) const
     {
-        return in.dy.read<N>(row * in.width + column) * read_vector<N>(gamma, column, 1);
+        return in.dy.read<N>(row * in.width + column) * read_vector<N>(in.gamma, column, 1);
     }
 
     DEVICE void operator()(int64_t row) const
@@ -114,7 +110,8 @@ template <int N> struct InputGradient {
             Floats<N> xhat = in.xhat<N>(row, column);
             EACH (i, N)
                 slopes[i] = norm_backward(slopes[i], xhat[i], in.inverse_std(row), mean_dz, mean_dz_xhat);
-            dx.write(row * in.width + column, slopes);
+            int64_t at = row * in.width + column;
+            in.dx.write(at, in.addend.data ? slopes + in.addend.read<N>(at) : slopes);
         }
     }
 };
@@ -142,15 +139,12 @@ template <typename P> Tiling sums_tiling(Backend *backend, const Job *job)
 
 template <typename P> Status sum_columns(Backend *backend, const Job *job, const BackwardInputs &in)
 {
-    StoreNormGradients finish = {operand<float>(job, LAYER_NORM_BACKWARD_DGAMMA),
-                                 operand<float>(job, LAYER_NORM_BACKWARD_DBETA),
-                                 job->call.params.layer_norm.accumulate};
-    if (!finish.dgamma && !finish.dbeta)
+    if (!in.sums.dgamma && !in.sums.dbeta)
         return STATUS_OK;
     Tiling tiling = sums_tiling<P>(backend, job);
     auto *partials = static_cast<NormSums *>(job->scratch);
     TRY(launch(backend, sums_kernel<P>, tiling.grid, tiling.columns, in, partials));
-    return merge_slices(backend, tiling, partials, finish);
+    return merge_slices(backend, tiling, partials, in.sums);
 }
 
 } // namespace
@@ -160,11 +154,7 @@ Status gpu_layer_norm(Backend *backend, const Job *job)
     const Tensor *x = &job->call.operands[LAYER_NORM_X];
     return with_width(job, [&](auto pack) {
         return launch_warps(backend, tensor_rows(x),
-                            Forward<decltype(pack)::WIDTH>{
-                                elements_of(job, LAYER_NORM_X), elements_of(job, LAYER_NORM_Y),
-                                operand<float>(job, LAYER_NORM_GAMMA), operand<float>(job, LAYER_NORM_BETA),
-                                operand<float>(job, LAYER_NORM_STATISTICS), tensor_channels(x),
-                                job->call.params.layer_norm.epsilon});
+                            Forward<decltype(pack)::WIDTH>{layer_norm_operands(job), tensor_channels(x)});
     });
 }
 
@@ -180,13 +170,10 @@ Status gpu_layer_norm_backward_prepare(Backend *backend, Job *job)
 Status gpu_layer_norm_backward(Backend *backend, const Job *job)
 {
     const Tensor *x = &job->call.operands[LAYER_NORM_BACKWARD_X];
-    BackwardInputs in = {elements_of(job, LAYER_NORM_BACKWARD_DY), elements_of(job, LAYER_NORM_BACKWARD_X),
-                         operand<float>(job, LAYER_NORM_BACKWARD_STATISTICS), tensor_channels(x)};
-    Elements dx = elements_of(job, LAYER_NORM_BACKWARD_DX);
+    BackwardInputs in = {layer_norm_gradient_operands(job), tensor_channels(x)};
     return with_width(job, [&](auto pack) {
         using P = decltype(pack);
         TRY(sum_columns<P>(backend, job, in));
-        return launch_warps(backend, dx.data ? tensor_rows(x) : 0,
-                            InputGradient<P::WIDTH>{in, operand<float>(job, LAYER_NORM_BACKWARD_GAMMA), dx});
+        return launch_warps(backend, in.dx.data ? tensor_rows(x) : 0, InputGradient<P::WIDTH>{in});
     });
 }

@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 #include <glob.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -109,25 +108,23 @@ static Status load(const char *file, const Symbol *symbols, size_t count)
     return STATUS_OK;
 }
 
-/* cuDNN does without NVRTC, but then lacks its best depthwise engines. NVRTC in turn asks for its built-ins
- * by a name that holds its own version. */
-static void load_compiler(void)
-{
-    char *file = string_format("libnvrtc.so.%d", CUDART_VERSION / 1000);
-    void *library = open_library(file);
-    free(file);
-    void *function = library ? dlsym(library, "nvrtcVersion") : NULL;
-    Dl_info compiler;
-    if (!function || !dladdr(function, &compiler))
-        return;
-    char *folder = path_folder(compiler.dli_fname);
-    file = string_format("libnvrtc-builtins.so.%d.*", CUDART_VERSION / 1000);
-    open_matching(folder, ".", file);
-    free(file);
-    free(folder);
-}
-
 #define SYMBOL(name) {#name, (void **)&nvidia.name},
+
+/* Without NVRTC cuDNN lacks its best depthwise engines, and we our compiled expressions. It in turn asks for
+ * its built-ins by a name that holds its own version. */
+static bool load_compiler(void)
+{
+    static const Symbol nvrtc[] = {NVRTC_FUNCTIONS(SYMBOL)};
+    static const Symbol driver[] = {DRIVER_FUNCTIONS(SYMBOL)};
+    Dl_info compiler;
+    if (load(VERSIONED("libnvrtc", CUBLAS_VER_MAJOR), nvrtc, COUNT_OF(nvrtc)) != STATUS_OK ||
+        !dladdr(*nvrtc[0].address, &compiler))
+        return false;
+    char *folder = path_folder(compiler.dli_fname);
+    open_matching(folder, ".", VERSIONED("libnvrtc-builtins", CUBLAS_VER_MAJOR) ".*");
+    free(folder);
+    return load("libcuda.so.1", driver, COUNT_OF(driver)) == STATUS_OK;
+}
 
 Status libraries_load_compute(void)
 {
@@ -139,7 +136,7 @@ Status libraries_load_compute(void)
         return STATUS_OK;
     TRY(load(VERSIONED("libcublasLt", CUBLAS_VER_MAJOR), cublas_lt, COUNT_OF(cublas_lt)));
     TRY(load(VERSIONED("libcublas", CUBLAS_VER_MAJOR), cublas, COUNT_OF(cublas)));
-    load_compiler();
+    nvidia.compiles = load_compiler();
     TRY(load(VERSIONED("libcudnn", CUDNN_MAJOR), cudnn, COUNT_OF(cudnn)));
     loaded = true;
     return STATUS_OK;

@@ -1,11 +1,14 @@
-/* cuDNN, cuBLAS and NCCL, found at run time so that a PyTorch installation's copies can serve. */
+/* cuDNN, cuBLAS, NVRTC and NCCL, found at run time so that a PyTorch installation's copies can serve. */
 #ifndef TRAINER_CUDA_LIBRARIES_H
 #define TRAINER_CUDA_LIBRARIES_H
 
 #include <cublasLt.h>
 #include <cublas_v2.h>
+#include <cuda.h>
 #include <cudnn.h>
 #include <nccl.h>
+#include <nvrtc.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -23,6 +26,10 @@
     F(cublasLtMatmulDescCreate) F(cublasLtMatmulDescDestroy) F(cublasLtMatmulDescSetAttribute)      \
     F(cublasLtMatrixLayoutCreate) F(cublasLtMatrixLayoutDestroy) F(cublasLtMatmulPreferenceCreate)  \
     F(cublasLtMatmulPreferenceDestroy) F(cublasLtMatmulPreferenceSetAttribute)
+#define NVRTC_FUNCTIONS(F)                                                                          \
+    F(nvrtcCreateProgram) F(nvrtcDestroyProgram) F(nvrtcCompileProgram) F(nvrtcGetProgramLogSize)   \
+    F(nvrtcGetProgramLog) F(nvrtcGetCUBINSize) F(nvrtcGetCUBIN)
+#define DRIVER_FUNCTIONS(F) F(cuModuleLoadData) F(cuModuleUnload) F(cuModuleGetFunction) F(cuLaunchKernel)
 #define NCCL_FUNCTIONS(F)                                                                           \
     F(ncclGetVersion) F(ncclGetErrorString) F(ncclGetLastError) F(ncclGetUniqueId)                  \
     F(ncclCommInitRank) F(ncclCommGetAsyncError) F(ncclCommDestroy) F(ncclCommAbort)                \
@@ -33,7 +40,10 @@ typedef struct {
     CUDNN_FUNCTIONS(DECLARE_FUNCTION)
     CUBLAS_FUNCTIONS(DECLARE_FUNCTION)
     CUBLASLT_FUNCTIONS(DECLARE_FUNCTION)
+    NVRTC_FUNCTIONS(DECLARE_FUNCTION)
+    DRIVER_FUNCTIONS(DECLARE_FUNCTION)
     NCCL_FUNCTIONS(DECLARE_FUNCTION)
+    bool compiles; /* NVRTC is there, which it need not be */
 } NvidiaFunctions;
 /* clang-format on */
 

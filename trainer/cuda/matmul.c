@@ -6,8 +6,14 @@
 #include "trainer/cuda/epilogues.h"
 #include "trainer/cuda/kernels.h"
 
-/* Without a workspace of ours, cuBLAS would allocate one inside each captured graph. */
-enum { WORKSPACE_BYTES = 4 << 20 };
+/* Without a workspace of ours, cuBLAS would allocate one inside each captured graph. These are the sizes
+ * that its manual advises. */
+static size_t workspace_bytes(const Gpu *gpu)
+{
+    enum { MANY_MULTIPROCESSORS = 100 };
+    return (size_t)(gpu->architecture >= HOPPER && gpu->multiprocessors >= MANY_MULTIPROCESSORS ? 32 : 4)
+           << 20;
+}
 
 typedef struct Planned {
     struct Planned *next;
@@ -26,13 +32,14 @@ struct Cublas {
 Status cublas_open(Gpu *gpu)
 {
     Cublas *cublas = gpu->cublas = memory_new(1, sizeof *cublas);
-    TRY(gpu_allocate(&gpu->backend, WORKSPACE_BYTES, &cublas->workspace));
-    cublas->lt = (EpilogueDevice){NULL, gpu->streams[STREAM_COMPUTE], cublas->workspace, WORKSPACE_BYTES};
+    TRY(gpu_allocate(&gpu->backend, workspace_bytes(gpu), &cublas->workspace));
+    cublas->lt =
+        (EpilogueDevice){NULL, gpu->streams[STREAM_COMPUTE], cublas->workspace, workspace_bytes(gpu)};
     TRY(cublas_check(nvidia.cublasLtCreate(&cublas->lt.handle), "start"));
     TRY(cublas_check(nvidia.cublasCreate_v2(&cublas->handle), "start"));
     /* In this order: setting the stream forgets the workspace. The default mode has no TF32. */
     TRY(cublas_check(nvidia.cublasSetStream_v2(cublas->handle, gpu->streams[STREAM_COMPUTE]), "start"));
-    TRY(cublas_check(nvidia.cublasSetWorkspace_v2(cublas->handle, cublas->workspace, WORKSPACE_BYTES),
+    TRY(cublas_check(nvidia.cublasSetWorkspace_v2(cublas->handle, cublas->workspace, workspace_bytes(gpu)),
                      "start"));
     return cublas_check(
         nvidia.cublasSetMathMode(cublas->handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "start");
@@ -85,8 +92,8 @@ Status gpu_multiply(Backend *backend, const Call *call, bool tf32)
 static Status multiply_and_finish(Backend *backend, const Call *call, bool tf32)
 {
     TRY(gpu_multiply(backend, call, tf32));
-    return gpu_finish_output(backend, &call->operands[MATMUL_Y], &call->operands[MATMUL_BIAS], &(Tensor){0},
-                             call->params.matmul.activation);
+    return gpu_finish_product(backend, &call->operands[MATMUL_Y], call->operands[MATMUL_BIAS].data,
+                              call->params.matmul.activation);
 }
 
 Status gpu_product(Backend *backend, const Job *job)
@@ -155,6 +162,6 @@ Status gpu_epilogue(Backend *backend, const Job *job)
         bias = call->operands[MATMUL_BIAS];
     TRY(epilogue_run(&gpu->cublas->lt, plan_for(gpu, call), call, bias.data));
     Activation activation = call->params.matmul.activation;
-    return gpu_finish_output(backend, &call->operands[MATMUL_Y], &(Tensor){0}, &(Tensor){0},
-                             activation == ACTIVATION_RELU ? ACTIVATION_NONE : activation);
+    return gpu_finish_product(backend, &call->operands[MATMUL_Y], NULL,
+                              activation == ACTIVATION_RELU ? ACTIVATION_NONE : activation);
 }

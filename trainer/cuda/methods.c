@@ -1,10 +1,6 @@
 /* The table of methods. */
 #include "trainer/cuda/methods.h"
 
-#include <stdlib.h>
-
-#include "base/memory.h"
-
 static bool takes_tf32(const Gpu *gpu, const Call *call)
 {
     return gpu->backend.tf32 && call_precision(call) == DTYPE_F32;
@@ -16,6 +12,10 @@ static const Method expression[] = {
      {gpu_expression_packs_prepare, gpu_expression_packs},
      .takes = gpu_expression_packs_takes,
      .suits = gpu_expression_packs_suits},
+    {"compiled",
+     {gpu_compiled_expression_prepare, gpu_compiled_expression},
+     .takes = gpu_compiled_expression_takes,
+     .suits = gpu_compiled_expression_suits},
     {0},
 };
 
@@ -27,12 +27,24 @@ static const Method convolution[MAX_METHODS + 1] = {
     {"stem_4", .form = &(const ConvForm){.channels = 4}, .engines = 4},
     {"stem_8", .form = &(const ConvForm){.channels = 8}, .engines = 4},
     {"space_to_depth", .form = &(const ConvForm){.channels = 8, .folds = true}, .engines = 4},
+    {"cudnn_tail",
+     {gpu_cudnn_tail_prepare, gpu_cudnn_tail},
+     .takes = gpu_cudnn_tail_takes,
+     .finishes = true,
+     .graph = conv_tail_graph,
+     .engines = 6},
     {"depthwise_gather",
      {gpu_depthwise_gather_prepare, gpu_depthwise_gather},
      .takes = gpu_depthwise_gather_takes},
     {"depthwise_slide",
      {gpu_depthwise_slide_prepare, gpu_depthwise_slide},
      .takes = gpu_depthwise_slide_takes},
+    {"depthwise_strips",
+     {gpu_depthwise_strips_prepare, gpu_depthwise_strips},
+     .takes = gpu_depthwise_strips_takes,
+     .finishes = true},
+    {"cublas", {NULL, gpu_conv_product}, .takes = gpu_conv_product_takes},
+    {"pointwise", {gpu_pointwise_prepare, gpu_pointwise}, .takes = gpu_pointwise_takes, .finishes = true},
 };
 
 static const Method matmul[] = {
@@ -45,12 +57,59 @@ static const Method matmul[] = {
 static const Method attention[] = {
     {METHOD_PLAIN, .kernel = {gpu_attention_prepare, gpu_attention}},
     {"tf32", {gpu_attention_prepare, gpu_attention_tf32}, .takes = takes_tf32},
+    {"tiles", {gpu_tiled_attention_prepare, gpu_tiled_attention}, .takes = gpu_tiled_attention_takes},
     {"cudnn_fused",
      {gpu_fused_attention_prepare, gpu_fused_attention},
      .takes = gpu_fused_attention_takes,
      .graph = attention_graph,
      .engines = 2,
      .compiled = 3},
+    {0},
+};
+
+static const Method layer_norm[] = {
+    {METHOD_PLAIN, .kernel = {NULL, gpu_layer_norm}},
+    {"registers", {NULL, gpu_held_layer_norm}, .takes = gpu_held_layer_norm_takes},
+    {0},
+};
+
+static const Method layer_norm_backward[] = {
+    {METHOD_PLAIN, .kernel = {gpu_layer_norm_backward_prepare, gpu_layer_norm_backward}},
+    {"registers",
+     {gpu_held_layer_norm_backward_prepare, gpu_held_layer_norm_backward},
+     .takes = gpu_held_layer_norm_takes},
+    {0},
+};
+
+static const Method norm_moments[] = {
+    {METHOD_PLAIN, .kernel = {gpu_norm_moments_prepare, gpu_norm_moments}},
+    {"one_launch", {gpu_norm_moments_prepare, gpu_norm_moments_at_once}, .takes = gpu_norm_at_once_takes},
+    {0},
+};
+
+static const Method norm_backward_sums[] = {
+    {METHOD_PLAIN, .kernel = {gpu_norm_backward_sums_prepare, gpu_norm_backward_sums}},
+    {"one_launch",
+     {gpu_norm_backward_sums_prepare, gpu_norm_backward_sums_at_once},
+     .takes = gpu_norm_at_once_takes},
+    {0},
+};
+
+static const Method fold_norm[] = {
+    {METHOD_PLAIN, .kernel = {NULL, gpu_portable}},
+    {"warps", .kernel = {NULL, gpu_fold_norm_by_warps}},
+    {0},
+};
+
+static const Method max_pool[] = {
+    {METHOD_PLAIN, .kernel = {NULL, gpu_max_pool}},
+    {"halving", {NULL, gpu_halving_pool}, .takes = gpu_halving_pool_takes},
+    {0},
+};
+
+static const Method max_pool_backward[] = {
+    {METHOD_PLAIN, .kernel = {NULL, gpu_max_pool_backward}},
+    {"halving", {NULL, gpu_halving_pool}, .takes = gpu_halving_pool_takes},
     {0},
 };
 
@@ -106,6 +165,14 @@ const Method *methods_of(CallKind kind)
         [CALL_MATMUL] = matmul,
         [CALL_ATTENTION] = attention,
         [CALL_ATTENTION_BACKWARD] = attention,
+        [CALL_LAYER_NORM] = layer_norm,
+        [CALL_LAYER_NORM_BACKWARD] = layer_norm_backward,
+        [CALL_NORM_MOMENTS] = norm_moments,
+        [CALL_NORM_BACKWARD_SUMS] = norm_backward_sums,
+        [CALL_FOLD_NORM] = fold_norm,
+        [CALL_FOLD_NORM_BACKWARD] = fold_norm,
+        [CALL_MAX_POOL] = max_pool,
+        [CALL_MAX_POOL_BACKWARD] = max_pool_backward,
         [CALL_SOFTMAX] = softmax,
         [CALL_RESIZE] = resize,
         [CALL_RESIZE_BACKWARD] = resize,
@@ -145,35 +212,23 @@ bool method_takes(const Gpu *gpu, const Method *method, const Call *call)
     if (!method->form)
         return !method->takes || method->takes(gpu, call);
     ConvProblem problem = conv_problem(call);
-    return form_takes(method->form, &problem);
+    bool wants_all_bits = call->kind == CALL_CONV_BACKWARD_WEIGHTS && problem.type != DTYPE_F32 &&
+                          tensor_present(&call->operands[CONV_BACKWARD_WEIGHTS_DBIAS]);
+    return !wants_all_bits && form_takes(method->form, &problem);
 }
 
-bool methods_are_named(void)
+static bool method_suits(const Gpu *gpu, const Method *method, const Call *call)
 {
-    const char *names = getenv(CUDA_METHODS_VARIABLE);
-    return names && *names;
-}
-
-static bool is_named(const Method *method)
-{
-    char *names = string_format(",%s,", getenv(CUDA_METHODS_VARIABLE));
-    char *name = string_format(",%s,", method->name);
-    bool named = strstr(names, name) != NULL;
-    free(name);
-    free(names);
-    return named;
-}
-
-bool method_offered(const Gpu *gpu, const Method *method, const Call *call)
-{
-    if (gpu->backend.plain || !method_takes(gpu, method, call))
-        return false;
-    if (methods_are_named())
-        return is_named(method);
-    if (method->suits)
-        return method->suits(gpu, call);
     if (!method->form || !method->form->splits)
-        return true;
+        return !method->suits || method->suits(gpu, call);
     ConvProblem problem = conv_problem(call);
     return conv_problem_is_huge(&problem);
+}
+
+/* The question whether it takes the call comes last, as the answer may need a compiler. */
+bool method_offered(const Gpu *gpu, const Method *method, const Call *call)
+{
+    return !gpu->backend.plain &&
+           (methods_are_named() ? method_is_named(method->name) : method_suits(gpu, method, call)) &&
+           method_takes(gpu, method, call);
 }

@@ -8,7 +8,7 @@
 #include "trainer/cuda/graphs.h"
 #include "trainer/cuda/kernels.h"
 
-enum { MAX_METHODS = 8 };
+enum { MAX_METHODS = 12 };
 
 /* Exactly one of `form` and `kernel.run` is set. */
 typedef struct {
@@ -16,6 +16,7 @@ typedef struct {
     Kernel kernel;
     GpuTakes *takes; /* NULL: every call */
     GpuTakes *suits; /* of those, the ones that are worth a trial; NULL: all */
+    bool finishes;   /* a convolution, with no need of gpu_finish_conv */
 
     /* For cuDNN: a convolution in this form, or else the graph whose engine the kernel runs. */
     const ConvForm *form;
@@ -33,9 +34,6 @@ bool method_takes(const Gpu *gpu, const Method *method, const Call *call);
 /* Whether it takes the call, could be the fastest, and is not ruled out by PLAIN_VARIABLE or
  * CUDA_METHODS_VARIABLE. */
 bool method_offered(const Gpu *gpu, const Method *method, const Call *call);
-
-/* Whether the latter is set. */
-bool methods_are_named(void);
 
 const char *gpu_fast_method(CallKind kind, int index);
 

@@ -44,9 +44,22 @@ struct SumsOperands {
     Activation activation;
 };
 
+struct StoreSums {
+    float *sums;
+    int64_t channels;
+    StoreNormGradients gradients;
+
+    DEVICE void operator()(int64_t channel, NormSums total) const
+    {
+        sums[SUM_DZ * channels + channel] = total.dz;
+        sums[SUM_DZ_XHAT * channels + channel] = total.dz_xhat;
+        gradients(channel, total);
+    }
+};
+
 template <typename P, bool JOINED>
 __global__ void __launch_bounds__(THREADS, SumsPace<JOINED>::RESIDENT)
-    sums_kernel(Columns columns, SumsOperands in, NormSums *partials)
+    sums_kernel(Columns columns, SumsOperands in, NormSums *partials, int *tickets, StoreSums finish)
 {
     struct Row {
         P dy, x, dy2, y;
@@ -74,33 +87,44 @@ __global__ void __launch_bounds__(THREADS, SumsPace<JOINED>::RESIDENT)
             });
     }
     column.contribute(own, partials);
+    column.conclude(partials, tickets, finish);
 }
 
-struct StoreSums {
-    float *sums;
-    int64_t channels;
-    StoreNormGradients gradients;
-
-    DEVICE void operator()(int64_t channel, NormSums total) const
-    {
-        sums[SUM_DZ * channels + channel] = total.dz;
-        sums[SUM_DZ_XHAT * channels + channel] = total.dz_xhat;
-        gradients(channel, total);
-    }
-};
-
 /* Calls function(kernel, tiling) for the instance that suits the job. */
-template <typename Function> Status with_sums_kernel(Backend *backend, const Job *job, Function function)
+template <typename Function>
+Status with_sums_kernel(Backend *backend, const Job *job, Ending ending, Function function)
 {
     const Tensor *operands = job->call.operands;
     const Tensor *x = &operands[NORM_SUMS_X];
     bool joined = tensor_present(&operands[NORM_SUMS_DY2]) || tensor_present(&operands[NORM_SUMS_Y]);
     return with_channels(x->type, tensor_channels(x), [&](auto pack) {
         using P = decltype(pack);
-        return joined ? function(sums_kernel<P, true>,
-                                 tile<P, SumsPace<true>>(backend, x, live_count(&job->call)))
-                      : function(sums_kernel<P, false>,
-                                 tile<P, SumsPace<false>>(backend, x, live_count(&job->call)));
+        return joined
+                   ? function(sums_kernel<P, true>,
+                              tile<P, SumsPace<true>>(backend, x, live_count(&job->call), ending.widest()))
+                   : function(sums_kernel<P, false>,
+                              tile<P, SumsPace<false>>(backend, x, live_count(&job->call), ending.widest()));
+    });
+}
+
+Status find_sums(Backend *backend, const Job *job, Ending ending)
+{
+    const NormParams *params = &job->call.params.norm;
+    SumsOperands in = {operand(job, NORM_SUMS_DY),
+                       operand(job, NORM_SUMS_DY2),
+                       operand(job, NORM_SUMS_X),
+                       operand(job, NORM_SUMS_Y),
+                       operand<float>(job, NORM_SUMS_COEFFICIENTS),
+                       operand(job, NORM_SUMS_DZ),
+                       params->activation};
+    auto *partials = static_cast<NormSums *>(job->scratch);
+    StoreSums finish = {
+        operand<float>(job, NORM_SUMS_SUMS),
+        tensor_channels(&job->call.operands[NORM_SUMS_X]),
+        {operand<float>(job, NORM_SUMS_DGAMMA), operand<float>(job, NORM_SUMS_DBETA), params->accumulate}};
+    return with_sums_kernel(backend, job, ending, [&](auto kernel, const Tiling &tiling) {
+        TRY(launch(backend, kernel, tiling.grid, tiling.columns, in, partials, ending.tickets, finish));
+        return ending.tickets ? STATUS_OK : merge_slices(backend, tiling, partials, finish);
     });
 }
 
@@ -146,7 +170,7 @@ __global__ void __launch_bounds__(THREADS, ApplyPace::RESIDENT)
 
 Status gpu_norm_backward_sums_prepare(Backend *backend, Job *job)
 {
-    return with_sums_kernel(backend, job, [&](auto, const Tiling &tiling) {
+    return with_sums_kernel(backend, job, {}, [&](auto, const Tiling &tiling) {
         job->scratch_bytes = tiling.partials() * sizeof(NormSums);
         return STATUS_OK;
     });
@@ -154,23 +178,12 @@ Status gpu_norm_backward_sums_prepare(Backend *backend, Job *job)
 
 Status gpu_norm_backward_sums(Backend *backend, const Job *job)
 {
-    const NormParams *params = &job->call.params.norm;
-    SumsOperands in = {operand(job, NORM_SUMS_DY),
-                       operand(job, NORM_SUMS_DY2),
-                       operand(job, NORM_SUMS_X),
-                       operand(job, NORM_SUMS_Y),
-                       operand<float>(job, NORM_SUMS_COEFFICIENTS),
-                       operand(job, NORM_SUMS_DZ),
-                       params->activation};
-    auto *partials = static_cast<NormSums *>(job->scratch);
-    return with_sums_kernel(backend, job, [&](auto kernel, const Tiling &tiling) {
-        TRY(launch(backend, kernel, tiling.grid, tiling.columns, in, partials));
-        return merge_slices(backend, tiling, partials,
-                            StoreSums{operand<float>(job, NORM_SUMS_SUMS),
-                                      tiling.columns.channels,
-                                      {operand<float>(job, NORM_SUMS_DGAMMA),
-                                       operand<float>(job, NORM_SUMS_DBETA), params->accumulate}});
-    });
+    return find_sums(backend, job, {});
+}
+
+Status gpu_norm_backward_sums_at_once(Backend *backend, const Job *job)
+{
+    return find_sums(backend, job, {gpu_of(backend)->tickets});
 }
 
 Status gpu_norm_backward_apply(Backend *backend, const Job *job)

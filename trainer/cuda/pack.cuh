@@ -2,22 +2,9 @@
 #ifndef TRAINER_CUDA_PACK_CUH
 #define TRAINER_CUDA_PACK_CUH
 
-#include <cuda_runtime.h>
-
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <type_traits>
+#include "trainer/cuda/instructions.cuh"
 
 #include "trainer/calls/activation.h"
-
-#define DEVICE __device__ __forceinline__
-
-/* Unrolled, or the arrays that `index` goes into could not stay in registers. */
-#ifdef __CUDACC__
-#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
-#else
-#define EACH(index, count) for (int index = 0; index < (count); index++)
-#endif
 
 constexpr int PACK_BYTES = 16;
 
@@ -26,17 +13,15 @@ constexpr int element_bytes(DType type)
     return type == DTYPE_F32 ? 4 : type == DTYPE_U8 ? 1 : 2;
 }
 
-template <int N> struct Floats {
-    float values[N];
-
-    DEVICE float &operator[](int i)
-    {
-        return values[i];
-    }
-    DEVICE float operator[](int i) const
-    {
-        return values[i];
-    }
+/* The largest integer that so many bytes fill. */
+template <int BYTES> struct WordOf {
+    using Type = uint32_t;
+};
+template <> struct WordOf<2> {
+    using Type = uint16_t;
+};
+template <> struct WordOf<1> {
+    using Type = uint8_t;
 };
 
 /* It holds whole words, so that a pack on its way from memory takes no more registers than it must. */
@@ -46,7 +31,7 @@ struct alignas(N *element_bytes(T) < PACK_BYTES ? N * element_bytes(T) : PACK_BY
     static constexpr int WIDTH = N;
     static constexpr int ELEMENT_BYTES = element_bytes(T);
     static constexpr int BYTES = N * ELEMENT_BYTES;
-    using Word = std::conditional_t<BYTES == 1, uint8_t, std::conditional_t<BYTES == 2, uint16_t, uint32_t>>;
+    using Word = typename WordOf<BYTES>::Type;
 
     Word words[BYTES / sizeof(Word)];
 
@@ -74,25 +59,27 @@ template <typename P> DEVICE Values<P> unpack(const P &pack)
         if constexpr (P::TYPE == DTYPE_F32)
             values[i] = __uint_as_float(pack.bits(i));
         else if constexpr (P::TYPE == DTYPE_BF16)
-            values[i] = __uint_as_float(pack.bits(i) << 16);
+            values[i] =
+                __uint_as_float(i % 2 ? pack.words[i / 2] & 0xffff0000U : uint32_t{pack.words[i / 2]} << 16);
         else
-            values[i] = __half2float(__ushort_as_half(static_cast<uint16_t>(pack.bits(i))));
+            values[i] = widen_half(static_cast<uint16_t>(pack.bits(i)));
     }
     return values;
 }
 
-/* The device rounds two values to 16 bits in one instruction. */
-template <DType T> DEVICE uint32_t round_pair(float low, float high)
+/* As many of the words as the other has room for. */
+template <typename To, typename From> DEVICE To with_words_of(const From &from)
 {
-    uint32_t word;
-    if constexpr (T == DTYPE_BF16) {
-        __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
-        memcpy(&word, &pair, sizeof word);
-    } else {
-        __half2 pair = __floats2half2_rn(low, high);
-        memcpy(&word, &pair, sizeof word);
-    }
-    return word;
+    To to = {};
+    EACH (i, ((To::BYTES < From::BYTES ? To::BYTES : From::BYTES) + 3) / 4)
+        to.words[i] = static_cast<typename To::Word>(from.words[i]);
+    return to;
+}
+
+/* Of a pack that was fetched before its type was looked at. */
+template <DType T, typename P> DEVICE Values<P> unpack_as(const P &pack)
+{
+    return unpack(with_words_of<Pack<T, P::WIDTH>>(pack));
 }
 
 /* Here and below, `at` counts elements and is a multiple of the pack's width. */
@@ -117,7 +104,7 @@ template <typename P> DEVICE Values<P> load(const void *base, int64_t at)
     return unpack(fetch<P>(base, at));
 }
 
-template <typename P> DEVICE void store(void *base, int64_t at, const Values<P> &values)
+template <typename P> DEVICE P round_to(const Values<P> &values)
 {
     P pack;
     if constexpr (P::TYPE == DTYPE_F32) {
@@ -129,7 +116,12 @@ template <typename P> DEVICE void store(void *base, int64_t at, const Values<P> 
         EACH (i, P::WIDTH / 2)
             pack.words[i] = round_pair<P::TYPE>(values[2 * i], values[2 * i + 1]);
     }
-    put(base, at, pack);
+    return pack;
+}
+
+template <typename P> DEVICE void store(void *base, int64_t at, const Values<P> &values)
+{
+    put(base, at, round_to<P>(values));
 }
 
 template <int N> DEVICE Floats<N> repeat(float value)

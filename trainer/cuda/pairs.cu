@@ -4,7 +4,6 @@
  *
  * Lanes read their operands straight from global memory, a pack at a time. That works because the terms of a
  * product may come in any order that both its factors share. */
-#include "trainer/cuda/mma.cuh"
 #include "trainer/cuda/sparse.cuh"
 
 namespace
@@ -17,7 +16,7 @@ constexpr int WARPS = 4;           /* in a block */
 constexpr int QUAD = 4;            /* the lanes that share a row of a, or a column of b */
 constexpr int QUADS = WARP / QUAD; /* and so the rows that a warp reads at once */
 
-/* A lane's place in mma.cuh's layout. */
+/* A lane's place in the layout of `mma`. */
 struct Seat {
     int g;
     int t;

@@ -85,15 +85,18 @@ Status gpu_generate(Backend *backend, const Tensor *y, Pattern pattern, uint64_t
         return launch_singly(backend, draw.count, DrawIntegers<uint8_t>{draw});
     if (y->type == DTYPE_I32)
         return launch_singly(backend, draw.count, DrawIntegers<int32_t>{draw});
+    if (y->type == DTYPE_I64)
+        return launch_singly(backend, draw.count, DrawIntegers<int64_t>{draw});
     return launch_elements(backend, y->type, draw.count, DrawFloats{draw});
 }
 
 Status gpu_deviation(Backend *backend, const Tensor *actual, const void *expected, size_t bytes,
                      Deviation *deviation)
 {
-    bool exact = actual->type == DTYPE_I32;
-    auto count = static_cast<int64_t>(bytes / dtype_bytes(actual->type));
+    bool exact = actual->type == DTYPE_U8 || actual->type == DTYPE_I32 || actual->type == DTYPE_I64;
+    DType type = exact ? DTYPE_F32 : actual->type;
+    auto count = static_cast<int64_t>(bytes / dtype_bytes(type));
     int64_t threads = std::min(count, resident_threads(backend));
-    return launch_elements(backend, exact ? DTYPE_F32 : actual->type, threads,
+    return launch_elements(backend, type, threads,
                            Compare{actual->data, expected, count, threads, exact, deviation});
 }

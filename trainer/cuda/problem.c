@@ -70,7 +70,8 @@ bool form_takes(const ConvForm *form, const ConvProblem *problem)
         return split(problem).volumes[SIDE_X].samples < x->samples;
     if (!form->channels)
         return true;
-    if (x->channels >= form->channels || x->channels != problem->volumes[SIDE_W].channels)
+    if (x->channels >= form->channels || x->channels != problem->volumes[SIDE_W].channels ||
+        volume_rows(x) > INT32_MAX / form->channels)
         return false;
     return !form->folds ||
            (x->channels <= MOST_FOLDED_CHANNELS && stride[AXIS_HEIGHT] == FOLD && stride[AXIS_WIDTH] == FOLD);

@@ -5,7 +5,6 @@
 
 #include "trainer/cuda/launch.cuh"
 
-constexpr int LANES = 32;
 constexpr int RESIDENT_BLOCKS = 4; /* that a multiprocessor has registers for, at least */
 
 /* Floating-point elements. `at` is a multiple of N. */
@@ -30,6 +29,35 @@ struct Elements {
             store<Pack<DTYPE_F16, N>>(data, at, values);
     }
 
+    /* `read` in two halves, of which only the second waits for memory. */
+    template <int N> DEVICE Pack<DTYPE_F32, N> fetch(int64_t at) const
+    {
+        using Full = Pack<DTYPE_F32, N>;
+        return type == DTYPE_F32 ? ::fetch<Full>(data, at)
+                                 : with_words_of<Full>(::fetch<Pack<DTYPE_BF16, N>>(data, at));
+    }
+
+    template <int N> DEVICE Floats<N> unpack(const Pack<DTYPE_F32, N> &fetched) const
+    {
+        if (type == DTYPE_F32)
+            return ::unpack(fetched);
+        return type == DTYPE_BF16 ? unpack_as<DTYPE_BF16>(fetched) : unpack_as<DTYPE_F16>(fetched);
+    }
+
+    /* As they would be read after being written. */
+    template <int N> DEVICE Floats<N> rounded(const Floats<N> &values) const
+    {
+        if (type == DTYPE_F32)
+            return values;
+        return type == DTYPE_BF16 ? ::unpack(round_to<Pack<DTYPE_BF16, N>>(values))
+                                  : ::unpack(round_to<Pack<DTYPE_F16, N>>(values));
+    }
+
+    DEVICE const void *address(int64_t at) const
+    {
+        return static_cast<const char *>(data) + at * (type == DTYPE_F32 ? 4 : 2);
+    }
+
     DEVICE float get(int64_t at) const
     {
         return read<1>(at)[0];
@@ -46,29 +74,9 @@ inline Elements elements_of(const Job *job, int index)
     return {job->call.operands[index].data, job->call.operands[index].type};
 }
 
-DEVICE int lane()
-{
-    return static_cast<int>(threadIdx.x % LANES);
-}
-
 /* A lane's share of `count` columns, which it takes `width` at a time. */
 #define FOR_OWN(column, count, width) \
     for (int64_t column = int64_t{lane()} * (width); (column) < (count); (column) += int64_t{LANES} * (width))
-
-/* These two give all lanes the same bits. */
-DEVICE float warp_total(float own)
-{
-    for (int distance = LANES / 2; distance > 0; distance /= 2)
-        own += __shfl_xor_sync(~0U, own, distance);
-    return own;
-}
-
-DEVICE float warp_greatest(float own)
-{
-    for (int distance = LANES / 2; distance > 0; distance /= 2)
-        own = fmaxf(own, __shfl_xor_sync(~0U, own, distance));
-    return own;
-}
 
 template <typename Operation>
 __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)

@@ -78,22 +78,25 @@ static int64_t live_rows(const Call *call)
 }
 
 /* Eighths would hide how the mask loss finds its last digits, and how strict fp32 makes up for TF32. */
-static bool needs_fine_steps(const Backend *backend, const Call *call)
+static bool needs_fine_steps(const Specimen *specimen, const Call *call)
 {
-    return call->kind == CALL_MASK_LOSS ||
-           (call->kind == CALL_SPARSE_CONV && call_precision(call) == DTYPE_F32 && !backend->tf32);
+    return specimen->exact || call->kind == CALL_MASK_LOSS ||
+           (call->kind == CALL_SPARSE_CONV && call_precision(call) == DTYPE_F32 && !specimen->backend->tf32);
 }
 
 /* Tables of rows must name rows that exist. */
-static Pattern pattern_of(const Backend *backend, const Call *call, int operand)
+static Pattern pattern_of(const Specimen *specimen, const Call *call, int operand)
 {
     const Tensor *operands = call->operands;
     if (&operands[operand] == call_live(call))
         return (Pattern){PATTERN_ENDS, live_rows(call)};
-    if (operands[operand].type == DTYPE_U8)
+    if (call->kind == CALL_MAX_POOL_BACKWARD && operand == MAX_POOL_BACKWARD_ARGMAX)
+        return (Pattern){PATTERN_BELOW, (int64_t)call->params.pool.kernel[AXIS_HEIGHT] *
+                                            call->params.pool.kernel[AXIS_WIDTH]};
+    if (operands[operand].type == DTYPE_U8 || operands[operand].type == DTYPE_I64)
         return (Pattern){PATTERN_BELOW, MASK_OBJECT + 1};
     if (operands[operand].type != DTYPE_I32)
-        return (Pattern){PATTERN_STEPS, needs_fine_steps(backend, call) ? FINE_STEPS : COARSE_STEPS};
+        return (Pattern){PATTERN_STEPS, needs_fine_steps(specimen, call) ? FINE_STEPS : COARSE_STEPS};
     if (call->kind == CALL_SCATTER)
         return (Pattern){PATTERN_BELOW, tensor_rows(&operands[SCATTER_Y]) / operands[operand].shape.dims[0]};
     return (Pattern){PATTERN_NEIGHBOURS, tensor_rows(&operands[SPARSE_CONV_X])};
@@ -105,8 +108,7 @@ static Status fill_operand(Specimen *specimen, const Call *call, int operand)
     TRY(gpu_set_bytes(specimen->backend, tensor->data, POISON, guarded_bytes(tensor)));
     if (call_access(call, operand) == ACCESS_WRITE)
         return STATUS_OK;
-    return gpu_generate(specimen->backend, tensor, pattern_of(specimen->backend, call, operand),
-                        (uint64_t)operand);
+    return gpu_generate(specimen->backend, tensor, pattern_of(specimen, call, operand), (uint64_t)operand);
 }
 
 Status specimen_fill(Specimen *specimen)
@@ -155,6 +157,9 @@ Status specimen_judge(const Specimen *specimen)
     for (int operand = 0; operand < CALL_MAX_OPERANDS; operand++) {
         double largest = float_from_bits(specimen->deviations[operand].largest);
         double error = float_from_bits(specimen->deviations[operand].error);
+        if (specimen->exact && error > 0)
+            return FAIL(STATUS_FAILED, "its %s differs from one run to the next",
+                        call_operand_name(specimen->actual.kind, operand));
         if (error > tolerance_of(specimen) * largest)
             return FAIL(STATUS_FAILED,
                         "its %s differs from the plain method's by %.3g, in values of up to %.3g",

@@ -11,6 +11,8 @@ typedef struct {
     void *scratch;
     size_t scratch_bytes;
     void *memory;
+    bool exact; /* the inputs fill every bit, so that any other order of a sum shows, and no difference passes
+                 */
     Deviation *on_device; /* for each operand */
     Deviation deviations[CALL_MAX_OPERANDS];
 } Specimen;

@@ -181,17 +181,19 @@ static size_t fastest(const Trial *trial)
     return best;
 }
 
-static Status compute_expected(Trial *trial)
+/* By candidate `index`. */
+static Status compute_expected(Trial *trial, size_t index, double *seconds)
 {
-    trial->jobs[0].call = trial->specimen.expected;
+    trial->specimen.exact = index > 0;
+    trial->jobs[index].call = trial->specimen.expected;
     TRY(specimen_fill(&trial->specimen));
-    TRY(run(trial, 0, false, 1, &trial->plain_seconds));
-    trial->jobs[0].call = trial->specimen.actual;
-    return isinf(trial->plain_seconds) ? STATUS_FAILED : STATUS_OK; /* with the plain method's reason */
+    TRY(run(trial, index, false, 1, seconds));
+    trial->jobs[index].call = trial->specimen.actual;
+    return isinf(*seconds) ? STATUS_FAILED : STATUS_OK; /* with the candidate's reason */
 }
 
-/* One that is wrong is out. */
-static Status check_candidate(Trial *trial, size_t index)
+/* One that gives other results than are expected is out. */
+static Status compare_candidate(Trial *trial, size_t index)
 {
     double seconds = 0;
     TRY(specimen_reset(&trial->specimen));
@@ -206,9 +208,22 @@ static Status check_candidate(Trial *trial, size_t index)
     return STATUS_OK;
 }
 
+/* Against the plain method, and then against itself. */
+static Status check_candidate(Trial *trial, size_t index)
+{
+    double seconds = 0;
+    if (trial->specimen.exact)
+        TRY(compute_expected(trial, 0, &seconds));
+    TRY(compare_candidate(trial, index));
+    if (isinf(trial->seconds[index]) || !trial->list->gpu->options.deterministic)
+        return STATUS_OK;
+    TRY(compute_expected(trial, index, &seconds));
+    return compare_candidate(trial, index);
+}
+
 static Status race(Trial *trial, bool competes, size_t *best)
 {
-    TRY(compute_expected(trial));
+    TRY(compute_expected(trial, 0, &trial->plain_seconds));
     for (size_t i = 1; i < trial->list->count; i++)
         TRY(time_candidate(trial, i));
     if (competes && isinf(trial->seconds[fastest(trial)]))

@@ -77,6 +77,15 @@ static void release(Learner *learner, int block)
     learner->held[block] = 0;
 }
 
+bool blocks_would_fit(const Learner *learner)
+{
+    size_t missing = 0;
+    for (int block = 0; block < BLOCK_COUNT; block++)
+        missing += learner->needed[block] - learner->held[block];
+    return missing == 0 ||
+           missing + ALLOCATION_SLACK <= learner->backend->table->free_bytes(learner->backend);
+}
+
 Status blocks_provide(Learner *learner)
 {
     size_t missing = 0;

@@ -1,4 +1,5 @@
-/* What `launch check` shows of the first plan: its layers, its groups, and its listing after any pass. */
+/* What `launch check` shows of the first plan: its layers, its groups, its cost, and its listing after any
+ * pass. */
 #include "base/text.h"
 #include "trainer/learner/private.h"
 #include "trainer/network/groups.h"
@@ -38,6 +39,37 @@ char *learner_describe_groups(const Learner *learner)
     Text table = {0};
     groups_describe(&learner->variables, learner->source.context.settings, &table);
     return text_take(&table);
+}
+
+static Status step_cost(const Learner *learner, unsigned schemes, Cost *cost)
+{
+    enum { H100_MULTIPROCESSORS = 132 };
+    CompileOptions options = {DTYPE_BF16, .fusions = FUSIONS_ALL | schemes,
+                              .folds_from = (int64_t)H100_MULTIPROCESSORS * FOLDED_PER_MULTIPROCESSOR,
+                              .recomputes = learner->options.recomputes};
+    Program *program = NULL;
+    TRY(variant_compile(learner, &learner->plans[ROUTINE_COUNT].variant, options, &program));
+    *cost = (Cost){0};
+    for (int64_t index = 0; index < learner->source.context.settings->data.accumulate; index++)
+        program_add_cost(program, cost);
+    program_destroy(program);
+    program_add_cost(learner->plans[ROUTINE_SAVE_BUFFERS].program, cost);
+    program_add_cost(learner->plans[ROUTINE_UPDATE].program, cost);
+    return STATUS_OK;
+}
+
+Status learner_describe_cost(const Learner *learner, Text *line)
+{
+    Cost usual;
+    Cost folded;
+    TRY(step_cost(learner, 0, &usual));
+    TRY(step_cost(learner, SCHEME_FOLD_BATCHES, &folded));
+    text_add(line, "%s launches and %s moved on an H100 in bf16", text_count(usual.launches).text,
+             text_size((uint64_t)usual.bytes).text);
+    if (folded.launches != usual.launches)
+        text_add(line, ", or %s and %s with fold_batches", text_count(folded.launches).text,
+                 text_size((uint64_t)folded.bytes).text);
+    return STATUS_OK;
 }
 
 Status learner_list(const Learner *learner, const char *pass, Text *listing)

@@ -67,7 +67,9 @@ Status learner_create(const LearnerOptions *options, Learner **learner)
         (CompileOptions){.precision = options->precision,
                          .casts_weights = options->backend->table->casts_weights,
                          .fusions = options->backend->plain ? 0 : options->backend->table->fusions,
+                         .folds_from = options->backend->folds_from[options->precision],
                          .recomputes = options->context.settings->model.recompute};
+    schemes_recall(made);
     Status status = declare(made);
     if (status != STATUS_OK) {
         learner_destroy(made);

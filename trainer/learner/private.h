@@ -29,6 +29,7 @@ typedef struct {
 /* Plans that do not depend on the batch, and do not touch the arena. */
 typedef enum {
     ROUTINE_SAVE_BUFFERS,
+    ROUTINE_RESTORE_BUFFERS,
     ROUTINE_UPDATE,
     ROUTINE_SHARE_BUFFERS,
     ROUTINE_COUNT,
@@ -59,6 +60,7 @@ struct Learner {
     Variables variables;
     NetworkSource source;
     CompileOptions options; /* but for what a variant says */
+    unsigned untried;       /* the schemes that the first step is to decide on */
     State state;
     bool head_only;
 
@@ -105,6 +107,17 @@ Status plan_run(Learner *learner, Plan *plan, ProgramPart part);
 /* Gives each block the memory that it needs, and binds every plan. Blocks that grow lose their contents. */
 Status blocks_provide(Learner *learner);
 void blocks_release(Learner *learner);
+
+/* Whether there is room for what the plans now need. */
+bool blocks_would_fit(const Learner *learner);
+
+/* ---- schemes.c ---- */
+
+/* Takes up the schemes that the run has decided on, and notes the others as untried. */
+void schemes_recall(Learner *learner);
+
+/* Decides on those, with the first batch of a step. It leaves the state as it was. */
+Status schemes_try(Learner *learner, const Batch *batch, const void *inputs);
 
 /* ---- update.c ---- */
 

@@ -56,6 +56,8 @@ void learner_train_head_only(Learner *learner, bool head_only)
 Status learner_accumulate(Learner *learner, int index, const Batch *batch, const void *inputs)
 {
     Event **marks = learner->step_slots[learner->queued % STEP_SLOTS].marks + (size_t)index * MARK_COUNT;
+    if (learner->untried && index == 0)
+        TRY(schemes_try(learner, batch, inputs));
     Plan *plan = NULL;
     TRY(plan_find(learner, ENTRY_TRAIN, index, batch, &plan));
     TRY(DEVICE(learner, event_record, marks[MARK_START], STREAM_COMPUTE));

@@ -175,6 +175,13 @@ static void build_save_buffers(const Learner *learner, Program *program)
              .operands = {[COPY_X] = buffers(program), [COPY_Y] = saved_buffers(program)});
 }
 
+static void build_restore_buffers(const Learner *learner, Program *program)
+{
+    if (buffer_bytes(&learner->variables) > 0)
+        EMIT(program, CALL_COPY,
+             .operands = {[COPY_X] = saved_buffers(program), [COPY_Y] = buffers(program)});
+}
+
 static void build_share_buffers(const Learner *learner, Program *program)
 {
     if (buffer_bytes(program->variables) == 0 || learner->source.context.ranks == 1)
@@ -189,6 +196,7 @@ Status routines_plan(Learner *learner)
 {
     static void (*const builders[ROUTINE_COUNT])(const Learner *, Program *) = {
         [ROUTINE_SAVE_BUFFERS] = build_save_buffers,
+        [ROUTINE_RESTORE_BUFFERS] = build_restore_buffers,
         [ROUTINE_UPDATE] = build_update,
         [ROUTINE_SHARE_BUFFERS] = build_share_buffers,
     };

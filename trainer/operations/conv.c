@@ -35,14 +35,19 @@ static void describe_conv(const Node *node, Text *text)
 static void weights_shape(Node *node)
 {
     node_yield(node, CONV_BACKWARD_WEIGHTS_DW, DTYPE_F32, node->shape);
+    node_yield(node, CONV_BACKWARD_WEIGHTS_DBIAS, DTYPE_F32, SHAPE(node->shape.dims[0]));
 }
 
-static const Operation weights_operation = {"conv_weights", weights_shape, .call = CALL_CONV_BACKWARD_WEIGHTS,
-                                            .channels_last = true, .describe = describe_conv};
+static const Operation weights_operation = {"conv_weights",
+                                            weights_shape,
+                                            .call = CALL_CONV_BACKWARD_WEIGHTS,
+                                            .channels_last = true,
+                                            .optional = OPERAND_BIT(CONV_BACKWARD_WEIGHTS_DBIAS),
+                                            .describe = describe_conv};
 
-static Value weights_gradient(const Node *node, Value x, Value dy, Value w)
+Value convolve_filters(Value x, Value dy, ConvParams params, Shape shape)
 {
-    return APPLY(node->network, &weights_operation, .attributes = node->attributes, .shape = w->shape,
+    return APPLY(network_of(x), &weights_operation, .attributes.call.conv = params, .shape = shape,
                  .operands = {[CONV_BACKWARD_WEIGHTS_X] = x, [CONV_BACKWARD_WEIGHTS_DY] = dy});
 }
 
@@ -61,7 +66,7 @@ static void conv_gradient(const Node *node, Value dy, Value dx[NODE_OPERANDS])
     Value x = node->operands[CONV_X];
     Value w = node->operands[CONV_W];
     dx[CONV_BIAS] = sum_by_channel(dy);
-    dx[CONV_W] = weights_gradient(node, x, dy, w);
+    dx[CONV_W] = convolve_filters(x, dy, node->attributes.call.conv, w->shape);
     dx[CONV_X] = convolve_transposed(dy, w, NULL, node->attributes.call.conv, x->shape);
 }
 
@@ -95,11 +100,12 @@ static void transposed_gradient(const Node *node, Value dy, Value dx[NODE_OPERAN
 {
     Value w = node->operands[CONV_BACKWARD_DATA_W];
     dx[CONV_BACKWARD_DATA_BIAS] = sum_by_channel(dy);
-    dx[CONV_BACKWARD_DATA_W] = weights_gradient(node, dy, node->operands[CONV_BACKWARD_DATA_DY], w);
+    dx[CONV_BACKWARD_DATA_W] =
+        convolve_filters(dy, node->operands[CONV_BACKWARD_DATA_DY], node->attributes.call.conv, w->shape);
     dx[CONV_BACKWARD_DATA_DY] = convolve(dy, w, NULL, node->attributes.call.conv);
 }
 
-static const Operation transposed_operation = {
+const Operation conv_transposed_operation = {
     "conv_transposed",        transposed_shape,
     transposed_gradient,      .call = CALL_CONV_BACKWARD_DATA,
     .channels_last = true,    .filters = OPERAND_BIT(CONV_BACKWARD_DATA_W),
@@ -108,7 +114,7 @@ static const Operation transposed_operation = {
 Value convolve_transposed(Value x, Value w, Value bias, ConvParams params, Shape shape)
 {
     return APPLY(
-        network_of(x), &transposed_operation, .attributes.call.conv = params, .shape = shape,
+        network_of(x), &conv_transposed_operation, .attributes.call.conv = params, .shape = shape,
         .operands = {
             [CONV_BACKWARD_DATA_DY] = x, [CONV_BACKWARD_DATA_W] = w, [CONV_BACKWARD_DATA_BIAS] = bias});
 }

@@ -10,7 +10,7 @@ static void backward_shape(Node *node)
     node_yield(node, LAYER_NORM_BACKWARD_DBETA, DTYPE_F32, width);
 }
 
-static const Operation backward_operation = {
+const Operation layer_norm_gradient_operation = {
     "layer_norm_backward", backward_shape, .call = CALL_LAYER_NORM_BACKWARD,
     .optional = OPERAND_BIT(LAYER_NORM_BACKWARD_DX) | OPERAND_BIT(LAYER_NORM_BACKWARD_DGAMMA) |
                 OPERAND_BIT(LAYER_NORM_BACKWARD_DBETA)};
@@ -21,11 +21,13 @@ static void layer_norm_shape(Node *node)
     node_yield(node, LAYER_NORM_Y, node->type, shape);
     node_yield(node, LAYER_NORM_STATISTICS, DTYPE_F32,
                SHAPE(shape_count(shape) / shape.dims[shape.rank - 1], ROW_STATISTICS));
+    if (node->operands[LAYER_NORM_ADDEND])
+        node_yield(node, LAYER_NORM_SUM, node->operands[LAYER_NORM_X]->type, shape);
 }
 
 static void layer_norm_gradient(const Node *node, Value dy, Value dx[NODE_OPERANDS])
 {
-    Node backward = {&backward_operation,
+    Node backward = {&layer_norm_gradient_operation,
                      .operands = {[LAYER_NORM_BACKWARD_DY] = dy,
                                   [LAYER_NORM_BACKWARD_X] = node->operands[LAYER_NORM_X],
                                   [LAYER_NORM_BACKWARD_GAMMA] = node->operands[LAYER_NORM_GAMMA],

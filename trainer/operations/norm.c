@@ -3,7 +3,7 @@
 #include "trainer/compiler/lower.h"
 #include "trainer/operations/operations.h"
 
-static bool is_synchronized(const Node *norm)
+bool norm_is_synchronized(const Node *norm)
 {
     const TaskContext *context = &norm->network->source.context;
     return norm->operands[BATCH_NORM_BATCHES] && context->settings->model.sync_bn && context->ranks > 1;
@@ -54,7 +54,7 @@ static void lower_gradient(Lowering *lowering, const Node *node)
     if (!if_read(operands[NORM_GRADIENT_DX]))
         return;
 
-    if (is_synchronized(operands[NORM_GRADIENT_COEFFICIENTS]->node))
+    if (norm_is_synchronized(operands[NORM_GRADIENT_COEFFICIENTS]->node))
         EMIT(program, CALL_ALL_REDUCE, .operands = {[ALL_REDUCE_X] = sums});
     bool stored = view_present(&dz);
     EMIT(program, CALL_NORM_BACKWARD_APPLY,
@@ -83,7 +83,7 @@ static void norm_shape(Node *node)
                       shape_text(x->shape).text);
 
     node->has_effect = node->operands[BATCH_NORM_BATCHES] != NULL;
-    if (node->has_effect && value_count(x) == value_channels(x) && !is_synchronized(node))
+    if (node->has_effect && value_count(x) == value_channels(x) && !norm_is_synchronized(node))
         network_fail(
             node->network, STATUS_BAD_INPUT,
             "a batch of one sample gives %s one value per channel, which cannot be normalised; raise "
@@ -103,19 +103,45 @@ static void norm_gradient(const Node *node, Value dy, Value dx[NODE_OPERANDS])
     dx[BATCH_NORM_BETA] = dx[BATCH_NORM_X]->node->operands[NORM_GRADIENT_DBETA];
 }
 
-/* [ranks or 1, MOMENT_ROWS, C] */
-static View lower_moments(Program *program, const Node *node, View x, View live)
+/* Gives the instruction a layer's run of operands, from `first` on. */
+static void emit_for_layer(Program *program, Instruction instruction, int first, const View *in,
+                           View coefficients)
 {
-    Shape shape = SHAPE(MOMENT_ROWS, value_channels(node->operands[BATCH_NORM_X]));
-    View moments = table(program, shape);
-    EMIT(program, CALL_NORM_MOMENTS,
-         .operands = {[NORM_MOMENTS_X] = x, [NORM_MOMENTS_MOMENTS] = moments, [NORM_MOMENTS_LIVE] = live});
-    shape = shape_at_rank(shape, shape.rank + 1);
-    if (!is_synchronized(node))
+    for (int i = LAYER_GAMMA; i <= LAYER_BATCHES; i++)
+        instruction.operands[first + i] = in[BATCH_NORM_GAMMA + i];
+    instruction.operands[first + LAYER_COEFFICIENTS] = coefficients;
+    program_append(program, &instruction);
+}
+
+/* Yields [ranks or 1, MOMENT_ROWS, C]. */
+static View gather_moments(Program *program, const Node *node, View moments)
+{
+    Shape shape = shape_at_rank(moments.shape, moments.shape.rank + 1);
+    if (!norm_is_synchronized(node))
         return view_expand(moments, shape);
     View all = table(program, shape_resize(shape, 0, node->network->source.context.ranks));
     EMIT(program, CALL_ALL_GATHER, .operands = {[ALL_GATHER_X] = moments, [ALL_GATHER_Y] = all});
     return all;
+}
+
+static void lower_coefficients(Lowering *lowering, const Node *node, const View *in, View coefficients)
+{
+    Program *program = lowering->program;
+    Instruction last = {CALL_NORM_COEFFICIENTS, .params = node->attributes.call};
+    if (node->operands[BATCH_NORM_BATCHES]) {
+        View moments = table(program, SHAPE(MOMENT_ROWS, value_channels(node->operands[BATCH_NORM_X])));
+        Instruction first = {CALL_NORM_MOMENTS, .params = node->attributes.call,
+                             .operands = {[NORM_MOMENTS_X] = in[BATCH_NORM_X],
+                                          [NORM_MOMENTS_MOMENTS] = moments,
+                                          [NORM_MOMENTS_LIVE] = in[BATCH_NORM_LIVE]}};
+        if ((lowering->options->fusions & FUSION_NORM_COEFFICIENTS) && !norm_is_synchronized(node)) {
+            emit_for_layer(program, first, NORM_MOMENTS_LAYER, in, coefficients);
+            return;
+        }
+        program_append(program, &first);
+        last.operands[NORM_COEFFICIENTS_MOMENTS] = gather_moments(program, node, moments);
+    }
+    emit_for_layer(program, last, NORM_COEFFICIENTS_GAMMA, in, coefficients);
 }
 
 static void lower_norm(Lowering *lowering, const Node *node)
@@ -124,18 +150,8 @@ static void lower_norm(Lowering *lowering, const Node *node)
     View in[BATCH_NORM_Y];
     for (int i = 0; i < BATCH_NORM_Y; i++)
         in[i] = lower_input(lowering, node->operands[i], CHANNELS_LAST);
-    View moments = {0};
-    if (node->operands[BATCH_NORM_BATCHES])
-        moments = lower_moments(program, node, in[BATCH_NORM_X], in[BATCH_NORM_LIVE]);
     View coefficients = lower_output(lowering, node->operands[BATCH_NORM_COEFFICIENTS], AS_THEY_ARE);
-    EMIT(program, CALL_NORM_COEFFICIENTS, .params = node->attributes.call,
-         .operands = {[NORM_COEFFICIENTS_MOMENTS] = moments,
-                      [NORM_COEFFICIENTS_GAMMA] = in[BATCH_NORM_GAMMA],
-                      [NORM_COEFFICIENTS_BETA] = in[BATCH_NORM_BETA],
-                      [NORM_COEFFICIENTS_RUNNING_MEAN] = in[BATCH_NORM_MEAN],
-                      [NORM_COEFFICIENTS_RUNNING_VAR] = in[BATCH_NORM_VARIANCE],
-                      [NORM_COEFFICIENTS_BATCHES] = in[BATCH_NORM_BATCHES],
-                      [NORM_COEFFICIENTS_COEFFICIENTS] = coefficients});
+    lower_coefficients(lowering, node, in, coefficients);
     EMIT(program, CALL_NORM_APPLY, .params = node->attributes.call,
          .operands = {[NORM_APPLY_X] = in[BATCH_NORM_X],
                       [NORM_APPLY_COEFFICIENTS] = coefficients,

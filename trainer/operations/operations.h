@@ -126,6 +126,9 @@ Value convolve_dilated(Value x, Value w, Value bias, ConvParams params, const in
 /* The transpose of the convolution that leads from `shape` to x's. */
 Value convolve_transposed(Value x, Value w, Value bias, ConvParams params, Shape shape);
 
+/* The gradient of filters of that shape. Its node also makes that of the bias. */
+Value convolve_filters(Value x, Value dy, ConvParams params, Shape shape);
+
 /* [M, K] times [K, N], plus [N]. Any earlier axes broadcast. */
 Value matmul(Value a, Value b, Value bias);
 
@@ -173,6 +176,9 @@ enum {
     NORM_GRADIENT_DBETA,
     NORM_GRADIENT_DZ,
 };
+
+/* Whether the layer takes its statistics over all ranks. */
+bool norm_is_synchronized(const Node *norm);
 
 /* ---- window.c: what convolutions and pools share ---- */
 
@@ -235,9 +241,9 @@ Value gather_rows(Value x, double padding);
 /* ---- The rows that passes and layers know ---- */
 
 extern const Operation variable_operation, deposit_operation, element_operation, expand_operation,
-    permute_operation, conv_operation, batch_norm_operation, norm_gradient_operation;
+    permute_operation, reshape_operation, conv_operation, batch_norm_operation, norm_gradient_operation;
 extern const Operation constant_operation, concat_operation, matmul_operation, standardize_operation,
-    layer_norm_operation;
+    layer_norm_operation, layer_norm_gradient_operation, conv_transposed_operation;
 
 /* For listings, of a node that has absorbed an activation. */
 static inline const char *activation_suffix(Activation activation)

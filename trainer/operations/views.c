@@ -51,8 +51,7 @@ static void lower_reshape(Lowering *lowering, const Node *node)
     lower_define(lowering, node->operands[RESULT], view);
 }
 
-static const Operation reshape_operation = {"reshape", reshape_shape, reshape_gradient,
-                                            .lower = lower_reshape};
+const Operation reshape_operation = {"reshape", reshape_shape, reshape_gradient, .lower = lower_reshape};
 
 Value reshape(Value x, Shape shape)
 {

@@ -97,8 +97,9 @@ Call instruction_call(const Instruction *instruction, void *const bases[REGION_C
 Status program_prepare(const Program *program, Executable executables[PROGRAM_PARTS])
 {
     for (const Instruction *instruction = program->first; instruction; instruction = instruction->next) {
-        Call call = instruction_call(instruction, NULL);
-        TRY(executable_append(&executables[instruction->part], &call));
+        Job job = {instruction_call(instruction, NULL), .aside = instruction->aside,
+                   .joins = instruction->joins};
+        TRY(executable_append_job(&executables[instruction->part], job));
         stage_beat();
     }
     return STATUS_OK;

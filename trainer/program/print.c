@@ -61,7 +61,8 @@ static void print_step(const ExpressionStep *step, int term, Text *text)
 static void print_instruction(const Program *program, const Instruction *instruction, Text *text)
 {
     const ExpressionParams *params = &instruction->params.expression;
-    text_add(text, "    %s\n", call_name(instruction->kind));
+    text_add(text, "    %s%s%s\n", call_name(instruction->kind), instruction->joins ? ", after a join" : "",
+             instruction->aside ? ", aside" : "");
     for (int i = 0; i < CALL_MAX_OPERANDS; i++) {
         if (instruction->kind == CALL_EXPRESSION && i == EXPRESSION_OUTPUT)
             for (int step = 0; step < params->step_count; step++)

@@ -31,6 +31,8 @@ struct Instruction {
      * are [samples, heads, rows, columns]. These stand in for the strides in the parameters. */
     View operands[CALL_MAX_OPERANDS];
     Access access[CALL_MAX_OPERANDS];
+    bool aside; /* these two as in Job. Between joins, at most one instruction is aside. */
+    bool joins;
     ProgramPart part;
     size_t layer;
     size_t time; /* rises along the list from 1, as of the latest program_count_uses */
@@ -69,6 +71,13 @@ Status program_verify(const Program *program);
 
 /* A line for each instruction. */
 void program_print(const Program *program, Text *text);
+
+typedef struct {
+    int64_t launches;
+    int64_t bytes; /* of the calls' operands, whether a cache holds them or not */
+} Cost;
+
+void program_add_cost(const Program *program, Cost *cost);
 
 /* Appends each part to its executable, a job for each instruction. */
 Status program_prepare(const Program *program, Executable executables[PROGRAM_PARTS]);

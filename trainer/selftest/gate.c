@@ -134,6 +134,11 @@ void gate_close(Gate *gate)
     free(gate);
 }
 
+const BackendHost *gate_host(const Gate *gate)
+{
+    return &gate->host;
+}
+
 /* ---- Checks ---- */
 
 static Status examine(Gate *gate, CallKind kind, DType precision)

@@ -10,9 +10,10 @@
 
 typedef struct Gate Gate;
 
-/* Gives the backend its memo, which lasts until the gate is closed. Only the host's `notice` is used. */
+/* Gives the backend its memo, which lasts until the gate is closed. */
 Gate *gate_open(Backend *backend, BackendHost host);
 void gate_close(Gate *gate);
+const BackendHost *gate_host(const Gate *gate);
 
 /* Fails if the plain method gives a wrong result. If only its recording does, the backend stops replaying. */
 Status gate_admit(Gate *gate, const Call *call);

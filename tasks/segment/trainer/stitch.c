@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "trainer/calls/activation.h"
+#include "trainer/calls/calls.h"
 
 static size_t scaled_pixels(const Clip *clip)
 {

@@ -6,6 +6,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 extern "C" {
 #include "base/dtype.h"
@@ -21,6 +22,7 @@ extern "C" {
 #define __grid_constant__
 
 #define __syncthreads emulated_barrier
+#define __threadfence() /* one thread runs at a time */
 #define __syncwarp emulated_warp_barrier
 #define __shfl_xor_sync emulated_exchange
 #define __uint_as_float float_from_bits
@@ -52,6 +54,21 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(
     using Closure = decltype(call);
     auto body = [](const void *closure) { (*static_cast<const Closure *>(closure))(); };
     return emulated_launch(config, body, &call, sizeof call);
+}
+
+template <typename... Parameters, size_t... INDICES>
+cudaError_t emulated_launch_listed(const cudaLaunchConfig_t *config, void (*kernel)(Parameters...),
+                                   void **arguments, std::index_sequence<INDICES...>)
+{
+    return cudaLaunchKernelEx(config, kernel, *static_cast<Parameters *>(arguments[INDICES])...);
+}
+
+/* As the driver takes its arguments: by their addresses. */
+template <typename... Parameters>
+cudaError_t emulated_launch_listed(const cudaLaunchConfig_t *config, void (*kernel)(Parameters...),
+                                   void **arguments)
+{
+    return emulated_launch_listed(config, kernel, arguments, std::index_sequence_for<Parameters...>{});
 }
 
 #endif

@@ -152,6 +152,17 @@ static void a_convolution_too_large_to_time_is_still_planned_and_a_huge_one_is_s
         text_after(prepare_call((Run){0}, convolution(DTYPE_BF16, 1 << 24)).proposal, "split_batch."));
 }
 
+static void a_convolution_with_a_bias_is_timed_with_it(void **state)
+{
+    (void)state;
+    Call call = convolution(DTYPE_BF16, 200);
+    call.operands[CONV_BIAS] = (Tensor){NULL, DTYPE_F32, SHAPE(8)};
+    call.params.conv.activation = ACTIVATION_RELU;
+    Run run = prepare_call((Run){.options.deterministic = true}, call);
+    assert_string_equal(run.method, "cudnn_tail.e6");
+    assert_non_null(strstr(run.key, ".bias.v1"));
+}
+
 /* ---- Products and attention ---- */
 
 static Call dense_layer(int64_t outputs)
@@ -238,7 +249,7 @@ static void fused_attention_is_never_taken_unchecked(void **state)
     Call call = attention(CALL_ATTENTION, DTYPE_BF16, 16);
     setenv("MILLRACE_EMULATION_FAULT", "engine", true);
     Run wrong = prepare_call((Run){0}, call);
-    assert_string_equal(wrong.method, METHOD_PLAIN);
+    assert_string_equal(wrong.method, "tiles");
     assert_told(wrong, "attention by cudnn_fused.e6 is off");
 
     call.operands[ATTENTION_Q].shape = call.operands[ATTENTION_K].shape = SHAPE(INT32_MAX);
@@ -348,6 +359,16 @@ static void a_wrong_engine_gives_way_to_the_next_and_at_last_to_the_plain_method
     assert_string_equal(prepare((Run){.memo = "memo"}, DTYPE_BF16).proposal, TENSOR_CORE);
 }
 
+/* Its noise is in the last place, and so within what the plain method is allowed to differ by. */
+static void an_engine_that_does_not_repeat_itself_is_found_out_though_it_has_no_note(void **state)
+{
+    (void)state;
+    setenv("MILLRACE_EMULATION_FAULT", "noise", true);
+    Run run = prepare((Run){.options.tf32 = true}, DTYPE_F32);
+    assert_string_equal(run.proposal, FALLBACK);
+    assert_told(run, "differs from one run to the next");
+}
+
 /* Takes all the card's memory but `spare` bytes, and prepares a convolution in fp32. */
 static Run prepare_crowded(size_t spare)
 {
@@ -356,8 +377,8 @@ static Run prepare_crowded(size_t spare)
     void *ballast = NULL;
     MUST(backend, allocate, backend->table->free_bytes(backend) - spare, &ballast);
     Job job = {.call = convolution(DTYPE_F32, 2)};
-    job.call.operands[CONV_W].shape = SHAPE(8, 1, 1, 8);
-    job.call.params.conv.window = (Window){{1, 1, 1}, {1, 1, 1}, {0}};
+    job.call.operands[CONV_W].shape = SHAPE(8, 1, 1, 4);
+    job.call.params.conv = (ConvParams){{{1, 1, 1}, {1, 1, 1}, {0}}, .groups = 2};
     MUST(backend, kernels[CALL_CONV].prepare, &job);
     backend->table->release(backend, ballast);
     backend->table->close(backend);
@@ -368,7 +389,7 @@ static Run prepare_crowded(size_t spare)
 static void a_choice_made_for_want_of_room_is_not_the_cards(void **state)
 {
     (void)state;
-    setenv("MILLRACE_EMULATION_MIB", "8", true);
+    setenv("MILLRACE_EMULATION_MIB", "16", true);
     assert_told(prepare_crowded(1024), "no room to try its kernels for conv");
     assert_string_equal(prepare_crowded(6144).proposal, SLOW);
     assert_string_equal(prepare_crowded(1 << 20).proposal, FALLBACK);
@@ -434,6 +455,8 @@ int main(void)
         TEST(each_card_checks_a_choice_once_for_itself),
         TEST(a_wrong_engine_gives_way_to_the_next_and_at_last_to_the_plain_method),
         TEST(a_choice_made_for_want_of_room_is_not_the_cards),
+        TEST(an_engine_that_does_not_repeat_itself_is_found_out_though_it_has_no_note),
+        TEST(a_convolution_with_a_bias_is_timed_with_it),
         TEST(a_kernel_of_ours_is_checked_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

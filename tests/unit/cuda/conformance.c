@@ -47,7 +47,9 @@ static void operation_conforms(void **state)
         check_method(kind, method, (Card){"75", "40", .brief = true});
         if (conformance_allows_tf32(kind))
             calls += check_method(kind, method, (Card){"90", "132", .tf32 = true, .brief = true});
-        bool has_direction = kind != CALL_CONV_BACKWARD_WEIGHTS || strcmp(method, "depthwise_gather") != 0;
+        bool has_direction =
+            (kind != CALL_CONV_BACKWARD_WEIGHTS || strcmp(method, "depthwise_gather") != 0) &&
+            (kind == CALL_CONV || strcmp(method, "cudnn_tail") != 0);
         assert_int_equal(calls > 0, has_direction);
     }
 }

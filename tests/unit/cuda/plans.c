@@ -337,6 +337,23 @@ static void plan_edges(void)
     EXPECT_FAILURE(plan_once(&wrong), STATUS_FAILED, "CUDNN_STATUS_BAD_PARAM");
 }
 
+static void plan_tails(void)
+{
+    Tensor image = {NULL, target.type, SHAPE(BATCH, 28, 28, 64)};
+    for (int variant = 0; variant < 4; variant++) {
+        Call call = {CALL_CONV, .params.conv = {WINDOW_2D(3, 1, 1), .groups = 1, .activation = variant % 2},
+                     .operands = {[CONV_X] = image,
+                                  [CONV_W] = {NULL, target.type, SHAPE(64, 3, 3, 64)},
+                                  [CONV_RESIDUAL] = variant / 2 ? image : (Tensor){0},
+                                  [CONV_Y] = image}};
+        Engines engines = {0};
+        conv_tail_graph(&call, &engines.graph);
+        EXPECT_OK(engines_list(&planner, &engines));
+        EXPECT_OK(build_one(&engines));
+        engines_free(&engines);
+    }
+}
+
 /* cuDNN's first choice in TF32 is one that strict fp32 may not have. */
 static void check_tf32_differs(void)
 {
@@ -366,6 +383,7 @@ static void everything_has_plans(void **state)
     plan_selftest_attention();
     print_message("%zu problems\n", planned_count);
     plan_edges();
+    plan_tails();
     if (target.tf32)
         check_tf32_differs();
 }

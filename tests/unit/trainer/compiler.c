@@ -44,7 +44,7 @@ static Rig *rig_create(const char *arch, const char *toml, DType precision, int 
     rig->dataset.class_count = 1000;
     TaskContext context = {&rig->settings, &rig->dataset, ranks - 1, .ranks = ranks};
     rig->source = (NetworkSource){&rig->variables, task_find(rig->settings.run.task), context};
-    rig->options = (CompileOptions){precision, .fusions = FUSIONS_ALL};
+    rig->options = (CompileOptions){precision, .fusions = FUSIONS_USUAL};
     return rig;
 }
 
@@ -292,6 +292,27 @@ static void training_a_resnet_needs_no_separate_activation(void **state)
     rig_close(rig);
 }
 
+static Cost cost_with(Rig *rig, unsigned fusions)
+{
+    Cost cost = {0};
+    rig->options.fusions = fusions;
+    Program *program = compiled(rig, ENTRY_TRAIN, 256);
+    program_add_cost(program, &cost);
+    program_destroy(program);
+    return cost;
+}
+
+static void the_fusions_of_a_gpu_save_launches_and_folding_a_fifth_of_the_bytes(void **state)
+{
+    (void)state;
+    Rig *rig = rig_open("resnet50", "data.size = 224", DTYPE_BF16, 1);
+    rig->options.folds_from = (int64_t)132 * FOLDED_PER_MULTIPROCESSOR;
+    Cost usual = cost_with(rig, FUSIONS_USUAL);
+    assert_true(cost_with(rig, FUSIONS_ALL).launches <= usual.launches - 53);
+    assert_true(cost_with(rig, FUSIONS_ALL | SCHEME_FOLD_BATCHES).bytes < usual.bytes / 5 * 4);
+    rig_close(rig);
+}
+
 static void without_fusions_every_activation_is_a_call(void **state)
 {
     (void)state;
@@ -336,6 +357,8 @@ static void a_transformer_stores_no_scores_and_copies_no_heads(void **state)
         assert_int_equal(call->previous->kind, CALL_MATMUL);
     }
     assert_int_equal(count_passes(program, "blocks.5.attn.qkv"), 1); /* the sum that is the bias's gradient */
+    /* GELU, and its gradient with the sum for the bias, though a reshape lies between those. */
+    assert_int_equal(count_passes(program, "blocks.5.mlp.fc1"), 2);
     program_destroy(program);
     program = compiled(rig, ENTRY_INFER, 2);
     assert_int_equal(count_calls(program, CALL_ATTENTION, ATTENTION_LOG_TOTALS), 0);
@@ -453,11 +476,23 @@ static void act_out_call(Intact *intact, const Instruction *call)
     }
 }
 
+/* A call on the second stream may take any time until the next join. */
+static void assert_undisturbed(const Instruction *aside)
+{
+    for (const Instruction *call = aside->next; call && !call->joins; call = call->next)
+        for (int i = 0; i < CALL_MAX_OPERANDS; i++)
+            for (int k = 0; instruction_writes(call, i) && k < CALL_MAX_OPERANDS; k++)
+                assert_false(overlap(call->operands[i].buffer, aside->operands[k].buffer));
+}
+
 /* Two batches, of which only the first is prepared for. */
 static void act_out(Program *program)
 {
     Intact *intact = memory_new(1, sizeof *intact);
     intact->arena_bytes = program->arena_bytes;
+    EACH (program)
+        if (call->aside)
+            assert_undisturbed(call);
     for (int batch = 0; batch < 2; batch++) {
         overwrite(intact, program->inputs);
         EACH (program)
@@ -471,6 +506,17 @@ static void act_out(Program *program)
     program_destroy(program);
 }
 
+/* For a CPU, and then for a GPU on which every scheme wins. */
+static void act_out_training(Rig *rig, int64_t samples)
+{
+    CompileOptions usual = rig->options;
+    act_out(compiled(rig, ENTRY_TRAIN, samples));
+    rig->options.fusions = FUSIONS_ALL | SCHEME_FOLD_BATCHES | SCHEME_SECOND_STREAM;
+    rig->options.folds_from = 1;
+    act_out(compiled(rig, ENTRY_TRAIN, samples));
+    rig->options = usual;
+}
+
 static void no_value_is_overwritten_before_it_is_read(void **state)
 {
     (void)state;
@@ -480,7 +526,7 @@ static void no_value_is_overwritten_before_it_is_read(void **state)
             rig_open(model_at(i)->name, "run.task = 'multilabel'\nmodel.sync_bn = true", DTYPE_BF16, 3),
         };
         for (size_t r = 0; r < COUNT_OF(rigs); r++) {
-            act_out(compiled(rigs[r], ENTRY_TRAIN, 5));
+            act_out_training(rigs[r], 5);
             act_out(compiled(rigs[r], ENTRY_INFER, 5));
             rig_close(rigs[r]);
         }
@@ -493,7 +539,7 @@ static void no_value_is_overwritten_before_it_is_read(void **state)
                                             {"pointnet2_unet", "run.task = 'contrast'"}};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         Rig *rig = rig_open(others[i][0], others[i][1], DTYPE_BF16, 2);
-        act_out(compiled(rig, ENTRY_TRAIN, 2));
+        act_out_training(rig, 2);
         rig_close(rig);
     }
 }
@@ -568,6 +614,7 @@ int main(void)
         cmocka_unit_test(a_classifier_gives_its_features_without_its_head),
         cmocka_unit_test(a_bad_network_is_an_error_that_names_the_layer),
         cmocka_unit_test(the_verifiers_find_what_a_faulty_pass_would_leave),
+        cmocka_unit_test(the_fusions_of_a_gpu_save_launches_and_folding_a_fifth_of_the_bytes),
         cmocka_unit_test(without_fusions_every_activation_is_a_call),
         cmocka_unit_test(a_chain_of_general_operations_is_two_passes_each_way),
         cmocka_unit_test(permutations_between_calls_move_nothing),

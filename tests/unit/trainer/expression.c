@@ -3,6 +3,7 @@
 #include "tests/support/expect.h"
 
 #include "base/memory.h"
+#include "base/random.h"
 #include "tests/support/random_expression.h"
 #include "tests/support/reference_expression.h"
 #include "trainer/selftest/conformance.h"

@@ -7,6 +7,7 @@
 #ifndef TRAINER_CPU_KERNELS_EXPRESSION_PLAN_H
 #define TRAINER_CPU_KERNELS_EXPRESSION_PLAN_H
 
+#include "trainer/calls/calls.h"
 #include "trainer/cpu/kernels/curve.h"
 
 /* In points. With many terms a tile is smaller, so that all would have room. */

@@ -143,9 +143,6 @@ Status run_norm_coefficients(const Job *job)
     NormTables tables = norm_tables(&job->call);
     for (int64_t c = 0; c < tables.channels; c++)
         norm_coefficients(&tables, c);
-    int64_t *batches = job->call.operands[NORM_COEFFICIENTS_BATCHES].data;
-    if (tables.moments && batches)
-        *batches += 1;
     return STATUS_OK;
 }
 

@@ -8,9 +8,10 @@ static const Size sizes[] = {
     {.n = 1, .d = 1, .h = 1, .w = 1, .c = 1, .k = 1},
     {.n = 2, .d = 2, .h = 1, .w = 33, .c = 16, .k = 16},
     {.n = 3, .d = 2, .h = 9, .w = 1, .c = 7, .k = 2},
-    /* Only these two suit cuDNN, which compiles a kernel for each trial. */
+    /* Only these three suit cuDNN, which compiles a kernel for each trial. */
     {.n = 2, .d = 2, .h = 21, .w = 11, .c = 24, .k = 72},
     {.n = 1, .d = 1, .h = 65, .w = 67, .c = 32, .k = 32},
+    {.n = 2, .d = 2, .h = 19, .w = 140, .c = 64, .k = 64},
     /* Several tiles each way, and more scores than one multiprocessor takes at once. */
     {.n = 3, .d = 1, .h = 75, .w = 331, .c = 2, .k = 3},
     {0},

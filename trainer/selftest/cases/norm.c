@@ -64,7 +64,38 @@ static void arrange_inverse_count(const Call *call, Random *random, int choice)
              choice < ACTIVATIONS ? 1.0 / 12 : 0);
 }
 
+/* k filters of depth c. */
+static const Size filter_sizes[] = {{.k = 19, .c = 5}, {.k = 32, .c = 64}, {.k = 3, .c = 75}, {0}};
+
+enum { FOLDED_ROWS = 12 };
+
+/* As if the input's columns had a variance of 1 and nothing in common. */
+static void arrange_products(const Call *call, Random *random, int choice)
+{
+    (void)random, (void)choice;
+    const Tensor *w = &call->operands[FOLD_NORM_W];
+    int64_t depth = tensor_channels(w);
+    for (int64_t first = 0; first < tensor_count(w); first += depth) {
+        double mean = 0;
+        for (int64_t k = 0; k < depth; k++)
+            mean += element_get(w, first + k) * element_get(&call->operands[FOLD_NORM_SUMS], k) / FOLDED_ROWS;
+        for (int64_t k = 0; k < depth; k++)
+            element_set(&call->operands[FOLD_NORM_PRODUCTS], first + k,
+                        FOLDED_ROWS * element_get(w, first + k) +
+                            mean * element_get(&call->operands[FOLD_NORM_SUMS], k));
+    }
+}
+
 /* clang-format off */
+#define LAYER(first, axis)                                                             \
+    [(first) + LAYER_GAMMA] = {AS_F32, axis},                                          \
+    [(first) + LAYER_BETA] = {AS_F32, axis},                                           \
+    [(first) + LAYER_RUNNING_MEAN] = {AS_F32, axis},                                   \
+    [(first) + LAYER_RUNNING_VAR] = {AS_F32, axis, content_positive},                  \
+    [(first) + LAYER_BATCHES] = {AS_I64, "", content_count, .optional = true},         \
+    [(first) + LAYER_COEFFICIENTS] = {AS_F32, "5" axis, .against = AGAINST_ROW}
+#define LAYER_PARAMS {.epsilon = 1e-2F, .momentum = 0.3F}
+
 const Case norm_cases[] = {
     {CALL_NORM_MOMENTS, activation_sizes, .operands = {
         [NORM_MOMENTS_X] = {AS_T, "ndhwc", content_positive},
@@ -74,15 +105,36 @@ const Case norm_cases[] = {
         [NORM_MOMENTS_X] = {AS_T, "ndhwc", content_far_from_zero},
         [NORM_MOMENTS_MOMENTS] = {AS_F32, "3c", .against = AGAINST_ROW}}},
 
-    {CALL_NORM_COEFFICIENTS, statistics_sizes, .params.norm = {.epsilon = 1e-2F, .momentum = 0.3F},
-     .arrange = arrange_counts, .operands = {
+    {CALL_NORM_MOMENTS, small_sizes, .params.norm = LAYER_PARAMS, .operands = {
+        [NORM_MOMENTS_X] = {AS_T, "ndhwc", content_positive},
+        [NORM_MOMENTS_MOMENTS] = {AS_F32, "3c", .against = AGAINST_ROW},
+        LAYER(NORM_MOMENTS_LAYER, "c")}},
+
+    {CALL_NORM_COEFFICIENTS, statistics_sizes, .params.norm = LAYER_PARAMS, .arrange = arrange_counts, .operands = {
         [NORM_COEFFICIENTS_MOMENTS] = {AS_F32, "k3c", content_positive, .optional = true},
-        [NORM_COEFFICIENTS_GAMMA] = {AS_F32, "c"},
-        [NORM_COEFFICIENTS_BETA] = {AS_F32, "c"},
-        [NORM_COEFFICIENTS_RUNNING_MEAN] = {AS_F32, "c"},
-        [NORM_COEFFICIENTS_RUNNING_VAR] = {AS_F32, "c", content_positive},
-        [NORM_COEFFICIENTS_BATCHES] = {AS_I64, "", content_count, .optional = true},
-        [NORM_COEFFICIENTS_COEFFICIENTS] = {AS_F32, "5c", .against = AGAINST_ROW}}},
+        LAYER(NORM_COEFFICIENTS_GAMMA, "c")}},
+
+    {CALL_FOLD_NORM, filter_sizes, .params.fold_norm = {LAYER_PARAMS, FOLDED_ROWS}, .arrange = arrange_products,
+     .rounds_midway = true, .operands = {
+        [FOLD_NORM_W] = {AS_F32, "kc"},
+        [FOLD_NORM_PRODUCTS] = {AS_F32, "kc"},
+        [FOLD_NORM_SUMS] = {AS_F32, "c", content_grid},
+        [FOLD_NORM_FOLDED] = {AS_T, "kc"},
+        [FOLD_NORM_SHIFT] = {AS_F32, "k"},
+        LAYER(FOLD_NORM_LAYER, "k")}},
+
+    {CALL_FOLD_NORM_BACKWARD, filter_sizes, .params.fold_norm.rows = FOLDED_ROWS, .operands = {
+        [FOLD_BACKWARD_W] = {AS_F32, "kc"},
+        [FOLD_BACKWARD_PRODUCTS] = {AS_F32, "kc"},
+        [FOLD_BACKWARD_SUMS] = {AS_F32, "c"},
+        [FOLD_BACKWARD_COEFFICIENTS] = {AS_F32, "5k", content_positive},
+        [FOLD_BACKWARD_DFOLDED] = {AS_F32, "kc"},
+        [FOLD_BACKWARD_DSHIFT] = {AS_F32, "k"},
+        [FOLD_BACKWARD_DW] = {AS_F32, "kc"},
+        [FOLD_BACKWARD_DGAMMA] = {AS_F32, "k"},
+        [FOLD_BACKWARD_DBETA] = {AS_F32, "k"},
+        [FOLD_BACKWARD_CORRECTIONS] = {AS_T, "kc"},
+        [FOLD_BACKWARD_OFFSETS] = {AS_F32, "1k"}}},
 
     {CALL_NORM_APPLY, activation_sizes, .choices = ACTIVATIONS, .choose = choose_norm, .operands = {
         [NORM_APPLY_X] = {AS_T, "ndhwc", content_some_nan},
