@@ -1,11 +1,12 @@
 #!/bin/bash
-# Tries the bundle that it lies in on this machine's GPU, in under ten minutes, and ends with one table.
+# Tries the bundle that it lies in on this machine's GPU, in under a quarter of an hour, and ends with one table.
 #
 #   gpu-check [--cpu | --emulation FOLDER] [CHECK...]
 #
 # The options make a dry run at small sizes, which tests this script and says nothing about a GPU. PYTHON
-# names an interpreter with PyTorch, torchvision, safetensors and scikit-learn; checks that need it are
-# skipped without. Logs go to a new folder within OUT, or within the temporary folder.
+# names an interpreter with PyTorch, torchvision, timm, safetensors and scikit-learn; checks that need it are
+# skipped without. PHOTOS names class folders of JPEG files, to time a step from those too. Logs go to a new
+# folder within OUT, or within the temporary folder.
 # shellcheck disable=SC2317 # the checks are called by name
 set -uo pipefail
 
@@ -24,11 +25,16 @@ compress    60   a short compress training in TF32, and a file decoded on the CP
 segment     45   a short segment training, with 3D convolutions
 contrast    60   a short contrast training in TF32
 speed       90   ResNet-50, Millrace
+photos      60   ResNet-50, Millrace from JPEG files
+convnext    90   ConvNeXt-T, Millrace
+vit         90   ViT-S, Millrace
 eager       45   ResNet-50, PyTorch eager
-parity      150  parity with PyTorch
+parity      240  parity with PyTorch
 compiled    150  ResNet-50, torch.compile
+convnext_compiled 150  ConvNeXt-T, torch.compile
+vit_compiled      150  ViT-S, torch.compile
 "
-BUDGET_SECONDS=570
+BUDGET_SECONDS=870
 SKIPPED=77
 
 here=$(dirname "$(realpath "$0")")
@@ -80,31 +86,39 @@ learned() {
     [[ -n $dry_run ]] || awk -v score="$score" -v floor="$3" 'BEGIN { exit !(score >= floor) }'
 }
 
-# One step of the run that the three speeds are taken on; it leaves its settings for the peer.
+# prepare_speed NAME: one step of the run that a network's speeds are taken on; it leaves its settings for the peer.
 prepare_speed() {
-    [[ -f $OUT/speed/metrics.jsonl ]] ||
-        train_on_images classify speed --stop-at 1 "${timed[@]}"
+    [[ -f $OUT/$1/metrics.jsonl ]] ||
+        train_on_images classify "$1" --stop-at 1 --set model.arch="${networks[$1]}" "${timed[@]}"
 }
 
-report_speed() {
-    local speed
-    speed=$(number "$1" "$2") || return
+own_speed() {
+    prepare_speed "$1" && "$launch" bench "$OUT/$1" --json >"$OUT/$1.json" &&
+        printf '%.0f samples/s\n' "$(number trainer_samples_per_s "$OUT/$1.json")"
+}
+
+# peer_speed NAME OPTION...
+peer_speed() {
+    local name=$1 speed
+    shift
+    need_pytorch
+    [[ $name == speed ]] || "$PYTHON" -c 'import timm' || skip "$PYTHON lacks timm"
+    prepare_speed "$name" || return
+    [[ -n $dry_run ]] || grep -q '"precision": *"bf16"' "$OUT/$name/choices.json" || skip "this GPU has no bf16"
+    "$PYTHON" "$here/bench/peer.py" step "$OUT/$name" --device "$peer_device" --precision bf16 "${peer_steps[@]}" \
+        "$@" >"$OUT/peer.json" && speed=$(number samples_per_s "$OUT/peer.json") || return
     printf '%.0f samples/s' "$speed"
-    if [[ $2 != "$OUT/speed.json" && -s $OUT/speed.json ]]; then
-        awk -v ours="$(number trainer_samples_per_s "$OUT/speed.json")" -v theirs="$speed" \
-            'BEGIN { printf "; Millrace is %.2f times as fast", ours / theirs }'
-    fi
+    [[ ! -s $OUT/$name.json ]] || awk -v ours="$(number trainer_samples_per_s "$OUT/$name.json")" -v theirs="$speed" \
+        'BEGIN { printf "; Millrace is %.2f times as fast", ours / theirs }'
     echo
 }
 
-peer_speed() {
-    local name=$1
-    shift
+compiled_speed() {
     need_pytorch
-    prepare_speed || return
-    [[ -n $dry_run ]] || grep -q '"precision": *"bf16"' "$OUT/speed/choices.json" || skip "this GPU has no bf16"
-    "$PYTHON" "$here/bench/peer.py" step "$OUT/speed" --device "$peer_device" --precision bf16 "${peer_steps[@]}" \
-        "$@" >"$OUT/$name.json" && report_speed samples_per_s "$OUT/$name.json"
+    local headers
+    headers=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_path("include"))')
+    [[ -f $headers/Python.h ]] || skip "torch.compile needs Python.h; install python3-dev"
+    peer_speed "$1" --compile
 }
 
 # ---- The checks ----
@@ -143,8 +157,8 @@ check_attention() {
     [[ -z $dry_run ]] || steps=2 settings=(--set data.size=16 --set data.batch=2 --set data.val=)
     resumes attention $steps $((steps / 2)) --set model.arch=vit_tiny --set optimizer.lr=0.001 "${settings[@]}" ||
         return
-    fused=$(grep -c cudnn_fused "$OUT/attention-whole/choices.json")
-    echo "the same bits, with cuDNN's fused kernels in $fused kinds of call"
+    fused=$(grep -c '\.attention.*\(cudnn_fused\|tiles\)' "$OUT/attention-whole/choices.json")
+    echo "the same bits, with fused kernels in $fused kinds of call"
 }
 
 check_ranks() {
@@ -189,20 +203,41 @@ check_contrast() {
 }
 
 check_speed() {
-    prepare_speed && "$launch" bench "$OUT/speed" --json >"$OUT/speed.json" &&
-        report_speed trainer_samples_per_s "$OUT/speed.json"
+    own_speed speed
+}
+
+# With no cache, so every image is decoded for every step.
+check_photos() {
+    [[ -n ${PHOTOS:-} ]] || skip "PHOTOS names no folder"
+    train_on_images classify photos --stop-at 1 --set model.arch="${networks[speed]}" "${timed[@]}" \
+        --set data.train="$(realpath "$PHOTOS")" --set data.val= --set data.cache=off &&
+        "$launch" bench "$OUT/photos" --json >"$OUT/photos.json" &&
+        printf '%.0f samples/s; the loader alone gives %.0f\n' "$(number pipeline_samples_per_s "$OUT/photos.json")" \
+            "$(number loader_samples_per_s "$OUT/photos.json")"
+}
+
+check_convnext() {
+    own_speed convnext
+}
+
+check_vit() {
+    own_speed vit
 }
 
 check_eager() {
-    peer_speed eager
+    peer_speed speed
 }
 
 check_compiled() {
-    need_pytorch
-    local headers
-    headers=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_path("include"))')
-    [[ -f $headers/Python.h ]] || skip "torch.compile needs Python.h; install python3-dev"
-    peer_speed compiled --compile
+    compiled_speed speed
+}
+
+check_convnext_compiled() {
+    compiled_speed convnext
+}
+
+check_vit_compiled() {
+    compiled_speed vit
 }
 
 check_parity() {
@@ -217,7 +252,8 @@ check_parity() {
 
 choose_target() {
     device=cuda peer_device=cuda small=() small_images=() small_step=() peer_steps=(--warm-up 10 --steps 40)
-    timed=(--set model.arch=resnet50 --set data.size=224 --set data.batch=256)
+    declare -gA networks=([speed]=resnet50 [convnext]=convnext_tiny [vit]=vit_small)
+    timed=(--set data.size=224 --set data.batch=256)
     label="speeds at 224 px, batch 256, in bf16 if the card has it"
     if [[ -n $dry_run ]]; then
         [[ $dry_run == emulation ]] || device=cpu
@@ -225,8 +261,8 @@ choose_target() {
         small=(--set run.steps=4 --set data.batch=8)
         small_images=(--set data.size=16 --set model.width=8)
         small_step=(--set model.arch=resnet_small --set data.batch=8 "${small_images[@]}")
-        timed=(--set model.arch=resnet18)
-        label="DRY RUN on the $dry_run, with no GPU: the speeds are of ResNet-18 at 16 px, and mean nothing"
+        networks[speed]=resnet18 timed=(--set data.size=32)
+        label="DRY RUN on the $dry_run, with no GPU: the speeds are at 32 px, with ResNet-18 for ResNet-50, and mean nothing"
     fi
     probe=$("$here/libexec/millrace/trainer" --probe) || exit
     gpus=$(number devices <(echo "$probe"))
