@@ -141,23 +141,31 @@ bool gpu_conv_product_takes(const Gpu *gpu, const Call *call)
     return conv_is_pointwise(&call->params.conv) && tensor_rows(conv_operand(call, SIDE_X)) <= INT32_MAX;
 }
 
-static Tensor matrix_of(const Call *call, Side side)
+static Tensor matrix_of(const Tensor *tensor, int64_t rows)
 {
-    const Tensor *tensor = conv_operand(call, side);
-    return (Tensor){tensor->data, tensor->type, SHAPE(tensor_rows(tensor), tensor_channels(tensor))};
+    return (Tensor){tensor->data, tensor->type, SHAPE(rows, tensor_count(tensor) / rows)};
 }
 
 /* y = x w^T, dx = dy w and dw = dy^T x. */
-Status gpu_conv_product(Backend *backend, const Job *job)
+Status gpu_multiply_rows(Backend *backend, const Call *call, void *rows)
 {
-    const Call *call = &job->call;
+    const Tensor *y = conv_operand(call, SIDE_Y);
+    Tensor matrices[SIDE_COUNT] = {[SIDE_X] = matrix_of(conv_operand(call, SIDE_X), tensor_rows(y)),
+                                   [SIDE_W] = matrix_of(conv_operand(call, SIDE_W), tensor_channels(y)),
+                                   [SIDE_Y] = matrix_of(y, tensor_rows(y))};
+    matrices[SIDE_X].data = rows;
     Side result = conv_result(call->kind);
     Call product = {CALL_MATMUL,
                     .params.matmul = {.transpose_a = result == SIDE_W,
                                       .transpose_b = result == SIDE_Y,
                                       .accumulate = result == SIDE_W && call->params.conv.accumulate},
-                    .operands = {[MATMUL_A] = matrix_of(call, result == SIDE_Y ? SIDE_X : SIDE_Y),
-                                 [MATMUL_B] = matrix_of(call, result == SIDE_W ? SIDE_X : SIDE_W),
-                                 [MATMUL_Y] = matrix_of(call, result)}};
+                    .operands = {[MATMUL_A] = matrices[result == SIDE_Y ? SIDE_X : SIDE_Y],
+                                 [MATMUL_B] = matrices[result == SIDE_W ? SIDE_X : SIDE_W],
+                                 [MATMUL_Y] = matrices[result]}};
     return gpu_multiply(backend, &product, backend->tf32 && call_precision(call) == DTYPE_F32);
+}
+
+Status gpu_conv_product(Backend *backend, const Job *job)
+{
+    return gpu_multiply_rows(backend, &job->call, conv_operand(&job->call, SIDE_X)->data);
 }

@@ -33,11 +33,14 @@ GpuRun gpu_normalize_input;
 /* conv.c, direct.cu, depthwise.cu, depthwise_strips.cu and pointwise.cu. Each method serves all three
  * directions, if it takes the call. */
 GpuTakes gpu_cudnn_tail_takes, gpu_conv_product_takes, gpu_depthwise_gather_takes, gpu_depthwise_slide_takes;
-GpuTakes gpu_depthwise_strips_takes, gpu_pointwise_takes;
+GpuTakes gpu_depthwise_strips_takes, gpu_patches_takes, gpu_pointwise_takes;
 GpuPrepare gpu_cudnn_prepare, gpu_direct_prepare, gpu_depthwise_gather_prepare, gpu_depthwise_slide_prepare;
-GpuPrepare gpu_cudnn_tail_prepare, gpu_depthwise_strips_prepare, gpu_pointwise_prepare;
+GpuPrepare gpu_cudnn_tail_prepare, gpu_depthwise_strips_prepare, gpu_patches_prepare, gpu_pointwise_prepare;
 GpuRun gpu_cudnn, gpu_conv_product, gpu_direct, gpu_depthwise_gather, gpu_depthwise_slide;
-GpuRun gpu_cudnn_tail, gpu_depthwise_strips, gpu_pointwise;
+GpuRun gpu_cudnn_tail, gpu_depthwise_strips, gpu_patches, gpu_pointwise;
+
+/* A convolution as one matrix product. `rows` stands in for x, and holds the window of each pixel of y. */
+Status gpu_multiply_rows(Backend *backend, const Call *call, void *rows);
 
 /* tail.cu: all of a convolution but its sums, and y = activation(y + bias?). The scratch only grows. */
 GpuPrepare gpu_finish_conv_prepare;

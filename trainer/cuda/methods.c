@@ -44,6 +44,7 @@ static const Method convolution[MAX_METHODS + 1] = {
      .takes = gpu_depthwise_strips_takes,
      .finishes = true},
     {"cublas", {NULL, gpu_conv_product}, .takes = gpu_conv_product_takes},
+    {"patches", {gpu_patches_prepare, gpu_patches}, .takes = gpu_patches_takes},
     {"pointwise", {gpu_pointwise_prepare, gpu_pointwise}, .takes = gpu_pointwise_takes, .finishes = true},
 };
 

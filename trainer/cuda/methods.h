@@ -8,7 +8,7 @@
 #include "trainer/cuda/graphs.h"
 #include "trainer/cuda/kernels.h"
 
-enum { MAX_METHODS = 12 };
+enum { MAX_METHODS = 13 };
 
 /* Exactly one of `form` and `kernel.run` is set. */
 typedef struct {
