@@ -13,6 +13,8 @@ enum {
     /* A transposed a comes with a b that is as long, and both are fetched a stretch ahead. */
     LONG_STRETCH_WORDS = 768,
     SHORT_STRETCH_WORDS = 192,
+    /* A stretch is one chain of additions, whose rounding shows in results of fp32. */
+    EXACT_STRETCH_WORDS = 256,
     STRIP_WORDS = 12288,
     LEAST_STRIP_ROWS = 4 * TILE_ROWS,
     MOST_STRIP_ROWS = 16 * TILE_ROWS,
@@ -85,7 +87,8 @@ static void cut_depth(Blocking *blocking)
                   !tensor_present(&products->bias) && ends_in_registers(products);
     int64_t most = slices ? lesser(MOST_SLICES, SLICED_ELEMENTS / (sizes.count * sizes.m * sizes.n)) : 1;
     int64_t word = blocking->pairs ? 2 : 1;
-    int64_t words = turned ? SHORT_STRETCH_WORDS : LONG_STRETCH_WORDS;
+    bool exact = products->y.matrix.type == DTYPE_F32;
+    int64_t words = turned ? SHORT_STRETCH_WORDS : exact ? EXACT_STRETCH_WORDS : LONG_STRETCH_WORDS;
     blocking->slice = slice_size(greater(sizes.k, 1), SLICE_DEPTH, most);
     blocking->slices = divide_up(greater(sizes.k, 1), blocking->slice);
     blocking->stretch = even_part(blocking->slice, divide_up(blocking->slice, words * word), word);
