@@ -81,7 +81,9 @@ def environment(extra: dict | None = None) -> dict:
     return inherited | {"OMP_WAIT_POLICY": "passive"} | {k: str(v) for k, v in (extra or {}).items()}
 
 
-def launch(*words, expect: int | None = 0, cwd=None, env: dict | None = None) -> subprocess.CompletedProcess:
+def launch(
+    *words, expect: int | None = 0, cwd=None, env: dict | None = None, seconds: float = DEADLINE
+) -> subprocess.CompletedProcess:
     """Runs `launch` to its end and checks the exit code, unless `expect` is None."""
     command = [str(word) for word in (LAUNCH, *words)]
     done = subprocess.run(
@@ -91,7 +93,7 @@ def launch(*words, expect: int | None = 0, cwd=None, env: dict | None = None) ->
         errors="replace",
         cwd=cwd,
         env=environment(env),
-        timeout=DEADLINE,
+        timeout=seconds,
         check=False,
     )
     assert expect in (None, done.returncode), f"exit {done.returncode}:\n{done.stdout}{done.stderr}"

@@ -64,7 +64,8 @@ def test_two_runs_with_one_seed_agree_though_the_timings_differ(new_run, machine
 )
 def test_a_run_goes_on_without_a_fast_path_that_fails(new_run, machine, fault):
     run, on_cpu = new_run("run", ON_CUDA | {"run.precision": "tf32"}), new_run("cpu", {"run.steps": 3})
-    assert "cudnn.e6 is off" in train(run, machine(fault=fault))
+    output = train(run, machine(fault=fault), seconds=280)  # each method that has the engine hangs a minute
+    assert "cudnn.e6 is off" in output
     assert not [choice for choice in choices(run).values() if ".e6." in choice]
     on_cpu.train()
     assert_close_curves(run, on_cpu, "train/loss")
