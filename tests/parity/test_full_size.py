@@ -28,7 +28,7 @@ def test_bf16_is_within_twice_the_error_of_autocast(millrace, device, arch):
     case = new_case(arch, batch=96, size=(224, 224))
     with torch.no_grad():  # or rounding would swamp the gradients of a new ResNet on both sides
         for name, parameter in case.model.named_parameters():
-            parameter *= 0.1 if name.endswith("bn3.weight") else 1
+            parameter.mul_(0.1 if name.endswith("bn3.weight") else 1)
     results = millrace(case, {"run.precision": "bf16"})(1)
     exact, exact_statistics = pytorch_on_the_card(case, autocast=False)
     theirs, their_statistics = pytorch_on_the_card(case, autocast=True)
