@@ -14,7 +14,7 @@ enum {
     LONG_STRETCH_WORDS = 768,
     SHORT_STRETCH_WORDS = 192,
     /* A stretch is one chain of additions, whose rounding shows in results of fp32. */
-    EXACT_STRETCH_WORDS = 256,
+    EXACT_STRETCH_WORDS = 128,
     STRIP_WORDS = 12288,
     LEAST_STRIP_ROWS = 4 * TILE_ROWS,
     MOST_STRIP_ROWS = 16 * TILE_ROWS,
