@@ -49,6 +49,7 @@ static void operation_conforms(void **state)
             calls += check_method(kind, method, (Card){"90", "132", .tf32 = true, .brief = true});
         bool has_direction =
             (kind != CALL_CONV_BACKWARD_WEIGHTS || strcmp(method, "depthwise_gather") != 0) &&
+            (kind != CALL_CONV_BACKWARD_DATA || strcmp(method, "patches") != 0) &&
             (kind == CALL_CONV || strcmp(method, "cudnn_tail") != 0);
         assert_int_equal(calls > 0, has_direction);
     }
