@@ -37,9 +37,11 @@ CUDA_ARCHITECTURES ?= -gencode=arch=compute_75,code=sm_75 \
 CUDA_FLAGS := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDES)))
 CUDA_RUNTIME := $(addprefix -L,$(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib $(CUDA_ROOT)/targets/*-linux/lib)) \
     -lcudart_static -lrt
+# The tighter packing, which takes a quarter off the kernels, needs a later driver than the rest of CUDA 12 does.
+NVCC_PACKING := -Xfatbin=-compress-all $(if $(filter 12,$(CUDA_MAJOR)),,--compress-mode=size)
 # A spill, or any other use of local memory, is a warning.
 NVCC_FLAGS = -std=c++17 -O2 $(INCLUDES) $(CUDA_ARCHITECTURES) -MMD -MP -Xcompiler=-fPIC,-fvisibility=hidden \
-    -Xfatbin=-compress-all -Xptxas=-warn-spills,-warn-lmem-usage $(if $(WERROR),--Werror=all-warnings -Xptxas=-Werror)
+    $(NVCC_PACKING) -Xptxas=-warn-spills,-warn-lmem-usage $(if $(WERROR),--Werror=all-warnings -Xptxas=-Werror)
 
 $(BUILD)/obj/trainer/cuda/%.o $(BUILD)/obj/ipc/cuda/%.o: FOLDER_FLAGS = $(CUDA_FLAGS) -fvisibility=hidden
 $(BUILD)/obj/tests/emulation/%.o $(BUILD)/obj/tests/unit/cuda/%.o: FOLDER_FLAGS = $(CUDA_FLAGS)
