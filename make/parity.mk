@@ -6,7 +6,7 @@ PARITY = MILLRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest --quiet $(PARITY
 PARITY_WORKERS = $(shell $(PYTHON) -c 'import xdist' 2>/dev/null && echo --numprocesses=2 --dist=worksteal)
 # What the CPU backend cannot show: fp16, rounded weights, replay, and collectives that run late.
 PARITY_EMULATED := fp16 or resnet_small or accumulation or nesterov or uneven_shards or multilabel-3-2 or spp \
-    or test_operations
+    or test_operations or jitter
 
 .PHONY: parity
 parity: $(PRODUCTS) $(PARITY_DRIVER) $(LOADER_DRIVER) emulation ## Compare with PyTorch (PYTHON=an interpreter that has it)

@@ -2,9 +2,11 @@
  * for its input runs before that input exists. */
 #include <stdalign.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/random.h"
 #include "tests/emulation/emulation.h"
 
 /* So long that the tuner repeats nothing. */
@@ -259,6 +261,9 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event)
     return error;
 }
 
+/* As on a card that others use too, a timing may be up to so many times too long. */
+enum { JITTER = 16 };
+
 cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end)
 {
     LOCKED;
@@ -268,6 +273,8 @@ cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end)
     *ms =
         (float)((end->ticks - start->ticks) * setting("MILLRACE_EMULATION_TICK", DEFAULT_TICK_MICROSECONDS)) /
         1000;
+    if (fault("jitter"))
+        *ms *= 1 + (float)(random_at((uint64_t)getpid(), (uint64_t)end->ticks) % JITTER);
     return cudaSuccess;
 }
 

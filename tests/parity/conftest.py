@@ -43,11 +43,7 @@ class Results(dict):
 def millrace(request, device, tmp_path):
     """millrace(case, {key: value}) runs the case's steps and returns a function of (step, rank)."""
     driver = request.config.getoption("--driver") or BUILD / "tests/parity/driver"
-    environment = {
-        "MILLRACE_CUDA_DIR": str(BUILD / "libexec/millrace"),
-        "OMP_WAIT_POLICY": "passive",
-        **os.environ,
-    }
+    defaults = {"MILLRACE_CUDA_DIR": str(BUILD / "libexec/millrace"), "OMP_WAIT_POLICY": "passive"}
     folders = (tmp_path / str(number) for number in itertools.count())
 
     def run(case, overrides=None):
@@ -68,7 +64,7 @@ def millrace(request, device, tmp_path):
         write_settings(folder / "run.toml", settings)
         save_file(case.samples, folder / "samples.safetensors", {"classes": str(case.classes), **case.notes})
         command = [driver, folder / "run.toml", folder / "samples.safetensors", folder]
-        subprocess.run(command, check=True, env=environment, timeout=DRIVER_SECONDS)
+        subprocess.run(command, check=True, env=defaults | os.environ, timeout=DRIVER_SECONDS)
 
         def results(step, rank=0):
             return Results(load_file(folder / f"{step}.{rank}.safetensors"))

@@ -2,6 +2,9 @@
  *
  *     driver RUN.TOML SAMPLES.SAFETENSORS FOLDER
  *
+ * A GPU chooses its kernels by timing them. The ranks, and drivers whose folders lie side by side, share
+ * their choices in FOLDER/../memo, so that they compute the same bits.
+ *
  * SAMPLES has a batch's tensors by their names, with the rows of one or more steps, and "classes" in its
  * metadata. Each rank writes FOLDER/STEP.RANK.safetensors for step 0, the start, and for each step after:
  *
@@ -22,6 +25,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/memo.h"
 #include "base/memory.h"
 #include "base/network_file.h"
 #include "base/path.h"
@@ -40,6 +44,7 @@ typedef struct {
     json_t *network;
     Safetensors samples;
     char *folder;
+    char *memo;
 
     const Task *task;
     TaskContext context;
@@ -349,6 +354,8 @@ static Status open_backend(Driver *driver)
                               .tf32 = driver->settings.run.precision == PRECISION_TF32,
                               .host = {.context = driver, .post = post, .fetch = fetch}};
     TRY(backend_check(&(Backend){.table = table}, table->open(&options, &driver->backend)));
+    TRY(memo_create(driver->memo));
+    driver->backend->memo = driver->memo;
     Membership membership = {driver->context.rank, driver->context.ranks, "127.0.0.1"};
     return membership.ranks > 1 ? backend_check(driver->backend, table->join(driver->backend, &membership))
                                 : STATUS_OK;
@@ -429,6 +436,7 @@ static Status read_order(Driver *driver, char **argv)
         TRY(network_file_describe(settings_network_file(&driver->settings), &driver->network));
     read_strides(&driver->samples);
     driver->folder = argv[3];
+    driver->memo = path_join(driver->folder, "../memo");
     Dataset *dataset = &driver->dataset;
     dataset->class_count = (int)strtol(safetensors_metadata(&driver->samples, "classes"), NULL, 10);
     dataset->classes = memory_new((size_t)dataset->class_count, sizeof(char *));

@@ -32,6 +32,14 @@ def test_with_sync_bn_the_rank_count_makes_no_difference(millrace, task, ranks, 
     assert_ranks_agree(run, ranks)
 
 
+def test_ranks_and_runs_agree_though_their_timings_jitter(millrace, monkeypatch):
+    monkeypatch.setenv("MILLRACE_EMULATION_FAULT", "jitter")
+    case = new_case(batch=7)
+    first, second = (millrace(case, {"run.ranks": 3, "model.sync_bn": True}) for _ in range(2))
+    assert_ranks_agree(first, 3)
+    assert all(torch.equal(value, second(1)[name]) for name, value in first(1).items())
+
+
 def test_many_buckets_between_the_norm_layers_collectives(millrace):
     """The second rank has one sample, and in the last stage one value per channel."""
     case = avoid_kinks(new_case("resnet18", batch=3, size=(32, 32)))
