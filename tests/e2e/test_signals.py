@@ -10,6 +10,15 @@ from harness import wait_for
 SLOW_DISK = "checkpointer rename *step-* hold 0"
 
 
+@pytest.fixture
+def hangups_heeded():
+    """Under `nohup make test` a run would inherit that it is to ignore them."""
+    before = signal.signal(signal.SIGHUP, lambda *_: None)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.usefixtures("hangups_heeded")
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["launcher", "everything"])
 def test_ending_signals_checkpoint_and_exit_75(subject, send):
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
