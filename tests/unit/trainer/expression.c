@@ -151,6 +151,41 @@ static void activations_hold_for_all_of_bf16(void **state)
     }
 }
 
+/* From bf16 to bf16 a lone curve has a loop of its own. The rows here end within a vector. */
+static void a_streamed_curve_is_the_same_curve(void **state)
+{
+    enum { ROWS = 300, CHANNELS = 203, COUNT = ROWS * CHANNELS };
+    static uint16_t x[COUNT + 1];
+    static uint16_t narrow[COUNT];
+    static float wide[COUNT];
+    float sums[2][CHANNELS];
+    (void)state;
+    for (int i = 0; i <= COUNT; i++)
+        x[i] = float_to_bf16(8 * random_unit(random_at(2, i)) - 4);
+    Tensor input = {x, DTYPE_BF16, SHAPE(COUNT + 1)};
+    Call call = {CALL_EXPRESSION, .params.expression = {SHAPE(ROWS, CHANNELS), .step_count = 1, .scale = 1},
+                 .operands = {input, input}};
+    ExpressionParams *params = &call.params.expression;
+    for (int operand = 0; operand <= EXPRESSION_OUTPUT; operand++)
+        params->indexers[operand] = (Indexer){.offset = operand == 1, .strides = {CHANNELS, 1}};
+    params->indexers[EXPRESSION_SUM].strides[1] = 1;
+    memset(params->results, EXPRESSION_INPUTS, sizeof params->results);
+    for (Formula formula = FORMULA_Y; formula <= FORMULA_DA; formula++) {
+        params->steps[0] = (ExpressionStep){
+            ELEMENT_GELU, formula, .arguments = {0, NO_TERM, NO_TERM, formula == FORMULA_DA ? 1 : NO_TERM}};
+        for (int streamed = 0; streamed < 2; streamed++) {
+            call.operands[EXPRESSION_OUTPUT] =
+                streamed ? (Tensor){narrow, DTYPE_BF16, SHAPE(COUNT)} : floats(wide, COUNT);
+            call.operands[EXPRESSION_SUM] = floats(sums[streamed], CHANNELS);
+            EXPECT_OK(conformance_compute(three, &call));
+        }
+        for (int i = 0; i < COUNT; i++)
+            assert_int_equal(narrow[i], float_to_bf16(wide[i]));
+        for (int c = 0; c < CHANNELS; c++)
+            assert_float_equal(sums[0][c], sums[1][c], 1e-3);
+    }
+}
+
 /* Added one by one in fp32, these would be off by several per cent. */
 static void a_long_sum_is_accurate(void **state)
 {
@@ -191,6 +226,7 @@ int main(void)
         cmocka_unit_test(threads_change_no_bit),
         cmocka_unit_test(position_changes_no_bit),
         cmocka_unit_test(activations_hold_for_all_of_bf16),
+        cmocka_unit_test(a_streamed_curve_is_the_same_curve),
         cmocka_unit_test(a_long_sum_is_accurate),
     };
     return cmocka_run_group_tests(tests, open_backends, close_backends);

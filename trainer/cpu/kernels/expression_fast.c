@@ -3,6 +3,8 @@
 #include "trainer/cpu/kernels/expression_tile.h"
 #include "trainer/cpu/kernels/kernels.h"
 
+enum { STREAMED_AHEAD = 1024 }; /* elements */
+
 /* ---- Steps ---- */
 
 typedef struct {
@@ -28,6 +30,11 @@ INLINE void apply_element(Element element, Formula formula, Arguments in, float 
         apply_formula(element, FORMULA_DB, in, result, count);
 }
 
+static Argument curve_factor(const ExpressionStep *step)
+{
+    return step->formula == FORMULA_Y ? ARGUMENT_A : ARGUMENT_DY;
+}
+
 static void follow_curve(Curve curve, const float *a, const float *factors, float *result, int count)
 {
     for (int i = 0; i < count; i += LANES)
@@ -47,8 +54,7 @@ static void take_step(const ExpressionStep *step, const Curve *curve, const floa
     FOR_UNROLLED (int i = 0; i < ARGUMENT_COUNT; i++)
         in.of[i] = step->arguments[i] == NO_TERM ? result : terms[step->arguments[i]];
     if (curve) {
-        follow_curve(*curve, in.of[ARGUMENT_A], in.of[step->formula == FORMULA_Y ? ARGUMENT_A : ARGUMENT_DY],
-                     result, count);
+        follow_curve(*curve, in.of[ARGUMENT_A], in.of[curve_factor(step)], result, count);
         return;
     }
     switch (step->element) {
@@ -118,11 +124,42 @@ static void add_points(const Worker *worker, float *totals)
     }
 }
 
+static uint16_t *halves_of(const Tile *tile, int operand)
+{
+    return (uint16_t *)tile->call->operands[operand].data + tile->at[operand];
+}
+
+/* All of a tile's work in one loop, so that the memory is busy while the curve is followed. */
+INLINE void stream_curve(const Tile *tile, bool sums, float *totals)
+{
+    const ExpressionStep *step = tile->call->params.expression.steps;
+    const Curve curve = *tile->plan->terms[tile->plan->term_count - 1].curve;
+    const uint16_t *a = halves_of(tile, step->arguments[ARGUMENT_A]);
+    const uint16_t *factors = halves_of(tile, step->arguments[curve_factor(step)]);
+    uint16_t *y = halves_of(tile, EXPRESSION_OUTPUT);
+    const int length = tile->count;
+    FOR_VECTORS(i, count, length, {
+        __builtin_prefetch(a + i + STREAMED_AHEAD);
+        __builtin_prefetch(factors + i + STREAMED_AHEAD);
+        __builtin_prefetch(y + i + STREAMED_AHEAD, 1);
+        Vector values = vector_read(DTYPE_BF16, factors, i, count) *
+                        curve_at(&curve, vector_read(DTYPE_BF16, a, i, count));
+        vector_write(DTYPE_BF16, y, i, count, values);
+        if (sums)
+            floats_store(totals + i, count, floats_load(totals + i, count) + values);
+    });
+}
+
 /* Adds the tile's points to `totals` if there are any, stores its outputs, and goes on to the next. */
 static void work_tile(Worker *worker, float *totals)
 {
     const ExpressionPlan *plan = worker->tile.plan;
     Tile *tile = &worker->tile;
+    if (HAS_CURVES && plan->streams) {
+        stream_curve(tile, totals != NULL, totals);
+        tile_advance(tile);
+        return;
+    }
     for (const TermPlan *term = plan->terms; term < plan->terms + plan->term_count; term++)
         if (term->loop >= worker->stale)
             worker->terms[term->number] = compute_term(worker, term);

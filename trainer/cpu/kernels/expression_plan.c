@@ -230,6 +230,25 @@ static void plan_addend(const Call *call, ExpressionPlan *plan)
     plan->term_count -= plan->addend[1] != NO_TERM;
 }
 
+static bool streams(const Call *call, const ExpressionPlan *plan)
+{
+    const ExpressionParams *params = &call->params.expression;
+    if (params->step_count != 1 || !plan->terms[plan->term_count - 1].curve ||
+        !tensor_present(&call->operands[EXPRESSION_OUTPUT]))
+        return false;
+    for (int operand = 0; operand < EXPRESSION_OPERANDS; operand++) {
+        if (!tensor_present(&call->operands[operand]))
+            continue;
+        if (operand >= EXPRESSION_OUTPUT && params->results[operand - EXPRESSION_OUTPUT] != EXPRESSION_INPUTS)
+            return false;
+        if (operand != EXPRESSION_SUM &&
+            (operand > EXPRESSION_OUTPUT || call->operands[operand].type != DTYPE_BF16 ||
+             !plan->dense[operand]))
+            return false;
+    }
+    return true;
+}
+
 void expression_plan(const Call *call, ExpressionPlan *plan)
 {
     memset(plan, 0, sizeof *plan);
@@ -244,4 +263,5 @@ void expression_plan(const Call *call, ExpressionPlan *plan)
         plan_terms(call, transposed == NO_AXIS, plan);
     if (has_sum(call))
         plan_addend(call, plan);
+    plan->streams = plan->term_count > 0 && streams(call, plan);
 }

@@ -55,6 +55,8 @@ typedef struct {
     int term_count;
     TermPlan terms[EXPRESSION_TERMS];
     int addend[2]; /* what the sum takes: a term and NO_TERM, or two terms that it multiplies as it goes */
+    /* The only step is a curve, between dense operands in bf16. No term then leaves the registers. */
+    bool streams;
 } ExpressionPlan;
 
 /* The space must have a point. Equal calls give equal bytes. */
