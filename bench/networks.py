@@ -53,10 +53,24 @@ class Peer:
         if match.bench.try_compile:
             self.ways.append(self.ways[0] + " compile")
 
-    def best(self) -> Record:
-        script = [self.match.bench.python, ROOT / "bench/network_peer.py", self.match.recipe, *self.ways]
+    def timed(self, ways: list[str]) -> list[Record]:
+        script = [self.match.bench.python, ROOT / "bench/network_peer.py", self.match.recipe, *ways]
         words = [*script, "--classes", self.classes, *self.words]
-        records = Process(words, self.match.folder, None, **self.variables).finish()
+        return Process(words, self.match.folder, None, **self.variables).finish()
+
+    def survivors(self) -> Iterator[Record]:
+        for way in self.ways:
+            try:
+                yield from self.timed([way])
+            except RuntimeError as error:
+                print(f"  leaving out the peer's {way}: {error}", file=sys.stderr)
+
+    def best(self) -> Record:
+        try:
+            records = self.timed(self.ways)
+        except RuntimeError:  # PyTorch crashes on some networks in some ways
+            if not (records := list(self.survivors())):
+                raise
         if len(records) > 1:
             speeds = (f"{record['samples_per_s']:.3g} with {record['way']}" for record in records)
             print("  tuning the peer:", ", ".join(speeds), file=sys.stderr)
