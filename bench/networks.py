@@ -48,10 +48,10 @@ class Peer:
     def __init__(self, match: Match, *words: str) -> None:
         self.match, self.words, self.variables = match, words, HOARDING
         self.classes = match.count_classes()
-        self.ways = fast_precisions()[::-1]
-        self.ways.append(self.ways[0] + " channels-first")
+        precisions = fast_precisions()[::-1]
+        self.ways = [*precisions, f"{precisions[0]} channels-first"]
         if match.bench.try_compile:
-            self.ways.append(self.ways[0] + " compile")
+            self.ways += [f"{precision} compile" for precision in precisions]
 
     def timed(self, ways: list[str]) -> list[Record]:
         script = [self.match.bench.python, ROOT / "bench/network_peer.py", self.match.recipe, *ways]
