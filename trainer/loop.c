@@ -17,6 +17,25 @@
 /* What the ranks tell each other on each step's collective. */
 enum { VOTE_HALT, VOTE_BAD_SAMPLES };
 
+static void show_samples(Training *training, const Input *input)
+{
+    const Rank *rank = training->rank;
+    rank->task->show(&rank->context, input->batch, input->payload, &training->journal.row);
+}
+
+static Status show_owed_samples(Training *training)
+{
+    Feed *feed = &training->feeds[SPLIT_TRAIN];
+    for (int index = 0; index < training->rank->settings->data.accumulate; index++) {
+        Input input;
+        TRY(feed_next(feed, &input));
+        if (index == 0)
+            show_samples(training, &input);
+        TRY(feed_done(feed));
+    }
+    return STATUS_OK;
+}
+
 static Status queue_step(Training *training)
 {
     Rank *rank = training->rank;
@@ -31,7 +50,7 @@ static Status queue_step(Training *training)
         TRY(learner_accumulate(rank->learner, index, input.batch, input.inputs));
         order.votes[VOTE_BAD_SAMPLES] += (float)input.batch->bad_samples;
         if (training->leads && index == 0 && schedule_shows_samples(&training->schedule, step))
-            rank->task->show(&rank->context, input.batch, input.payload, &training->journal.row);
+            show_samples(training, &input);
         TRY(feed_done(feed));
     }
 
@@ -172,6 +191,8 @@ static Status await_batch(Training *training, bool *ready)
 static Status run_steps(Training *training)
 {
     Progress *progress = &training->progress;
+    if (training_owes_samples(training))
+        TRY(show_owed_samples(training));
     if (progress->closed_step < progress->step)
         TRY(close_step(training));
 

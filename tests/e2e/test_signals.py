@@ -6,6 +6,7 @@ import time
 
 import pytest
 from harness import wait_for
+from tensorboard_readers import read_python
 
 SLOW_DISK = "checkpointer rename *step-* hold 0"
 
@@ -48,6 +49,27 @@ def test_a_signal_during_validation_does_not_wait_for_it(new_subject, held_valid
     job.wait(expect=75)
     assert subject.run.series("val/loss") == []
     subject.assert_unharmed()
+
+
+@pytest.mark.parametrize("layout", [{}, {"run.ranks": 2, "data.accumulate": 2}], ids=["alone", "in parts"])
+def test_a_step_that_is_stopped_in_its_validation_keeps_its_picture(new_subject, held_validation, layout):
+    settings, hold = held_validation
+    subject = new_subject(
+        settings=settings | layout | {"validate.every_steps": 7, "validate.every_epochs": 0}
+    )
+    subject.inject(hold)
+    job = subject.start(until_step=7)
+    job.until(lambda: subject.run.stage("trainer.0")["phase"] == "validating", "a validation")
+    os.kill(job.pid, signal.SIGTERM)
+    job.until(lambda: subject.saved_steps() == [7], "the checkpoint")
+    subject.inject()
+    job.wait(expect=75)
+    subject.assert_unharmed()
+    ours, theirs = (
+        read_python(run.folder, "images")["train/samples"] for run in (subject.run, subject.reference)
+    )
+    assert [step for step, _ in ours] == [1, 7]
+    assert ours == theirs
 
 
 def test_a_second_interrupt_ends_at_once(subject):

@@ -65,7 +65,7 @@ Status training_open(Training *training, Rank *rank)
         training->last_step = progress->step;
     training->unsaved = !on_disk;
 
-    int64_t position = progress->step * rank->settings->data.accumulate;
+    int64_t position = (progress->step - training_owes_samples(training)) * rank->settings->data.accumulate;
     TRY(feed_open(&training->feeds[SPLIT_TRAIN], rank, SPLIT_TRAIN, position));
     if (rank->context.dataset->val_samples > 0)
         TRY(feed_open(&training->feeds[SPLIT_VAL], rank, SPLIT_VAL, 0));
@@ -77,6 +77,13 @@ Status training_open(Training *training, Rank *rank)
     training->last_retired = clock_now();
     stage_ready(progress->step);
     return STATUS_OK;
+}
+
+bool training_owes_samples(const Training *training)
+{
+    const Progress *progress = &training->progress;
+    return training->leads && progress->closed_step < progress->step &&
+           schedule_shows_samples(&training->schedule, progress->step);
 }
 
 void training_close(Training *training)

@@ -46,6 +46,10 @@ void training_take_orders(Training *training);
 /* Adds a retired step to the timings. */
 void training_count_time(Training *training, const StepReport *report);
 
+/* Whether the run goes on from a step that is not closed, and whose row had a picture of its samples. No
+ * snapshot holds that, so the feed is opened at this step and not the next. */
+bool training_owes_samples(const Training *training);
+
 /* Logs what is due at the step that has just been closed. If it is `judged`, it may become the best. */
 Status training_log(Training *training, bool judged);
 
