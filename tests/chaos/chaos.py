@@ -97,6 +97,8 @@ def disturb_in(placement: Placement, options: argparse.Namespace, settings: dict
     faults = Faults(root / "faults")
     faults.set(*SLOW_DISK)
     env = {"MILLRACE_CUDA_DIR": EMULATION, "XDG_CACHE_HOME": root} if options.emulation else {}
+    if options.emulation:  # only a card's first run tries the schemes, and chooses kernels for that
+        Run(root, "first", settings | {"run.stall_seconds": None}).start("--stop-at", 1, env=env).wait()
     reference = Run(root, "undisturbed", settings | {"run.stall_seconds": None})
     train_in_peace(reference, env)
     env |= faults.environment | placement.environment
