@@ -43,7 +43,7 @@ chaos-emulated: all emulation $(FAULTS_LIBRARY) $(VENV_READY)
 	    $(CHAOS_COMMAND) --count 30 --steps 100 --emulation --whole-recipe
 	MILLRACE_CUDA_METHODS=fold_batches,second_stream,warps,one_launch,depthwise_strips,cudnn,cublas,packs \
 	    MILLRACE_EMULATION_CONCURRENT=1 MILLRACE_EMULATION_MULTIPROCESSORS=1 $(CHAOS_COMMAND) --count 10 --steps 16 \
-	    --emulation --set 'model.arch="mobilenet_v2"' --set data.size=32 --set data.batch=12 --set 'run.precision="bf16"'
+	    --emulation --set 'model.arch="mobilenet_v2"' --set data.size=48 --set data.batch=12 --set 'run.precision="bf16"'
 	MILLRACE_CUDA_METHODS=pairs,inverse_index,slices,tf32 \
 	    $(CHAOS_COMMAND) --count 40 --steps 100 --emulation --task contrast --set 'run.precision="tf32"'
 	MILLRACE_CUDA_METHODS=space_to_depth,split_batch,depthwise_slide,radix_select,tables \
