@@ -37,16 +37,20 @@ def test_ending_signals_checkpoint_and_exit_75(subject, send):
     subject.assert_unharmed()
 
 
+def end_in_validation(subject, hold, step):
+    subject.inject(hold)
+    job = subject.start(until_step=step)
+    job.until(lambda: subject.run.stage("trainer.0")["phase"] == "validating", "a validation")
+    os.kill(job.pid, signal.SIGTERM)
+    job.until(lambda: subject.saved_steps() == [step], "the checkpoint")
+    subject.inject()
+    job.wait(expect=75)
+
+
 def test_a_signal_during_validation_does_not_wait_for_it(new_subject, held_validation):
     settings, hold = held_validation
     subject = new_subject(settings=settings)
-    subject.inject(hold)
-    job = subject.start(until_step=6)
-    job.until(lambda: subject.run.stage("trainer.0")["phase"] == "validating", "a validation")
-    os.kill(job.pid, signal.SIGTERM)
-    job.until(lambda: subject.saved_steps() == [6], "the checkpoint")
-    subject.inject()
-    job.wait(expect=75)
+    end_in_validation(subject, hold, 6)
     assert subject.run.series("val/loss") == []
     subject.assert_unharmed()
 
@@ -57,13 +61,7 @@ def test_a_step_that_is_stopped_in_its_validation_keeps_its_picture(new_subject,
     subject = new_subject(
         settings=settings | layout | {"validate.every_steps": 7, "validate.every_epochs": 0}
     )
-    subject.inject(hold)
-    job = subject.start(until_step=7)
-    job.until(lambda: subject.run.stage("trainer.0")["phase"] == "validating", "a validation")
-    os.kill(job.pid, signal.SIGTERM)
-    job.until(lambda: subject.saved_steps() == [7], "the checkpoint")
-    subject.inject()
-    job.wait(expect=75)
+    end_in_validation(subject, hold, 7)
     subject.assert_unharmed()
     ours, theirs = (
         read_python(run.folder, "images")["train/samples"] for run in (subject.run, subject.reference)
